@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.21...3.25)
+
+# No VERSION here: a subproject's would become the CMAKE_PROJECT_VERSION of a parent that states none.
+project(sampan LANGUAGES CXX)
+
+include(cmake/Version.cmake)
+include(cmake/Options.cmake)
+include(cmake/Dependencies.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Development.cmake)
+endif()
+include(cmake/Libraries.cmake)
+
+if(SAMPAN_INSTALL)
+  include(cmake/Install.cmake)
+endif()
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+if(SAMPAN_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+
+if(SAMPAN_BUILD_BENCHMARKS AND EXISTS "${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt")
+  find_package(benchmark QUIET)
+  if(benchmark_FOUND)
+    add_subdirectory(bench)
+  else()
+    message(STATUS "Sampan: the benchmarks are left out; they need Google Benchmark (Debian: libbenchmark-dev)")
+  endif()
+endif()
+
+if(SAMPAN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

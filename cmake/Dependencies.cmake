@@ -1,0 +1,71 @@
+# find_package(), less the settings that it would leave in a parent project's cache.
+macro(sampan_find_package)
+  get_property(entries_before DIRECTORY PROPERTY CACHE_VARIABLES)
+  find_package(${ARGN})
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    get_property(new_entries DIRECTORY PROPERTY CACHE_VARIABLES)
+    list(REMOVE_ITEM new_entries ${entries_before})
+    foreach(entry IN LISTS new_entries)
+      get_property(entry_type CACHE "${entry}" PROPERTY TYPE)
+      if(NOT entry_type STREQUAL "INTERNAL")
+        unset("${entry}" CACHE)
+      endif()
+    endforeach()
+  endif()
+endmacro()
+
+# sampan_dependency(<name> FIND <find_package arguments> TARGET <imported target> DEBIAN <package>
+#                   [URL <archive> SHA256 <hash> INCLUDE <folder of the archive>])
+#
+# Defines sampan_dep_<name>: the installed package if there is one, else the headers of the pinned archive.
+# The download, or the refusal when there is none, happens when something that links the target is built.
+# Configuring therefore needs no network, and nobody needs the dependencies of a target that they do not use.
+function(sampan_dependency name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;DEBIAN;URL;SHA256;INCLUDE" "FIND")
+  add_library(sampan_dep_${name} INTERFACE)
+
+  if(NOT TARGET ${arg_TARGET})
+    sampan_find_package(${arg_FIND} QUIET)
+  endif()
+  if(TARGET ${arg_TARGET})
+    target_link_libraries(sampan_dep_${name} INTERFACE ${arg_TARGET})
+    return()
+  endif()
+
+  if(NOT SAMPAN_DOWNLOAD)
+    set(arg_URL "")
+  endif()
+  list(GET arg_FIND 0 package)
+  set(destination "${PROJECT_BINARY_DIR}/downloads/${name}-${arg_SHA256}")
+  add_custom_target(sampan_fetch_${name}
+    COMMAND "${CMAKE_COMMAND}" "-DPACKAGE=${package}" "-DDEBIAN=${arg_DEBIAN}" "-DURL=${arg_URL}"
+            "-DSHA256=${arg_SHA256}" "-DDESTINATION=${destination}"
+            -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/FetchDependency.cmake"
+    VERBATIM)
+  add_dependencies(sampan_dep_${name} sampan_fetch_${name})
+  if(arg_URL)
+    target_include_directories(sampan_dep_${name} SYSTEM INTERFACE "${destination}/${arg_INCLUDE}")
+  endif()
+endfunction()
+
+sampan_find_package(Threads REQUIRED)
+
+sampan_dependency(zlib FIND ZLIB TARGET ZLIB::ZLIB DEBIAN zlib1g-dev)
+
+sampan_dependency(json FIND nlohmann_json 3.10 TARGET nlohmann_json::nlohmann_json DEBIAN nlohmann-json3-dev
+  URL https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
+  SHA256 d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d
+  INCLUDE json/include)
+
+if(PROJECT_IS_TOP_LEVEL)
+  sampan_dependency(cli11 FIND CLI11 2.1 TARGET CLI11::CLI11 DEBIAN libcli11-dev
+    URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz
+    SHA256 f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a
+    INCLUDE CLI11-2.4.2/include)
+
+  # No version is asked for: Catch2 takes a request for 2.13 as excluding 3.
+  sampan_dependency(catch2 FIND Catch2 TARGET Catch2::Catch2 DEBIAN catch2
+    URL https://github.com/catchorg/Catch2/archive/refs/tags/v2.13.10.tar.gz
+    SHA256 d54a712b7b1d7708bc7a819a8e6e47b2fde9536f487b89ccbca295072a7d9943
+    INCLUDE Catch2-2.13.10/single_include)
+endif()

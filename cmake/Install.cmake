@@ -1,0 +1,24 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/sampan")
+
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/sampan" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/sampan")
+
+# One export per target, so that the package defines only those that are usable where it is found.
+# OPTIONAL lets the headers be installed with nothing built.
+foreach(name sampan io compiled)
+  if(NOT TARGET sampan_${name})
+    continue()
+  endif()
+  install(TARGETS sampan_${name} EXPORT sampan-${name}-target OPTIONAL INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(EXPORT sampan-${name}-target NAMESPACE sampan:: DESTINATION "${package_dir}")
+endforeach()
+
+configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/sampanConfig.cmake.in" sampanConfig.cmake
+  INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_LIBDIR)
+# Until 1.0, a minor release may break the interface.
+write_basic_package_version_file(sampanConfigVersion.cmake VERSION ${SAMPAN_VERSION} COMPATIBILITY SameMinorVersion)
+install(FILES "${PROJECT_BINARY_DIR}/sampanConfig.cmake" "${PROJECT_BINARY_DIR}/sampanConfigVersion.cmake"
+  DESTINATION "${package_dir}")

@@ -1,0 +1,29 @@
+# Adds the target sampan_<name>, which users know as sampan::<name> whether it is vendored or installed.
+function(sampan_add_library name)
+  add_library(sampan_${name} ${ARGN})
+  add_library(sampan::${name} ALIAS sampan_${name})
+  set_target_properties(sampan_${name} PROPERTIES EXPORT_NAME ${name})
+endfunction()
+
+sampan_add_library(sampan INTERFACE)
+target_compile_features(sampan_sampan INTERFACE cxx_std_20)
+target_include_directories(sampan_sampan INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_link_libraries(sampan_sampan INTERFACE Threads::Threads)
+
+# The installed package finds these dependencies again: see sampanConfig.cmake.in.
+sampan_add_library(io INTERFACE)
+target_link_libraries(sampan_io INTERFACE
+  sampan::sampan $<BUILD_INTERFACE:sampan_dep_json> $<BUILD_INTERFACE:sampan_dep_zlib>)
+
+file(GLOB compiled_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.cpp")
+if(NOT compiled_sources)
+  return()
+endif()
+sampan_add_library(compiled STATIC ${compiled_sources})
+target_link_libraries(sampan_compiled PUBLIC sampan::sampan)
+target_compile_definitions(sampan_compiled INTERFACE SAMPAN_COMPILED)
+# Optimised in every configuration: that is what makes a debug build of the user's own code usable.
+target_compile_options(sampan_compiled PRIVATE $<$<NOT:$<CONFIG:Release,RelWithDebInfo>>:-O2>)
+set_target_properties(sampan_compiled PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  EXCLUDE_FROM_ALL $<NOT:$<BOOL:${SAMPAN_INSTALL}>>)

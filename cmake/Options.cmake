@@ -1,0 +1,25 @@
+# An option at the top level; in a subproject a plain variable, which keeps the parent's cache clean.
+macro(sampan_option name help default)
+  if(PROJECT_IS_TOP_LEVEL)
+    option(${name} "${help}" ${default})
+  elseif(NOT DEFINED ${name})
+    set(${name} ${default})
+  endif()
+endmacro()
+
+sampan_option(SAMPAN_INSTALL "Add Sampan's install rules" ${PROJECT_IS_TOP_LEVEL})
+sampan_option(SAMPAN_DOWNLOAD "Download a missing header-only dependency when a target needs it" ON)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(SAMPAN_BUILD_EXAMPLES "Build the examples" ON)
+  option(SAMPAN_BUILD_BENCHMARKS "Build the benchmarks, if Google Benchmark is installed" ON)
+  option(SAMPAN_BUILD_TESTS "Build the tests" ON)
+  set(SAMPAN_TEST_ONLY "" CACHE STRING "Build only the tests with this label: unit, a folder of tests/ or a tag")
+
+  # Only under the compilers that CI runs: a newer compiler's new warning must not stop a user's build.
+  set(compiler_is_tested OFF)
+  if("${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" MATCHES "^(GNU 12|Clang 16)\\.")
+    set(compiler_is_tested ON)
+  endif()
+  option(SAMPAN_WERROR "Treat warnings in Sampan's own build as errors" ${compiler_is_tested})
+endif()

@@ -1,0 +1,104 @@
+# shellcheck shell=bash
+# Set-up that the scripts share. Source it; it changes nothing until a function is called.
+
+SAMPAN_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+SAMPAN_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/sampan
+
+# Builds and CTest use every core unless these say otherwise.
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || echo 2)}
+export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$CMAKE_BUILD_PARALLEL_LEVEL}
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "error: $*"
+  exit 1
+}
+
+# Prints the comment that follows the calling script's first line.
+print_usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
+
+bad_usage() {
+  say "error: $*; see $0 --help"
+  exit 2
+}
+
+# stage NAME COMMAND...: runs the command between a heading and its duration.
+stage() {
+  local name=$1 start=$SECONDS
+  shift
+  say "==> $name"
+  "$@"
+  say "<== $name: $((SECONDS - start)) s"
+}
+
+is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
+
+is_installed() { dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
+
+apt_get() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq -y -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@" </dev/null >/dev/null
+}
+
+# require_packages PACKAGE...: on Debian 12, installs those that are missing. Other systems name and version
+# their packages differently, so there it lists them and lets the build find out what is really lacking.
+require_packages() {
+  local package missing=()
+  for package in "$@"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ! is_debian_12; then
+    say "This is not Debian 12, so nothing is installed for you. If a step fails, install the equivalents of:"
+    say "  ${missing[*]}"
+    return 0
+  fi
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    die "packages are missing; as root, run: apt-get update && apt-get install ${missing[*]}"
+  fi
+  say "Installing with apt-get: ${missing[*]}"
+  # The first try fails at once if the package lists are absent or stale.
+  apt_get install --no-install-recommends "${missing[@]}" 2>/dev/null && return 0
+  apt_get update || say "apt-get update failed; trying with the package lists as they are"
+  apt_get install --no-install-recommends "${missing[@]}" || die "could not install: ${missing[*]}"
+}
+
+# What the library and the examples need, and any further packages, in one run of apt-get.
+require_build_packages() {
+  require_packages g++ make cmake zlib1g-dev nlohmann-json3-dev libcli11-dev "$@"
+}
+
+# python_env NAME: prints the folder of the environment that requirements/NAME.txt describes.
+python_env() { printf '%s\n' "$SAMPAN_CACHE/$1"; }
+
+# The copy of the requirements is written last, so an interrupted or outdated install does not count.
+has_python_env() {
+  local env=$SAMPAN_CACHE/$1
+  [[ -x $env/bin/python ]] && cmp -s "$SAMPAN_ROOT/requirements/$1.txt" "$env/installed.txt"
+}
+
+require_python_env() {
+  local env=$SAMPAN_CACHE/$1 requirements=$SAMPAN_ROOT/requirements/$1.txt
+  has_python_env "$1" && return 0
+  require_packages python3 python3-venv ca-certificates
+  say "Installing requirements/$1.txt with pip into $env"
+  python3 -m venv --clear "$env" >&2 || die "could not create $env"
+  "$env/bin/python" -m pip install --quiet --no-compile --requirement "$requirements" >&2 ||
+    die "could not install $requirements"
+  cp "$requirements" "$env/installed.txt"
+}
+
+# build PRESET [TARGET...]: configures the preset, then builds the targets, or everything.
+build() {
+  local preset=$1
+  shift
+  (
+    cd "$SAMPAN_ROOT" &&
+      cmake --preset "$preset" --log-level=WARNING >/dev/null &&
+      cmake --build --preset "$preset" --target "${@:-all}"
+  )
+}

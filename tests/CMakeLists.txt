@@ -1,0 +1,95 @@
+# Builds everything that CTest runs.
+add_custom_target(sampan_tests)
+
+add_library(sampan_test_support INTERFACE)
+target_include_directories(sampan_test_support INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(sampan_test_support INTERFACE "SAMPAN_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}\"")
+target_link_libraries(sampan_test_support INTERFACE sampan::sampan)
+
+add_library(sampan_test_main OBJECT support/catch_main.cpp)
+target_link_libraries(sampan_test_main PUBLIC sampan_test_support sampan_dep_catch2)
+# Optimising Catch2 takes longer than it would ever save.
+target_compile_options(sampan_test_main PRIVATE -O0)
+
+# Gives a program in tests/<folder> its libraries. The kernel tests check the header-only kernels, and link
+# nothing else so that they can be cross-built.
+function(sampan_link_test_program target folder)
+  target_link_libraries(${target} PRIVATE sampan_test_support)
+  if(NOT folder STREQUAL "kernels")
+    target_link_libraries(${target} PRIVATE sampan::io $<TARGET_NAME_IF_EXISTS:sampan::compiled>)
+  endif()
+  if(folder STREQUAL "examples")
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/examples")
+    target_link_libraries(${target} PRIVATE sampan_dep_cli11)
+  endif()
+  add_dependencies(sampan_tests ${target})
+endfunction()
+
+# The folder's test sources, less those in which SAMPAN_TEST_ONLY selects no case.
+function(sampan_unit_test_sources folder result)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(NOT SAMPAN_TEST_ONLY MATCHES "^(unit|${folder})?$")
+    foreach(source IN LISTS sources)
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
+      file(STRINGS "${source}" tagged_lines REGEX "\\[${SAMPAN_TEST_ONLY}\\]")
+      if(NOT tagged_lines)
+        list(REMOVE_ITEM sources "${source}")
+      endif()
+    endforeach()
+  endif()
+  set(${result} "${sources}" PARENT_SCOPE)
+endfunction()
+
+function(sampan_add_unit_tests folder)
+  sampan_unit_test_sources(${folder} sources)
+  if(NOT sources)
+    return()
+  endif()
+  set(target sampan_${folder}_tests)
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE sampan_test_main)
+  sampan_link_test_program(${target} ${folder})
+  # Parsing the library and Catch2 costs more than most test files do.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+
+  set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.cmake")
+  file(GENERATE OUTPUT "${script}" CONTENT
+    "sampan_discover_cases(${folder} [[$<TARGET_FILE:${target}>]] ${SAMPAN_TEST_ONLY})\n")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${script}")
+endfunction()
+
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_SOURCE_DIR}/support/DiscoverCases.cmake")
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*_test.cpp)
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  sampan_add_unit_tests(${folder})
+endforeach()
+
+if(SAMPAN_TEST_ONLY)
+  return()
+endif()
+
+# sampan_add_script_test(<name> <label> <command>...)
+function(sampan_add_script_test name label)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77)
+endfunction()
+
+file(GLOB tools CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */tools/*.cpp)
+foreach(tool IN LISTS tools)
+  cmake_path(GET tool STEM name)
+  string(REGEX REPLACE "/.*" "" folder ${tool})
+  add_executable(${name} ${tool})
+  sampan_link_test_program(${name} ${folder})
+endforeach()
+
+if(SAMPAN_BUILD_EXAMPLES)
+  add_dependencies(sampan_tests sampan_examples)
+endif()
+
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_test.py)
+foreach(script IN LISTS scripts)
+  sampan_add_script_test(${script} python "${CMAKE_CURRENT_SOURCE_DIR}/support/with_pytorch.sh"
+    "${CMAKE_CURRENT_SOURCE_DIR}/${script}" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+endforeach()
