@@ -93,3 +93,28 @@ foreach(script IN LISTS scripts)
   sampan_add_script_test(${script} python "${CMAKE_CURRENT_SOURCE_DIR}/support/with_pytorch.sh"
     "${CMAKE_CURRENT_SOURCE_DIR}/${script}" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 endforeach()
+
+sampan_add_script_test(layering layering "${CMAKE_CURRENT_SOURCE_DIR}/layering/check.py"
+  "${PROJECT_SOURCE_DIR}/include/sampan")
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" compile_fail/*.cpp)
+foreach(source IN LISTS sources)
+  foreach(compiler g++ clang++-16)
+    sampan_add_script_test("${source} (${compiler})" compile_fail "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/check.py"
+      "${CMAKE_CURRENT_SOURCE_DIR}/${source}" ${compiler} -std=c++20 "-I${PROJECT_SOURCE_DIR}/include")
+  endforeach()
+endforeach()
+
+set(ways include_path fetch_content subdirectory)
+if(SAMPAN_INSTALL)
+  list(APPEND ways installed)
+  if(TARGET sampan_compiled)
+    add_dependencies(sampan_tests sampan_compiled)
+  endif()
+endif()
+foreach(way IN LISTS ways)
+  sampan_add_script_test("packaging: ${way}" packaging "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh"
+    ${way} "${PROJECT_BINARY_DIR}")
+  # COST starts these slow tests first.
+  set_tests_properties("packaging: ${way}" PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER}" COST 100)
+endforeach()

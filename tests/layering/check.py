@@ -1,0 +1,56 @@
+#!/usr/bin/env python3
+"""Checks that each folder of include/sampan includes only itself and the folders in the rows above it."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROWS = [
+    ["core"],
+    ["kernels"],
+    ["tensor"],
+    ["ops"],
+    ["data", "metrics"],
+    ["nn", "optim"],
+    ["io"],
+    ["vision", "text"],
+    ["models", "dist"],
+]
+ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
+INCLUDE = re.compile(r'\s*#\s*include\s*(<[^>]*>|"[^"]*")')
+
+
+def objection(folder: str, included: str) -> str | None:
+    """Why a header in `folder` may not include this, or None if it may."""
+    if included.startswith('"') or ".." in included:
+        return "spell it <sampan/folder/file.hpp>"
+    parts = included.strip("<>").split("/")
+    if parts[0] != "sampan" or parts[1] == folder:
+        return None
+    if parts[1] not in ROW_OF:
+        return "that header belongs to no layer"
+    if ROW_OF[parts[1]] >= ROW_OF[folder]:
+        return f"{folder}/ may not depend on {parts[1]}/"
+    return None
+
+
+def violations(header: Path, folder: str) -> Iterator[str]:
+    if folder not in ROW_OF:
+        yield f"{header}: {folder}/ has no row in {__file__}"
+        return
+    for number, line in enumerate(header.read_text(encoding="utf-8").splitlines(), start=1):
+        if (match := INCLUDE.match(line)) and (reason := objection(folder, match[1])):
+            yield f"{header}:{number}: includes {match[1]}: {reason}"
+
+
+def main(root: Path) -> int:
+    # The umbrella headers, directly in the root, may include anything.
+    headers = sorted(path for path in root.glob("*/**/*") if path.suffix in {".hpp", ".cuh"})
+    found = [line for header in headers for line in violations(header, header.relative_to(root).parts[0])]
+    print(*found, f"{len(headers)} headers, {len(found)} violations", sep="\n")
+    return 0 if headers and not found else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

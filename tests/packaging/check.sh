@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# Usage: check.sh WAY BUILD_DIR
+# Copies the consumer project out of the checkout and builds it against Sampan in one of the ways below.
+set -euo pipefail
+
+way=$1
+sampan_build=$2
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+export CXX=${CXX:-g++}
+# CTest already runs one test on each core; and a user's own flags would read as leaked ones.
+export CMAKE_BUILD_PARALLEL_LEVEL=1
+unset CXXFLAGS CMAKE_BUILD_TYPE
+
+work=$(mktemp -d "${TMPDIR:-/tmp}/sampan consumer.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cp -R "$root/tests/packaging/consumer" "$work"
+cd "$work"
+
+without_io_dependencies=(-DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
+
+fail() {
+  echo "FAILED: $*"
+  exit 1
+}
+
+# refused TEXT COMMAND...: the command must fail, and say TEXT.
+refused() {
+  local text=$1 output
+  shift
+  if output=$("$@" 2>&1); then fail "this should have been refused: $*"; fi
+  [[ $output == *"$text"* ]] || fail "the refusal does not say '$text': $output"
+}
+
+configure() {
+  rm -rf build
+  cmake -S consumer -B build --no-warn-unused-cli -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "$@"
+}
+
+# What GuestChecks.cmake cannot see until the parent has been generated.
+check_parent_is_untouched() {
+  local flags
+  [[ $(ctest --test-dir build --show-only) == *"Total Tests: 0"* ]] || fail "the parent gained tests"
+  flags=$(grep '"command".*/main\.cpp' build/compile_commands.json)
+  if grep -E ' -(W|O|m|g|D|f[^v])' <<<"$flags"; then fail "the parent gained flags"; fi
+  cmake --install build --prefix "$work/parent"
+  [[ ! -e parent ]] || fail "the parent gained install rules"
+}
+
+way_include_path() {
+  local compile=("$CXX" -std=c++20 -O2 -I "$root/include")
+  "${compile[@]}" -M consumer/train.cpp >headers.txt
+  if grep -E 'nlohmann|zlib\.h' headers.txt; then fail "sampan.hpp needs more than the standard library"; fi
+  "${compile[@]}" -fPIC -shared consumer/plugin.cpp -o libplugin.so
+  "${compile[@]}" consumer/main.cpp consumer/train.cpp ./libplugin.so -o app
+  ./app
+}
+
+way_installed() {
+  # Moved, because a package must not remember where it was installed.
+  cmake --install "$sampan_build" --prefix "$work/staging" >/dev/null
+  mv staging prefix
+  local package=-DCMAKE_PREFIX_PATH=$work/prefix
+
+  configure "$package" "-DWANTED_COMPONENTS=io;compiled" -DWANTED_VERSION=0.1
+  cmake --build build --target app io_user
+  build/app
+  build/io_user
+
+  configure "$package" "${without_io_dependencies[@]}"
+  refused nlohmann-json3-dev configure "$package" "${without_io_dependencies[@]}" -DWANTED_COMPONENTS=io
+  refused 'version "99"' configure "$package" -DWANTED_VERSION=99
+}
+
+way_fetch_content() {
+  if ! command -v git >/dev/null; then
+    echo "skipped: git is not installed"
+    exit 77
+  fi
+  # A snapshot, so that uncommitted changes are tested too.
+  mkdir snapshot
+  tar -C "$root" --exclude=./.git --exclude=./build -cf - . | tar -C snapshot --no-same-owner -xf -
+  git -C snapshot init --quiet --initial-branch=main
+  git -C snapshot add --all
+  git -C snapshot -c user.name=test -c user.email=test@example.invalid -c commit.gpgSign=false \
+    commit --quiet --no-verify --message=Snapshot
+
+  configure "-DSAMPAN_URL=file://$work/snapshot" -DSAMPAN_DOWNLOAD=OFF "${without_io_dependencies[@]}"
+  check_parent_is_untouched
+  cmake --build build
+  build/app
+  [[ -z $(find build -name 'libsampan*') ]] || fail "sampan::compiled was built though nothing links it"
+  refused "Sampan needs" cmake --build build --target io_user
+}
+
+way_subdirectory() {
+  configure "-DSAMPAN_FOLDER=$root"
+  check_parent_is_untouched
+  cmake --build build --target io_user
+  build/io_user
+}
+
+"way_$way"

@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.21)
+project(consumer LANGUAGES CXX)
+enable_testing()
+include(GuestChecks.cmake)
+
+set(library sampan::sampan)
+if(SAMPAN_URL)
+  include(FetchContent)
+  FetchContent_Declare(sampan GIT_REPOSITORY "${SAMPAN_URL}" GIT_TAG main)
+  remember_cache()
+  FetchContent_MakeAvailable(sampan)
+  check_guest("${sampan_SOURCE_DIR}")
+elseif(SAMPAN_FOLDER)
+  remember_cache()
+  add_subdirectory("${SAMPAN_FOLDER}" sampan)
+  check_guest("${SAMPAN_FOLDER}")
+else()
+  find_package(sampan ${WANTED_VERSION} REQUIRED COMPONENTS ${WANTED_COMPONENTS})
+  if("compiled" IN_LIST WANTED_COMPONENTS)
+    set(library sampan::compiled)
+  endif()
+endif()
+
+# Hidden visibility is where a header-only library's globals are most apt to be duplicated.
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+add_library(plugin SHARED plugin.cpp)
+target_link_libraries(plugin PRIVATE ${library})
+
+add_executable(app main.cpp train.cpp)
+target_link_libraries(app PRIVATE plugin ${library})
+
+if(TARGET sampan::io)
+  add_executable(io_user EXCLUDE_FROM_ALL io_user.cpp)
+  target_link_libraries(io_user PRIVATE sampan::io)
+endif()

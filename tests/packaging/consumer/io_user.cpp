@@ -1,0 +1,6 @@
+#include <zlib.h>
+
+#include <nlohmann/json.hpp>
+
+// Compiles and links only if sampan::io hands on both of its dependencies.
+int main() { return nlohmann::json(zlibVersion()).is_string() ? 0 : 1; }

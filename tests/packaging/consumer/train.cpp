@@ -1,0 +1,5 @@
+#include "train.hpp"
+
+#include "fit.hpp"
+
+float train() { return fit(); }
