@@ -44,7 +44,7 @@ void print_case(const Catch::TestCaseInfo& info) {
 void list_for_ctest() {
   const auto& registry = Catch::getRegistryHub().getTestCaseRegistry();
 #if SAMPAN_CATCH_MAJOR == 3
-  for (const auto* info : registry.getAllInfos()) print_case(*info);
+  for (const auto& handle : registry.getAllTests()) print_case(handle.getTestCaseInfo());
 #else
   for (const auto& info : registry.getAllTests()) print_case(info);
 #endif
