@@ -1,0 +1,35 @@
+// Compiler attributes, and the one integer type used for sizes.
+#pragma once
+
+#include <cstdint>
+
+#if defined(__CUDACC__)
+/// Marks a function that the CPU and the GPU share. It is always inlined, so that on the CPU it is compiled for the
+/// instruction set of the kernel that calls it.
+#define SAMPAN_HD __host__ __device__ __forceinline__
+#else
+#define SAMPAN_HD __attribute__((always_inline)) inline
+#endif
+
+#define SAMPAN_INLINE __attribute__((always_inline)) inline
+#define SAMPAN_INLINE_LAMBDA __attribute__((always_inline))
+#define SAMPAN_NOINLINE __attribute__((noinline))
+// Shared libraries built with hidden visibility must still agree on global state and on exception types.
+#define SAMPAN_VISIBLE __attribute__((visibility("default")))
+
+namespace sampan {
+
+/// The type of extents, strides and positions.
+using Index = std::int64_t;
+
+namespace detail {
+
+SAMPAN_HD constexpr Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
+SAMPAN_HD constexpr Index round_up(Index value, Index multiple) { return divide_up(value, multiple) * multiple; }
+
+/// False, but only once a template is instantiated: for a static_assert in a branch that must not be taken.
+template <class...>
+inline constexpr bool never = false;
+
+}  // namespace detail
+}  // namespace sampan

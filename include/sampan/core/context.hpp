@@ -1,0 +1,71 @@
+// All of Sampan's global state, and the settings that users can change.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <sampan/core/cpu_info.hpp>
+#include <sampan/core/error.hpp>
+#include <sampan/core/host_memory.hpp>
+#include <sampan/core/thread_pool.hpp>
+
+namespace sampan {
+namespace detail {
+
+/// Where the random stream stands. See random.hpp.
+struct RandomCursor {
+  std::atomic<std::uint64_t> seed{0};
+  std::atomic<std::uint64_t> step{0};
+  std::atomic<std::uint64_t> call{0};
+};
+
+struct SAMPAN_VISIBLE Context {
+  Context() {
+    for (const InstructionSet set : all_instruction_sets) {
+      if (is_supported(set)) instruction_set.store(set);
+    }
+  }
+
+  HostMemory host_memory;
+  ThreadPool pool{available_cores()};
+  std::atomic<InstructionSet> instruction_set{InstructionSet::baseline};
+  RandomCursor random;
+};
+
+/// Never destroyed, so that tensors in static storage can be released in any order.
+SAMPAN_VISIBLE SAMPAN_NOINLINE inline Context& context() {
+  static auto* const instance = new Context;
+  return *instance;
+}
+
+/// The part of the context that each thread has for itself.
+struct ThreadContext {
+  bool records_gradients = true;
+};
+
+SAMPAN_VISIBLE inline ThreadContext& thread_context() {
+  static thread_local ThreadContext instance;
+  return instance;
+}
+
+}  // namespace detail
+
+/// How many threads CPU kernels use, the caller's included. At first, the cores that the process may use.
+inline int num_threads() { return detail::context().pool.threads(); }
+
+/// With one, no thread is started. The count decides how sums are split, so it can change the last bits of results.
+inline void set_num_threads(int threads) {
+  if (threads < 1 || threads > 1024) detail::fail<ValueError>("set_num_threads: needs 1 to 1024, but got ", threads);
+  detail::context().pool.resize(threads);
+}
+
+/// The vector instructions that CPU kernels use. At first, the best that the machine has.
+inline InstructionSet instruction_set() { return detail::context().instruction_set.load(std::memory_order_relaxed); }
+
+/// Call it while no other thread is computing.
+inline void set_instruction_set(InstructionSet set) {
+  if (!is_supported(set)) detail::fail<DeviceError>("set_instruction_set: this machine cannot run ", name_of(set));
+  detail::context().instruction_set.store(set, std::memory_order_relaxed);
+}
+
+}  // namespace sampan

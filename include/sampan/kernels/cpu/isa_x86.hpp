@@ -1,0 +1,94 @@
+// The few primitives from which Lanes is built, for AVX2 and AVX-512.
+//
+// Only these functions carry a target attribute, and they take vectors by reference: passed by value between
+// functions compiled for different instruction sets, as happens at -O0, a vector arrives in the wrong registers.
+#pragma once
+
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+
+#include <immintrin.h>
+
+#include <cstdint>
+#include <sampan/core/config.hpp>
+
+#define SAMPAN_AVX2 __attribute__((target("avx2,fma")))
+#define SAMPAN_AVX512 __attribute__((target("avx512f,avx512dq,avx512vl,avx2,fma")))
+
+namespace sampan::detail::cpu {
+
+struct Avx2 {
+  static constexpr int width = 8;
+  static constexpr int registers = 16;
+  using Floats [[gnu::vector_size(32), gnu::aligned(4)]] = float;
+  using Words [[gnu::vector_size(32), gnu::aligned(4)]] = std::uint32_t;
+  using Mask = Words;
+
+  SAMPAN_AVX2 static void broadcast(Floats& out, float value) { out = _mm256_set1_ps(value); }
+  SAMPAN_AVX2 static void load_first(Floats& out, const float* from, int count) {
+    out = _mm256_maskload_ps(from, first(count));
+  }
+  SAMPAN_AVX2 static void store_first(float* to, const Floats& a, int count) {
+    _mm256_maskstore_ps(to, first(count), a);
+  }
+  SAMPAN_AVX2 static void fma(Floats& out, const Floats& a, const Floats& b, const Floats& c) {
+    out = _mm256_fmadd_ps(a, b, c);
+  }
+  SAMPAN_AVX2 static void min(Floats& out, const Floats& a, const Floats& b) { out = _mm256_min_ps(b, a); }
+  SAMPAN_AVX2 static void max(Floats& out, const Floats& a, const Floats& b) { out = _mm256_max_ps(b, a); }
+  SAMPAN_AVX2 static void sqrt(Floats& out, const Floats& a) { out = _mm256_sqrt_ps(a); }
+  SAMPAN_AVX2 static void less(Mask& out, const Floats& a, const Floats& b) { out = Mask(a < b); }
+  SAMPAN_AVX2 static void less_equal(Mask& out, const Floats& a, const Floats& b) { out = Mask(a <= b); }
+  SAMPAN_AVX2 static void equal(Mask& out, const Floats& a, const Floats& b) { out = Mask(a == b); }
+  SAMPAN_AVX2 static void select(Floats& out, const Mask& mask, const Floats& a, const Floats& b) {
+    out = _mm256_blendv_ps(b, a, Floats(mask));
+  }
+
+ private:
+  SAMPAN_AVX2 static __m256i first(int count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  }
+};
+
+// The zero-masking forms with a full mask are the plain instructions; GCC 12's unmasked ones warn of their own
+// undefined operand.
+struct Avx512 {
+  static constexpr int width = 16;
+  static constexpr int registers = 32;
+  using Floats [[gnu::vector_size(64), gnu::aligned(4)]] = float;
+  using Words [[gnu::vector_size(64), gnu::aligned(4)]] = std::uint32_t;
+  using Mask = __mmask16;
+
+  SAMPAN_AVX512 static void broadcast(Floats& out, float value) { out = _mm512_set1_ps(value); }
+  SAMPAN_AVX512 static void load_first(Floats& out, const float* from, int count) {
+    out = _mm512_maskz_loadu_ps(first(count), from);
+  }
+  SAMPAN_AVX512 static void store_first(float* to, const Floats& a, int count) {
+    _mm512_mask_storeu_ps(to, first(count), a);
+  }
+  SAMPAN_AVX512 static void fma(Floats& out, const Floats& a, const Floats& b, const Floats& c) {
+    out = _mm512_fmadd_ps(a, b, c);
+  }
+  SAMPAN_AVX512 static void min(Floats& out, const Floats& a, const Floats& b) { out = _mm512_maskz_min_ps(all, b, a); }
+  SAMPAN_AVX512 static void max(Floats& out, const Floats& a, const Floats& b) { out = _mm512_maskz_max_ps(all, b, a); }
+  SAMPAN_AVX512 static void sqrt(Floats& out, const Floats& a) { out = _mm512_maskz_sqrt_ps(all, a); }
+  SAMPAN_AVX512 static void less(Mask& out, const Floats& a, const Floats& b) {
+    out = _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+  }
+  SAMPAN_AVX512 static void less_equal(Mask& out, const Floats& a, const Floats& b) {
+    out = _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
+  }
+  SAMPAN_AVX512 static void equal(Mask& out, const Floats& a, const Floats& b) {
+    out = _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ);
+  }
+  SAMPAN_AVX512 static void select(Floats& out, const Mask& mask, const Floats& a, const Floats& b) {
+    out = _mm512_mask_blend_ps(mask, b, a);
+  }
+
+ private:
+  static constexpr Mask all = 0xffff;
+  SAMPAN_INLINE static Mask first(int count) { return static_cast<Mask>((1U << count) - 1); }
+};
+
+}  // namespace sampan::detail::cpu
+
+#endif

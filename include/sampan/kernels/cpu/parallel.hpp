@@ -1,0 +1,46 @@
+// Splitting a kernel's work over the thread pool. The split depends only on the sizes and the thread count.
+#pragma once
+
+#include <algorithm>
+#include <sampan/core/context.hpp>
+
+namespace sampan::detail::cpu {
+
+/// The least work that is worth a thread, in simple element-wise operations on floats (about 4 microseconds).
+inline constexpr Index work_per_thread = 16384;
+
+/// Into how many parts to cut `count` items, each of which costs `work_per_item`.
+inline int part_count(Index count, Index work_per_item) {
+  const Index least_items = divide_up(work_per_thread, std::max<Index>(work_per_item, 1));
+  if (count < 2 * least_items) return 1;
+  return static_cast<int>(std::min<Index>(count / least_items, num_threads()));
+}
+
+struct Range {
+  Index begin;
+  Index end;
+  Index size() const { return end - begin; }
+};
+
+/// Part `part` of [0, count) cut into `parts`, at multiples of `granule`.
+inline Range share_of(Index count, int part, int parts, Index granule = 1) {
+  const Index granules = divide_up(count, granule);
+  return {std::min(count, granules * part / parts * granule), std::min(count, granules * (part + 1) / parts * granule)};
+}
+
+/// Calls `body(part)` for each part, side by side.
+template <class Body>
+void parallel_parts(int parts, const Body& body) {
+  const ThreadPool::Task task = [](const void* closure, int part) { (*static_cast<const Body*>(closure))(part); };
+  context().pool.run(parts, task, &body);
+}
+
+/// Covers [0, count) with calls of `body(range)`, side by side.
+template <class Body>
+void parallel_for(Index count, Index work_per_item, const Body& body, Index granule = 1) {
+  if (count == 0) return;
+  const int parts = part_count(count, work_per_item);
+  parallel_parts(parts, [&](int part) { body(share_of(count, part, parts, granule)); });
+}
+
+}  // namespace sampan::detail::cpu

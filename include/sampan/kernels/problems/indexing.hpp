@@ -1,0 +1,51 @@
+// Reading and adding at positions held in a tensor.
+#pragma once
+
+#include <cstdint>
+#include <sampan/core/element.hpp>
+
+namespace sampan::detail {
+
+/// Pairs element (o, j, i) of the picked array [outer, count, inner] with element (o, position, i) of the source
+/// [outer, extent, inner]. A position outside [0, extent) is a ValueError that names `operation`.
+struct Picks {
+  const char* operation;
+  Index outer;
+  Index extent;
+  Index count;
+  Index inner;
+  bool per_element;  ///< whether `positions` is [outer, count, inner]; otherwise it is [count]
+  const std::int64_t* positions;
+};
+
+template <Element T>
+struct Gather {
+  Picks picks;
+  const T* source;
+  T* picked;
+};
+
+/// Adds to what `source` already holds. Values for one position are added in the order in which they stand.
+template <Floating T>
+struct ScatterAdd {
+  Picks picks;
+  const T* picked;
+  T* source;
+};
+
+/// Fills the unused places of a merged row list.
+inline constexpr std::int64_t no_row = highest<std::int64_t>;
+
+/// Sorts the rows of a row-sparse gradient and sums duplicates, in the order in which they stand. The outputs are as
+/// long as the inputs, so that a GPU need not report a count: unused places come last, with `no_row` and zeros.
+template <Floating T>
+struct MergeRows {
+  Index count;
+  Index width;
+  const std::int64_t* rows;  ///< [count], not negative
+  const T* values;           ///< [count, width]
+  std::int64_t* merged_rows;
+  T* merged_values;
+};
+
+}  // namespace sampan::detail
