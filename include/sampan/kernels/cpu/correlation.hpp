@@ -1,0 +1,160 @@
+// Sliding packed filters over images: a convolution's forward pass, and each phase of its input's gradient.
+#pragma once
+
+#include <algorithm>
+#include <sampan/kernels/cpu/bands.hpp>
+#include <sampan/kernels/cpu/depthwise.hpp>
+#include <sampan/kernels/cpu/gemm.hpp>
+#include <sampan/kernels/problems/convolution.hpp>
+
+namespace sampan::detail::cpu {
+
+/// How channels are connected: in `count` groups, each with this many inputs and outputs.
+struct Groups {
+  Index count;
+  Index inputs;
+  Index outputs;
+
+  static Groups of(const ConvGeometry& geometry) {
+    return {geometry.groups, geometry.in_channels / geometry.groups, geometry.out_channels / geometry.groups};
+  }
+  bool is_depthwise() const { return count > 1 && inputs == 1 && outputs == 1; }
+  Index all_outputs() const { return count * outputs; }
+};
+
+/// Whether each output pixel depends on just the input pixel in the same place.
+inline bool is_pointwise(const ConvGeometry& geometry) {
+  const auto plain = [](const SlidingAxis& axis) { return axis.taps == 1 && axis.stride == 1 && axis.padding == 0; };
+  return plain(geometry.rows) && plain(geometry.columns);
+}
+
+/// Without neighbours, the batch is one long column of pixels, which bands and threads can cut anywhere.
+inline ConvGeometry simplified(ConvGeometry geometry) {
+  if (!is_pointwise(geometry)) return geometry;
+  geometry.rows = {geometry.output_pixels(), 1};
+  geometry.columns = {1, 1};
+  geometry.batch = 1;
+  return geometry;
+}
+
+inline Windows input_windows(const ConvGeometry& geometry) {
+  return {geometry.batch, Sweep::of(geometry.rows), Sweep::of(geometry.columns), geometry.in_channels};
+}
+
+/// How many outputs a band should have: its input and output take about 128 KiB of floats, to stay in the second-level
+/// cache. Large filters do not stay there, so they need more pixels to pay for each pass over them.
+inline Index band_pixels(const Windows& windows, const Groups& groups) {
+  const Index per_pixel = windows.channels * windows.rows.stride * windows.columns.stride + groups.all_outputs();
+  // Each band copies again the rows that it shares with the next, so it should be taller than those.
+  const Index tall = 2 * (windows.rows.reach(1) - 1) / windows.rows.stride * windows.columns.outputs;
+  return std::max({32768 / per_pixel, tall, std::clamp<Index>(windows.taps() * groups.inputs, 1, 192)});
+}
+
+/// Into how many parts to cut the lines of `windows`.
+inline int line_parts(const Windows& windows, const Groups& groups) {
+  // Moving a pixel takes about as long as 16 multiply-adds for each of its channels.
+  const Index per_pixel = (windows.taps() * groups.inputs + 16) * groups.all_outputs();
+  return product_parts(windows.lines(), windows.columns.outputs * per_pixel);
+}
+
+/// For each group, a [taps * inputs, outputs] matrix in panels. Depthwise filters are one [taps, channels] matrix.
+template <class C>
+class Filters {
+ public:
+  Filters(const Groups& groups, Index taps)
+      : groups_(groups),
+        taps_(taps),
+        layout_(taps * groups.inputs, groups.outputs),
+        packed_(groups.count * (groups.is_depthwise() ? taps : layout_.size())) {}
+
+  const Groups& groups() const { return groups_; }
+  Panels<C> panels(Index group) const {
+    if (groups_.is_depthwise()) return {packed_.data(), groups_.count, 0};
+    return layout_.panels(packed_.data() + group * layout_.size());
+  }
+
+  /// `matrix(tap)` is group 0's [inputs, outputs] matrix for that tap. Each next group's is `group_stride` further on.
+  template <class Matrix>
+  void pack(Index group_stride, const Matrix& matrix) {
+    if (groups_.is_depthwise()) {
+      for (Index tap = 0; tap < taps_; ++tap) {
+        convert_run(packed_.data() + tap * groups_.count, 1, matrix(tap).data, group_stride, groups_.count);
+      }
+      return;
+    }
+    // Threads take stretches of the packed rows, counted through all groups and taps.
+    const Index inputs = groups_.inputs;
+    const auto pack_rows = [&](Range range) {
+      while (range.size() > 0) {
+        const Index group = range.begin / (taps_ * inputs);
+        const Index row = range.begin % (taps_ * inputs);
+        const Index count = std::min(range.size(), inputs - row % inputs);
+        MatrixView<C> source = matrix(row / inputs).from(row % inputs, 0);
+        source.data += group * group_stride;
+        layout_.pack(source, row, count, packed_.data() + group * layout_.size());
+        range.begin += count;
+      }
+    };
+    parallel_for(groups_.count * taps_ * inputs, groups_.outputs, pack_rows, 16);
+  }
+
+ private:
+  Groups groups_;
+  Index taps_;
+  PanelLayout<C> layout_;
+  Scratch<C> packed_;
+};
+
+/// Is shown each band of a dense output, while that is in cache. `part` is below line_parts().
+template <class C>
+struct BandObserver {
+  void (*see)(void* state, int part, const C* band, Index pixels) = nullptr;
+  void* state = nullptr;
+};
+
+template <class C>
+struct Correlation {
+  Windows windows;
+  const C* images;
+  const Filters<C>& filters;
+  C* out;
+  PixelStrides out_strides;
+  Epilogue<C> epilogue{};
+  BandObserver<C> observer{};
+};
+
+template <class C>
+SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
+  const Groups& groups = job.filters.groups();
+  const Bands<C> bands(job.windows, job.images, band_pixels(job.windows, groups));
+  const Index depth = job.windows.taps() * groups.inputs;
+  const int parts = line_parts(job.windows, groups);
+
+  parallel_parts(parts, [&](int part) {
+    const Scratch<Index> tables(2 * bands.most_pixels() + depth);
+    Index* const windows = tables.data();
+    Index* const pixels = windows + bands.most_pixels();
+    Index* const taps = pixels + bands.most_pixels();
+    bands.fill_window_offsets(windows);
+    bands.fill_pixel_offsets(pixels, job.out_strides);
+    bands.fill_tap_offsets(taps, groups.inputs);
+
+    for (BandReader<C> reader(bands, share_of(job.windows.lines(), part, parts)); !reader.done();) {
+      const Band<C> band = reader.next();
+      C* const out = job.out + band.image * job.out_strides.image + band.row * job.out_strides.row;
+      if (groups.is_depthwise()) {
+        multiply_channelwise<C>({band.pixels, groups.count, depth, band.data, windows, taps, job.filters.panels(0), out,
+                                 pixels, false, job.epilogue});
+      } else {
+        for (Index group = 0; group < groups.count; ++group) {
+          multiply<C>({band.pixels, groups.outputs, depth, band.data + group * groups.inputs, windows, taps,
+                       job.filters.panels(group), out + group * groups.outputs, pixels, false,
+                       job.epilogue.from_column(group * groups.outputs)});
+        }
+      }
+      if (job.observer.see != nullptr) job.observer.see(job.observer.state, part, out, band.pixels);
+    }
+  });
+}
+
+}  // namespace sampan::detail::cpu
