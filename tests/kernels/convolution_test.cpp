@@ -1,0 +1,213 @@
+#include <algorithm>
+#include <cstdint>
+#include <sampan/kernels/cpu/convolution.hpp>
+#include <sampan/kernels/reference/convolution.hpp>
+#include <string>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "support/kernel_check.hpp"
+
+namespace {
+
+using namespace sampan;
+
+std::string describe_conv(const detail::ConvGeometry& geometry) {
+  const auto axis = [](const detail::SlidingAxis& each) {
+    return detail::text("{", each.input, ", ", each.taps, ", ", each.stride, ", ", each.padding, ", ", each.dilation,
+                        "}");
+  };
+  return detail::text("{", geometry.batch, ", ", axis(geometry.rows), ", ", axis(geometry.columns), ", ",
+                      geometry.in_channels, ", ", geometry.out_channels, ", ", geometry.groups, "}");
+}
+
+/// Checks all three passes on small whole numbers, whose sums are exact in any order.
+template <class T>
+void check_conv(const detail::ConvGeometry& geometry, std::initializer_list<int> threads, std::uint64_t seed = 0) {
+  INFO(describe_conv(geometry));
+  test::Seeded seeded(seed);
+  const auto x = seeded.integers<T>(geometry.input_size(), -3, 3);
+  const auto weight = seeded.integers<T>(geometry.weight_size(), -3, 3);
+  const auto dy = seeded.integers<T>(geometry.output_size(), -3, 3);
+  const auto scale = seeded.integers<Compute<T>>(geometry.out_channels, 1, 3);
+  const auto shift = seeded.integers<Compute<T>>(geometry.out_channels, -9, 9);
+
+  const auto forward = [&](auto device) {
+    auto y = test::unwritten<T>(geometry.output_size());
+    detail::launch(device,
+                   detail::ConvForward<T>{geometry, x.data(), weight.data(), seed % 2 == 1 ? scale.data() : nullptr,
+                                          seed % 4 >= 2 ? shift.data() : nullptr,
+                                          seed % 8 >= 4 ? detail::Clamp{-20, 30} : detail::Clamp{}, y.data()});
+    return y;
+  };
+  const auto input_gradient = [&](auto device) {
+    auto dx = test::unwritten<T>(geometry.input_size());
+    detail::launch(device, detail::ConvBackwardInput<T>{geometry, dy.data(), weight.data(), dx.data()});
+    return dx;
+  };
+  const auto weight_gradient = [&](auto device) {
+    auto dweight = test::unwritten<Compute<T>>(geometry.weight_size());
+    detail::launch(device, detail::ConvBackwardWeight<T>{geometry, x.data(), dy.data(), dweight.data()});
+    return dweight;
+  };
+
+  const auto y = forward(detail::Reference{});
+  const auto dx = input_gradient(detail::Reference{});
+  const auto dweight = weight_gradient(detail::Reference{});
+  test::for_each_configuration(threads, [&] {
+    CHECK_CLOSE(forward(Cpu{}), y, 0);
+    CHECK_CLOSE(input_gradient(Cpu{}), dx, 0);
+    CHECK_CLOSE(weight_gradient(Cpu{}), dweight, 0);
+  });
+}
+
+detail::SlidingAxis random_conv_axis(test::Seeded& seeded) {
+  detail::SlidingAxis axis{0, seeded.integer(1, 4), seeded.integer(1, 4), seeded.integer(0, 1) * seeded.integer(0, 4),
+                           seeded.integer(1, 3)};
+  axis.input = std::max<Index>(axis.span() - 2 * axis.padding, 1) + seeded.integer(0, 6);
+  return axis;
+}
+
+detail::ConvGeometry random_conv_geometry(test::Seeded& seeded) {
+  detail::ConvGeometry geometry{seeded.integer(1, 3), random_conv_axis(seeded), random_conv_axis(seeded), 1, 1};
+  const auto connect = [&](Index groups, Index most_inputs, Index most_outputs) {
+    geometry.groups = groups;
+    geometry.in_channels = groups * seeded.integer(1, most_inputs);
+    geometry.out_channels = groups * seeded.integer(1, most_outputs);
+  };
+  const Index kind = seeded.integer(0, 5);
+  if (kind == 0) connect(1, 4, 90);
+  if (kind == 1) connect(1, 90, 4);
+  if (kind == 2) connect(seeded.integer(2, 3), 9, 19);
+  if (kind == 3) connect(seeded.integer(2, 40), 1, 1);  // depthwise
+  if (kind == 4) connect(seeded.integer(2, 9), 1, 3);   // with a channel multiplier
+  if (kind == 5) {
+    connect(seeded.integer(1, 2), 35, 35);
+    geometry.rows = {seeded.integer(1, 5), 1};
+    geometry.columns = {seeded.integer(1, 5), 1};
+  }
+  return geometry;
+}
+
+/// Everything that a convolution with batch norm writes.
+template <class T>
+struct ConvNormResult {
+  std::vector<T> convolved;
+  std::vector<T> y;
+  std::vector<Compute<T>> statistics;  ///< the mean, the inverse deviation, and the two running ones
+  std::int64_t batches = 0;
+
+  template <class Device>
+  ConvNormResult(Device device, const detail::ConvGeometry& geometry)
+      : convolved(test::unwritten<T>(geometry.output_size())), y(convolved) {
+    const Index channels = geometry.out_channels;
+    test::Seeded seeded(5);
+    const auto x = seeded.integers<T>(geometry.input_size(), -2, 3);
+    const auto weight = seeded.integers<T>(geometry.weight_size(), -3, 3);
+    const auto gain = seeded.values<Compute<T>>(channels);
+    const auto bias = seeded.values<Compute<T>>(channels);
+    statistics = seeded.values<Compute<T>>(4 * channels, 1, 2);
+    const detail::ConvForward<T> conv{
+        .geometry = geometry, .x = x.data(), .weight = weight.data(), .y = convolved.data()};
+    const detail::BatchNormForward<T> norm{.rows = geometry.output_pixels(),
+                                           .channels = channels,
+                                           .training = true,
+                                           .momentum = 0.1,
+                                           .epsilon = 1e-5,
+                                           .x = convolved.data(),
+                                           .weight = gain.data(),
+                                           .bias = bias.data(),
+                                           .running_mean = statistics.data() + 2 * channels,
+                                           .running_variance = statistics.data() + 3 * channels,
+                                           .batches = &batches,
+                                           .clamp = {0, 6},
+                                           .mean = statistics.data(),
+                                           .inverse_std = statistics.data() + channels,
+                                           .y = y.data()};
+    detail::launch(device, detail::ConvBatchNormForward<T>{conv, norm});
+  }
+};
+
+template <class T>
+void check_conv_norm(const detail::ConvGeometry& geometry, std::initializer_list<int> threads) {
+  INFO(describe_conv(geometry));
+  const ConvNormResult<T> expected(detail::Reference{}, geometry);
+  test::for_each_configuration(threads, [&] {
+    const ConvNormResult<T> actual(Cpu{}, geometry);
+    CHECK_CLOSE(actual.convolved, expected.convolved, 0);
+    CHECK_CLOSE(actual.y, expected.y);
+    CHECK_CLOSE(actual.statistics, expected.statistics, 4);
+    CHECK(actual.batches == expected.batches);
+  });
+}
+
+}  // namespace
+
+TEST_CASE("the reference convolution gives a result worked out on paper") {
+  // Two rows of three, under a 2x2 filter, with a stride of 2 and a padding of 1 along the rows.
+  const std::vector<float> x{1, 2, 3, 4, 5, 6};
+  const std::vector<float> weight{1, 10, 100, 1000};
+  auto y = test::unwritten<float>(2);
+  detail::launch(
+      detail::Reference{},
+      detail::ConvForward<float>{
+          .geometry = {1, {2, 2}, {3, 2, 2, 1}, 1, 1}, .x = x.data(), .weight = weight.data(), .y = y.data()});
+  CHECK(y == std::vector<float>{4010, 6532});
+}
+
+TEMPLATE_TEST_CASE("convolutions agree with the reference on random geometries", "", float, double, bfloat16, float16) {
+  test::Seeded seeded(1);
+  for (std::uint64_t trial = 0; trial < (std::same_as<TestType, float> ? 200U : 24U); ++trial) {
+    check_conv<TestType>(random_conv_geometry(seeded), {1}, trial);
+  }
+}
+
+TEMPLATE_TEST_CASE("a convolution of no images has a zero weight gradient", "", float, float16) {
+  check_conv<TestType>({0, {5, 3, 1, 1}, {5, 3, 1, 1}, 3, 4}, {1});
+  check_conv<TestType>({0, {5, 1}, {5, 1}, 3, 4}, {1});
+  check_conv_norm<TestType>({0, {5, 3, 1, 1}, {5, 3, 1, 1}, 3, 4}, {1});
+}
+
+TEST_CASE("convolutions are right across the edges of bands and threads", "[threads]") {
+  const std::vector<detail::ConvGeometry> geometries{
+      {2, {47, 3, 1, 1}, {29, 3, 1, 1}, 1, 35},       // several bands in an image
+      {1, {61, 3, 2, 0}, {75, 3, 2, 0}, 3, 37},       // and without padding
+      {23, {5, 3, 1, 1}, {5, 3, 1, 1}, 2, 128},       // several images in a band, and a packed dy
+      {1, {4, 3, 1, 1}, {5, 3, 1, 1}, 67, 131},       // a weight that outweighs the images
+      {2, {9, 3, 1, 1}, {9, 3, 1, 1}, 34, 50, 2},     // groups
+      {2, {23, 3, 1, 1}, {19, 3, 1, 1}, 67, 67, 67},  // depthwise
+      {2, {33, 5, 2, 2}, {29, 5, 2, 2}, 67, 67, 67},  // and strided
+      {3, {21, 1}, {23, 1}, 29, 31},                  // pointwise
+      {1, {1, 1}, {1500, 5, 1, 4, 2}, 3, 18},         // one line, which cannot be shared
+  };
+  std::uint64_t seed = 0;
+  for (const detail::ConvGeometry& geometry : geometries) check_conv<float>(geometry, {1, 2, 3}, seed += 3);
+  check_conv<double>(geometries[0], {2});
+  check_conv<bfloat16>(geometries[4], {2});
+}
+
+TEMPLATE_TEST_CASE("a convolution with batch norm equals the two in turn", "[threads]", float, double, bfloat16,
+                   float16) {
+  check_conv_norm<TestType>({2, {7, 3, 2, 1}, {6, 2}, 6, 10, 2}, {1});
+  check_conv_norm<TestType>({3, {11, 1}, {13, 1}, 5, 19}, {1});
+  check_conv_norm<TestType>({2, {9, 3, 1, 1}, {9, 3, 1, 1}, 21, 21, 21}, {1});
+  check_conv_norm<TestType>({2, {37, 3, 1, 1}, {29, 3, 1, 1}, 1, 35}, {3});
+}
+
+TEST_CASE("the weight gradient rounds real values closely, and the same way every time", "[threads]") {
+  const detail::ConvGeometry geometry{5, {13, 3, 1, 1}, {11, 3, 1, 1}, 7, 27};
+  test::Seeded seeded(2);
+  const auto x = seeded.values<float>(geometry.input_size());
+  const auto dy = seeded.values<float>(geometry.output_size());
+  const auto solve = [&](auto device) {
+    auto dweight = test::unwritten<float>(geometry.weight_size());
+    detail::launch(device, detail::ConvBackwardWeight<float>{geometry, x.data(), dy.data(), dweight.data()});
+    return dweight;
+  };
+  const auto expected = solve(detail::Reference{});
+  test::for_each_configuration([&] {
+    const auto first = solve(Cpu{});
+    CHECK_CLOSE(first, expected, 10);
+    CHECK_CLOSE(solve(Cpu{}), first, 0);
+  });
+}
