@@ -63,7 +63,7 @@ inline int apply_cpu_quota(int cores, const std::string& quota_and_period) {
   char* rest = nullptr;
   const Index quota = std::strtoll(quota_and_period.c_str(), &rest, 10);
   const Index period = std::strtoll(rest, nullptr, 10);
-  return quota > 0 && period > 0 ? static_cast<int>(std::min<Index>(cores, divide_up(quota, period))) : cores;
+  return quota > 0 && period > 0 ? static_cast<int>(std::min<Index>(cores, (quota - 1) / period + 1)) : cores;
 }
 
 /// Lowers `cores` to the tightest quota on the way from this process's control group up to `root`.

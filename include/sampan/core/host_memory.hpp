@@ -30,6 +30,7 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
     const std::size_t size_class = class_of(bytes);
     const std::size_t capacity = capacity_of(size_class);
     const std::lock_guard lock(mutex_);
+    if (capacity < bytes) refuse(bytes);  // the largest class wraps around
     Bin& bin = bins_[size_class];
     void* block = nullptr;
     if (bin.blocks.empty()) {
@@ -112,12 +113,14 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
       evict_down_to(0);
       block = ask_system(capacity);
     }
-    if (block == nullptr) {
-      fail<OutOfMemory>("cpu: cannot allocate ", bytes, " bytes while tensors hold ", usage_.in_use,
-                        " bytes; try a smaller batch");
-    }
+    if (block == nullptr) refuse(bytes);
     ++usage_.system_allocations;
     return block;
+  }
+
+  [[noreturn]] void refuse(std::size_t bytes) const {
+    fail<OutOfMemory>("cpu: cannot allocate ", bytes, " bytes while tensors hold ", usage_.in_use,
+                      " bytes; try a smaller batch");
   }
 
   static void* ask_system(std::size_t capacity) {

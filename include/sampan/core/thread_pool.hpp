@@ -48,28 +48,34 @@ class SAMPAN_VISIBLE ThreadPool {
     const int helpers = start_workers((parts < threads() ? parts : threads()) - 1);
     const Job job{task, closure, parts, helpers + 1};
     for (int helper = 0; helper < helpers; ++helper) post(worker(helper), job);
-    std::exception_ptr failure = job.run_share(0);
+    Failure failure = job.run_share(0);
     for (int helper = 0; helper < helpers; ++helper) {
-      std::exception_ptr other = finish(worker(helper));
-      if (!failure) failure = std::move(other);
+      Failure other = finish(worker(helper));
+      if (other.exception && (!failure.exception || other.part < failure.part)) failure = std::move(other);
     }
     busy_.store(false, std::memory_order_release);
-    if (failure) std::rethrow_exception(failure);
+    if (failure.exception) std::rethrow_exception(failure.exception);
   }
 
  private:
+  struct Failure {
+    std::exception_ptr exception;
+    int part = 0;
+  };
+
   struct Job {
     Task task;
     const void* closure;
     int parts;
     int shares;
 
-    std::exception_ptr run_share(int share) const noexcept {
+    Failure run_share(int share) const noexcept {
+      int part = share;
       try {
-        for (int part = share; part < parts; part += shares) task(closure, part);
-        return nullptr;
+        for (; part < parts; part += shares) task(closure, part);
+        return {};
       } catch (...) {
-        return std::current_exception();
+        return {std::current_exception(), part};
       }
     }
   };
@@ -81,7 +87,7 @@ class SAMPAN_VISIBLE ThreadPool {
     std::atomic<bool> asleep{false};
     int share = 0;
     Job job{};
-    std::exception_ptr failure;
+    Failure failure;
     std::mutex mutex;
     std::condition_variable wake;
     std::thread thread;
@@ -138,12 +144,12 @@ class SAMPAN_VISIBLE ThreadPool {
     signal(target, State::posted);
   }
 
-  static std::exception_ptr finish(Worker& target) {
+  static Failure finish(Worker& target) {
     State expected = State::posted;
     if (target.state.compare_exchange_strong(expected, State::idle)) return target.job.run_share(target.share);
     for (unsigned attempt = 0; target.state.load(std::memory_order_acquire) != State::idle; ++attempt)
       back_off(attempt);
-    return std::exchange(target.failure, nullptr);
+    return std::exchange(target.failure, {});
   }
 
   static void await_signal(Worker& self) {
