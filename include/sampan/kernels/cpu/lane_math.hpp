@@ -50,7 +50,8 @@ SAMPAN_INLINE L exponential_minus_one(const L& x) {
   const L bounded = min(max(x, L(-20)), L(89));
   const L n = nearest_doublings(bounded);
   const L half_scale = power_of_two(n - 1);
-  return fma(remainder_series(bounded, n), half_scale, half_scale - 0.5F) * 2;
+  // The sum would lose the sign of a zero, and the halving the last bit of a subnormal number.
+  return where(abs(x) < L(0x1p-25F), x, fma(remainder_series(bounded, n), half_scale, half_scale - 0.5F) * 2);
 }
 
 template <class L>
