@@ -26,9 +26,14 @@ CrossEntropyInputs<Compute<T>> with_logits(const CrossEntropyInputs<T>& in, cons
   return {in.rows, in.classes, in.ignore_index, in.smoothing, logits, in.labels, in.class_weights};
 }
 
-/// The sum over the classes of -w[c] log p[c]. Out of line: few losses are smoothed, and every program compiles this.
 template <class C>
-SAMPAN_NOINLINE C smoothed_loss(const CrossEntropyInputs<C>& in, const C* logits, C peak, C log_sum) {
+C class_weight(const CrossEntropyInputs<C>& in, Index label) {
+  return in.class_weights != nullptr ? in.class_weights[label] : C{1};
+}
+
+/// The sum over the classes of -w[c] log p[c].
+template <class C>
+C smoothed_loss(const CrossEntropyInputs<C>& in, const C* logits, C peak, C log_sum) {
   C total = 0;
   with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     L sum = 0;
@@ -43,54 +48,54 @@ SAMPAN_NOINLINE C smoothed_loss(const CrossEntropyInputs<C>& in, const C* logits
 
 template <class C>
 void cross_entropy_rows(const CrossEntropyForward<C>& loss, Range rows) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const CrossEntropyInputs<C>& in = loss.inputs;
-    const auto smoothing = static_cast<C>(in.smoothing);
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const std::int64_t label = in.labels[row];
-      if (label == in.ignore_index) {
-        loss.losses[row] = loss.weights[row] = 0;
-        continue;
-      }
-      const C* const logits = in.logits + row * in.classes;
-      const SoftmaxScale<C> scale = softmax_scale<L, C>(logits, in.classes, nullptr);
-      const C log_sum = std::log(scale.sum);
-      const C weight = in.class_weights != nullptr ? in.class_weights[label] : C{1};
-      C value = (1 - smoothing) * weight * (scale.peak - logits[label] + log_sum);
-      if (smoothing != 0)
-        value += smoothing / static_cast<C>(in.classes) * smoothed_loss(in, logits, scale.peak, log_sum);
-      loss.losses[row] = value;
-      loss.weights[row] = weight;
+  const CrossEntropyInputs<C>& in = loss.inputs;
+  const auto smoothing = static_cast<C>(in.smoothing);
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    const std::int64_t label = in.labels[row];
+    if (label == in.ignore_index) {
+      loss.losses[row] = loss.weights[row] = 0;
+      continue;
     }
+    const C* const logits = in.logits + row * in.classes;
+    const SoftmaxScale<C> scale = softmax_scale<C>(logits, in.classes, nullptr);
+    const C log_sum = std::log(scale.sum);
+    const C weight = class_weight(in, label);
+    C value = (1 - smoothing) * weight * (scale.peak - logits[label] + log_sum);
+    if (smoothing != 0)
+      value += smoothing / static_cast<C>(in.classes) * smoothed_loss(in, logits, scale.peak, log_sum);
+    loss.losses[row] = value;
+    loss.weights[row] = weight;
+  }
+}
+
+/// row = row * factor - to_each * class weights.
+template <class C>
+void scale_and_smooth(const CrossEntropyInputs<C>& in, C* row, C factor, C to_each) {
+  with_lanes<C>([=, classes = in.classes, weights = in.class_weights]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    for_each_run<L>(classes, [=](auto run) SAMPAN_INLINE_LAMBDA {
+      run.store(row, run.load(row) * factor - (weights != nullptr ? run.load(weights) * to_each : L(to_each)));
+    });
   });
 }
 
 /// A row's gradient is p * (the sum of its targets) - targets. `mean_weight` is the mean of the class weights.
 template <class C>
 void cross_entropy_backward_rows(const CrossEntropyBackward<C>& loss, C mean_weight, Range rows) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const CrossEntropyInputs<C> in = loss.inputs;
-    const auto smoothing = static_cast<C>(in.smoothing);
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const std::int64_t label = in.labels[row];
-      C* const dlogits = loss.dlogits + row * in.classes;
-      if (label == in.ignore_index) {
-        std::fill_n(dlogits, in.classes, C{0});
-        continue;
-      }
-      const SoftmaxScale<C> scale = softmax_scale<L, C>(in.logits + row * in.classes, in.classes, dlogits);
-      const C to_label =
-          loss.dlosses[row] * (1 - smoothing) * (in.class_weights != nullptr ? in.class_weights[label] : C{1});
-      const C to_all = loss.dlosses[row] * smoothing;
-      const L factor = (to_label + to_all * mean_weight) / scale.sum;
-      const L to_each = to_all / static_cast<C>(in.classes);
-      for_each_run<L>(in.classes, [&](auto run) SAMPAN_INLINE_LAMBDA {
-        const L target = in.class_weights != nullptr ? to_each * run.load(in.class_weights) : to_each;
-        run.store(dlogits, run.load(dlogits) * factor - target);
-      });
-      dlogits[label] -= to_label;
+  const CrossEntropyInputs<C>& in = loss.inputs;
+  const auto smoothing = static_cast<C>(in.smoothing);
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    const std::int64_t label = in.labels[row];
+    C* const dlogits = loss.dlogits + row * in.classes;
+    if (label == in.ignore_index) {
+      std::fill_n(dlogits, in.classes, C{0});
+      continue;
     }
-  });
+    const SoftmaxScale<C> scale = softmax_scale<C>(in.logits + row * in.classes, in.classes, dlogits);
+    const C to_label = loss.dlosses[row] * (1 - smoothing) * class_weight(in, label);
+    const C to_all = loss.dlosses[row] * smoothing;
+    scale_and_smooth(in, dlogits, (to_label + to_all * mean_weight) / scale.sum, to_all / static_cast<C>(in.classes));
+    dlogits[label] -= to_label;
+  }
 }
 
 template <class C>

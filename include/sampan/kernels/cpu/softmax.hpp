@@ -21,20 +21,25 @@ struct SoftmaxScale {
 };
 
 /// Also leaves exp(x - peak) in `exponentials`, unless that is null. A NaN reaches the sum, whatever it does to the
-/// peak.
-template <class L, class C>
-SAMPAN_INLINE SoftmaxScale<C> softmax_scale(const C* x, Index columns, C* exponentials) {
-  L peaks = lowest<C>;
-  for_each_run<L>(columns, [&](auto run) SAMPAN_INLINE_LAMBDA { peaks = max(peaks, padded(run, run.load(x), peaks)); });
-  const C peak = fold(peaks, [](Lane<C> a, Lane<C> b) SAMPAN_INLINE_LAMBDA { return max(a, b); });
+/// peak. Out of line, so that softmax and both directions of cross-entropy share one copy of the exponential.
+template <class C>
+SAMPAN_NOINLINE SoftmaxScale<C> softmax_scale(const C* x, Index columns, C* exponentials) {
+  SoftmaxScale<C> scale{};
+  with_lanes<C>([=, &scale]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    L peaks = lowest<C>;
+    for_each_run<L>(
+        columns, [x, &peaks](auto run) SAMPAN_INLINE_LAMBDA { peaks = max(peaks, padded(run, run.load(x), peaks)); });
+    const C peak = fold(peaks, [](Lane<C> a, Lane<C> b) SAMPAN_INLINE_LAMBDA { return max(a, b); });
 
-  L sum = 0;
-  for_each_run<L>(columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
-    const L exponential = padded(run, exp(run.load(x) - peak), L(0));
-    if (exponentials != nullptr) run.store(exponentials, exponential);
-    sum += exponential;
+    L sum = 0;
+    for_each_run<L>(columns, [x, exponentials, peak, &sum](auto run) SAMPAN_INLINE_LAMBDA {
+      const L exponential = padded(run, exp(run.load(x) - peak), L(0));
+      if (exponentials != nullptr) run.store(exponentials, exponential);
+      sum += exponential;
+    });
+    scale = {peak, sum.total()};
   });
-  return {peak, sum.total()};
+  return scale;
 }
 
 template <class C>
@@ -44,7 +49,7 @@ void softmax_rows(const SoftmaxForward<C>& shared, Range rows) {
     for (Index row = rows.begin; row < rows.end; ++row) {
       const C* const x = softmax.x + row * softmax.columns;
       C* const y = softmax.y + row * softmax.columns;
-      const SoftmaxScale<C> scale = softmax_scale<L, C>(x, softmax.columns, softmax.logarithm ? nullptr : y);
+      const SoftmaxScale<C> scale = softmax_scale<C>(x, softmax.columns, softmax.logarithm ? nullptr : y);
       if (softmax.logarithm) {
         // Adding the peak to the logarithm first would round the logarithm away when the peak is large.
         const L log_sum = std::log(scale.sum);
