@@ -41,6 +41,7 @@ SAMPAN_VISIBLE SAMPAN_NOINLINE inline Context& context() {
 /// The part of the context that each thread has for itself.
 struct ThreadContext {
   bool records_gradients = true;
+  RandomCursor* random = nullptr;  ///< stands in for the shared one; see PrivateRandom
 };
 
 SAMPAN_VISIBLE inline ThreadContext& thread_context() {

@@ -5,8 +5,17 @@
 #include <cmath>
 #include <cstdint>
 #include <sampan/core/context.hpp>
+#include <utility>
 
 namespace sampan {
+namespace detail {
+
+inline RandomCursor& random_cursor() {
+  RandomCursor* const own = thread_context().random;
+  return own != nullptr ? *own : context().random;
+}
+
+}  // namespace detail
 
 /// Everything needed to continue the random stream.
 struct RandomState {
@@ -18,12 +27,12 @@ struct RandomState {
 };
 
 inline RandomState random_state() {
-  const detail::RandomCursor& cursor = detail::context().random;
+  const detail::RandomCursor& cursor = detail::random_cursor();
   return {cursor.seed.load(), cursor.step.load(), cursor.call.load()};
 }
 
 inline void set_random_state(const RandomState& state) {
-  detail::RandomCursor& cursor = detail::context().random;
+  detail::RandomCursor& cursor = detail::random_cursor();
   cursor.seed.store(state.seed);
   cursor.step.store(state.step);
   cursor.call.store(state.call);
@@ -79,14 +88,29 @@ class RandomStream {
 /// In [0, 1), from the top 24 bits, so that it is exact in float.
 SAMPAN_HD float unit_interval(std::uint32_t word) { return static_cast<float>(word >> 8) * 0x1p-24F; }
 
+/// While one lives, this thread draws from a stream of its own, and the shared one stands still for it.
+class [[nodiscard]] PrivateRandom {
+ public:
+  explicit PrivateRandom(const RandomState& state)
+      : cursor_{{state.seed}, {state.step}, {state.call}},
+        previous_(std::exchange(thread_context().random, &cursor_)) {}
+  PrivateRandom(const PrivateRandom&) = delete;
+  PrivateRandom& operator=(const PrivateRandom&) = delete;
+  ~PrivateRandom() { thread_context().random = previous_; }
+
+ private:
+  RandomCursor cursor_;
+  RandomCursor* previous_;
+};
+
 /// Claims the next call of the current step.
 inline RandomState next_random_call() {
-  RandomCursor& cursor = context().random;
+  RandomCursor& cursor = random_cursor();
   return {cursor.seed.load(), cursor.step.load(), cursor.call.fetch_add(1)};
 }
 
 inline void advance_random_step() {
-  RandomCursor& cursor = context().random;
+  RandomCursor& cursor = random_cursor();
   cursor.step.fetch_add(1, std::memory_order_relaxed);
   cursor.call.store(0, std::memory_order_relaxed);
 }

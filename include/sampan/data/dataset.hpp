@@ -1,0 +1,73 @@
+// What a data set is, and how its failures are reported.
+#pragma once
+
+#include <concepts>
+#include <exception>
+#include <sampan/core/error.hpp>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace sampan {
+namespace data {
+
+/// Anything with `size()` and `operator[]`. With workers, `operator[]` is called from several threads at once.
+template <class D>
+concept Dataset = requires(D& dataset) {
+  { dataset.size() } -> std::integral;
+  dataset[dataset.size()];
+};
+
+/// A data set that makes whole batches itself: `gather(indices)` returns a tensor, or a tuple of them, with a row for
+/// each index. The loader then calls that, and not `operator[]`.
+template <class D>
+concept GatheringDataset =
+    Dataset<D> && requires(D& dataset, std::span<const Index> indices) { dataset.gather(indices); };
+
+/// A data set's `operator[]` threw.
+class SAMPAN_VISIBLE SampleError : public Error {
+ public:
+  SampleError(Index index, const std::string& reason, std::exception_ptr cause)
+      : Error(detail::text("DataLoader: sample ", index, ": ", reason)), index_(index), cause_(std::move(cause)) {}
+
+  /// The sample's index in the data set.
+  Index index() const { return index_; }
+  /// What was thrown.
+  const std::exception_ptr& cause() const { return cause_; }
+
+ private:
+  Index index_;
+  std::exception_ptr cause_;
+};
+
+}  // namespace data
+
+namespace detail {
+
+/// Throws the exception being handled anew, naming the sample.
+[[noreturn]] SAMPAN_NOINLINE inline void blame_sample(Index index) {
+  try {
+    throw;
+  } catch (const OutOfMemory& error) {
+    // It keeps its type, because callers catch it to retry with a smaller batch.
+    fail<OutOfMemory>("DataLoader: sample ", index, ": ", error.what());
+  } catch (const std::exception& error) {
+    throw data::SampleError(index, error.what(), std::current_exception());
+  } catch (...) {
+    throw data::SampleError(index, "the data set threw something that is not a std::exception",
+                            std::current_exception());
+  }
+}
+
+/// The result may be a reference into the data set.
+template <data::Dataset D>
+decltype(auto) read_sample(D& dataset, Index index) {
+  try {
+    return dataset[static_cast<decltype(dataset.size())>(index)];
+  } catch (...) {
+    blame_sample(index);
+  }
+}
+
+}  // namespace detail
+}  // namespace sampan

@@ -1,0 +1,151 @@
+// Samplers: which samples an epoch visits, in what order, and how they are grouped into batches.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <sampan/core/error.hpp>
+#include <sampan/core/random.hpp>
+#include <utility>
+#include <vector>
+
+namespace sampan {
+namespace data {
+
+/// All that a sampler's choice may depend on. Samplers keep no position, so a loader can resume from three numbers.
+struct Epoch {
+  std::uint64_t seed = 0;
+  Index number = 0;
+};
+
+/// Some samples of a data set, in order.
+struct Selection {
+  std::vector<Index> indices;
+  /// How many of the last ones are repeats that only even out a size.
+  Index fillers = 0;
+
+  Index size() const { return static_cast<Index>(indices.size()); }
+
+  friend bool operator==(const Selection&, const Selection&) = default;
+};
+
+/// Puts the samples of an epoch in order.
+template <class S>
+concept AnySampler = requires(const S& sampler, const Epoch& epoch) {
+  { sampler.order(epoch) } -> std::same_as<Selection>;
+};
+
+/// Lists the batches of an epoch.
+template <class S>
+concept AnyBatchSampler = requires(const S& sampler, const Epoch& epoch) {
+  { sampler.batches(epoch) } -> std::same_as<std::vector<Selection>>;
+};
+
+}  // namespace data
+
+namespace detail {
+
+/// Keeps apart the streams that come from a loader's one seed.
+enum class LoaderDraw : std::uint8_t { shuffle, sampler, sample, gather };
+
+inline RandomState random_for(const data::Epoch& epoch, LoaderDraw use) {
+  return {epoch.seed, static_cast<std::uint64_t>(epoch.number), static_cast<std::uint64_t>(use)};
+}
+
+inline std::uint64_t random_word(const RandomState& state, Index major = 0, Index minor = 0) {
+  const RandomBlock block = RandomStream(state).block(major, minor);
+  return std::uint64_t{block.words[1]} << 32 | block.words[0];
+}
+
+inline Index checked_count(const char* what, std::integral auto count, Index least) {
+  // An unsigned count that has wrapped around shows as negative.
+  const auto value = static_cast<Index>(count);
+  if (value < least) fail<ValueError>(what, " must be ", least, " or more, but is ", value);
+  return value;
+}
+
+/// The part of `whole` from `start` on, with the fillers that fall into it.
+inline data::Selection part_of(const data::Selection& whole, Index start, Index count) {
+  const auto first = whole.indices.begin() + start;
+  return {{first, first + count}, std::clamp<Index>(start + count - (whole.size() - whole.fillers), 0, count)};
+}
+
+}  // namespace detail
+
+namespace data {
+
+/// The samples from 0 up to `size`, in that order.
+class Sequential {
+ public:
+  explicit Sequential(std::integral auto size) : size_(detail::checked_count("Sequential: the size", size, 0)) {}
+
+  Selection order(const Epoch& /*epoch*/) const {
+    Selection all{std::vector<Index>(static_cast<std::size_t>(size_))};
+    Index next = 0;
+    for (Index& index : all.indices) index = next++;
+    return all;
+  }
+
+ private:
+  Index size_;
+};
+
+/// The samples from 0 up to `size`, in a new order each epoch.
+class Shuffle {
+ public:
+  explicit Shuffle(std::integral auto size) : all_(detail::checked_count("Shuffle: the size", size, 0)) {}
+
+  Selection order(const Epoch& epoch) const {
+    Selection all = all_.order(epoch);
+    const RandomState state = detail::random_for(epoch, detail::LoaderDraw::shuffle);
+    // Fisher and Yates. The remainder of a 64-bit word is biased by less than size / 2^64.
+    for (std::size_t left = all.indices.size(); left > 1; --left) {
+      std::swap(all.indices[left - 1], all.indices[detail::random_word(state, static_cast<Index>(left)) % left]);
+    }
+    return all;
+  }
+
+ private:
+  Sequential all_;
+};
+
+/// What becomes of the samples at the end of an epoch that do not fill a batch.
+enum class LastBatch : std::uint8_t {
+  normal,  ///< they make a short batch
+  drop,    ///< they are left out
+};
+
+/// Cuts a sampler's order into batches.
+template <AnySampler Sampler>
+class BatchSampler {
+ public:
+  BatchSampler(Sampler sampler, std::integral auto batch_size, LastBatch last_batch = LastBatch::normal)
+      : sampler_(std::move(sampler)),
+        batch_size_(detail::checked_count("BatchSampler: the batch size", batch_size, 1)),
+        last_batch_(last_batch) {}
+
+  Index batch_size() const { return batch_size_; }
+
+  std::vector<Selection> batches(const Epoch& epoch) const {
+    const Selection all = sampler_.order(epoch);
+    const Index kept = all.size() - (last_batch_ == LastBatch::drop ? all.size() % batch_size_ : 0);
+    if (kept == 0 && all.size() > 0) {
+      detail::fail<ValueError>("BatchSampler: LastBatch::drop leaves nothing of ", all.size(),
+                               " samples in batches of ", batch_size_, "; use a smaller batch or LastBatch::normal");
+    }
+    std::vector<Selection> result;
+    for (Index start = 0; start < kept; start += result.back().size()) {
+      result.push_back(detail::part_of(all, start, std::min(batch_size_, kept - start)));
+    }
+    return result;
+  }
+
+ private:
+  Sampler sampler_;
+  Index batch_size_;
+  LastBatch last_batch_;
+};
+
+}  // namespace data
+}  // namespace sampan
