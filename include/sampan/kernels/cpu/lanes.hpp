@@ -9,10 +9,18 @@
 
 namespace sampan::detail::cpu {
 
+// The type of a member that holds a register. The vector types are declared unaligned, but Clang forgets that
+// when it binds a reference to one, as the primitives do, and may then move it with an instruction that faults.
+#if defined(__clang__)
+#define SAMPAN_REGISTER(...) alignas(sizeof(__VA_ARGS__)) __VA_ARGS__
+#else
+#define SAMPAN_REGISTER(...) __VA_ARGS__
+#endif
+
 /// The result of comparing two Lanes.
 template <class Isa>
 struct LaneMask {
-  typename Isa::Mask bits;
+  SAMPAN_REGISTER(typename Isa::Mask) bits;
 
   LaneMask() = default;
   // See Lanes' copy constructor.
@@ -31,7 +39,7 @@ struct Lanes {
   static constexpr int width = Isa::width;
   static constexpr int registers = Isa::registers;
 
-  typename Isa::Floats values;
+  SAMPAN_REGISTER(typename Isa::Floats) values;
 
   Lanes() = default;
   // Not trivial on purpose: such a type is always passed through memory, so a formula that was not inlined, and was
@@ -149,5 +157,7 @@ struct Lanes {
     return out;
   }
 };
+
+#undef SAMPAN_REGISTER
 
 }  // namespace sampan::detail::cpu
