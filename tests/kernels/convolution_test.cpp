@@ -170,15 +170,16 @@ TEMPLATE_TEST_CASE("a convolution of no images has a zero weight gradient", "", 
 
 TEST_CASE("convolutions are right across the edges of bands and threads", "[threads]") {
   const std::vector<detail::ConvGeometry> geometries{
-      {2, {47, 3, 1, 1}, {29, 3, 1, 1}, 1, 35},       // several bands in an image
-      {1, {61, 3, 2, 0}, {75, 3, 2, 0}, 3, 37},       // and without padding
-      {23, {5, 3, 1, 1}, {5, 3, 1, 1}, 2, 128},       // several images in a band, and a packed dy
-      {1, {4, 3, 1, 1}, {5, 3, 1, 1}, 67, 131},       // a weight that outweighs the images
-      {2, {9, 3, 1, 1}, {9, 3, 1, 1}, 34, 50, 2},     // groups
-      {2, {23, 3, 1, 1}, {19, 3, 1, 1}, 67, 67, 67},  // depthwise
-      {2, {33, 5, 2, 2}, {29, 5, 2, 2}, 67, 67, 67},  // and strided
-      {3, {21, 1}, {23, 1}, 29, 31},                  // pointwise
-      {1, {1, 1}, {1500, 5, 1, 4, 2}, 3, 18},         // one line, which cannot be shared
+      {2, {47, 3, 1, 1}, {29, 3, 1, 1}, 1, 35},        // several bands in an image
+      {1, {61, 3, 2, 0}, {75, 3, 2, 0}, 3, 37},        // and without padding
+      {23, {5, 3, 1, 1}, {5, 3, 1, 1}, 2, 128},        // several images in a band, and a packed dy
+      {1, {4, 3, 1, 1}, {5, 3, 1, 1}, 67, 131},        // a weight that outweighs the images
+      {2, {9, 3, 1, 1}, {9, 3, 1, 1}, 34, 50, 2},      // groups
+      {2, {23, 3, 1, 1}, {19, 3, 1, 1}, 67, 67, 67},   // depthwise
+      {2, {33, 5, 2, 2}, {29, 5, 2, 2}, 67, 67, 67},   // and strided
+      {1, {7, 7, 1, 3}, {6, 7, 1, 3}, 131, 131, 131},  // and with many taps
+      {3, {21, 1}, {23, 1}, 29, 31},                   // pointwise
+      {1, {1, 1}, {1500, 5, 1, 4, 2}, 3, 18},          // one line, which cannot be shared
   };
   std::uint64_t seed = 0;
   for (const detail::ConvGeometry& geometry : geometries) check_conv<float>(geometry, {1, 2, 3}, seed += 3);

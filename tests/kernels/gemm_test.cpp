@@ -118,6 +118,7 @@ TEST_CASE("gemm is right across the edges of its cache blocks") {
       {.rows = 150, .columns = 67, .depth = 9, .gap = 106},  // and a's columns 1024
       {.rows = 16, .columns = 4100, .depth = 7},             // a wide result
       {.rows = 1, .columns = 97, .depth = 300},              // one sample
+      {.rows = 3, .columns = 10, .depth = 77, .gap = 1},     // a few
   };
   for (GemmCase shape : shapes) {
     shape.has_bias = shape.clamps = true;

@@ -56,6 +56,7 @@ struct Band {
   Index row;
   Index lines;
   Index pixels;
+  Index source_end;  ///< how many of the batch's elements come before the first row that the band does not read
 };
 
 template <class C>
@@ -118,7 +119,20 @@ class Bands {
     } else {
       for (Index i = 0; i < count; ++i) copy_padded(image + i, top, rows.reach(height), buffer + i * strides_.image);
     }
-    return {data, image, row, count * height, count * height * windows_.columns.outputs};
+    const Index bottom = (image + count - 1) * rows.input + std::clamp<Index>(top + rows.reach(height), 0, rows.input);
+    return {data,
+            image,
+            row,
+            count * height,
+            count * height * windows_.columns.outputs,
+            bottom * windows_.columns.input * channels()};
+  }
+
+  /// Adds to `lookahead` about as much of the input as the next band will be the first to read.
+  void look_past(const Band<C>& band, Lookahead& lookahead) const {
+    const Index row_size = windows_.columns.input * channels();
+    const Index left = windows_.batch * windows_.rows.input * row_size - band.source_end;
+    lookahead.add(images_ + band.source_end, std::min(left, band.lines * windows_.rows.stride * row_size));
   }
 
  private:
@@ -157,6 +171,8 @@ class BandReader {
   }
 
   bool done() const { return lines_.size() == 0; }
+  /// How many lines the next band has, roughly, after `band`.
+  Index lines_after(const Band<C>& band) const { return std::min(band.lines, lines_.size()); }
   /// Its data lasts until the next call.
   Band<C> next() {
     const Band<C> band = bands_.fetch(lines_, buffer_.data());

@@ -78,16 +78,25 @@ void add_weight_terms(const ConvGeometry& geometry, const Bands<C>& bands, const
   dy += lines.begin * geometry.columns.output() * channels;
   for (BandReader<C> reader(bands, lines); !reader.done();) {
     const Band<C> band = reader.next();
-    Product<C> product{rows.size(),           channels, band.pixels,          band.data, taps + rows.begin, windows,
-                       {dy, channels, width}, sums,     targets + rows.begin, true};
+    Lookahead lookahead;
+    Product<C> product{.rows = rows.size(),
+                       .columns = channels,
+                       .depth = band.pixels,
+                       .a = band.data,
+                       .a_rows = taps + rows.begin,
+                       .a_depth = windows,
+                       .b = {dy, channels, width},
+                       .c = sums,
+                       .c_rows = targets + rows.begin,
+                       .accumulate = true,
+                       .epilogue = {},
+                       .lookahead = &lookahead};
+    if (!reader.done()) {
+      bands.look_past(band, lookahead);
+      lookahead.add(dy + band.pixels * channels, reader.lines_after(band) * geometry.columns.output() * channels);
+    }
     if (groups.is_depthwise()) {
-      // The kernel passes over the pixels once for each register of channels, so it takes few at a time.
-      for (Index first = 0; first < band.pixels; first += 32) {
-        product.depth = std::min<Index>(32, band.pixels - first);
-        product.a_depth = windows + first;
-        product.b.data = dy + first * channels;
-        multiply_channelwise(product);
-      }
+      multiply_channelwise(product);
     } else {
       const PanelLayout<C> layout(band.pixels, groups.outputs);
       product.columns = groups.outputs;
@@ -112,13 +121,10 @@ SAMPAN_NOINLINE void convolve_backward_weight(const ConvBackwardWeight<C>& conv)
   const Index channels = geometry.out_channels;
   const Index filter_size = geometry.weight_size() / channels;
   if (is_pointwise(geometry) && geometry.groups == 1) {
-    return multiply_in_parallel<C>({channels,
-                                    filter_size,
-                                    geometry.output_pixels(),
-                                    {conv.dy, 1, channels},
-                                    {conv.x, filter_size, 1},
-                                    conv.dweight,
-                                    filter_size});
+    const MatrixView<C> dy{conv.dy, channels, 1};
+    const MatrixView<C> x{conv.x, filter_size, 1};
+    return multiply_in_parallel<C>(
+        {channels, filter_size, geometry.output_pixels(), dy.transposed(), x, conv.dweight, filter_size});
   }
 
   const Groups groups = Groups::of(geometry);

@@ -129,6 +129,7 @@ SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
   const Bands<C> bands(job.windows, job.images, band_pixels(job.windows, groups));
   const Index depth = job.windows.taps() * groups.inputs;
   const int parts = line_parts(job.windows, groups);
+  const bool dense = job.out_strides.row == job.windows.columns.outputs * groups.all_outputs();
 
   parallel_parts(parts, [&](int part) {
     const Scratch<Index> tables(2 * bands.most_pixels() + depth);
@@ -142,14 +143,34 @@ SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
     for (BandReader<C> reader(bands, share_of(job.windows.lines(), part, parts)); !reader.done();) {
       const Band<C> band = reader.next();
       C* const out = job.out + band.image * job.out_strides.image + band.row * job.out_strides.row;
+      Lookahead lookahead;
+      if (!reader.done()) {
+        bands.look_past(band, lookahead);
+        const Index row_size = job.out_strides.row;
+        if (dense) lookahead.add(out + band.lines * row_size, reader.lines_after(band) * row_size);
+      }
+      Product<C> product{.rows = band.pixels,
+                         .columns = groups.count,
+                         .depth = depth,
+                         .a = band.data,
+                         .a_rows = windows,
+                         .a_depth = taps,
+                         .b = job.filters.panels(0),
+                         .c = out,
+                         .c_rows = pixels,
+                         .accumulate = false,
+                         .epilogue = job.epilogue,
+                         .lookahead = &lookahead};
       if (groups.is_depthwise()) {
-        multiply_channelwise<C>({band.pixels, groups.count, depth, band.data, windows, taps, job.filters.panels(0), out,
-                                 pixels, false, job.epilogue});
+        multiply_channelwise(product);
       } else {
+        product.columns = groups.outputs;
         for (Index group = 0; group < groups.count; ++group) {
-          multiply<C>({band.pixels, groups.outputs, depth, band.data + group * groups.inputs, windows, taps,
-                       job.filters.panels(group), out + group * groups.outputs, pixels, false,
-                       job.epilogue.from_column(group * groups.outputs)});
+          product.a = band.data + group * groups.inputs;
+          product.b = job.filters.panels(group);
+          product.c = out + group * groups.outputs;
+          product.epilogue = job.epilogue.from_column(group * groups.outputs);
+          multiply(product);
         }
       }
       if (job.observer.see != nullptr) job.observer.see(job.observer.state, part, out, band.pixels);

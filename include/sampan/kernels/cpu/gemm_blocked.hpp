@@ -5,6 +5,8 @@
 #include <array>
 #include <sampan/core/array.hpp>
 #include <sampan/kernels/cpu/blocks.hpp>
+#include <sampan/kernels/cpu/dots.hpp>
+#include <sampan/kernels/cpu/multiply.hpp>
 #include <sampan/kernels/cpu/parallel.hpp>
 
 namespace sampan::detail::cpu {
@@ -34,9 +36,13 @@ struct MatrixProduct {
             c_stride,
             epilogue.from_column(range.begin)};
   }
+  /// Applies the epilogue to a c that holds the plain sums.
+  void finish_in_place() const {
+    if (!epilogue.is_identity()) finish_block<C>(rows, columns, {c, c_stride}, epilogue, c, c_stride);
+  }
 };
 
-/// A multiple of every tile's height. That many rows of a and c stay in the second-level cache from panel to panel.
+/// A multiple of the tall tiles' heights. That many rows of a and c stay in the second-level cache from panel to panel.
 inline constexpr Index row_block = 144;
 /// The packed part of b, in elements: half of a small second-level cache.
 inline constexpr Index packed_block = 65536;
@@ -46,6 +52,28 @@ template <class C>
 bool is_awkward_stride(Index stride) {
   const Index bytes = stride * static_cast<Index>(sizeof(C));
   return bytes % 512 == 0 || bytes > 4096;
+}
+
+/// For a product with few rows, which reads each block of b once: the memory of the block after the one at (`done`,
+/// `column`).
+template <class C>
+SAMPAN_NOINLINE Lookahead look_past(const MatrixProduct<C>& whole, Index done, Index depth_step, Index column,
+                                    Index column_step) {
+  Lookahead lookahead;
+  const auto expect = [&](const MatrixView<C>& block, Index rows, Index columns) {
+    if (block.is_row_major()) return lookahead.add(block.data, rows, columns, block.row_stride);
+    lookahead.add(block.data, columns, rows, block.column_stride);
+  };
+  if (const Index next = done + depth_step; next < whole.depth) {
+    const Index depth = std::min(depth_step, whole.depth - next);
+    expect(whole.b.from(next, column), depth, std::min(column_step, whole.columns - column));
+    expect(whole.a.from(0, next), whole.rows, depth);
+  } else if (const Index first = column + column_step; first < whole.columns) {
+    const Index columns = std::min(column_step, whole.columns - first);
+    expect(whole.b.from(0, first), depth_step, columns);
+    expect({whole.c + first, whole.c_stride, 1}, whole.rows, columns);
+  }
+  return lookahead;
 }
 
 /// Needs a row and a column at least.
@@ -59,10 +87,10 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
 
   const Index row_step = even_block(whole.rows, row_block, 24);
   // With one block of rows, b is packed a piece at a time, and used while that is in the first-level cache.
-  const bool reuses_b = whole.rows > row_step || packs_a;
+  const bool reuses_b = whole.rows > row_step;
   const Index depth_step = even_block(whole.depth, reuses_b && !packs_a ? most_depth : depth_block, 16);
-  const Index widest = reuses_b ? packed_block / std::max(depth_step, depth_block) / width * width : width;
-  const Index column_step = packs_b ? even_block(whole.columns, widest, width) : whole.columns;
+  const Index widest = reuses_b || packs_a ? packed_block / std::max(depth_step, depth_block) / width * width : width;
+  const Index column_step = packs_b || !reuses_b ? even_block(whole.columns, widest, width) : whole.columns;
 
   const Index a_stride = round_up(row_step, 16) | 16;  // an odd number of cache lines reaches every set
   const Index b_size = packs_b ? PanelLayout<C>(depth_step, column_step).size() : 0;
@@ -93,8 +121,9 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
         const Index rows = std::min(row_step, whole.rows - row);
         const MatrixView<C> a = whole.a.from(row, done);
         if (packs_a) copy_block(depth, rows, a.transposed(), packed_a, a_stride);
+        Lookahead lookahead = reuses_b ? Lookahead{} : look_past(whole, done, depth_step, column, column_step);
         multiply<C>({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), a_depth.data(), panels,
-                     whole.c + row * whole.c_stride + column, c_rows.data(), done > 0, epilogue});
+                     whole.c + row * whole.c_stride + column, c_rows.data(), done > 0, epilogue, &lookahead});
       }
       done += depth;
     } while (done < whole.depth);
@@ -112,8 +141,7 @@ SAMPAN_NOINLINE void multiply_transposed(const MatrixProduct<C>& whole) {
     multiply_blocked<C>(
         {part.columns, part.rows, part.depth, part.b.transposed(), part.a.transposed(), turned.data(), stride});
     transpose(part.columns, part.rows, turned.data(), stride, part.c, part.c_stride);
-    if (part.epilogue.is_identity()) continue;
-    finish_block<C>(part.rows, part.columns, {part.c, part.c_stride}, part.epilogue, part.c, part.c_stride);
+    part.finish_in_place();
   }
 }
 
@@ -121,11 +149,18 @@ SAMPAN_NOINLINE void multiply_transposed(const MatrixProduct<C>& whole) {
 template <class C>
 void multiply_serially(const MatrixProduct<C>& product) {
   if (product.rows == 0 || product.columns == 0) return;
-  // In multiply-adds. Transposing an element takes as long as about eight, and unfilled lanes cost as much as full
-  // ones.
   const Index lanes = lane_width<C>();
+  if (product.rows <= 4 && product.depth >= 4 * lanes && product.a.is_row_major() && !product.b.is_row_major()) {
+    multiply_by_dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);
+    return product.finish_in_place();
+  }
+
+  // In multiply-adds. Transposing an element takes as long as about eight. Unfilled lanes cost as much as full ones,
+  // and a tile narrower than a panel waits for its loads.
+  const Index width = panel_width<C>();
   const auto cost = [&](Index rows, Index columns, const MatrixView<C>& b) {
-    return (round_up(rows, 2) * round_up(columns, lanes) + (b.is_row_major() ? 0 : 8 * columns)) * product.depth;
+    const Index filled = round_up(columns, lanes) + (columns <= width / 2 ? lanes * 3 / 4 : 0);
+    return (round_up(rows, 2) * filled + (b.is_row_major() ? 0 : 8 * columns)) * product.depth;
   };
   const Index turned =
       cost(product.columns, product.rows, product.a.transposed()) + 12 * product.rows * product.columns;

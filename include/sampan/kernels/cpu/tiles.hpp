@@ -1,11 +1,11 @@
-// The register-tile kernel under every matrix product and convolution.
+// A product as the register-tile kernels see it, and the tiles that they are made of.
 //
 // The left operand is broadcast from where it lies, through two tables of offsets. That one form of addressing covers
 // a matrix in either order, the windows of an image, and their transpose, so none of them has to be unfolded.
 #pragma once
 
-#include <algorithm>
 #include <sampan/kernels/cpu/dispatch.hpp>
+#include <sampan/kernels/cpu/lookahead.hpp>
 
 namespace sampan::detail::cpu {
 
@@ -43,8 +43,9 @@ struct Product {
   Panels<C> b;
   C* c;
   const Index* c_rows;
-  bool accumulate = false;  ///< whether the sums start from what c holds
-  Epilogue<C> epilogue{};
+  bool accumulate;  ///< whether the sums start from what c holds
+  Epilogue<C> epilogue;
+  Lookahead* lookahead;  ///< what to prefetch meanwhile
 };
 
 /// The widest tile, in registers. Six rows of it, a row of b and a broadcast value fill the register file.
@@ -58,159 +59,105 @@ Index panel_width() {
   return width;
 }
 
-/// Sums of `Rows` rows by `Width` registers. `Run` says where its columns start, and whether they fill the register.
-/// Rows past the end repeat the last one: storing the same sums twice is cheaper than a kernel for each height.
-template <class L, int Rows, int Width, class Run>
-class Tile {
- public:
-  using C = typename L::Value;
+/// The columns of a tile that is at most one register wide.
+template <class L>
+struct OneRegister {
+  static constexpr int width = 1;
+  Partial<L> run;
 
-  SAMPAN_INLINE Tile(const Product<C>& product, Index first_row, Run run)
-      : product_(product), first_row_(first_row), last_row_(product.rows - 1), run_(run) {
+  SAMPAN_INLINE L load(const typename L::Value* row, int /*j*/) const { return run.load(row); }
+  SAMPAN_INLINE void store(typename L::Value* row, int /*j*/, const L& lanes) const { run.store(row, lanes); }
+};
+
+/// The columns of a wider tile. Its last register ends at the last column, and may overlap the one before it, so that
+/// no load or store needs a mask.
+template <class L, int Width>
+struct Registers {
+  static constexpr int width = Width;
+  Index begin;
+  Index end;
+
+  SAMPAN_INLINE Index start(int j) const { return j + 1 < Width ? begin + j * L::width : end - L::width; }
+  SAMPAN_INLINE L load(const typename L::Value* row, int j) const { return L::load(row + start(j)); }
+  SAMPAN_INLINE void store(typename L::Value* row, int j, const L& lanes) const { lanes.store(row + start(j)); }
+};
+
+/// The offsets of `Rows` consecutive rows. Rows past the end repeat the last one: storing the same sums twice is
+/// cheaper than a kernel for each height.
+template <int Rows>
+class TileRows {
+ public:
+  template <class C>
+  SAMPAN_INLINE TileRows(const Product<C>& product, Index first)
+      : a(product.a_rows + first), c(product.c_rows + first) {
+    const Index count = product.rows - first;
+    if (count >= Rows) return;
+    for (Index i = 0; i < Rows; ++i) {
+      padded_a_[i] = a[i < count ? i : count - 1];
+      padded_c_[i] = c[i < count ? i : count - 1];
+    }
+    a = padded_a_;
+    c = padded_c_;
+  }
+  TileRows(const TileRows&) = delete;
+  TileRows& operator=(const TileRows&) = delete;
+
+  const Index* a;
+  const Index* c;
+
+ private:
+  Index padded_a_[Rows];
+  Index padded_c_[Rows];
+};
+
+/// The sums of `Rows` rows of some columns, in registers.
+template <class L, int Rows, class Columns>
+struct Tile {
+  using C = typename L::Value;
+  static constexpr int width = Columns::width;
+  L sums[Rows][width];
+
+  SAMPAN_INLINE void start(const Product<C>& product, const Index* rows, const Columns& columns) {
     if (product.accumulate) {
       SAMPAN_UNROLL
       for (int i = 0; i < Rows; ++i) {
-        const C* const c = product.c + product.c_rows[row(i)];
         SAMPAN_UNROLL
-        for (int j = 0; j < Width; ++j) sums[i][j] = run.load(c + j * L::width);
+        for (int j = 0; j < width; ++j) sums[i][j] = columns.load(product.c + rows[i], j);
       }
-    } else {
-      SAMPAN_UNROLL
-      for (int i = 0; i < Rows; ++i) {
-        SAMPAN_UNROLL
-        for (int j = 0; j < Width; ++j) sums[i][j] = L(0);
-      }
+      return;
     }
-  }
-
-  SAMPAN_INLINE Index row(int i) const { return first_row_ + i < last_row_ ? first_row_ + i : last_row_; }
-
-  /// `plain` is whether the epilogue is the identity.
-  SAMPAN_INLINE void store(bool plain) {
-    if (!plain) finish(product_.epilogue);
     SAMPAN_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      C* const c = product_.c + product_.c_rows[row(i)];
       SAMPAN_UNROLL
-      for (int j = 0; j < Width; ++j) run_.store(c + j * L::width, sums[i][j]);
+      for (int j = 0; j < width; ++j) sums[i][j] = L(0);
     }
   }
 
-  L sums[Rows][Width];
-
- private:
-  SAMPAN_INLINE void finish(const Epilogue<C>& epilogue) {
+  SAMPAN_INLINE void finish(const Epilogue<C>& epilogue, const Columns& columns) {
     const L low(epilogue.clamp.low);
     const L high(epilogue.clamp.high);
     SAMPAN_UNROLL
-    for (int j = 0; j < Width; ++j) {
-      const L scale = epilogue.scale != nullptr ? run_.load(epilogue.scale + j * L::width) : L(1);
-      const L shift = epilogue.shift != nullptr ? run_.load(epilogue.shift + j * L::width) : L(0);
+    for (int j = 0; j < width; ++j) {
+      const L scale = epilogue.scale != nullptr ? columns.load(epilogue.scale, j) : L(1);
+      const L shift = epilogue.shift != nullptr ? columns.load(epilogue.shift, j) : L(0);
       SAMPAN_UNROLL
       for (int i = 0; i < Rows; ++i) sums[i][j] = min(max(fma(sums[i][j], scale, shift), low), high);
     }
   }
 
-  const Product<C>& product_;
-  Index first_row_;
-  Index last_row_;
-  Run run_;
-};
-
-/// Computes the rows from `begin` to `end` of the columns at `run`, in the panel whose column 0 is at `panel`.
-template <class L, int Rows, int Width, class Run, class C>
-SAMPAN_INLINE void multiply_tiles(const Product<C>& product, Index begin, Index end, const C* panel, Run run) {
-  const bool plain = product.epilogue.is_identity();
-  for (Index first = begin; first < end; first += Rows) {
-    Tile<L, Rows, Width, Run> tile(product, first, run);
-    const C* a[Rows];
+  SAMPAN_INLINE void store(C* c, const Index* rows, const Columns& columns) const {
     SAMPAN_UNROLL
-    for (int i = 0; i < Rows; ++i) a[i] = product.a + product.a_rows[tile.row(i)];
-
-    const Index b_stride = product.b.row_stride;
-    const Index* const depth_end = product.a_depth + product.depth;
-    const C* b = panel;
-    for (const Index* offset = product.a_depth; offset != depth_end; ++offset, b += b_stride) {
-      L b_row[Width];
+    for (int i = 0; i < Rows; ++i) {
+      C* const row = c + rows[i];
       SAMPAN_UNROLL
-      for (int j = 0; j < Width; ++j) b_row[j] = run.load(b + j * L::width);
-      SAMPAN_UNROLL
-      for (int i = 0; i < Rows; ++i) {
-        const L value(a[i][*offset]);
-        SAMPAN_UNROLL
-        for (int j = 0; j < Width; ++j) tile.sums[i][j] = fma(value, b_row[j], tile.sums[i][j]);
-      }
+      for (int j = 0; j < width; ++j) columns.store(row, j, sums[i][j]);
     }
-    tile.store(plain);
   }
-}
-
-/// Computes `Width` registers of columns from `column` on, for every row. Each width is a function of its own, since
-/// compilers allocate registers worse in one large function.
-template <int Width, class C>
-void multiply_strip(const Product<C>& product, const C* panel, Index column) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const Whole<L> run{column};
-    if constexpr (Width == 4 && widest_tile<L> == 4) {
-      // Two rows of four still keep both multipliers busy, so a short remainder need not pay for six.
-      const Index tall = (product.rows + 1) / 6 * 6;
-      multiply_tiles<L, 6, 4>(product, 0, tall, panel, run);
-      multiply_tiles<L, 2, 4>(product, tall, product.rows, panel, run);
-    } else if constexpr (Width <= widest_tile<L>) {
-      // Narrow tiles are taller, to hide the multiplier's latency. More than eight rows would spill their pointers.
-      multiply_tiles<L, Width == widest_tile<L> ? 6 : 8, Width>(product, 0, product.rows, panel, run);
-    }
-  });
-}
-
-/// The same for fewer columns than fill a register.
-template <class C>
-void multiply_remainder(const Product<C>& product, const C* panel, Index column, Index count) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    if constexpr (L::width > 1) multiply_tiles<L, 8, 1>(product, 0, product.rows, panel, Partial<L>{column, count});
-  });
-}
-
-/// The most rows of b that are used at a time: that much of a panel stays in the first-level cache while the rows of a
-/// pass by.
-inline constexpr Index depth_block = 128;
+};
 
 /// Cuts `count` into equal blocks of at most `limit`, so that the last is not a sliver.
 inline Index even_block(Index count, Index limit, Index granule = 1) {
   return count <= limit ? count : round_up(divide_up(count, divide_up(count, limit)), granule);
-}
-
-/// Computes a product on this thread. The caller keeps its rows few enough to stay in the second-level cache.
-template <class C>
-SAMPAN_NOINLINE void multiply(const Product<C>& whole) {
-  const Index lanes = lane_width<C>();
-  const Index width = panel_width<C>();
-  const Index step = even_block(whole.depth, depth_block);
-  for (Index first = 0, panel_start = 0; first < whole.columns; first += width, panel_start += whole.b.panel_stride) {
-    const Index count = std::min(width, whole.columns - first);
-    Product<C> block = whole;
-    block.c += first;
-    Index done = 0;
-    do {
-      const C* const panel = whole.b.data + panel_start + done * whole.b.row_stride;
-      block.depth = std::min(step, whole.depth - done);
-      block.a_depth = whole.a_depth + done;
-      done += block.depth;
-      block.epilogue = done == whole.depth ? whole.epilogue.from_column(first) : Epilogue<C>{};
-
-      Index column = 0;
-      const auto take = [&](Index registers) {
-        const bool fits = count - column >= registers * lanes;
-        if (fits) column += registers * lanes;
-        return fits;
-      };
-      if (take(4)) multiply_strip<4>(block, panel, 0);
-      if (take(2)) multiply_strip<2>(block, panel, 0);
-      if (take(1)) multiply_strip<1>(block, panel, column - lanes);
-      if (column < count) multiply_remainder(block, panel, column, count - column);
-      block.accumulate = true;
-    } while (done < whole.depth);
-  }
 }
 
 /// Fills a table of offsets for evenly spaced items.

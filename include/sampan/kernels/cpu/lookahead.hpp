@@ -1,0 +1,80 @@
+// Fetching the next block's memory while this one is computed.
+//
+// The hardware's prefetcher idles while a kernel works on cached data, so the times to move and to compute would add
+// up. Prefetching in bursts does not cure that, since the core then waits for its few miss buffers: a tile asks for one
+// line in each turn of its inner loop.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <sampan/core/config.hpp>
+
+namespace sampan::detail::cpu {
+
+/// Evenly spaced addresses to bring into the second-level cache. They are integers, since a trail may run past the end
+/// of its array, which does a prefetch no harm.
+struct Trail {
+  std::uintptr_t address;
+  std::uintptr_t stride;
+
+  SAMPAN_INLINE void step() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    address += stride;
+  }
+};
+
+/// Deals out up to two blocks of memory as trails.
+class Lookahead {
+ public:
+  /// Adds `count` consecutive elements.
+  template <class C>
+  void add(const C* first, Index count) {
+    add_lines(first, divide_up(count * static_cast<Index>(sizeof(C)), cache_line), cache_line, 1);
+  }
+
+  /// Adds part of a row-major matrix.
+  template <class C>
+  void add(const C* first, Index rows, Index columns, Index stride) {
+    constexpr Index size = sizeof(C);
+    if (columns == stride) return add(first, rows * columns);
+    add_lines(first, rows, stride * size, divide_up(columns * size, cache_line));
+  }
+
+  /// The next `steps` lines. When there are none left, the trail stays at `cached`.
+  SAMPAN_INLINE Trail take(Index steps, const void* cached) {
+    if (current_ == count_) return {reinterpret_cast<std::uintptr_t>(cached), 0};
+    Block& block = blocks_[current_];
+    const Trail trail{block.address + static_cast<std::uintptr_t>(row_ * block.stride),
+                      static_cast<std::uintptr_t>(block.stride)};
+    row_ += steps;
+    if (row_ >= block.rows) {
+      row_ = 0;
+      block.address += cache_line;
+      if (--block.lines_per_row == 0) ++current_;
+    }
+    return trail;
+  }
+
+ private:
+  static constexpr Index cache_line = 64;
+
+  struct Block {
+    std::uintptr_t address;
+    Index rows;
+    Index stride;
+    Index lines_per_row;
+  };
+
+  void add_lines(const void* first, Index rows, Index stride, Index lines_per_row) {
+    if (rows > 0 && lines_per_row > 0)
+      blocks_[count_++] = {reinterpret_cast<std::uintptr_t>(first), rows, stride, lines_per_row};
+  }
+
+  std::array<Block, 2> blocks_{};
+  std::size_t count_ = 0;
+  std::size_t current_ = 0;
+  Index row_ = 0;
+};
+
+}  // namespace sampan::detail::cpu
