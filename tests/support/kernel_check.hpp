@@ -39,14 +39,14 @@ class Seeded {
 
   /// Reals in [low, high), converted to `T`.
   template <class T>
-  std::vector<T> values(Index count, double low = -1, double high = 1) {
+  SAMPAN_NOINLINE std::vector<T> values(Index count, double low = -1, double high = 1) {
     std::vector<T> out(static_cast<std::size_t>(count));
     for (T& value : out) value = detail::convert<T>(real(low, high));
     return out;
   }
   /// Whole numbers in [low, high], converted to `T`: for positions, for ties, and for sums that must be exact.
   template <class T>
-  std::vector<T> integers(Index count, Index low, Index high) {
+  SAMPAN_NOINLINE std::vector<T> integers(Index count, Index low, Index high) {
     std::vector<T> out(static_cast<std::size_t>(count));
     for (T& value : out) value = detail::convert<T>(integer(low, high));
     return out;
@@ -58,7 +58,7 @@ class Seeded {
 
 /// An output of exactly `count` elements, so that ASan sees an overrun, filled so that a test sees a gap.
 template <class T>
-std::vector<T> unwritten(Index count) {
+SAMPAN_NOINLINE std::vector<T> unwritten(Index count) {
   return std::vector<T>(static_cast<std::size_t>(count), detail::convert<T>(Floating<T> ? not_a_number : 113.0));
 }
 
@@ -127,7 +127,8 @@ inline bool is_close(double actual, double expected, double allowed) {
 /// Describes the first element that is not close, and is empty if all are. `slack` multiplies the tolerance: long
 /// sums need more than 1, and 0 asks for equality.
 template <class T>
-std::string first_difference(const std::vector<T>& actual, const std::vector<T>& expected, double slack = 1) {
+SAMPAN_NOINLINE std::string first_difference(const std::vector<T>& actual, const std::vector<T>& expected,
+                                             double slack = 1) {
   if (actual.size() != expected.size()) return detail::text(actual.size(), " elements, not ", expected.size());
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const auto found = detail::convert<Compute<T>>(actual[i]);
@@ -140,7 +141,15 @@ std::string first_difference(const std::vector<T>& actual, const std::vector<T>&
   return {};
 }
 
+/// One Catch2 assertion for all comparisons: each costs much to compile, and the tests are templates.
+SAMPAN_NOINLINE inline void check_no_difference(const std::string& difference, const char* arguments, const char* file,
+                                                int line) {
+  INFO(file << ":" << line << ": CHECK_CLOSE(" << arguments << "): " << difference);
+  CHECK(difference.empty());
+}
+
 }  // namespace sampan::test
 
 /// CHECK_CLOSE(actual, expected) or CHECK_CLOSE(actual, expected, slack), for two vectors of one element type.
-#define CHECK_CLOSE(...) CHECK(::sampan::test::first_difference(__VA_ARGS__) == std::string())
+#define CHECK_CLOSE(...) \
+  ::sampan::test::check_no_difference(::sampan::test::first_difference(__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)

@@ -10,7 +10,7 @@ namespace sampan::detail {
 
 struct SumReducer {
   template <class C>
-  static constexpr C identity = 0;
+  static constexpr C identity{};
   template <class L>
   SAMPAN_HD L operator()(const L& a, const L& b) const {
     return a + b;
