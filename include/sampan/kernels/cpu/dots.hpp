@@ -19,7 +19,7 @@ SAMPAN_NOINLINE void multiply_by_dots(Index rows, Index columns, Index depth, Ma
       for (Index i = 0; i < rows; ++i) {
         L sums[together];
         SAMPAN_UNROLL
-        for (int j = 0; j < together; ++j) sums[j] = L(0);
+        for (L& sum : sums) sum = L(0);
         for_each_run<L>(depth, [&](auto run) SAMPAN_INLINE_LAMBDA {
           const L factor = run.load(a.data + i * a.row_stride);
           SAMPAN_UNROLL

@@ -87,9 +87,10 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
 
   const Index row_step = even_block(whole.rows, row_block, 24);
   // With one block of rows, b is packed a piece at a time, and used while that is in the first-level cache.
+  // The piece is 64 columns wide whatever the panel, since each piece costs a pass over a.
   const bool reuses_b = whole.rows > row_step;
   const Index depth_step = even_block(whole.depth, reuses_b && !packs_a ? most_depth : depth_block, 16);
-  const Index widest = reuses_b || packs_a ? packed_block / std::max(depth_step, depth_block) / width * width : width;
+  const Index widest = reuses_b || packs_a ? packed_block / std::max(depth_step, depth_block) / width * width : 64;
   const Index column_step = packs_b || !reuses_b ? even_block(whole.columns, widest, width) : whole.columns;
 
   const Index a_stride = round_up(row_step, 16) | 16;  // an odd number of cache lines reaches every set
