@@ -1,0 +1,126 @@
+// The nodes of the autograd graph. They know neither shape types nor, except through two pointers, element types.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <sampan/core/array.hpp>
+#include <utility>
+#include <vector>
+
+namespace sampan::detail {
+
+class BackwardStep;
+struct Leaf;
+
+/// An array that a backward rule reads, with the version that the forward pass saw.
+struct Kept {
+  Array array;
+  std::uint64_t version;
+};
+
+/// The origin of one tensor: an operation, or a Leaf.
+struct SAMPAN_VISIBLE Node {
+  /// Adds `more` to `total`, which may be absent, and leaves it contiguous.
+  using Accumulate = void (*)(Array& total, Array more);
+
+  Node(const char* operation, Accumulate add) : name(operation), accumulate(add) {}
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
+  // Letting each node destroy its inputs would recurse as deep as the graph is.
+  virtual ~Node() {
+    std::vector<std::shared_ptr<Node>> doomed = std::move(inputs);
+    while (!doomed.empty()) {
+      const std::shared_ptr<Node> node = std::move(doomed.back());
+      doomed.pop_back();
+      if (node.use_count() != 1) continue;
+      for (std::shared_ptr<Node>& input : node->inputs) doomed.push_back(std::move(input));
+      node->inputs.clear();
+    }
+  }
+
+  virtual void backward(BackwardStep& /*step*/) {}
+  /// Drops whatever the backward rule holds besides `kept`.
+  virtual void drop_rule() {}
+
+  const char* name;
+  Accumulate accumulate;
+  std::vector<std::shared_ptr<Node>> inputs;  ///< null for an input that needs no gradient
+  std::vector<Kept> kept;
+  Array gradient;  ///< for an operation, only while a backward pass runs
+  bool is_leaf = false;
+  bool frozen = false;    ///< only a leaf can be
+  bool released = false;  ///< backward has run, and has dropped what it needed
+  // The marks of the backward pass that is running.
+  bool visited = false;
+  bool wanted = false;
+};
+
+/// The gradient of some rows of a table. `rows` is int64 [count], and `values` is [count, width].
+struct RowGradient {
+  Array rows;
+  Array values;
+};
+
+/// A tensor whose gradient is kept: a parameter, or an input that asked for one.
+struct SAMPAN_VISIBLE Leaf final : Node {
+  Leaf(Array array, Accumulate add) : Node("leaf", add), value(std::move(array)) { is_leaf = true; }
+
+  bool has_gradient() const { return gradient.defined() || !row_gradients.empty(); }
+  void clear_gradient() {
+    gradient = {};
+    row_gradients.clear();
+  }
+
+  /// Leaves either a dense gradient or, unless `dense` is asked for, a single RowGradient as MergeRows makes it.
+  void settle_gradient(bool dense) {
+    if (!row_gradients.empty()) settle_rows(*this, dense);
+  }
+
+  Array value;
+  /// The gradient is the sum of the dense one and these, whose rows are valid but may repeat.
+  std::vector<RowGradient> row_gradients;
+  /// Set with the first of them, so that a program without embeddings compiles no sparse code.
+  void (*settle_rows)(Leaf& leaf, bool dense) = nullptr;
+  bool is_parameter = false;
+  int optimizers = 0;  ///< how many update it
+};
+
+/// A tensor without its static type.
+struct Value {
+  Array array;
+  std::shared_ptr<Node> node = nullptr;
+
+  bool requires_grad() const { return node != nullptr && !node->frozen; }
+  const Dims& dims() const { return array.dims(); }
+  /// Null unless this is one.
+  Leaf* leaf() const { return node != nullptr && node->is_leaf ? static_cast<Leaf*>(node.get()) : nullptr; }
+};
+
+/// What a backward rule is given, and where it leaves its results. Inputs are numbered as they were recorded.
+class BackwardStep {
+ public:
+  explicit BackwardStep(Node& node) : node_(&node), gradient_(std::exchange(node.gradient, {})) {}
+
+  /// The gradient of the result; contiguous.
+  const Array& gradient() const { return gradient_; }
+  const Array& kept(std::size_t position) const { return node_->kept[position].array; }
+
+  bool wants(std::size_t input) const { return node_->inputs[input] != nullptr && node_->inputs[input]->wanted; }
+  /// Only for an input that is wanted. The array can have any strides.
+  void give(std::size_t input, Array gradient) const {
+    Node& target = *node_->inputs[input];
+    target.accumulate(target.gradient, std::move(gradient));
+  }
+  /// Null unless the input is a leaf.
+  Leaf* leaf(std::size_t input) const {
+    return node_->inputs[input]->is_leaf ? static_cast<Leaf*>(node_->inputs[input].get()) : nullptr;
+  }
+
+ private:
+  Node* node_;
+  Array gradient_;
+};
+
+}  // namespace sampan::detail

@@ -1,0 +1,130 @@
+// The tensors that a module owns.
+#pragma once
+
+#include <memory>
+#include <sampan/tensor/tensor.hpp>
+#include <utility>
+
+namespace sampan {
+namespace detail {
+
+struct StateAccess;
+
+/// A contiguous tensor with value semantics. Copying is deep, and moving keeps its identity. Assigning a copy of the
+/// same extents writes in place, so optimizers and ties keep pointing at it.
+template <AnyShape S, Element T, AnyDevice Device, bool Trainable>
+class OwnedTensor : public Tensor<S, T, Device> {
+  using Base = Tensor<S, T, Device>;
+
+ public:
+  /// Holds nothing, like the bias of a layer without one. Saving and optimizers pass over it.
+  OwnedTensor() = default;
+
+  /// Starts as a copy of `initial`. In files, axis i is this tensor's axis `file_axes[i]`; by default, axis i.
+  explicit OwnedTensor(const Base& initial, const Dims& file_axes = {})
+      : Base(fresh(value_of(initial)), std::in_place), file_axes_(file_axes) {
+    AxisSet seen = 0;
+    for (const Index axis : file_axes) seen |= axis >= 0 && axis < S::rank ? 1U << axis : 0;
+    if (file_axes.rank() != 0 && (file_axes.rank() != S::rank || seen + 1 != 1U << S::rank)) {
+      fail<ValueError>("file axes must name each of the ", S::rank, " axes once, but got ", file_axes);
+    }
+  }
+
+  OwnedTensor(const OwnedTensor& other) : Base(copy_of(other.value_), std::in_place), file_axes_(other.file_axes_) {}
+  OwnedTensor(OwnedTensor&&) noexcept = default;
+  OwnedTensor& operator=(OwnedTensor&&) noexcept = default;
+  ~OwnedTensor() = default;
+
+  OwnedTensor& operator=(const OwnedTensor& other) {
+    if (this == &other) return *this;
+    if (this->defined() && other.defined() && this->dims() == other.dims()) {
+      this->value_.array.overwrite(other.value_.array);
+    } else {
+      this->value_ = copy_of(other.value_);
+    }
+    file_axes_ = other.file_axes_;
+    return *this;
+  }
+
+  /// From now on this is `other`: one value, one gradient, one update. Tie before making an optimizer.
+  template <AnyShape Other>
+  void tie_to(const OwnedTensor<Other, T, Device, Trainable>& other) {
+    require_shapes<mismatch::Conversion, S, Other>();
+    check_dims("tie_to", this->defined() ? this->dims() : S::dims(), value_of(other).dims());
+    this->value_ = value_of(other);
+  }
+
+ private:
+  static Value fresh(const Value& from) {
+    const Array array = map<T>(Device::owning(from.array.memory()), from.dims(), functor::Identity{}, from.array);
+    if constexpr (Trainable) {
+      auto leaf = std::make_shared<Leaf>(array, accumulate_gradient<T, Device>);
+      leaf->is_parameter = true;
+      return {array, std::move(leaf)};
+    } else {
+      return {array};
+    }
+  }
+
+  static Value copy_of(const Value& from) {
+    if (!from.array.defined()) return {};
+    Value copy = fresh(from);
+    if constexpr (Trainable) copy.node->frozen = from.node->frozen;
+    return copy;
+  }
+
+  Dims file_axes_;
+
+  friend StateAccess;
+};
+
+}  // namespace detail
+
+/// A tensor that is trained. Copying it is deep, moving it keeps its identity, and `tie_to` shares it.
+template <AnyShape S, Floating T = float, AnyDevice Device = Cpu>
+class Parameter : public detail::OwnedTensor<S, T, Device, true> {
+  static_assert(std::same_as<T, Compute<T>>, "parameters are float or double; feed the layer 16-bit input instead");
+
+ public:
+  using detail::OwnedTensor<S, T, Device, true>::OwnedTensor;
+
+  /// A frozen parameter gets no gradient and no update. Gradients still flow through its layer.
+  bool frozen() const { return !this->requires_grad(); }
+  void set_frozen(bool frozen) {
+    this->leaf("set_frozen").frozen = frozen;
+    if (frozen) this->clear_grad();
+  }
+};
+
+/// A tensor that is saved with its module but not trained, such as a running mean.
+template <AnyShape S, Element T = float, AnyDevice Device = Cpu>
+class Buffer : public detail::OwnedTensor<S, T, Device, false> {
+ public:
+  using detail::OwnedTensor<S, T, Device, false>::OwnedTensor;
+};
+
+namespace detail {
+
+struct StateAccess {
+  template <class S, class T, class Device, bool Trainable>
+  static const Dims& file_axes(const OwnedTensor<S, T, Device, Trainable>& tensor) {
+    return tensor.file_axes_;
+  }
+  template <class S, class T, class Device, bool Trainable>
+  static Value& value(OwnedTensor<S, T, Device, Trainable>& tensor) {
+    return tensor.value_;
+  }
+};
+
+template <class>
+inline constexpr bool is_parameter = false;
+template <class S, class T, class Device>
+inline constexpr bool is_parameter<Parameter<S, T, Device>> = true;
+
+template <class>
+inline constexpr bool is_buffer = false;
+template <class S, class T, class Device>
+inline constexpr bool is_buffer<Buffer<S, T, Device>> = true;
+
+}  // namespace detail
+}  // namespace sampan

@@ -1,0 +1,82 @@
+// Direct reads and writes of a tensor's elements.
+#pragma once
+
+#include <sampan/core/random.hpp>
+#include <sampan/tensor/array_math.hpp>
+#include <sampan/tensor/graph.hpp>
+
+namespace sampan::detail {
+
+/// Contiguous, and in host memory.
+template <Element T, AnyDevice Device>
+Array on_host(Device device, const Array& array) {
+  const Array dense = contiguous<T>(device, array);
+  return dense.memory().is_host() ? dense : dense.copied_to(Cpu::memory());
+}
+
+inline Index checked_offset(const Array& array, const Dims& position) {
+  Index offset = 0;
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    if (position[axis] < 0 || position[axis] >= array.dims()[axis]) {
+      fail<ValueError>("at: position ", position, " is outside a tensor of ", array.dims());
+    }
+    offset += position[axis] * array.strides()[axis];
+  }
+  return offset;
+}
+
+template <Element T>
+T read_element(const Array& array, Index offset) {
+  T element{};
+  array.memory().download(&element, array.data<T>() + offset, sizeof(T));
+  return element;
+}
+
+inline void* contiguous_address(const Array& array) {
+  if (!array.is_contiguous()) {
+    fail<ValueError>("data: this view of ", array.dims(), " has the strides ", array.strides(),
+                     "; use contiguous(tensor) or to_vector()");
+  }
+  return array.address();
+}
+
+inline void begin_write(const char* operation, const Value& target) {
+  if (target.node != nullptr && target.leaf() == nullptr) {
+    fail<AutogradError>(
+        operation, ": this tensor is the result of ", target.node->name,
+        ", whose gradient would not know of the write; write to its detach(), or compute it under NoGrad");
+  }
+  target.array.storage().mark_changed();
+}
+
+template <Element T, AnyDevice Device>
+void write_in_place(const Value& target, const Array& source) {
+  const Array& array = target.array;
+  const auto device = device_of<Device>("assign", array, source);
+  if (checked_broadcast("assign", array.dims(), source.dims()) != array.dims()) {
+    fail<ShapeError>("assign: ", source.dims(), " does not fit into ", array.dims());
+  }
+  for (int axis = 0; axis < array.rank() && array.size() > 0; ++axis) {
+    if (array.strides()[axis] == 0 && array.dims()[axis] > 1) {
+      fail<ValueError>("assign: the elements of a broadcast view share their memory; use contiguous(tensor) first");
+    }
+  }
+  // Borrowed memory can overlap anything.
+  const bool may_overlap = source.shares_storage(array) || !source.storage().owned() || !array.storage().owned();
+  const Array values = may_overlap ? map<T>(device, source.dims(), functor::Identity{}, source) : source;
+  begin_write("assign", target);
+  copy_into<T>(device, array, values);
+}
+
+/// draw, or x * draw if there is an x. The first axis counts the samples, unless it is the only one.
+template <Floating T, AnyDevice Device, class Draw>
+Array drawn(Device device, const Dims& dims, const Draw& draw, const RandomState& state = next_random_call(),
+            const Array& x = {}) {
+  const Array y = allocate<T>(device, dims);
+  const int sample_axes = dims.rank() > 1 ? 1 : 0;
+  launch(device, RandomMap<Draw, T>{draw, state, dims.product(0, sample_axes), dims.product(sample_axes, dims.rank()),
+                                    x.data<T>(), y.data<T>()});
+  return y;
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,19 @@
+#include <sampan/kernels/cpu/batch_norm.hpp>
+#include <sampan/kernels/cpu/convolution.hpp>
+#include <sampan/kernels/cpu/gemm.hpp>
+
+#include "instantiate.hpp"
+
+namespace sampan::detail::inline compiled {
+
+SAMPAN_INSTANTIATE(Gemm);
+template void launch_compiled(const Gemm<bfloat16, float>&);
+template void launch_compiled(const Gemm<float16, float>&);
+SAMPAN_INSTANTIATE(ConvForward);
+SAMPAN_INSTANTIATE(ConvBatchNormForward);
+SAMPAN_INSTANTIATE(ConvBackwardInput);
+SAMPAN_INSTANTIATE(ConvBackwardWeight);
+SAMPAN_INSTANTIATE(BatchNormForward);
+SAMPAN_INSTANTIATE(BatchNormBackward);
+
+}  // namespace sampan::detail::inline compiled

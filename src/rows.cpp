@@ -1,0 +1,19 @@
+#include <sampan/kernels/cpu/cross_entropy.hpp>
+#include <sampan/kernels/cpu/layer_norm.hpp>
+#include <sampan/kernels/cpu/pooling.hpp>
+#include <sampan/kernels/cpu/softmax.hpp>
+
+#include "instantiate.hpp"
+
+namespace sampan::detail::inline compiled {
+
+SAMPAN_INSTANTIATE(LayerNormForward);
+SAMPAN_INSTANTIATE(LayerNormBackward);
+SAMPAN_INSTANTIATE(PoolForward);
+SAMPAN_INSTANTIATE(PoolBackward);
+SAMPAN_INSTANTIATE(SoftmaxForward);
+SAMPAN_INSTANTIATE(SoftmaxBackward);
+SAMPAN_INSTANTIATE(CrossEntropyForward);
+SAMPAN_INSTANTIATE(CrossEntropyBackward);
+
+}  // namespace sampan::detail::inline compiled
