@@ -1,0 +1,101 @@
+// Joining tensors along an axis that they have (concat) or a new one (stack).
+#pragma once
+
+#include <sampan/ops/reshape.hpp>
+#include <vector>
+
+namespace sampan {
+
+namespace mismatch {
+struct Concat;
+}
+
+namespace detail {
+
+template <Element T, AnyDevice Device>
+Value concat_values(const char* operation, ValueList parts, int axis) {
+  if (parts.empty()) fail<ValueError>(operation, ": needs at least one tensor");
+  const Array& first = parts[0]->array;
+  std::vector<Index> starts{0};
+  for (const Value* part : parts) {
+    device_of<Device>(operation, first, part->array);
+    if (part->dims().without(axis) != first.dims().without(axis)) {
+      fail<ShapeError>(operation, ": tensor ", starts.size() - 1, " is ", part->dims(), " but the first is ",
+                       first.dims(), "; they can differ only on axis ", axis);
+    }
+    starts.push_back(starts.back() + part->dims()[axis]);
+  }
+  const Device device = device_of<Device>(operation, first);
+  const Array y = allocate<T>(device, first.dims().with(axis, starts.back()));
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    copy_into<T>(device, y.sliced(axis, starts[i], starts[i + 1] - starts[i]), parts[i]->array);
+  }
+  return record<T, Device>(operation, y, parts, {}, [axis, starts](BackwardStep& step) {
+    for (std::size_t i = 0; i + 1 < starts.size(); ++i) {
+      if (step.wants(i)) step.give(i, step.gradient().sliced(axis, starts[i], starts[i + 1] - starts[i]));
+    }
+  });
+}
+
+template <int Axis, class First, class... Rest>
+struct ConcatRule {
+  static constexpr int axis = resolve_axis<First, Axis>();
+
+  static constexpr Dims dims() {
+    (require_shapes<mismatch::Concat, First, Rest,
+                    (First::rank == Rest::rank &&
+                     dims_agree(First::dims().without(axis), Rest::dims().without(axis)))>(),
+     ...);
+    Dims joined = First::dims();
+    for (const Dims& next : std::initializer_list<Dims>{Rest::dims()...}) {
+      const Index extent = joined[axis] == dyn || next[axis] == dyn ? dyn : joined[axis] + next[axis];
+      for (int other = 0; other < joined.rank(); ++other) joined[other] = known_extent(joined[other], next[other]);
+      joined[axis] = extent;
+    }
+    return joined;
+  }
+};
+
+}  // namespace detail
+
+/// Joins tensors that agree on every axis but `Axis`.
+template <int Axis, AnyTensor First, AnyTensor... Rest>
+auto concat(const First& first, const Rest&... rest) {
+  (detail::require_same_kind<First, Rest>(), ...);
+  using Rule = detail::ConcatRule<Axis, detail::ShapeOf<First>, detail::ShapeOf<Rest>...>;
+  return detail::tensor_like<First, detail::ShapeFrom<Rule>>(
+      detail::concat_values<detail::ElementOf<First>, detail::DeviceOf<First>>(
+          "concat", {&detail::value_of(first), &detail::value_of(rest)...}, Rule::axis));
+}
+
+template <int Axis, AnyTensor X>
+auto concat(const std::vector<X>& parts) {
+  using S = detail::ShapeOf<X>;
+  std::vector<const detail::Value*> values;
+  values.reserve(parts.size());
+  for (const X& part : parts) values.push_back(&detail::value_of(part));
+  return detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(
+      detail::concat_values<detail::ElementOf<X>, detail::DeviceOf<X>>("concat", values,
+                                                                       detail::resolve_axis<S, Axis>()));
+}
+
+/// Joins tensors of one shape along a new axis, which is axis `Axis` of the result.
+template <int Axis = 0, AnyTensor First, AnyTensor... Rest>
+auto stack(const First& first, const Rest&... rest) {
+  (detail::check_dims("stack", first.dims(), rest.dims()), ...);
+  return concat<Axis>(unsqueeze<Axis>(first), unsqueeze<Axis>(rest)...);
+}
+
+template <int Axis = 0, AnyTensor X>
+auto stack(const std::vector<X>& parts) {
+  if (parts.empty()) detail::fail<ValueError>("stack: needs at least one tensor");
+  std::vector<decltype(unsqueeze<Axis>(parts[0]))> raised;
+  raised.reserve(parts.size());
+  for (const X& part : parts) {
+    detail::check_dims("stack", parts[0].dims(), part.dims());
+    raised.push_back(unsqueeze<Axis>(part));
+  }
+  return concat<Axis>(raised);
+}
+
+}  // namespace sampan

@@ -1,0 +1,64 @@
+// Matrix products of arrays, without gradients.
+#pragma once
+
+#include <algorithm>
+#include <sampan/tensor/array_math.hpp>
+
+namespace sampan::detail {
+
+/// The last two axes swapped.
+inline Array transposed(const Array& array) {
+  const int last = array.rank() - 1;
+  const auto swapped = [&](const Dims& dims) { return dims.with(last, dims[last - 1]).with(last - 1, dims[last]); };
+  return array.view(swapped(array.dims()), swapped(array.strides()));
+}
+
+/// [..., columns] as [rows, columns]. Only an array of more or fewer than two axes may have to be copied.
+template <Element T, AnyDevice Device>
+Array as_rows(Device device, const Array& array) {
+  if (array.rank() == 2) return array;
+  return contiguous<T>(device, array).reshaped({array.dims().product(0, array.rank() - 1), array.dims().back()});
+}
+
+/// Describes `array` [batch..., rows, columns] for a Gemm. If its strides do not allow that, it becomes a copy.
+template <Floating T, AnyDevice Device>
+SAMPAN_NOINLINE Matrices<T> as_matrices(Device device, Array& array) {
+  const int last = array.rank() - 1;
+  const Index rows = array.dims()[last - 1];
+  const Index columns = array.dims()[last];
+  const Index row_length = std::max<Index>(columns, 1);
+  if (!array.is_contiguous()) {
+    const Walk batch(array.dims().without(last).without(last - 1), array.strides());
+    const Index batch_stride = batch.dims[0] == 1 ? 0 : batch.strides[0];
+    // An axis of extent one can be given whichever stride suits.
+    const Index row_stride = array.strides()[last - 1];
+    const Index column_stride = array.strides()[last];
+    if (batch.dims.rank() == 1 && (column_stride == 1 || columns == 1) && (row_stride >= columns || rows == 1)) {
+      return {array.data<T>(), rows == 1 ? row_length : row_stride, 1, batch_stride};
+    }
+    if (batch.dims.rank() == 1 && (row_stride == 1 || rows == 1) && column_stride >= rows) {
+      return {array.data<T>(), 1, column_stride, batch_stride};
+    }
+    array = contiguous<T>(device, array);
+  }
+  return {array.data<T>(), row_length, 1, rows * columns};
+}
+
+/// clamp(a b + bias), for [batch..., rows, depth] and [batch..., depth, columns] with equal batch extents.
+template <Floating T, class Out = T, AnyDevice Device>
+SAMPAN_NOINLINE Array product(Device device, Array a, Array b, const Array& bias = {}, Clamp clamp = {}) {
+  const int last = a.rank() - 1;
+  Array c = allocate<Out>(device, a.dims().with(last, b.dims()[last]));
+  launch(device, Gemm<T, Out>{.batch = a.dims().product(0, last - 1),
+                              .rows = a.dims()[last - 1],
+                              .columns = b.dims()[last],
+                              .depth = a.dims()[last],
+                              .a = as_matrices<T>(device, a),
+                              .b = as_matrices<T>(device, b),
+                              .bias = bias.data<Compute<T>>(),
+                              .clamp = clamp,
+                              .c = c.data<Out>()});
+  return c;
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,62 @@
+// Views of part of an axis.
+#pragma once
+
+#include <sampan/ops/reshape.hpp>
+
+namespace sampan {
+namespace detail {
+
+template <Element T, AnyDevice Device>
+Value slice_value(const Value& x, int axis, Index start, Index stop, Index stride) {
+  const Index extent = x.dims()[axis];
+  const Index first = start < 0 ? start + extent : start;
+  const Index end = stop < 0 ? stop + extent : stop;
+  if (first < 0 || end < first || end > extent || stride < 1) {
+    fail<ValueError>("slice: from ", start, " to ", stop, " in steps of ", stride, " does not lie within axis ", axis,
+                     " of ", x.dims());
+  }
+  const Index count = end == first ? 0 : (end - first - 1) / stride + 1;
+  const Index used_stride = count > 1 ? stride : 1;
+  const Device device = device_of<Device>("slice", x.array);
+  return record<T, Device>("slice", x.array.sliced(axis, first, count, used_stride), {&x}, {},
+                           [=, dims = x.dims()](BackwardStep& step) {
+                             Array dx = zeros<T>(device, dims);
+                             copy_into<T>(device, dx.sliced(axis, first, count, used_stride), step.gradient());
+                             step.give(0, std::move(dx));
+                           });
+}
+
+}  // namespace detail
+
+/// Positions start, start + step, ... below `stop` of an axis. Negative ones count from its end.
+template <int Axis, AnyTensor X>
+auto slice(const X& x, Index start, Index stop, Index step = 1) {
+  using S = detail::ShapeOf<X>;
+  return detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(
+      detail::slice_value<detail::ElementOf<X>, detail::DeviceOf<X>>(
+          detail::value_of(x), detail::resolve_axis<S, Axis>(), start, stop, step));
+}
+
+/// The same with bounds that the compiler knows, so that the extent stays static.
+template <int Axis, Index Start, Index Stop, AnyTensor X>
+auto slice(const X& x) {
+  using S = detail::ShapeOf<X>;
+  static_assert(
+      0 <= Start && Start <= Stop && (detail::extent_of<S, Axis> == dyn || Stop <= detail::extent_of<S, Axis>),
+      "the slice does not lie within the axis");
+  return detail::tensor_like<X, detail::WithExtent<S, Axis, Stop - Start>>(
+      detail::value_of(slice<Axis>(x, Start, Stop)));
+}
+
+/// One position of an axis, without that axis. A negative one counts from its end.
+template <int Axis, AnyTensor X>
+auto select(const X& x, Index position) {
+  const Index extent = x.template extent<Axis>();
+  if (position < -extent || position >= extent) {
+    detail::fail<ValueError>("select: position ", position, " is outside axis ", Axis, " of ", x.dims());
+  }
+  const Index first = position < 0 ? position + extent : position;
+  return squeeze<Axis>(slice<Axis>(x, first, first + 1));
+}
+
+}  // namespace sampan
