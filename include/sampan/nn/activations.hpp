@@ -1,0 +1,69 @@
+// Activations as layers, for Sequential. ops/activations.hpp has the formulas.
+#pragma once
+
+#include <sampan/ops/activations.hpp>
+#include <sampan/ops/softmax.hpp>
+#include <sampan/tensor/members.hpp>
+#include <string>
+
+namespace sampan::nn {
+
+struct Relu {
+  auto operator()(const AnyTensor auto& x) const { return relu(x); }
+};
+
+struct Relu6 {
+  auto operator()(const AnyTensor auto& x) const { return relu6(x); }
+};
+
+struct LeakyRelu {
+  double slope = 0.01;
+  SAMPAN_MEMBERS()
+
+  auto operator()(const AnyTensor auto& x) const { return leaky_relu(x, slope); }
+  std::string describe() const { return detail::text("LeakyRelu(", slope, ")"); }
+};
+
+struct Elu {
+  double alpha = 1;
+  SAMPAN_MEMBERS()
+
+  auto operator()(const AnyTensor auto& x) const { return elu(x, alpha); }
+  std::string describe() const { return detail::text("Elu(", alpha, ")"); }
+};
+
+struct Sigmoid {
+  auto operator()(const AnyTensor auto& x) const { return sigmoid(x); }
+};
+
+struct Tanh {
+  auto operator()(const AnyTensor auto& x) const { return tanh(x); }
+};
+
+struct Softplus {
+  auto operator()(const AnyTensor auto& x) const { return softplus(x); }
+};
+
+struct Silu {
+  auto operator()(const AnyTensor auto& x) const { return silu(x); }
+};
+
+struct Gelu {
+  auto operator()(const AnyTensor auto& x) const { return gelu(x); }
+};
+
+struct GeluTanh {
+  auto operator()(const AnyTensor auto& x) const { return gelu_tanh(x); }
+};
+
+/// Along the last axis.
+struct Softmax {
+  auto operator()(const AnyTensor auto& x) const { return softmax(x); }
+};
+
+/// Along the last axis.
+struct LogSoftmax {
+  auto operator()(const AnyTensor auto& x) const { return log_softmax(x); }
+};
+
+}  // namespace sampan::nn

@@ -1,0 +1,94 @@
+// The convolution layer.
+#pragma once
+
+#include <sampan/nn/init.hpp>
+#include <sampan/ops/conv.hpp>
+#include <sampan/tensor/members.hpp>
+#include <string>
+
+namespace sampan {
+namespace detail {
+
+struct Fusion;
+
+inline std::string describe_window(const Window& window) {
+  const auto both = [](Size2d size) {
+    return size.rows == size.columns ? text(size.rows) : text(size.rows, "x", size.columns);
+  };
+  std::string out = text(window.size.rows, "x", window.size.columns);
+  if (window.stride != Size2d(1)) out += text(", stride ", both(window.stride));
+  if (window.padding != Size2d(0)) out += text(", padding ", both(window.padding));
+  if (window.dilation != Size2d(1)) out += text(", dilation ", both(window.dilation));
+  return out;
+}
+
+}  // namespace detail
+
+namespace nn {
+
+struct ConvOptions {
+  Index groups = 1;  ///< as many as there are input channels makes it depthwise
+  bool bias = true;
+};
+
+/// [batch, height, width, In] to [batch, height', width', Out], as in `Conv2d<3, 32, 5>` or
+/// `Conv2d<3, 32, Window{.size = 3, .stride = 2, .padding = 1}>`. Weight and bias start uniform within 1 /
+/// sqrt(fan_in).
+template <Index In, Index Out, WindowOrSize auto W, AnyDevice Device = Cpu, Floating T = float>
+class Conv2d {
+ public:
+  static constexpr Window window = detail::complete_window(W, false);
+
+  /// [Out, rows, columns, In / groups]. In files it has PyTorch's order, [Out, In / groups, rows, columns].
+  Parameter<Shape<Out, window.size.rows, window.size.columns, dyn>, T, Device> weight;
+  Parameter<Shape<Out>, T, Device> bias;
+  SAMPAN_MEMBERS(weight, bias)
+
+  Conv2d()
+    requires(In != dyn && Out != dyn)
+      : Conv2d(In, Out) {}
+  explicit Conv2d(ConvOptions options)
+    requires(In != dyn && Out != dyn)
+      : Conv2d(In, Out, options) {}
+  /// For channel counts that are `dyn`.
+  Conv2d(Index in, Index out, ConvOptions options = {}) : groups_(options.groups) {
+    detail::checked_layer_size("Conv2d", "in", In, in);
+    detail::checked_layer_size("Conv2d", "out", Out, out);
+    if (groups_ < 1 || in % groups_ != 0 || out % groups_ != 0) {
+      detail::fail<ValueError>("Conv2d: ", in, " input and ", out, " output channels cannot be divided into ", groups_,
+                               " groups");
+    }
+    const Dims dims{out, window.size.rows, window.size.columns, in / groups_};
+    weight = decltype(weight)(detail::default_weights<decltype(weight)>(dims, dims.product(1, 4)), {0, 3, 1, 2});
+    if (options.bias) bias = decltype(bias)(detail::default_weights<decltype(bias)>({out}, dims.product(1, 4)));
+  }
+
+  template <AnyTensor X>
+  auto operator()(const X& x) const {
+    return detail::tensor_like<X, OutputShape<X>>(prepare(x).run({}));
+  }
+
+  Index groups() const { return groups_; }
+
+  std::string describe() const {
+    return detail::text("Conv2d(", weight.dims()[3] * groups_, " -> ", weight.dims()[0], ", ",
+                        detail::describe_window(window), groups_ > 1 ? detail::text(", ", groups_, " groups)") : ")");
+  }
+
+ private:
+  template <AnyTensor X>
+  using OutputShape = detail::ShapeFrom<detail::SlidRule<detail::ShapeOf<X>, window, Out>>;
+
+  template <AnyTensor X>
+  auto prepare(const X& x) const {
+    detail::require_extent<mismatch::Conv2dInputChannels, In, detail::extent_of<detail::ShapeOf<X>, -1>>();
+    return detail::prepare_convolution(x, weight, bias, {window.stride, window.padding, window.dilation, groups_});
+  }
+
+  Index groups_;
+
+  friend detail::Fusion;
+};
+
+}  // namespace nn
+}  // namespace sampan

@@ -1,0 +1,60 @@
+// The runs of layers that Sequential computes as one operation.
+#pragma once
+
+#include <sampan/nn/activations.hpp>
+#include <sampan/nn/conv.hpp>
+#include <sampan/nn/linear.hpp>
+#include <sampan/nn/norm.hpp>
+
+namespace sampan::detail {
+
+template <class>
+inline constexpr bool is_linear = false;
+template <Index In, Index Out, class Device, class T>
+inline constexpr bool is_linear<nn::Linear<In, Out, Device, T>> = true;
+
+template <class>
+inline constexpr bool is_conv = false;
+template <Index In, Index Out, auto W, class Device, class T>
+inline constexpr bool is_conv<nn::Conv2d<In, Out, W, Device, T>> = true;
+
+template <class>
+inline constexpr bool is_batch_norm = false;
+template <Index Channels, class Device, class T>
+inline constexpr bool is_batch_norm<nn::BatchNorm<Channels, Device, T>> = true;
+
+template <class Layer>
+inline constexpr bool is_clamp = OneOf<Layer, nn::Relu, nn::Relu6>;
+
+/// The activation that `Layer` is, or none.
+template <class Layer>
+constexpr Clamp clamp_of() {
+  if (std::same_as<Layer, nn::Relu>) return {.low = 0};
+  if (std::same_as<Layer, nn::Relu6>) return {.low = 0, .high = 6};
+  return {};
+}
+
+struct Fusion {
+  template <class Layer>
+  static constexpr bool takes_clamp = is_linear<Layer> || is_conv<Layer> || is_batch_norm<Layer>;
+
+  template <class Layer, AnyTensor X>
+  static auto with_clamp(const Layer& layer, const X& x, Clamp clamp) {
+    if constexpr (is_linear<Layer>) {
+      return apply_linear(x, layer.weight, layer.bias, clamp);
+    } else if constexpr (is_conv<Layer>) {
+      return tensor_like<X, typename Layer::template OutputShape<X>>(layer.prepare(x).run(clamp));
+    } else {
+      return layer.forward(x, clamp);
+    }
+  }
+
+  template <class Conv, class Norm, AnyTensor X>
+  static auto conv_with_norm(const Conv& conv, const Norm& norm, const X& x, Clamp clamp) {
+    const auto convolution = conv.prepare(x);
+    using Result = Tensor<typename Conv::template OutputShape<X>, ElementOf<X>, DeviceOf<X>>;
+    return tensor_like<Result>(conv_batch_norm(convolution, norm.template state_for<Result>(), clamp));
+  }
+};
+
+}  // namespace sampan::detail

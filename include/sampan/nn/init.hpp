@@ -1,0 +1,94 @@
+// Initialisers. Each overwrites a tensor in place: `nn::init::kaiming_normal(layer.weight)`.
+#pragma once
+
+#include <cmath>
+#include <sampan/tensor/tensor.hpp>
+
+namespace sampan {
+namespace detail {
+
+template <FloatingTensor X, class Draw>
+void fill_drawn(X& tensor, const Draw& draw) {
+  tensor.assign(tensor_like<X>({drawn<ElementOf<X>>(tensor.device(), tensor.dims(), draw)}));
+}
+
+/// How many inputs feed an output, and the reverse, for a weight [out, window..., in].
+struct Fans {
+  double in;
+  double out;
+};
+
+template <AnyTensor X>
+Fans fans_of(const X& weight) {
+  static_assert(X::rank >= 2, "this initialiser needs a weight with output and input axes");
+  return {static_cast<double>(weight.dims().product(1, X::rank)),
+          static_cast<double>(weight.dims().product(0, X::rank - 1))};
+}
+
+/// What PyTorch's linear and convolution layers start from: uniform within 1 / sqrt(fan_in).
+template <FloatingTensor X>
+Tensor<ShapeOf<X>, ElementOf<X>, DeviceOf<X>> default_weights(const Dims& dims, Index fan_in) {
+  const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
+  return tensor_like<X>({drawn<ElementOf<X>>(DeviceOf<X>{}, dims, UniformDraw{-bound, bound})});
+}
+
+/// A layer's size, given at run time, which must agree with its static one.
+inline Index checked_layer_size(const char* layer, const char* role, Index declared, Index given) {
+  if (given < 1) fail<ValueError>(layer, ": ", role, " must be positive, but got ", given);
+  if (!extents_agree(declared, given))
+    fail<ShapeError>(layer, ": ", role, " is ", declared, " in its type, but got ", given);
+  return given;
+}
+
+}  // namespace detail
+
+namespace nn::init {
+
+template <FloatingTensor X>
+void uniform(X& tensor, double low = 0, double high = 1) {
+  if (!(low <= high)) detail::fail<ValueError>("uniform: needs low <= high, but got ", low, " and ", high);
+  detail::fill_drawn(tensor, detail::UniformDraw{low, high});
+}
+
+template <FloatingTensor X>
+void normal(X& tensor, double mean = 0, double deviation = 1) {
+  if (!(deviation >= 0)) detail::fail<ValueError>("normal: the deviation cannot be negative, but got ", deviation);
+  detail::fill_drawn(tensor, detail::NormalDraw{mean, deviation});
+}
+
+template <AnyTensor X>
+void constant(X& tensor, Number auto value) {
+  tensor.fill(value);
+}
+
+/// The gain that keeps the variance through a ReLU.
+inline constexpr double relu_gain = 1.4142135623730951;
+
+/// Variance gain^2 * 2 / (fan_in + fan_out) (Glorot and Bengio, 2010).
+template <FloatingTensor X>
+void xavier_normal(X& weight, double gain = 1) {
+  const detail::Fans fans = detail::fans_of(weight);
+  normal(weight, 0, gain * std::sqrt(2 / (fans.in + fans.out)));
+}
+
+template <FloatingTensor X>
+void xavier_uniform(X& weight, double gain = 1) {
+  const detail::Fans fans = detail::fans_of(weight);
+  const double bound = gain * std::sqrt(6 / (fans.in + fans.out));
+  uniform(weight, -bound, bound);
+}
+
+/// Variance gain^2 / fan_in (He, Zhang, Ren and Sun, 2015).
+template <FloatingTensor X>
+void kaiming_normal(X& weight, double gain = relu_gain) {
+  normal(weight, 0, gain / std::sqrt(detail::fans_of(weight).in));
+}
+
+template <FloatingTensor X>
+void kaiming_uniform(X& weight, double gain = relu_gain) {
+  const double bound = gain * std::sqrt(3 / detail::fans_of(weight).in);
+  uniform(weight, -bound, bound);
+}
+
+}  // namespace nn::init
+}  // namespace sampan

@@ -1,0 +1,129 @@
+// Losses that compare each element with its target. Each gives the mean as a Loss, in float for 16-bit input; its
+// twin in `unreduced` gives one value for each element.
+#pragma once
+
+#include <sampan/kernels/functors/losses.hpp>
+#include <sampan/ops/arithmetic.hpp>
+#include <sampan/ops/convert.hpp>
+#include <sampan/ops/reduce.hpp>
+#include <sampan/tensor/loss.hpp>
+
+namespace sampan {
+
+namespace mismatch {
+struct LossTarget;
+}
+
+namespace detail {
+
+/// sum(values) / weight, or zero if the weight is. `weight` is a scalar array.
+template <Floating C, AnyDevice Device>
+Loss<C, Device> loss_from(const Value& values, const Array& weight) {
+  const Device device = device_of<Device>("loss", values.array, weight);
+  const Array total = reduce<SumReducer, C>(device, values.array, ~AxisSet{0}).reshaped({});
+  const Value mean = record<C, Device>(
+      "the mean of a loss", map<C>(device, {}, functor::DivideOrZero{}, total, weight), {&values}, {&weight},
+      [=, dims = values.dims()](BackwardStep& step) {
+        step.give(0, map<C>(device, {}, functor::DivideOrZero{}, step.gradient(), step.kept(0)).broadcast(dims));
+      });
+  return {make_tensor<Shape<>, C, Device>(mean), make_tensor<Shape<>, C, Device>({weight})};
+}
+
+/// Unlike arithmetic, it does not broadcast: [n, 1] against [n] would silently compare every pair.
+template <class Function, AnyTensor X, AnyTensor Target>
+auto elementwise_loss(const char* operation, const Function& function, const X& x, const Target& target) {
+  static_assert(FloatingTensor<X> && FloatingTensor<Target>,
+                "this loss needs floating-point predictions and targets: convert them with cast<float>");
+  using C = Compute<ElementOf<X>>;
+  require_same_device<X, Target>();
+  static_assert(std::same_as<C, Compute<ElementOf<Target>>>, "the element types differ: convert one with cast<T>");
+  require_shapes<mismatch::LossTarget, ShapeOf<X>, ShapeOf<Target>>();
+  if (x.dims() != target.dims())
+    fail<ShapeError>(operation, ": the predictions are ", x.dims(), " but the targets are ", target.dims());
+  return apply_binary(operation, function, cast<C>(x), cast<C>(target));
+}
+
+}  // namespace detail
+
+/// The mean of all the values, with their number as its weight. Zero for none.
+template <FloatingTensor X>
+auto mean_loss(const X& values) {
+  using C = Compute<detail::ElementOf<X>>;
+  return detail::loss_from<C, detail::DeviceOf<X>>(detail::value_of(cast<C>(values)),
+                                                   detail::filled<C>(values.device(), {}, values.size()));
+}
+
+/// sum(values * weights) / sum(weights), with the denominator as its weight; zero if that is. The weights, which can be
+/// a bool mask, are broadcast to the values and get no gradient. A value of weight zero is left out even if it is NaN.
+template <FloatingTensor X, AnyTensor Weights>
+auto mean_loss(const X& values, const Weights& weights) {
+  using C = Compute<detail::ElementOf<X>>;
+  const auto factors = cast<C>(weights.detach());
+  const auto weighted = where(factors != 0, cast<C>(values), 0) * factors;
+  if (weighted.dims() != values.dims())
+    detail::fail<ShapeError>("mean_loss: the weights ", weights.dims(), " do not fit into ", values.dims());
+  const auto total = sum(factors) * (weights.size() > 0 ? values.size() / weights.size() : 0);
+  return detail::loss_from<C, detail::DeviceOf<X>>(detail::value_of(weighted), detail::value_of(total).array);
+}
+
+struct SmoothL1Options {
+  double beta = 1;  ///< where the quadratic part ends
+};
+
+struct BinaryCrossEntropyOptions {
+  double positive_weight = 1;  ///< multiplies the term of the positive class
+};
+
+namespace unreduced {
+
+template <AnyTensor X, AnyTensor Target>
+auto mse_loss(const X& x, const Target& target) {
+  return detail::elementwise_loss("mse_loss", detail::functor::SquaredError{}, x, target);
+}
+
+template <AnyTensor X, AnyTensor Target>
+auto smooth_l1_loss(const X& x, const Target& target, SmoothL1Options options = {}) {
+  if (!(options.beta >= 0))
+    detail::fail<ValueError>("smooth_l1_loss: beta cannot be negative, but it is ", options.beta);
+  return detail::elementwise_loss("smooth_l1_loss", detail::functor::SmoothL1{options.beta}, x, target);
+}
+
+template <AnyTensor X, AnyTensor Target>
+auto binary_cross_entropy(const X& probabilities, const Target& target) {
+  return detail::elementwise_loss("binary_cross_entropy", detail::functor::BinaryCrossEntropy{}, probabilities, target);
+}
+
+template <AnyTensor X, AnyTensor Target>
+auto binary_cross_entropy_with_logits(const X& logits, const Target& target, BinaryCrossEntropyOptions options = {}) {
+  return detail::elementwise_loss("binary_cross_entropy_with_logits",
+                                  detail::functor::BinaryCrossEntropyWithLogits{options.positive_weight}, logits,
+                                  target);
+}
+
+}  // namespace unreduced
+
+/// (x - target)^2.
+template <AnyTensor X, AnyTensor Target>
+auto mse_loss(const X& x, const Target& target) {
+  return mean_loss(unreduced::mse_loss(x, target));
+}
+
+/// With d = |x - target|: d^2 / (2 beta) below beta, and d - beta / 2 from there on.
+template <AnyTensor X, AnyTensor Target>
+auto smooth_l1_loss(const X& x, const Target& target, SmoothL1Options options = {}) {
+  return mean_loss(unreduced::smooth_l1_loss(x, target, options));
+}
+
+/// -target log(p) - (1 - target) log(1 - p). A `p` outside [0, 1] gives NaN. Prefer the form with logits.
+template <AnyTensor X, AnyTensor Target>
+auto binary_cross_entropy(const X& probabilities, const Target& target) {
+  return mean_loss(unreduced::binary_cross_entropy(probabilities, target));
+}
+
+/// The same for p = sigmoid(logits), precise however large they are.
+template <AnyTensor X, AnyTensor Target>
+auto binary_cross_entropy_with_logits(const X& logits, const Target& target, BinaryCrossEntropyOptions options = {}) {
+  return mean_loss(unreduced::binary_cross_entropy_with_logits(logits, target, options));
+}
+
+}  // namespace sampan

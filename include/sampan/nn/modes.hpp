@@ -1,0 +1,41 @@
+// Switches that reach every layer of a module.
+#pragma once
+
+#include <sampan/tensor/members.hpp>
+#include <string>
+
+namespace sampan::nn {
+
+/// Calls `set_training(bool)` on each part that has it. Modules start in training mode.
+template <Module M>
+void set_training(M& module, bool training) {
+  static_assert(!std::is_const_v<M>, "the mode of a const module cannot be changed");
+  detail::visit(module, [&](const std::string& /*name*/, [[maybe_unused]] auto& part) {
+    if constexpr (requires { part.set_training(training); }) part.set_training(training);
+  });
+}
+
+/// Dropout drops, and batch norm uses and learns from each batch's statistics.
+template <Module M>
+void train(M& module) {
+  set_training(module, true);
+}
+
+/// Dropout does nothing, and batch norm uses its running statistics. Gradients are still recorded: see NoGrad.
+template <Module M>
+void eval(M& module) {
+  set_training(module, false);
+}
+
+/// Stops the training of every parameter in `module`. Batch-norm statistics follow the mode instead.
+template <Module M>
+void freeze(M& module) {
+  for_each_parameter(module, [](const std::string& /*name*/, auto& parameter) { parameter.set_frozen(true); });
+}
+
+template <Module M>
+void unfreeze(M& module) {
+  for_each_parameter(module, [](const std::string& /*name*/, auto& parameter) { parameter.set_frozen(false); });
+}
+
+}  // namespace sampan::nn

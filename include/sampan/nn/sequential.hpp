@@ -1,0 +1,80 @@
+// Layers in a row.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <sampan/nn/fusion.hpp>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+namespace sampan::nn {
+
+/// Feeds each layer's output to the next. A layer is any module, or any lambda without captures. They are named 0,
+/// 1, 2 and so on, as in PyTorch. These neighbours are computed as one operation, with the same results:
+/// Conv2d + BatchNorm; and Linear, Conv2d, BatchNorm or that pair + Relu or Relu6.
+template <Module... Layers>
+class Sequential {
+ public:
+  // Braces make the layers draw their initial values in order under every standard library.
+  Sequential()
+    requires(std::default_initializable<Layers> && ...)
+      : layers_{Layers{}...} {}
+  explicit(sizeof...(Layers) == 1) Sequential(Layers... layers)
+    requires(sizeof...(Layers) > 0)
+      : layers_{std::move(layers)...} {}
+
+  template <class Input>
+  auto operator()(const Input& x) const {
+    return run_from<0>(x);
+  }
+
+  template <std::size_t Position>
+  auto& layer() {
+    return std::get<Position>(layers_);
+  }
+  template <std::size_t Position>
+  const auto& layer() const {
+    return std::get<Position>(layers_);
+  }
+
+  auto& sampan_members() { return layers_; }
+  const auto& sampan_members() const { return layers_; }
+  static constexpr std::string_view sampan_member_names() { return {}; }
+
+ private:
+  /// Looking up to two places past the end is allowed.
+  template <std::size_t Position>
+  using LayerAt = std::tuple_element_t<Position, std::tuple<Layers..., void, void, void>>;
+
+  /// Lets go of an activation once the next one is there, so that inference holds two at a time, not all of them.
+  template <std::size_t At, class Spent, class Output>
+  auto hand_on([[maybe_unused]] Spent&& spent, Output&& output) const {
+    if constexpr (AnyTensor<Spent> && !std::is_const_v<Spent>) spent = Spent{};
+    return run_from<At>(std::forward<Output>(output));
+  }
+
+  template <std::size_t At, class Input>
+  auto run_from(Input&& x) const {
+    using detail::Fusion;
+    if constexpr (At == sizeof...(Layers)) {
+      return std::forward<Input>(x);
+    } else if constexpr (detail::is_conv<LayerAt<At>> && detail::is_batch_norm<LayerAt<At + 1>>) {
+      constexpr std::size_t next = At + (detail::is_clamp<LayerAt<At + 2>> ? 3 : 2);
+      return hand_on<next>(std::forward<Input>(x), Fusion::conv_with_norm(layer<At>(), layer<At + 1>(), x,
+                                                                          detail::clamp_of<LayerAt<At + 2>>()));
+    } else if constexpr (Fusion::takes_clamp<LayerAt<At>> && detail::is_clamp<LayerAt<At + 1>>) {
+      return hand_on<At + 2>(std::forward<Input>(x),
+                             Fusion::with_clamp(layer<At>(), x, detail::clamp_of<LayerAt<At + 1>>()));
+    } else {
+      return hand_on<At + 1>(std::forward<Input>(x), layer<At>()(std::as_const(x)));
+    }
+  }
+
+  std::tuple<Layers...> layers_;
+};
+
+template <class... Layers>
+Sequential(Layers...) -> Sequential<Layers...>;
+
+}  // namespace sampan::nn

@@ -1,0 +1,119 @@
+// A table of a module's parts.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <sampan/tensor/members.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sampan {
+
+namespace nn {
+
+/// Numbers of values. A tied parameter counts once.
+struct ParameterCount {
+  Index trainable = 0;
+  Index frozen = 0;
+  Index total() const { return trainable + frozen; }
+};
+
+}  // namespace nn
+
+namespace detail {
+
+/// Without namespaces and template arguments, taken from the compiler's name for this function.
+template <class Type>
+std::string short_type_name() {
+  std::string_view name = __PRETTY_FUNCTION__;
+  name.remove_prefix(name.find("Type = ") + 7);
+  name = name.substr(0, name.find_first_of(";]"));
+  if (name.back() == '>') {
+    std::size_t open = name.size();
+    for (int depth = 0; --open > 0;) {
+      depth += static_cast<int>(name[open] == '>') - static_cast<int>(name[open] == '<');
+      if (depth == 0) break;
+    }
+    if (name.substr(open).starts_with("<lambda")) return "lambda";
+    name = name.substr(0, open);
+  }
+  if (name.find("(lambda at") != std::string_view::npos) return "lambda";
+  return std::string(name.substr(name.rfind(':') + 1));
+}
+
+/// As in "1,234,567".
+inline std::string with_separators(Index count) {
+  std::string digits = text(count);
+  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  return digits;
+}
+
+class ParameterTally {
+ public:
+  /// False if the parameter has been met before.
+  bool add(const Value& parameter) {
+    if (std::find(seen_.begin(), seen_.end(), parameter.node.get()) != seen_.end()) return false;
+    seen_.push_back(parameter.node.get());
+    (parameter.requires_grad() ? count_.trainable : count_.frozen) += parameter.array.size();
+    return true;
+  }
+  nn::ParameterCount count() const { return count_; }
+
+ private:
+  std::vector<const Node*> seen_;
+  nn::ParameterCount count_;
+};
+
+/// A name, a description and a count.
+using SummaryRow = std::array<std::string, 3>;
+
+inline std::string format_summary(const std::vector<SummaryRow>& rows, nn::ParameterCount count) {
+  std::array<std::size_t, 3> widths{};
+  for (const SummaryRow& row : rows) {
+    for (std::size_t column = 0; column < 3; ++column) widths[column] = std::max(widths[column], row[column].size());
+  }
+  std::string out;
+  for (const auto& [name, description, values] : rows) {
+    out.append(name).append(widths[0] + 2 - name.size(), ' ').append(description);
+    if (!values.empty()) out.append(widths[1] + 2 - description.size() + widths[2] - values.size(), ' ').append(values);
+    out += '\n';
+  }
+  return out + text(with_separators(count.total()), " parameters: ", with_separators(count.trainable), " trainable, ",
+                    with_separators(count.frozen), " frozen\n");
+}
+
+}  // namespace detail
+
+namespace nn {
+
+template <Module M>
+ParameterCount count_parameters(const M& module) {
+  detail::ParameterTally tally;
+  for_each_parameter(
+      module, [&](const std::string& /*name*/, const auto& parameter) { tally.add(detail::value_of(parameter)); });
+  return tally.count();
+}
+
+/// A line for each layer and parameter, then the totals. A module's `describe()`, if it has one, gives its line.
+template <Module M>
+std::string summary(const M& module) {
+  std::vector<detail::SummaryRow> rows;
+  detail::ParameterTally tally;
+  detail::visit(module, [&]<class Part>(const std::string& path, [[maybe_unused]] const Part& part) {
+    const std::string name = path.empty() ? "(model)" : path;
+    if constexpr (detail::is_parameter<Part>) {
+      const bool first = tally.add(detail::value_of(part));
+      rows.push_back({name, detail::text("  ", part.dims(), part.frozen() ? " frozen" : "", first ? "" : " tied"),
+                      first ? detail::with_separators(part.size()) : ""});
+    } else if constexpr (requires { part.describe(); }) {
+      rows.push_back({name, part.describe(), ""});
+    } else if constexpr (!detail::is_buffer<Part>) {
+      rows.push_back({name, detail::short_type_name<Part>(), ""});
+    }
+  });
+  return detail::format_summary(rows, tally.count());
+}
+
+}  // namespace nn
+}  // namespace sampan

@@ -1,0 +1,46 @@
+// Gradient descent, without and with momentum. p is the parameter, and g its gradient.
+#pragma once
+
+#include <array>
+#include <sampan/optim/policy.hpp>
+
+namespace sampan::optim {
+
+/// p -= lr g
+struct Sgd {
+  static constexpr Stage stage = Stage::rule;
+  static constexpr std::string_view name = "sgd";
+
+  double lr = 1e-3;
+
+  template <class L>
+  SAMPAN_HD void update(const Step& step, L& value, L& gradient) const {
+    value -= step.lr * gradient;
+  }
+};
+
+/// g += weight_decay p;  v = momentum v + g;  p -= lr v, or with Nesterov's form, p -= lr (g + momentum v)
+struct Momentum {
+  static constexpr Stage stage = Stage::rule;
+  static constexpr std::string_view name = "momentum";
+  static constexpr std::array state{"velocity"};
+
+  double lr = 1e-3;
+  double momentum = 0.9;
+  bool nesterov = false;
+  double weight_decay = 0;
+
+  void validate() const {
+    detail::check_setting(name, "momentum", momentum, 1);
+    detail::check_setting(name, "weight_decay", weight_decay);
+  }
+
+  template <class L>
+  SAMPAN_HD void update(const Step& step, L& value, L& gradient, L& velocity) const {
+    const L decayed = gradient + weight_decay * value;
+    velocity = momentum * velocity + decayed;
+    value -= step.lr * (nesterov ? decayed + momentum * velocity : velocity);
+  }
+};
+
+}  // namespace sampan::optim
