@@ -16,9 +16,6 @@ target_link_libraries(sampan_io INTERFACE
   sampan::sampan $<BUILD_INTERFACE:sampan_dep_json> $<BUILD_INTERFACE:sampan_dep_zlib>)
 
 file(GLOB compiled_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.cpp")
-if(NOT compiled_sources)
-  return()
-endif()
 sampan_add_library(compiled STATIC ${compiled_sources})
 target_link_libraries(sampan_compiled PUBLIC sampan::sampan)
 target_compile_definitions(sampan_compiled INTERFACE SAMPAN_COMPILED)

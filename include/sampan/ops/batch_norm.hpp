@@ -71,7 +71,9 @@ class Normalization {
         [device = device_, clamp = clamp_, training = state_.training](BackwardStep& step) {
           const Dims& dims = step.gradient().dims();
           const Index channels = dims.back();
-          Array dx = step.wants(0) ? allocate<T>(device, dims) : Array{};
+          // Writing over the incoming gradient, when nobody else sees it, saves a pass through memory.
+          Array dx;
+          if (step.wants(0)) dx = step.gradient().is_exclusive() ? step.gradient() : allocate<T>(device, dims);
           Array dweight = allocate<C>(device, {channels});
           Array dbias = allocate<C>(device, {channels});
           launch(device, BatchNormBackward<T>{.rows = dims.product(0, dims.rank() - 1),

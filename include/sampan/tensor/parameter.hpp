@@ -32,7 +32,6 @@ class OwnedTensor : public Tensor<S, T, Device> {
 
   OwnedTensor(const OwnedTensor& other) : Base(copy_of(other.value_), std::in_place), file_axes_(other.file_axes_) {}
   OwnedTensor(OwnedTensor&&) noexcept = default;
-  OwnedTensor& operator=(OwnedTensor&&) noexcept = default;
   ~OwnedTensor() = default;
 
   OwnedTensor& operator=(const OwnedTensor& other) {
@@ -42,7 +41,13 @@ class OwnedTensor : public Tensor<S, T, Device> {
     } else {
       this->value_ = copy_of(other.value_);
     }
-    file_axes_ = other.file_axes_;
+    adopt_file_axes(other);
+    return *this;
+  }
+
+  OwnedTensor& operator=(OwnedTensor&& other) noexcept {
+    adopt_file_axes(other);
+    this->value_ = std::move(other.value_);
     return *this;
   }
 
@@ -55,6 +60,11 @@ class OwnedTensor : public Tensor<S, T, Device> {
   }
 
  private:
+  // Giving a layer's weight a new value must not change how the layer is saved.
+  void adopt_file_axes(const OwnedTensor& other) {
+    if (other.file_axes_.rank() > 0) file_axes_ = other.file_axes_;
+  }
+
   static Value fresh(const Value& from) {
     const Array array = map<T>(Device::owning(from.array.memory()), from.dims(), functor::Identity{}, from.array);
     if constexpr (Trainable) {

@@ -86,6 +86,8 @@ class Tensor : public detail::TensorBase {
       : TensorBase({detail::Array::from_host(Device{}.memory(), dtype_of<T>, admitted(extents), data)}) {}
   template <std::same_as<T> U>
   Tensor(U* const& data, const Dims& extents) : Tensor(static_cast<const U*>(data), extents) {}
+  // A template only so that {{1}, {2}} prefers the constructor below.
+  template <class = void>
   Tensor(std::initializer_list<Compute<T>> values)
       : TensorBase({detail::array_from<T>(Device{}.memory(), values, S::dims())}) {}
   Tensor(std::initializer_list<std::initializer_list<Compute<T>>> rows)

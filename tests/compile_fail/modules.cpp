@@ -1,0 +1,32 @@
+#include <sampan/nn/linear.hpp>
+#include <sampan/optim/adam.hpp>
+#include <sampan/optim/optimizer.hpp>
+#include <sampan/optim/sgd.hpp>
+
+using namespace sampan;
+
+struct Unlisted {
+  nn::Linear<2, 2> layer;
+};
+
+template <class Part>
+struct Holder {
+  Part part;
+  SAMPAN_MEMBERS(part)
+};
+
+void use([[maybe_unused]] Holder<nn::Linear<2, 2>>& net, [[maybe_unused]] Holder<Unlisted>& unlisted,
+         [[maybe_unused]] Holder<Tensor<Shape<2>>>& plain) {
+#if CASE == 0
+  const optim::Optimizer opt{net, optim::Sgd{}};
+#elif CASE == 1
+  // error: exactly one update rule
+  const optim::Optimizer opt{net, optim::Sgd{}, optim::Adam{}};
+#elif CASE == 2
+  // error: does not list its parts with SAMPAN_MEMBERS
+  const optim::Optimizer opt{unlisted, optim::Sgd{}};
+#elif CASE == 3
+  // error: make it a Parameter
+  const optim::Optimizer opt{plain, optim::Sgd{}};
+#endif
+}
