@@ -12,7 +12,7 @@ sampan_option(SAMPAN_DOWNLOAD "Download a missing header-only dependency when a 
 
 if(PROJECT_IS_TOP_LEVEL)
   option(SAMPAN_BUILD_EXAMPLES "Build the examples" ON)
-  option(SAMPAN_BUILD_BENCHMARKS "Build the benchmarks, if Google Benchmark is installed" ON)
+  option(SAMPAN_BUILD_BENCHMARKS "Build the benchmarks" ON)
   option(SAMPAN_BUILD_TESTS "Build the tests" ON)
   set(SAMPAN_TEST_ONLY "" CACHE STRING "Build only the tests with this label: unit, a folder of tests/ or a tag")
 

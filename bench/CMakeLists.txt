@@ -1,0 +1,21 @@
+# Neither links sampan::compiled: they time what a user gets from the headers alone.
+add_executable(sampan_bench main.cpp)
+target_link_libraries(sampan_bench PRIVATE sampan::io)
+
+add_executable(sampan_fma_peak fma_peak.cpp)
+target_link_libraries(sampan_fma_peak PRIVATE sampan::sampan)
+
+find_package(benchmark QUIET)
+# oneDNN's own CMake package would also ask for the development files of its GPU run time.
+find_path(SAMPAN_DNNL_INCLUDE_DIR dnnl.hpp)
+find_library(SAMPAN_DNNL_LIBRARY dnnl)
+if(NOT benchmark_FOUND OR NOT SAMPAN_DNNL_INCLUDE_DIR OR NOT SAMPAN_DNNL_LIBRARY)
+  message(STATUS "Sampan: sampan_kernel_bench is left out; it needs Google Benchmark and oneDNN 2 "
+                 "(Debian: libbenchmark-dev libdnnl-dev)")
+  return()
+endif()
+
+add_executable(sampan_kernel_bench kernels.cpp)
+target_include_directories(sampan_kernel_bench SYSTEM PRIVATE "${SAMPAN_DNNL_INCLUDE_DIR}")
+target_link_libraries(sampan_kernel_bench PRIVATE
+  sampan::sampan benchmark::benchmark "${SAMPAN_DNNL_LIBRARY}" ${CMAKE_DL_LIBS})

@@ -1,0 +1,108 @@
+"""Times a workload in PyTorch, from the weights and inputs that `sampan_bench --save=FOLDER` wrote.
+
+Prints a line of JSON for each setting. One process can try several, since importing PyTorch takes seconds.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from pytorch_workloads import WORKLOADS
+from safetensors.torch import load_file
+
+
+@dataclass(frozen=True)
+class Setting:
+    threads: int
+    optimizer: str = "fused"  # or "foreach"
+    channels_last: bool = False
+    compiled: bool = False
+
+
+class Trainer:
+    def __init__(self, name: str, folder: Path, setting: Setting) -> None:
+        memory_format = torch.channels_last if setting.channels_last else torch.contiguous_format
+
+        def arranged(tensor: torch.Tensor) -> torch.Tensor:
+            if tensor.dim() != 4:
+                return tensor.clone()
+            # Sampan's images are NHWC. contiguous() would leave the strides of a one-channel image as they are.
+            image = tensor.permute(0, 3, 1, 2)
+            return torch.empty(image.shape, memory_format=memory_format).copy_(image)
+
+        inputs = load_file(folder / "inputs.safetensors")
+        self.batches = [(arranged(inputs[f"x.{i}"]), inputs[f"y.{i}"].clone()) for i in range(len(inputs) // 2)]
+        self.count = 0
+
+        workload = WORKLOADS[name]()
+        workload.model.load_state_dict(load_file(folder / "weights.safetensors"))
+        model = workload.model.to(memory_format=memory_format)
+        self.optimizer = workload.optimizer(model.parameters(), **{setting.optimizer: True})
+
+        def forward(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+            return workload.loss(model(x), y)
+
+        torch.compiler.reset()
+        self.forward = torch.compile(forward, fullgraph=True, dynamic=False) if setting.compiled else forward
+
+    def step(self) -> torch.Tensor:
+        x, y = self.batches[self.count % len(self.batches)]
+        self.count += 1
+        self.optimizer.zero_grad()
+        loss = self.forward(x, y)
+        loss.backward()
+        self.optimizer.step()
+        return loss
+
+    def time_for(self, seconds: float) -> list[float]:
+        times: list[float] = []
+        total = 0.0
+        while total < seconds or len(times) < 3:
+            start = time.perf_counter()
+            self.step()
+            times.append(time.perf_counter() - start)
+            total += times[-1]
+        return times
+
+
+def peak_resident_mib() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def measure(trainer: Trainer, seconds: float) -> dict[str, object]:
+    """The same procedure as in bench/measure.hpp."""
+    losses = [trainer.step().item() for _ in range(len(trainer.batches) + 2)]
+    trainer.time_for(seconds / 4)
+    times = trainer.time_for(seconds)
+    return {
+        "ms_per_step": statistics.median(times) * 1e3,
+        "peak_mib": peak_resident_mib(),
+        "steps": len(times),
+        "losses": losses,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("settings", nargs="+", metavar="SETTING", help='JSON, as in {"threads": 2, "compiled": true}')
+    parser.add_argument("--load", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("--seconds", type=float, default=1.0)
+    arguments = parser.parse_args()
+
+    # Once the model has learnt the few batches by heart, gradients sink to subnormals, which real data would not
+    # cause and which slow PyTorch down. Set before any thread starts, so that all inherit it.
+    torch.set_flush_denormal(True)
+    for text in arguments.settings:
+        setting = Setting(**json.loads(text))
+        torch.set_num_threads(setting.threads)
+        print(json.dumps(measure(Trainer(arguments.workload, arguments.load, setting), arguments.seconds)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
