@@ -38,7 +38,9 @@ class Dims {
   constexpr Index product() const { return product(0, rank_); }
 
   constexpr void push_back(Index value) {
-    if (rank_ == max_rank) detail::fail<ShapeError>("a tensor can have at most ", max_rank, " axes");
+    // Unsigned, or GCC 12 imagines a negative rank and warns of the store below.
+    if (static_cast<unsigned>(rank_) >= max_rank)
+      detail::fail<ShapeError>("a tensor can have at most ", max_rank, " axes");
     (*this)[rank_++] = value;
   }
 
