@@ -1,0 +1,8 @@
+// Files and progress reports. Link sampan::io.
+#pragma once
+
+#include <sampan/io/atomic_file.hpp>
+#include <sampan/io/idx.hpp>
+#include <sampan/io/progress_bar.hpp>
+#include <sampan/io/safetensors.hpp>
+#include <sampan/io/weights.hpp>
