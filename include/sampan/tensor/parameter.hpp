@@ -24,7 +24,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
   explicit OwnedTensor(const Base& initial, const Dims& file_axes = {})
       : Base(fresh(value_of(initial)), std::in_place), file_axes_(file_axes) {
     AxisSet seen = 0;
-    for (const Index axis : file_axes) seen |= axis >= 0 && axis < S::rank ? 1U << axis : 0;
+    for (const Index axis : file_axes) seen |= axis >= 0 && axis < max_rank ? 1U << axis : 0;
     if (file_axes.rank() != 0 && (file_axes.rank() != S::rank || seen + 1 != 1U << S::rank)) {
       fail<ValueError>("file axes must name each of the ", S::rank, " axes once, but got ", file_axes);
     }

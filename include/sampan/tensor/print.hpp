@@ -78,7 +78,7 @@ std::string to_string(const X& tensor) {
   using T = detail::ElementOf<X>;
   if (!tensor.defined()) return "(a tensor that holds nothing)";
   const detail::Array& array = detail::value_of(tensor).array;
-  const std::string elements =
+  std::string elements =
       array.size() == 0 ? "[]" : detail::TensorPrinter<T>(detail::on_host<T>(tensor.device(), array)).print();
   if (X::rank == 0) return elements;
   return detail::text(elements, "\n", name_of(dtype_of<T>), " ", array.dims(), " on ", array.memory().name());

@@ -72,7 +72,7 @@ void write_in_place(const Value& target, const Array& source) {
 template <Floating T, AnyDevice Device, class Draw>
 Array drawn(Device device, const Dims& dims, const Draw& draw, const RandomState& state = next_random_call(),
             const Array& x = {}) {
-  const Array y = allocate<T>(device, dims);
+  Array y = allocate<T>(device, dims);
   const int sample_axes = dims.rank() > 1 ? 1 : 0;
   launch(device, RandomMap<Draw, T>{draw, state, dims.product(0, sample_axes), dims.product(sample_axes, dims.rank()),
                                     x.data<T>(), y.data<T>()});
