@@ -90,7 +90,12 @@ endif()
 
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_test.py)
 foreach(script IN LISTS scripts)
-  sampan_add_script_test(${script} python "${CMAKE_CURRENT_SOURCE_DIR}/support/with_pytorch.sh"
+  set(launcher "${CMAKE_CURRENT_SOURCE_DIR}/support/with_pytorch.sh")
+  if(script MATCHES "^examples/")
+    # These need only Python's standard library.
+    set(launcher "")
+  endif()
+  sampan_add_script_test(${script} python ${launcher}
     "${CMAKE_CURRENT_SOURCE_DIR}/${script}" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 endforeach()
 

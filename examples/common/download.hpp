@@ -1,0 +1,78 @@
+// Checksummed downloads, by way of curl or wget.
+#pragma once
+
+#include <zlib.h>
+
+#include <cstddef>
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+#include <sampan/io/atomic_file.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "common/sha256.hpp"
+#include "common/subprocess.hpp"
+
+namespace examples {
+
+/// Where Sampan's examples keep what they download.
+inline std::filesystem::path cache_folder() {
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", "sampan"}, std::pair{"HOME", ".cache/sampan"}}) {
+    const char* const base = std::getenv(variable);
+    if (base != nullptr && *base == '/') return std::filesystem::path(base) / below;
+  }
+  throw sampan::IoError("there is no folder for downloads: set XDG_CACHE_HOME or HOME");
+}
+
+inline std::string fetch(const std::string& url, std::size_t max_bytes) {
+  constexpr int patience_seconds = 60;
+  std::optional<ProgramResult> result = run_program(
+      {"curl", "--fail", "--silent", "--show-error", "--location", "--globoff", "--proto", "=http,https", "--url", url},
+      max_bytes, patience_seconds);
+  if (!result)
+    result = run_program({"wget", "--no-verbose", "--tries=1", "--output-document=-", "--", url}, max_bytes,
+                         patience_seconds);
+  if (!result) throw sampan::IoError(url + ": cannot download it: install curl or wget");
+  if (result->succeeded) return std::move(result->output);
+  const std::string_view errors = std::string_view(result->errors).substr(0, result->errors.find_last_not_of('\n') + 1);
+  const std::string last_line(errors.substr(errors.rfind('\n') + 1));
+  throw sampan::IoError(url + ": cannot download it: " + (last_line.empty() ? "the transfer failed" : last_line));
+}
+
+/// Empty unless `packed` is whole gzip data that unpacks to `size` bytes.
+inline std::optional<std::string> gunzip(std::string& packed, std::size_t size) {
+  std::string content(size, '\0');
+  z_stream stream{};
+  stream.next_in = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_in = static_cast<uInt>(packed.size());
+  stream.next_out = reinterpret_cast<Bytef*>(content.data());
+  stream.avail_out = static_cast<uInt>(size);
+  constexpr int gzip_wrapper = 16;
+  const bool whole = inflateInit2(&stream, gzip_wrapper + MAX_WBITS) == Z_OK &&
+                     inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_in == 0 && stream.avail_out == 0;
+  inflateEnd(&stream);
+  return whole ? std::optional(std::move(content)) : std::nullopt;
+}
+
+/// Saves a gzip file at `path` once it has proved right. The size and the checksum are those of its unpacked content,
+/// because mirrors pack the same content in different ways.
+inline void download_gzip(const std::string& url, const std::filesystem::path& path, std::size_t size,
+                          std::string_view sha256) {
+  sampan::io::AtomicFile file(path);
+  std::string packed = fetch(url, 2 * size + 4096);
+  const std::optional<std::string> content = gunzip(packed, size);
+  if (!content) throw sampan::IoError(url + ": what arrived is not a gzip file of " + std::to_string(size) + " bytes");
+  Sha256 hash;
+  hash.add(*content);
+  if (hash.hex() != sha256) {
+    throw sampan::IoError(url + ": its content has the SHA-256 " + hash.hex() + ", but must have " +
+                          std::string(sha256));
+  }
+  file.write(std::as_bytes(std::span(packed)));
+  file.commit();
+}
+
+}  // namespace examples

@@ -1,0 +1,193 @@
+#!/usr/bin/env python3
+"""Runs the fashion_mnist example on tiny generated files, and its download against a server on loopback."""
+
+import gzip
+import http.server
+import json
+import os
+import random
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+import unittest
+from pathlib import Path
+
+PROGRAM = Path(sys.argv[1]).resolve() / "fashion_mnist"
+DEBIAN = Path("/usr/share/datasets/fashion-mnist")
+
+
+def idx(extents, elements):
+    return struct.pack(f">HBB{len(extents)}I", 0, 8, len(extents), *extents) + bytes(elements)
+
+
+def striped_images(labels):
+    """Noise with a bright band whose height gives the label away."""
+    noise = random.Random(len(labels))
+    pixels = [noise.randrange(50) + 200 * (i // 56 == label + 2) for label in labels for i in range(784)]
+    return idx([len(labels), 28, 28], pixels)
+
+
+class ExampleTest(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="sampan ü ")))
+        self.weights = self.folder / "fashion_mnist.safetensors"
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(self.folder)}
+
+    def run_example(self, *flags):
+        command = [PROGRAM, *map(str, flags)]
+        return subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=120)
+
+    def assert_refused(self, result, code, *expected):
+        self.assertEqual(result.returncode, code, result.stderr)
+        self.assertRegex(result.stderr, r"\Afashion_mnist: .*\n\Z")
+        for part in expected:
+            self.assertIn(part, result.stderr)
+        self.assertFalse(self.weights.exists())
+
+
+class TrainingTest(ExampleTest):
+    def setUp(self):
+        super().setUp()
+        self.data = self.folder / "data"
+        self.data.mkdir()
+        # 81 leaves a last batch of one. The names are those that various archivers leave.
+        train, test = [i % 10 for i in range(81)], [i % 10 for i in range(20)]
+        (self.data / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(striped_images(train)))
+        (self.data / "train-labels-idx1-ubyte").write_bytes(idx([81], train))
+        (self.data / "t10k-images.idx3-ubyte").write_bytes(striped_images(test))
+        (self.data / "t10k-labels-idx1-ubyte.gz").write_bytes(idx([20], test))
+
+    def train(self, *flags):
+        return self.run_example("--data_dir", self.data, "--batch_size", 8, *flags)
+
+    def metrics(self):
+        return [json.loads(line) for line in (self.folder / "log").read_text().splitlines()]
+
+    def test_learns_saves_and_reloads(self):
+        result = self.train("--epochs", 5, "--metrics_file", "log")
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertEqual(result.stdout.splitlines()[-1], "test accuracy 1.0000")
+        self.assertRegex(result.stderr, r"epoch 5/5  11/11  loss \S+  \S+ samples/s  took")
+        self.assertNotIn("\x1b", result.stderr)
+        *steps, evaluation = self.metrics()
+        self.assertEqual([(line["step"], line["epoch"]) for line in steps], [(i + 1, i // 11) for i in range(55)])
+        self.assertEqual(evaluation, {"step": 55, "accuracy": 1.0})
+        self.assertTrue(self.weights.exists())
+
+    def test_a_seed_repeats_and_the_log_is_appended_to(self):
+        saved = []
+        for seed in (1, 1, 2):
+            result = self.train("--seed", seed, "--iterations", 3, "--threads", 2, "--metrics_file", "log")
+            self.assertEqual(result.returncode, 0, result.stderr)
+            saved.append(self.weights.read_bytes())
+        self.assertTrue(saved[0] == saved[1] != saved[2])
+        self.assertEqual([line["step"] for line in self.metrics()], [1, 2, 3, 3] * 3)
+
+    def test_a_diverging_loss_stops_the_run(self):
+        result = self.train("--lr", 1e30, "--metrics_file", "log")
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, rf"the loss is (NaN|infinite) at step {len(self.metrics()) + 1};")
+        self.assertFalse(self.weights.exists())
+
+    def test_bad_flags(self):
+        self.assertIn("--metrics_file", self.run_example("--help").stdout)
+        for flag in ("--epoch=1", "--epochs=0", "--threads=two", "--seed=-1", "--lr=nan", "--iterations=1.5"):
+            with self.subTest(flag):
+                self.assert_refused(self.train(flag), 2, flag.split("=")[0])
+
+    def test_bad_paths_fail_before_training(self):
+        self.assert_refused(self.run_example("--data_dir", "absent"), 1, "absent: there is no such folder")
+        self.assert_refused(self.run_example("--data_dir", "."), 1, "train-images-idx3-ubyte.gz")
+        self.assert_refused(self.train("--weights", "data"), 1, "data: cannot write it")
+        self.assert_refused(self.train("--metrics_file", "data"), 1, "data: cannot write it")
+
+    def test_bad_data(self):
+        for name, content, expected in [
+            ("t10k-labels-idx1-ubyte.gz", idx([19], [0] * 19), "has 19 labels"),
+            ("t10k-labels-idx1-ubyte.gz", idx([20], [0] * 19 + [10]), "sample 19 has the label 10"),
+            ("t10k-images.idx3-ubyte", idx([1, 32, 32], [0] * 1024), "[1, 32, 32], but [dyn, 28, 28]"),
+            ("train-images-idx3-ubyte.gz", gzip.compress(striped_images([0]))[:-20], "cut short"),
+        ]:
+            with self.subTest(expected):
+                good = (self.data / name).read_bytes()
+                (self.data / name).write_bytes(content)
+                self.assert_refused(self.train(), 1, name, expected)
+                (self.data / name).write_bytes(good)
+
+    def test_no_images(self):
+        (self.data / "t10k-images.idx3-ubyte").write_bytes(striped_images([]))
+        (self.data / "t10k-labels-idx1-ubyte.gz").write_bytes(idx([0], []))
+        self.assert_refused(self.train(), 1, "it has no images")
+
+
+class Mirror(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        content = self.server.content_for(self.path.rpartition("/")[2])
+        if content is None:
+            self.send_error(404)
+            return
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+class DownloadTest(ExampleTest):
+    def setUp(self):
+        super().setUp()
+        self.cache = self.folder / ".cache/sampan/fashion-mnist"
+        self.server = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Mirror))
+        self.server.requests = []
+        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
+        self.addCleanup(self.server.shutdown)
+
+    def install_only(self, program):
+        if not shutil.which(program):
+            self.skipTest(f"{program} is not installed")
+        self.env["PATH"] = tempfile.mkdtemp(dir=self.folder)
+        Path(self.env["PATH"], program).symlink_to(shutil.which(program))
+
+    def download(self, content_for, folder=""):
+        self.server.content_for = content_for
+        return self.run_example("--mirror", f"http://127.0.0.1:{self.server.server_port}{folder}", "--iterations", 0)
+
+    @unittest.skipUnless(DEBIAN.exists(), "dataset-fashion-mnist is not installed")
+    def test_downloads_once(self):
+        self.install_only("curl" if shutil.which("curl") else "wget")
+        for _ in range(2):
+            result = self.download(lambda name: (DEBIAN / name).read_bytes(), "/a;b&[1-2]$HOME")
+            self.assertEqual(result.returncode, 0, result.stderr)
+            self.assertIn("60000 training and 10000 test images", result.stdout)
+            self.assertEqual(len(self.server.requests), 4)
+        self.assertIn("$HOME/", self.server.requests[0])
+
+    def test_wrong_content_is_not_kept(self):
+        for program in ("curl", "wget"):
+            for content, expected in [
+                (None, "404"),
+                (b"<html>Sign in</html>", "not a gzip file"),
+                (gzip.compress(idx([60000], bytes(60000))), "SHA-256"),
+                (bytes(130_000), "more than"),
+            ]:
+                with self.subTest(program=program, expected=expected):
+                    self.install_only(program)
+                    self.assert_refused(self.download(lambda _, content=content: content), 1, expected, "--data_dir")
+                    self.assertEqual(list(self.cache.iterdir()), [])
+
+    def test_no_downloader(self):
+        self.env["PATH"] = str(self.folder)
+        self.assert_refused(self.download(lambda _: None), 1, "install curl or wget")
+
+
+if __name__ == "__main__":
+    if not PROGRAM.exists():
+        print("skipped: the examples are not built")
+        sys.exit(77)
+    unittest.main(argv=sys.argv[:1])
