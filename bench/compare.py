@@ -190,7 +190,7 @@ def print_result(name: str, sides: list[Series], peak_gflops: float, foreign_loa
                 if foreign_load > MOST_FOREIGN_LOAD:
                     verdict = "unknown"
                 target = f"{f'{workload.required:g}x {verdict}':13}{workload.goal:g}x"
-        print(f"{line}{ratio:22}{target:19}{side.name}")
+        print(f"{line}{ratio:21} {target:18} {side.name}")
     if foreign_load > MOST_FOREIGN_LOAD:
         print(f"{'':8}Other work took {foreign_load:.0%} of the cores: do not rely on these figures.")
 
