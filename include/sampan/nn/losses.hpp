@@ -59,9 +59,10 @@ template <FloatingTensor X, AnyTensor Weights>
 auto mean_loss(const X& values, const Weights& weights) {
   using C = Compute<detail::ElementOf<X>>;
   const auto factors = cast<C>(weights.detach());
+  const Dims& dims = detail::value_of(values).dims();
+  if (!detail::can_broadcast(dims, weights.dims()) || detail::broadcast_dims(dims, weights.dims()) != dims)
+    detail::fail<ShapeError>("mean_loss: the weights ", weights.dims(), " do not fit into ", dims);
   const auto weighted = where(factors != 0, cast<C>(values), 0) * factors;
-  if (weighted.dims() != values.dims())
-    detail::fail<ShapeError>("mean_loss: the weights ", weights.dims(), " do not fit into ", values.dims());
   const auto total = sum(factors) * (weights.size() > 0 ? values.size() / weights.size() : 0);
   return detail::loss_from<C, detail::DeviceOf<X>>(detail::value_of(weighted), detail::value_of(total).array);
 }
@@ -95,6 +96,10 @@ auto binary_cross_entropy(const X& probabilities, const Target& target) {
 
 template <AnyTensor X, AnyTensor Target>
 auto binary_cross_entropy_with_logits(const X& logits, const Target& target, BinaryCrossEntropyOptions options = {}) {
+  if (!(options.positive_weight >= 0)) {
+    detail::fail<ValueError>("binary_cross_entropy_with_logits: positive_weight cannot be negative, but it is ",
+                             options.positive_weight);
+  }
   return detail::elementwise_loss("binary_cross_entropy_with_logits",
                                   detail::functor::BinaryCrossEntropyWithLogits{options.positive_weight}, logits,
                                   target);

@@ -1,8 +1,10 @@
 // Turns a formula and its derivative into a differentiable operation.
 #pragma once
 
+#include <sampan/ops/convert.hpp>
 #include <sampan/tensor/loss.hpp>
 #include <sampan/tensor/tensor.hpp>
+#include <utility>
 
 namespace sampan {
 
@@ -64,6 +66,16 @@ auto apply_floating(const char* operation, const Function& function, const X& x)
   return apply_unary(operation, function, x);
 }
 
+/// For a number that can end up as an element: narrowed to uint8, 300 would silently be 44.
+template <Element T, Number N>
+void check_fits([[maybe_unused]] N number) {
+  if constexpr (Integer<T> && std::integral<N>) {
+    if (!std::in_range<T>(+number)) {
+      fail<ValueError>("the number ", number, " does not fit ", name_of(dtype_of<T>), ": widen the tensor with cast");
+    }
+  }
+}
+
 template <class X>
 struct OperandShape {
   using Type = Shape<>;
@@ -103,6 +115,7 @@ struct Pairing {
     if constexpr (AnyTensor<X>) {
       return value_of(operand);
     } else {
+      check_fits<As>(operand);
       return {filled<As>(device, {}, operand)};
     }
   }
@@ -118,9 +131,17 @@ struct Pairing {
 template <class A, class B, class Function>
 auto apply_binary(const char* operation, const Function& function, const A& a, const B& b) {
   using Pair = Pairing<A, B>;
-  return Pair::apply(a, b, [&](const Value& left, const Value& right) {
-    return binary<typename Pair::T, typename Pair::Device>(operation, function, left, right);
-  });
+  using T = typename Pair::T;
+  // Sixteen bits would round the number, or overflow.
+  if constexpr (SmallFloat<T> && Number<A>) {
+    return cast<T>(apply_binary(operation, function, a, cast<float>(b)));
+  } else if constexpr (SmallFloat<T> && Number<B>) {
+    return cast<T>(apply_binary(operation, function, cast<float>(a), b));
+  } else {
+    return Pair::apply(a, b, [&](const Value& left, const Value& right) {
+      return binary<T, typename Pair::Device>(operation, function, left, right);
+    });
+  }
 }
 
 }  // namespace detail

@@ -43,13 +43,17 @@ Array broadcast_product(Device device, const Array& a, const Array& b) {
   return product<T>(device, spread(a), spread(b));
 }
 
+/// Either can be a vector, so that the message shows the extents that the caller knows.
+inline void check_matmul(const Dims& a, const Dims& b) {
+  if (a.back() != b[b.rank() > 1 ? b.rank() - 2 : 0] || !can_broadcast(batch_dims(a), batch_dims(b))) {
+    fail<ShapeError>("matmul: cannot multiply ", a, " by ", b,
+                     "; it needs [..., m, k] and [..., k, n] with leading axes that broadcast");
+  }
+}
+
 template <Floating T, AnyDevice Device>
 Value matmul_value(const Value& a, const Value& b) {
   const Device device = device_of<Device>("matmul", a.array, b.array);
-  if (a.dims().back() != b.dims()[b.array.rank() - 2] || !can_broadcast(batch_dims(a.dims()), batch_dims(b.dims()))) {
-    fail<ShapeError>("matmul: cannot multiply ", a.dims(), " by ", b.dims(),
-                     "; it needs [..., m, k] and [..., k, n] with leading axes that broadcast");
-  }
   return record<T, Device>(
       "matmul", broadcast_product<T>(device, a.array, b.array), {&a, &b},
       {keep_if(b.requires_grad(), a.array), keep_if(a.requires_grad(), b.array)},
@@ -75,6 +79,7 @@ auto matmul(const A& a, const B& b) {
   detail::require_same_kind<A, B>();
   static_assert(FloatingTensor<A>, "matmul needs floating-point elements: convert the tensors with cast<float>");
   static_assert(A::rank >= 1 && B::rank >= 1, "matmul takes no scalars: use *");
+  detail::check_matmul(detail::value_of(a).dims(), detail::value_of(b).dims());
   if constexpr (B::rank == 1) {
     return squeeze<-1>(matmul(a, unsqueeze<1>(b)));
   } else if constexpr (A::rank == 1) {

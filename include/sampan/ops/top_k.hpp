@@ -1,5 +1,5 @@
-// The best values along an axis, and where they are. NaN counts as the largest, also for argmin; among equals, the
-// earlier comes first.
+// The best values along an axis, and where they are. Among equals, the earlier comes first. As in PyTorch, NaN wins
+// both argmax and argmin, and counts as the largest in top_k.
 #pragma once
 
 #include <cstdint>
@@ -37,7 +37,13 @@ Array best_positions(const char* operation, const Array& x, int axis, Index k, b
 template <int Axis, AnyTensor X>
 auto best_position(const char* operation, const X& x, bool largest) {
   constexpr int axis = resolve_axis<ShapeOf<X>, Axis>();
-  const Array positions = best_positions<ElementOf<X>, DeviceOf<X>>(operation, value_of(x).array, axis, 1, largest);
+  using T = ElementOf<X>;
+  Array values = value_of(x).array;
+  if constexpr (Floating<T>) {
+    // The kernel ranks NaN highest, and negating leaves it there.
+    if (!largest) values = map<T>(x.device(), x.dims(), functor::Affine<Compute<T>>{-1, 0}, values);
+  }
+  const Array positions = best_positions<T, DeviceOf<X>>(operation, values, axis, 1, largest || Floating<T>);
   return make_tensor<WithoutAxis<ShapeOf<X>, Axis>, std::int64_t, DeviceOf<X>>(
       {positions.reshaped(x.dims().without(axis))});
 }
