@@ -8,6 +8,7 @@
 #include <sampan/core/error.hpp>
 #include <sampan/core/host_memory.hpp>
 #include <sampan/core/thread_pool.hpp>
+#include <vector>
 
 namespace sampan {
 namespace detail {
@@ -38,9 +39,18 @@ SAMPAN_VISIBLE SAMPAN_NOINLINE inline Context& context() {
   return *instance;
 }
 
+/// The host's side of something that a captured step does on a device.
+struct SAMPAN_VISIBLE Replayable {
+  virtual ~Replayable() = default;
+  virtual void replay() const = 0;
+};
+
 /// The part of the context that each thread has for itself.
 struct ThreadContext {
   bool records_gradients = true;
+  int gpu_ordinal = 0;  ///< the GPU that `Cuda{}` stands for
+  /// Set while a step is being captured for replay. Whatever the step does on the host, a replay must do again.
+  std::vector<std::shared_ptr<const Replayable>>* replayables = nullptr;
   RandomCursor* random = nullptr;  ///< stands in for the shared one; see PrivateRandom
 };
 

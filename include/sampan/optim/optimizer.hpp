@@ -78,12 +78,15 @@ class Optimizer {
   double lr() const { return lr_; }
   void set_lr(double lr) {
     detail::check_setting("optimizer", "lr", lr);
+    if (detail::thread_context().replayables != nullptr) {
+      detail::fail<ValueError>("set_lr: a captured step would set this same rate for ever; call it between the steps");
+    }
     lr_ = lr;
     parameters_.set_lr(lr);
   }
 
   /// How many steps have been made.
-  std::int64_t steps() const { return steps_; }
+  std::int64_t steps() const { return parameters_.steps(); }
 
   /// By default, a parameter that the loss depends on, that is not frozen and that no optimizer holds is an error.
   void allow_unowned_parameters(bool allow = true) { allows_unowned_ = allow; }
@@ -101,14 +104,12 @@ class Optimizer {
 
   void update() {
     parameters_.update(&program_);
-    ++steps_;
     detail::advance_random_step();
   }
 
   Program program_;
   detail::ParameterSet parameters_;
   double lr_ = 0;
-  std::int64_t steps_ = 0;
   bool allows_unowned_ = false;
 };
 

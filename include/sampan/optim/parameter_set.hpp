@@ -108,9 +108,38 @@ class ParameterSet {
   }
   void update(const void* program) {
     for (ParameterShelf& shelf : shelves_) shelf.run(shelf, program);
+    ++*steps_;
+    if (thread_context().replayables != nullptr) prepare_replay();
   }
+  std::int64_t steps() const { return *steps_; }
 
  private:
+  /// Also keeps alive all the memory that the captured update uses.
+  struct ReplayedUpdate final : Replayable {
+    void replay() const override {
+      ++*steps;
+      for (const Array& array : arrays) array.storage().mark_changed();
+    }
+
+    std::shared_ptr<std::int64_t> steps;
+    std::vector<Array> arrays;
+  };
+
+  SAMPAN_NOINLINE void prepare_replay() const {
+    const auto replayed = std::make_shared<ReplayedUpdate>();
+    replayed->steps = steps_;
+    for (const ParameterShelf& shelf : shelves_) {
+      replayed->arrays.push_back(shelf.lr);
+      for (const OptimizedParameter& parameter : shelf.parameters) {
+        if (!parameter.updates.defined() || parameter.claim.leaf().frozen) continue;
+        replayed->arrays.insert(replayed->arrays.end(),
+                                {parameter.claim.leaf().value, parameter.state, parameter.updates});
+      }
+    }
+    thread_context().replayables->push_back(replayed);
+  }
+
+  std::shared_ptr<std::int64_t> steps_ = std::make_shared<std::int64_t>(0);
   std::vector<ParameterShelf> shelves_;
   std::vector<Leaf*> sorted_;
 };
