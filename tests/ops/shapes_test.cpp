@@ -22,9 +22,9 @@ namespace {
 
 // Only for decltype.
 template <Index... Extents>
-const Tensor<Shape<Extents...>, float, Device> reals_of;
+[[maybe_unused]] const Tensor<Shape<Extents...>, float, Device> reals_of;
 template <Index... Extents>
-const Tensor<Shape<Extents...>, std::int64_t, Device> integers_of;
+[[maybe_unused]] const Tensor<Shape<Extents...>, std::int64_t, Device> integers_of;
 
 template <class X, Index... Extents>
 constexpr bool has_shape = std::same_as<typename X::ShapeType, Shape<Extents...>>;
