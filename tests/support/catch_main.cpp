@@ -10,6 +10,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/obstacle.hpp"
+
 namespace {
 
 constexpr int exit_skipped = 77;
@@ -50,6 +52,13 @@ void list_for_ctest() {
 #endif
 }
 
+bool runs_cases(const Catch::ConfigData& options) {
+#if SAMPAN_CATCH_MAJOR == 2
+  if (options.listTestNamesOnly) return false;
+#endif
+  return !(options.showHelp || options.libIdentify || options.listTests || options.listTags || options.listReporters);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -62,7 +71,14 @@ int main(int argc, char** argv) {
   // Otherwise a filter that selects nothing passes.
   session.configData().warnings = Catch::WarnAbout::NoTests;
 #endif
+  if (session.applyCommandLine(argc, argv) != 0) return EXIT_FAILURE;
+  if (sampan::test::find_obstacle != nullptr && runs_cases(session.configData())) {
+    if (const std::string obstacle = sampan::test::find_obstacle(); !obstacle.empty()) {
+      std::cout << "skipped: " << obstacle << '\n';
+      return exit_skipped;
+    }
+  }
   // Catch2 returns the number of failed assertions, and 77 of those must not read as a skip.
-  if (session.run(argc, argv) != 0) return EXIT_FAILURE;
+  if (session.run() != 0) return EXIT_FAILURE;
   return sampan::test::skipped ? exit_skipped : EXIT_SUCCESS;
 }

@@ -1,0 +1,70 @@
+// The controls of a model of the CUDA runtime, which is linked instead of libcudart and needs no GPU.
+//
+// The model is as unhelpful as CUDA's documentation allows. Queued work runs only when the host waits for it, fresh
+// memory holds NaNs, and touching a device's memory from anywhere but that device's queued work is a segmentation
+// fault. It does not run a kernel's threads side by side, and says nothing about speed.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <string>
+
+namespace sampan::detail::nvidia {
+
+/// Queues a kernel, or adds it to the graph that is being captured. Throws std::logic_error unless `stream` belongs
+/// to the current device.
+void enqueue_on_host(cudaStream_t stream, std::function<void()> kernel);
+
+}  // namespace sampan::detail::nvidia
+
+namespace sampan::test::cuda_model {
+
+/// The machine that the model stands for. Change it only while no other thread uses the runtime.
+struct Machine {
+  int driver_version = CUDART_VERSION;  ///< 0 for no driver
+  int device_count = 2;                 ///< at most 2
+  int compute_capability = 80;
+  std::size_t memory_bytes = std::size_t{4} << 30;  ///< of each device
+  /// The next call of a function that is named here returns this status, and does nothing else.
+  std::map<std::string, cudaError_t, std::less<>> failures;
+};
+Machine& machine();
+
+/// Puts the machine back as it was.
+class [[nodiscard]] MachineScope {
+ public:
+  MachineScope() = default;
+  MachineScope(const MachineScope&) = delete;
+  MachineScope& operator=(const MachineScope&) = delete;
+  ~MachineScope() { machine() = saved_; }
+
+ private:
+  Machine saved_ = machine();
+};
+
+/// Totals over all devices.
+struct Counters {
+  std::size_t synchronizations = 0;  ///< calls that may make the host wait for a device
+  std::size_t launches = 0;          ///< of kernels and of whole graphs
+  std::size_t allocations = 0;       ///< cudaMalloc and cudaMallocHost
+};
+Counters counters();
+
+/// What cudaMalloc has handed out on a device, and cudaFree has not taken back.
+std::size_t allocated_bytes(int device);
+
+/// Runs all queued work, as devices that keep up with the host would have. It counts as no synchronisation.
+void catch_up();
+
+/// Whether the range lies within one allocation of the current device. In queued work, that is the stream's device.
+bool is_device_memory(const void* start, std::size_t bytes);
+
+/// The device that a stream belongs to; -1 if there is no such stream.
+int device_of(cudaStream_t stream);
+
+bool is_capturing(cudaStream_t stream);
+
+}  // namespace sampan::test::cuda_model
