@@ -1,1 +1,251 @@
+// Batch norm on a GPU. Training on two rows or more is cuDNN's. Plain kernels add what cuDNN lacks: the clamp, the
+// guard on the running statistics, and gradients under fixed statistics.
 #pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <sampan/kernels/cuda/cudnn.hpp>
+#include <sampan/kernels/cuda/epilogue.cuh>
+#include <sampan/kernels/cuda/staged.cuh>
+#include <sampan/kernels/problems/normalization.hpp>
+
+namespace sampan::detail {
+namespace nvidia {
+
+/// What cuDNN is given for `T`. Its batch norm does not take bfloat16 on every GPU.
+template <Floating T>
+using NormElement = std::conditional_t<std::same_as<T, bfloat16>, float, T>;
+
+/// y before the clamp, of a forward or a backward problem. Both must find the same mask, so the fusion is explicit.
+template <class Norm>
+SAMPAN_HD auto before_clamp(const Norm& norm, Index at, Index channel) {
+  using C = std::remove_cvref_t<decltype(*norm.mean)>;
+  return Lane<C>(std::fma(convert<C>(norm.x[at]) - norm.mean[channel], norm.inverse_std[channel] * norm.weight[channel],
+                          norm.bias[channel]));
+}
+
+/// The part of dy that passes the clamp.
+template <Floating T>
+SAMPAN_HD Compute<T> passed_gradient(const BatchNormBackward<T>& norm, Index at, Index channel) {
+  const Lane<Compute<T>> dy = convert<Compute<T>>(norm.dy[at]);
+  return norm.clamp.backward(before_clamp(norm, at, channel), dy).value;
+}
+
+/// The statistics that need no sums: the running ones, or those of fewer than two rows.
+template <Floating T>
+struct FixedStatistics {
+  BatchNormForward<T> norm;
+
+  SAMPAN_DEVICE void operator()(Index channel) const {
+    using C = Compute<T>;
+    C mean = norm.running_mean[channel];
+    C variance = norm.running_variance[channel];
+    if (norm.training) {
+      mean = norm.rows == 1 ? convert<C>(norm.x[channel]) : C{0};
+      variance = is_finite(mean) ? C{0} : mean * C{0};
+    }
+    norm.mean[channel] = mean;
+    norm.inverse_std[channel] = static_cast<C>(1 / std::sqrt(static_cast<double>(variance) + norm.epsilon));
+  }
+};
+
+template <Floating T>
+struct NormalizeElement {
+  BatchNormForward<T> norm;
+
+  SAMPAN_DEVICE void operator()(Index at) const {
+    norm.y[at] = convert<T>(norm.clamp(before_clamp(norm, at, channel_at(at, norm.channels))).value);
+  }
+};
+
+template <class C>
+struct FindNonFinite {
+  const C* values;
+  C* found;  ///< zero at first. Threads that race for it store the same value
+
+  SAMPAN_DEVICE void operator()(Index at) const {
+    if (!is_finite(values[at])) *found = 1;
+  }
+};
+
+/// A thread for each channel, and one more for the counter.
+template <Floating T>
+struct MoveRunningStatistics {
+  BatchNormForward<T> norm;
+  const Compute<T>* unbiased_variance;
+  const Compute<T>* spoilt;
+
+  SAMPAN_DEVICE void operator()(Index channel) const {
+    if (norm.channels > 0 && *spoilt != 0) return;
+    if (channel < norm.channels) {
+      move(norm.running_mean[channel], norm.mean[channel]);
+      move(norm.running_variance[channel], unbiased_variance[channel]);
+    } else if (norm.batches != nullptr) {
+      ++*norm.batches;
+    }
+  }
+  SAMPAN_HD void move(Compute<T>& running, double target) const {
+    running = static_cast<Compute<T>>((1 - norm.momentum) * running + norm.momentum * target);
+  }
+};
+
+/// The caller holds a Turn.
+inline cudnnHandle_t handle_for_norm(Gpu& gpu, Index elements) {
+  const Cudnn& cudnn = gpu.library<Cudnn>();
+  cudnn.require_within_limit("batch norm", "the input", elements, "use a smaller batch");
+  return cudnn.handle();
+}
+
+template <Floating T>
+void train_norm(Cuda device, const BatchNormForward<T>& norm) {
+  using C = Compute<T>;
+  using E = NormElement<T>;
+  Gpu& gpu = device.memory();
+  const Gpu::Turn turn(gpu);
+  const Index count = norm.rows * norm.channels;
+  cudnnHandle_t handle = handle_for_norm(gpu, count);
+  const NormDescriptors of(norm.rows, norm.channels, cudnn_type<E>);
+  const Staged<E, const T> x(device, norm.x, count);
+  const Staged<E, T> y(device, norm.y, count);
+  // cuDNN would update running statistics whatever the batch holds. It gets zeros and a momentum of one instead,
+  // which leaves the batch's mean and unbiased variance.
+  const Index padded = round_up(norm.channels, 4);
+  const Scratch<C> batch(2 * padded + 1, gpu);
+  gpu.zero(batch.data(), static_cast<std::size_t>(2 * padded + 1) * sizeof(C));
+  C* const variance = batch.data() + padded;
+  C* const spoilt = variance + padded;
+  const C one = 1;
+  const C zero = 0;
+  check(cudnnBatchNormalizationForwardTraining(handle, NormDescriptors::mode, &one, &zero, of.x.get(), x.data(),
+                                               of.x.get(), y.data(), of.per_channel.get(), norm.weight, norm.bias, 1.0,
+                                               batch.data(), variance, norm.epsilon, norm.mean, norm.inverse_std),
+        "cudnnBatchNormalizationForwardTraining");
+  for_each_index(device, 2 * padded, FindNonFinite<C>{batch.data(), spoilt});
+  for_each_index(device, norm.channels + 1, MoveRunningStatistics<T>{norm, variance, spoilt});
+  if (norm.clamp.is_identity()) return y.commit();
+  // From x again: that costs no more than clamping cuDNN's y, and rounds as backward will.
+  for_each_index(device, count, NormalizeElement<T>{norm});
+}
+
+template <Floating T>
+struct MaskGradient {
+  BatchNormBackward<T> norm;
+  NormElement<T>* passed;
+
+  SAMPAN_DEVICE void operator()(Index at) const {
+    passed[at] = convert<NormElement<T>>(passed_gradient(norm, at, channel_at(at, norm.channels)));
+  }
+};
+
+template <Floating T>
+void differentiate_trained_norm(Cuda device, const BatchNormBackward<T>& norm) {
+  using E = NormElement<T>;
+  Gpu& gpu = device.memory();
+  const Gpu::Turn turn(gpu);
+  const Index count = norm.rows * norm.channels;
+  cudnnHandle_t handle = handle_for_norm(gpu, count);
+  const NormDescriptors of(norm.rows, norm.channels, cudnn_type<E>);
+  const Staged<E, const T> x(device, norm.x, count);
+  const Staged<E, T> dx(device, norm.dx, count);
+  const auto differentiate = [&](const E* dy) {
+    const Compute<T> one = 1;
+    const Compute<T> zero = 0;
+    // The epsilon counts only when cuDNN is given no statistics; inverse_std has it in already.
+    check(cudnnBatchNormalizationBackward(handle, NormDescriptors::mode, &one, &zero, &one, &zero, of.x.get(), x.data(),
+                                          of.x.get(), dy, of.x.get(), dx.data(), of.per_channel.get(), norm.weight,
+                                          norm.dweight, norm.dbias, CUDNN_BN_MIN_EPSILON, norm.mean, norm.inverse_std),
+          "cudnnBatchNormalizationBackward");
+  };
+  // cuDNN does not promise to work in place.
+  if (norm.clamp.is_identity() && norm.dx != norm.dy) {
+    differentiate(Staged<E, const T>(device, norm.dy, count).data());
+  } else {
+    const Scratch<E> passed(count, gpu);
+    for_each_index(device, count, MaskGradient<T>{norm, passed.data()});
+    differentiate(passed.data());
+  }
+  dx.commit();
+}
+
+/// One channel's sums over every `bands`-th row.
+template <class C>
+struct NormSums {
+  C gradient;
+  C product;  ///< of the gradient and x - mean
+};
+
+template <Floating T>
+struct SumNormBand {
+  BatchNormBackward<T> norm;
+  Index bands;
+  NormSums<Compute<T>>* sums;  ///< [bands, channels]
+
+  SAMPAN_DEVICE void operator()(Index first) const {
+    using C = Compute<T>;
+    const Index channel = channel_at(first, norm.channels);
+    NormSums<C> sum{0, 0};
+    for (Index at = first; at < norm.rows * norm.channels; at += bands * norm.channels) {
+      const C gradient = passed_gradient(norm, at, channel);
+      sum.gradient += gradient;
+      sum.product += gradient * (convert<C>(norm.x[at]) - norm.mean[channel]);
+    }
+    sums[first] = sum;
+  }
+};
+
+template <Floating T>
+struct JoinNormBands : SumNormBand<T> {
+  SAMPAN_DEVICE void operator()(Index channel) const {
+    double gradient = 0;
+    double product = 0;
+    for (Index band = 0; band < this->bands; ++band) {
+      gradient += this->sums[band * this->norm.channels + channel].gradient;
+      product += this->sums[band * this->norm.channels + channel].product;
+    }
+    this->norm.dbias[channel] = static_cast<Compute<T>>(gradient);
+    this->norm.dweight[channel] = static_cast<Compute<T>>(product * this->norm.inverse_std[channel]);
+  }
+};
+
+/// dx, once dweight and dbias are known.
+template <Floating T>
+struct NormInputGradient {
+  BatchNormBackward<T> norm;
+
+  SAMPAN_DEVICE void operator()(Index at) const {
+    using C = Compute<T>;
+    const Index channel = channel_at(at, norm.channels);
+    C gradient = passed_gradient(norm, at, channel);
+    if (norm.training) {
+      const C normal = (convert<C>(norm.x[at]) - norm.mean[channel]) * norm.inverse_std[channel];
+      gradient -= (norm.dbias[channel] + normal * norm.dweight[channel]) / static_cast<C>(norm.rows);
+    }
+    norm.dx[at] = convert<T>(gradient * norm.weight[channel] * norm.inverse_std[channel]);
+  }
+};
+
+}  // namespace nvidia
+
+template <Floating T>
+void launch(Cuda device, const BatchNormForward<T>& norm) {
+  if (norm.training && norm.rows >= 2) {
+    if (norm.channels > 0) return nvidia::train_norm(device, norm);
+    return nvidia::for_each_index(device, 1, nvidia::MoveRunningStatistics<T>{norm, nullptr, nullptr});
+  }
+  nvidia::for_each_index(device, norm.channels, nvidia::FixedStatistics<T>{norm});
+  nvidia::for_each_index(device, norm.rows * norm.channels, nvidia::NormalizeElement<T>{norm});
+}
+
+template <Floating T>
+void launch(Cuda device, const BatchNormBackward<T>& norm) {
+  if (norm.channels == 0) return;
+  if (norm.training && norm.rows >= 2 && norm.dx != nullptr) return nvidia::differentiate_trained_norm(device, norm);
+  const Index bands = std::clamp<Index>(divide_up(norm.rows, 32), 1, 1024);
+  const Scratch<nvidia::NormSums<Compute<T>>> sums(bands * norm.channels, device.memory());
+  const nvidia::SumNormBand<T> sum{norm, bands, sums.data()};
+  nvidia::for_each_index(device, bands * norm.channels, sum);
+  nvidia::for_each_index(device, norm.channels, nvidia::JoinNormBands<T>{sum});
+  if (norm.dx != nullptr) nvidia::for_each_index(device, norm.rows * norm.channels, nvidia::NormInputGradient<T>{norm});
+}
+
+}  // namespace sampan::detail
