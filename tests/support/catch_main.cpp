@@ -10,8 +10,6 @@
 #include <string>
 #include <string_view>
 
-#include "support/obstacle.hpp"
-
 namespace {
 
 constexpr int exit_skipped = 77;

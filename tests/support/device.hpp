@@ -3,8 +3,6 @@
 
 #if defined(SAMPAN_TEST_CUDA)
 #include <sampan/cuda.cuh>
-
-#include "support/obstacle.hpp"
 #else
 #include <sampan/core/device.hpp>
 #endif
@@ -13,9 +11,6 @@ namespace sampan::test {
 
 #if defined(SAMPAN_TEST_CUDA)
 using Device = Cuda;
-
-inline std::string why_no_gpu() { return gpu::diagnose().message; }
-inline const bool needs_gpu = (find_obstacle = why_no_gpu, true);
 #else
 using Device = Cpu;
 #endif
