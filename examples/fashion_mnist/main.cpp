@@ -68,7 +68,7 @@ Index train(Cnn& cnn, const Dataset& samples, const Flags& flags, examples::Metr
 double accuracy(Cnn& cnn, const Dataset& samples) {
   nn::eval(cnn);
   const NoGrad no_grad;
-  data::DataLoader loader{samples, data::BatchSampler{data::Sequential{samples.size()}, 100}};
+  data::DataLoader loader{samples, data::BatchSampler{data::InOrder{samples.size()}, 100}};
   double correct = 0;
   for (const auto& [images, labels] : loader)
     correct += sum(cast<float>(argmax(cnn(to_input(images))) == labels)).item();

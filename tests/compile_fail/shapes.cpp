@@ -38,5 +38,8 @@ void use([[maybe_unused]] const Tensor<Shape<dyn, 128>>& x,
 #elif CASE == 9
   // error: no such axis
   sum<2>(x);
+#elif CASE == 10
+  // error: use .assign
+  transpose(x) = transpose(x);
 #endif
 }

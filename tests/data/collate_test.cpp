@@ -15,7 +15,7 @@ namespace {
 
 template <class D>
 auto as_one_batch(const D& dataset) {
-  data::DataLoader loader{dataset, data::BatchSampler{data::Sequential{dataset.size()}, dataset.size()}};
+  data::DataLoader loader{dataset, data::BatchSampler{data::InOrder{dataset.size()}, dataset.size()}};
   return *loader.begin();
 }
 

@@ -126,7 +126,7 @@ TEST_CASE("A loader follows manual_seed unless it is given a seed") {
 
 TEST_CASE("An lvalue data set is referenced, and an rvalue is owned") {
   std::vector<int> numbers{1, 2};
-  data::DataLoader referring{numbers, data::BatchSampler{data::Sequential{2}, 2}};
+  data::DataLoader referring{numbers, data::BatchSampler{data::InOrder{2}, 2}};
   CHECK(&referring.dataset() == &numbers);
 
   struct MoveOnly {
@@ -134,7 +134,7 @@ TEST_CASE("An lvalue data set is referenced, and an rvalue is owned") {
     static int size() { return 2; }
     int operator[](int index) { return *value + index; }  // NOLINT(readability-make-member-function-const)
   };
-  data::DataLoader owning{MoveOnly{}, data::BatchSampler{data::Sequential{2}, 2}};
+  data::DataLoader owning{MoveOnly{}, data::BatchSampler{data::InOrder{2}, 2}};
   auto moved = std::move(owning);
   CHECK(moved.begin()->get<0>().to_vector() == std::vector{5, 6});
   STATIC_REQUIRE(std::ranges::input_range<decltype(moved)>);
@@ -143,7 +143,7 @@ TEST_CASE("An lvalue data set is referenced, and an rvalue is owned") {
 
 TEST_CASE("After a loop is left early, the next goes on with the first batch not handed out", "[threads]") {
   const WatchedCount dataset;
-  data::DataLoader loader{dataset, data::BatchSampler{data::Sequential{40}, 10}, {.workers = GENERATE(0, 2)}};
+  data::DataLoader loader{dataset, data::BatchSampler{data::InOrder{40}, 10}, {.workers = GENERATE(0, 2)}};
   const auto leave_at = [&](Index first) {
     for (const auto& batch : loader) {
       CHECK(loader.epoch() == 0);
@@ -176,7 +176,7 @@ TEST_CASE("Workers run a bounded way ahead, and end with the loop", "[threads]")
     }
   };
   const Counted dataset;
-  data::DataLoader loader{dataset, data::BatchSampler{data::Sequential{40}, 2}, {.workers = 2, .prefetch = 3}};
+  data::DataLoader loader{dataset, data::BatchSampler{data::InOrder{40}, 2}, {.workers = 2, .prefetch = 3}};
   for (const auto& batch : loader) {
     const Index allowed = batch.size() * (1 + 2 * 3);
     for (int wait = 0; wait < 20000 && dataset.reads < allowed; ++wait)
@@ -191,7 +191,7 @@ TEST_CASE("Workers run a bounded way ahead, and end with the loop", "[threads]")
 
 TEST_CASE("A data set's exception arrives in its turn, with the sample's index", "[threads]") {
   WatchedCount dataset{.broken = 25};
-  data::DataLoader loader{dataset, data::BatchSampler{data::Sequential{40}, 10}, {.workers = GENERATE(0, 3)}};
+  data::DataLoader loader{dataset, data::BatchSampler{data::InOrder{40}, 10}, {.workers = GENERATE(0, 3)}};
   try {
     first_indices(loader);
     FAIL("nothing was thrown");
@@ -218,7 +218,7 @@ TEST_CASE("A loader that could not work is refused when it is made") {
 
 TEST_CASE("A loader refuses a second loop, a state that does not fit, and a data set that has shrunk") {
   std::vector<int> numbers(6);
-  data::DataLoader loader{numbers, data::BatchSampler{data::Sequential{6}, 2}};
+  data::DataLoader loader{numbers, data::BatchSampler{data::InOrder{6}, 2}};
   for ([[maybe_unused]] const auto& batch : loader) {
     CHECK_THROWS_WITH(loader.begin(), ContainsSubstring("inside a loop"));
     CHECK_THROWS_WITH(loader.rewind(), ContainsSubstring("inside a loop"));

@@ -11,7 +11,7 @@ TEST_CASE("A shuffle visits each sample once") {
   for (const Index size : {0, 1, 2, 7, 64, 1001}) {
     data::Selection order = data::Shuffle{size}.order({.seed = 5, .number = size});
     std::sort(order.indices.begin(), order.indices.end());
-    CHECK(order == data::Sequential{size}.order({}));
+    CHECK(order == data::InOrder{size}.order({}));
   }
 }
 
@@ -37,11 +37,11 @@ TEST_CASE("The last batch is kept short or dropped") {
   using Batches = std::vector<data::Selection>;
   const data::Selection first{{0, 1, 2, 3}};
   const data::Selection second{{4, 5, 6, 7}};
-  CHECK(data::BatchSampler{data::Sequential{10}, 4}.batches({}) == Batches{first, second, {{8, 9}}});
-  CHECK(data::BatchSampler{data::Sequential{10}, 4, data::LastBatch::drop}.batches({}) == Batches{first, second});
-  CHECK(data::BatchSampler{data::Sequential{8}, 4}.batches({}) == Batches{first, second});
-  CHECK(data::BatchSampler{data::Sequential{8}, 4, data::LastBatch::drop}.batches({}) == Batches{first, second});
-  CHECK(data::BatchSampler{data::Sequential{4}, 100}.batches({}) == Batches{first});
+  CHECK(data::BatchSampler{data::InOrder{10}, 4}.batches({}) == Batches{first, second, {{8, 9}}});
+  CHECK(data::BatchSampler{data::InOrder{10}, 4, data::LastBatch::drop}.batches({}) == Batches{first, second});
+  CHECK(data::BatchSampler{data::InOrder{8}, 4}.batches({}) == Batches{first, second});
+  CHECK(data::BatchSampler{data::InOrder{8}, 4, data::LastBatch::drop}.batches({}) == Batches{first, second});
+  CHECK(data::BatchSampler{data::InOrder{4}, 100}.batches({}) == Batches{first});
 }
 
 TEST_CASE("A sampler's fillers are marked in the batches that they fall into") {
@@ -54,6 +54,6 @@ TEST_CASE("A sampler's fillers are marked in the batches that they fall into") {
 
 TEST_CASE("Samplers refuse impossible sizes") {
   CHECK_THROWS_WITH(data::Shuffle{-1}, ContainsSubstring("Shuffle: the size must be 0 or more, but is -1"));
-  CHECK_THROWS_AS(data::Sequential{std::size_t{0} - 1}, ValueError);
-  CHECK_THROWS_WITH(data::BatchSampler(data::Sequential{3}, 0), ContainsSubstring("batch size must be 1 or more"));
+  CHECK_THROWS_AS(data::InOrder{std::size_t{0} - 1}, ValueError);
+  CHECK_THROWS_WITH(data::BatchSampler(data::InOrder{3}, 0), ContainsSubstring("batch size must be 1 or more"));
 }

@@ -2,6 +2,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -199,6 +200,36 @@ TEST_CASE("a moved model trains, repeats bit for bit, and soon asks the system f
   };
   const Floats first_run = train();
   CHECK(train() == first_run);
+}
+
+TEST_CASE("a forgotten backward and a forgotten gradient are reported") {
+  Weights weights(Vector{1});
+  const Weights stray(Vector{1});
+  optim::Optimizer opt{weights, optim::Sgd{.lr = 1}};
+  CHECK_THROWS_WITH(opt.step(), ContainsSubstring("no gradients"));
+  sum(weights).backward();
+  CHECK_THROWS_WITH(opt.minimize(sum(weights)), ContainsSubstring("earlier backward"));
+  sum(stray).backward();
+  sum(weights).backward();
+  CHECK_THROWS_WITH(opt.step(), ContainsSubstring("belongs to no optimizer"));
+  CHECK(weights.item() == 1);
+  CHECK(opt.steps() == 0);
+}
+
+TEST_CASE("two threads train their own parameters through a shared one", "[threads]") {
+  Weights shared(Vector{2});
+  const optim::Optimizer owner{shared, optim::Sgd{}};
+  const auto train = [&](float& result) {
+    Weights own(Vector{0});
+    optim::Optimizer opt{own, optim::Sgd{.lr = 1}};
+    for (int step = 0; step < 200; ++step) opt.minimize(sum(own * shared));
+    result = own.item();
+  };
+  std::array<float, 2> results{};
+  std::thread other([&] { train(results[0]); });
+  train(results[1]);
+  other.join();
+  CHECK(results == std::array<float, 2>{-400, -400});
 }
 
 }  // namespace sampan::test

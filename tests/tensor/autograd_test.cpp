@@ -1,4 +1,6 @@
 #include <cstddef>
+#include <functional>
+#include <new>
 #include <thread>
 #include <tuple>
 
@@ -18,6 +20,17 @@ struct SquareTimes {
   static auto forward(const auto& a, const auto& b) { return a * a * b; }
   auto backward(const auto& dy, const auto& /*y*/, const auto& a, const auto& b) const {
     return std::tuple{dy * 2 * a * b, dy * a * a + error};
+  }
+};
+
+/// The identity, whose backward first does something else.
+struct WithSideEffect {
+  std::function<void(Vector& dy)> effect;
+
+  static Vector forward(const Vector& x) { return x; }
+  Vector backward(Vector dy, const Vector& /*y*/, const Vector& /*x*/) const {
+    effect(dy);
+    return dy;
   }
 };
 
@@ -156,6 +169,38 @@ TEST_CASE("a sum of losses keeps the first one's weight") {
   CHECK((sum(Vector{1}) + two).weight().item() == 2);
   CHECK(Loss<float, Device>(three + two, 7).weight().item() == 7);
   CHECK((three + 0.5 * two).item() == Approx(14.0 / 3 + 0.5));
+}
+
+TEST_CASE("a backward that fails leaves every gradient as it was") {
+  const auto a = Vector{1}.set_requires_grad();
+  const auto b = Vector{1}.set_requires_grad();
+  const WithSideEffect failing{[](Vector& /*dy*/) { throw std::bad_alloc(); }};
+  CHECK_THROWS_AS(sum(custom_op(failing, a) + b).backward(), std::bad_alloc);
+  CHECK_FALSE(a.has_grad());
+  CHECK_FALSE(b.has_grad());
+}
+
+TEST_CASE("writing to one gradient changes no other") {
+  const auto a = Vector{1}.set_requires_grad();
+  const auto b = Vector{1}.set_requires_grad();
+  sum((a + b) * 4).backward();
+  for (const Vector& input : {a, b}) input.grad().assign(input.grad() * 0.5);
+  CHECK(a.grad().item() == 2);
+  CHECK(b.grad().item() == 2);
+
+  sum((custom_op(WithSideEffect{[](Vector& dy) { dy.assign(-dy); }}, a) + b) * 4).backward();
+  CHECK(a.grad().item() == 2 - 4);
+  CHECK(b.grad().item() == 2 + 4);
+}
+
+TEST_CASE("a backward inside a backward adds to the same inputs") {
+  const auto a = Vector{1}.set_requires_grad();
+  const WithSideEffect nested{[&](Vector& /*dy*/) {
+    const GradMode recording(true);
+    sum(a).backward();
+  }};
+  sum(custom_op(nested, a * Vector{3})).backward();
+  CHECK(a.grad().item() == 1 + 3);
 }
 
 }  // namespace sampan::test

@@ -87,4 +87,8 @@ TEST_CASE("a new value for a convolution's weight keeps its layout in files") {
   CHECK(detail::collect_state(conv).front().file_axes == Dims{0, 3, 1, 2});
 }
 
+TEST_CASE("a clone that would share its tensors is refused") {
+  CHECK_THROWS_WITH(clone(std::make_shared<Square>()), ContainsSubstring("same tensor on both sides"));
+}
+
 }  // namespace sampan::test

@@ -90,4 +90,15 @@ TEST_CASE("tensors print aligned, and large ones in part") {
   CHECK(to_string(Tensor<Shape<0, 3>>::zeros()) == "[]\nfloat [0, 3] on cpu");
 }
 
+TEST_CASE("integers that do not fit, and null pointers, are refused") {
+  using Bytes = Tensor<Shape<dyn>, std::uint8_t, Device>;
+  CHECK_THROWS_WITH(Bytes(std::vector<int>{1, 300}), ContainsSubstring("300 does not fit the element type uint8"));
+  CHECK_THROWS_AS(Bytes::full(-1, {2}), ValueError);
+  const Floats nothing;
+  CHECK_THROWS_AS(Vector(nothing.data(), {3}), ValueError);
+  CHECK(Vector(nothing.data(), {nothing.size()}).size() == 0);
+  CHECK(full_like(Bytes{1, 2}, 255).to_vector() == std::vector<std::uint8_t>{255, 255});
+  CHECK(zeros_like(Vector{1, 2}).to_vector() == Floats{0, 0});
+}
+
 }  // namespace sampan::test

@@ -16,9 +16,16 @@ inline constexpr int max_rank = 8;
 /// A short list of extents (or strides, or axes), held inline.
 class Dims {
  public:
+  /// Any integer, so that `{data.size(), 3}` needs no cast.
+  struct Item {
+    template <std::integral N>
+    constexpr Item(N number) : value(static_cast<Index>(number)) {}
+    Index value;
+  };
+
   constexpr Dims() = default;
-  constexpr Dims(std::initializer_list<Index> values) {
-    for (const Index value : values) push_back(value);
+  constexpr Dims(std::initializer_list<Item> items) {
+    for (const Item item : items) push_back(item.value);
   }
 
   constexpr int rank() const { return rank_; }

@@ -36,7 +36,7 @@ template <class S>
 concept AnyShape = detail::is_shape<S>;
 
 // A static_assert cannot print numbers, but the name of an undefined type can. These appear only in diagnostics.
-namespace mismatch {
+namespace diagnostic {
 
 template <Index>
 struct Needs;
@@ -52,7 +52,7 @@ struct ShapesDiffer;
 struct Conversion;
 struct Broadcast;
 
-}  // namespace mismatch
+}  // namespace diagnostic
 
 namespace detail {
 
@@ -80,20 +80,20 @@ constexpr Index static_product(const Dims& dims, int first, int last) {
 template <class What, Index Needed, Index Given>
 constexpr void require_extent() {
   if constexpr (!extents_agree(Needed, Given)) {
-    static_cast<void>(sizeof(mismatch::WrongExtent<What, mismatch::Needs<Needed>, mismatch::Got<Given>>));
+    static_cast<void>(sizeof(diagnostic::WrongExtent<What, diagnostic::Needs<Needed>, diagnostic::Got<Given>>));
   }
 }
 
 template <class What, int Needed, int Given>
 constexpr void require_rank() {
   if constexpr (Needed != Given) {
-    static_cast<void>(sizeof(mismatch::WrongRank<What, mismatch::Needs<Needed>, mismatch::Got<Given>>));
+    static_cast<void>(sizeof(diagnostic::WrongRank<What, diagnostic::Needs<Needed>, diagnostic::Got<Given>>));
   }
 }
 
 template <class What, class Left, class Right, bool Fit = dims_agree(Left::dims(), Right::dims())>
 constexpr void require_shapes() {
-  if constexpr (!Fit) static_cast<void>(sizeof(mismatch::ShapesDiffer<What, Left, Right>));
+  if constexpr (!Fit) static_cast<void>(sizeof(diagnostic::ShapesDiffer<What, Left, Right>));
 }
 
 template <class Rule, class Axes = std::make_integer_sequence<int, Rule::dims().rank()>>
@@ -169,7 +169,7 @@ constexpr Dims broadcast_dims(const Dims& a, const Dims& b) {
 template <class A, class B>
 struct BroadcastRule {
   static constexpr Dims dims() {
-    require_shapes<mismatch::Broadcast, A, B, can_broadcast(A::dims(), B::dims())>();
+    require_shapes<diagnostic::Broadcast, A, B, can_broadcast(A::dims(), B::dims())>();
     return broadcast_dims(A::dims(), B::dims());
   }
 };

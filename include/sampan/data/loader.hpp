@@ -113,8 +113,10 @@ class DataLoader {
    public:
     explicit Loop(DataLoader& loader)
         : loader_(loader),
+          batch_(loader.current_),
           prefetcher_(make, &loader, loader.state_.batch, loader.size(), loader.options_.workers,
                       loader.options_.prefetch) {
+      batch_.reset();
       loader_.looping_ = true;
     }
     Loop(const Loop&) = delete;
@@ -152,9 +154,9 @@ class DataLoader {
     }
 
     DataLoader& loader_;
+    std::optional<BatchType>& batch_;
     detail::Prefetcher prefetcher_;
     detail::Prefetcher::Item fields_;
-    std::optional<BatchType> batch_;
   };
 
   static const LoaderOptions& checked(const LoaderOptions& options) {
@@ -186,6 +188,7 @@ class DataLoader {
   Device device_;
   LoaderState state_;
   detail::EpochPlan plan_;
+  std::optional<BatchType> current_;  ///< here, so that `*loader.begin()` outlives its iterator
   bool looping_ = false;
 };
 

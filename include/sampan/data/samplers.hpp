@@ -76,9 +76,9 @@ inline data::Selection part_of(const data::Selection& whole, Index start, Index 
 namespace data {
 
 /// The samples from 0 up to `size`, in that order.
-class Sequential {
+class InOrder {
  public:
-  explicit Sequential(std::integral auto size) : size_(detail::checked_count("Sequential: the size", size, 0)) {}
+  explicit InOrder(std::integral auto size) : size_(detail::checked_count("InOrder: the size", size, 0)) {}
 
   Selection order(const Epoch& /*epoch*/) const {
     Selection all{std::vector<Index>(static_cast<std::size_t>(size_))};
@@ -107,7 +107,7 @@ class Shuffle {
   }
 
  private:
-  Sequential all_;
+  InOrder all_;
 };
 
 /// What becomes of the samples at the end of an epoch that do not fill a batch.

@@ -25,7 +25,7 @@ namespace data {
 
 /// Sample i is row i of each tensor. The elements are shared with the tensors, not copied.
 template <AnyTensor... Tensors>
-class TensorDataset {
+class TensorDataset final {
   static_assert(sizeof...(Tensors) > 0 && ((Tensors::rank > 0) && ...),
                 "a TensorDataset needs tensors whose first axis counts the samples");
   static_assert((std::same_as<detail::DeviceOf<Tensors>, Cpu> && ...),

@@ -81,7 +81,7 @@ class Conv2d {
 
   template <AnyTensor X>
   auto prepare(const X& x) const {
-    detail::require_extent<mismatch::Conv2dInputChannels, In, detail::extent_of<detail::ShapeOf<X>, -1>>();
+    detail::require_extent<diagnostic::Conv2dInputChannels, In, detail::extent_of<detail::ShapeOf<X>, -1>>();
     return detail::prepare_convolution(x, weight, bias, {window.stride, window.padding, window.dilation, groups_});
   }
 

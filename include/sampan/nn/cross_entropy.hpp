@@ -14,7 +14,7 @@ struct CrossEntropyOptions {
   std::int64_t ignore_index = -100;  ///< a label whose samples count neither in the loss nor in its weight
 };
 
-namespace mismatch {
+namespace diagnostic {
 struct CrossEntropyLabels;
 }
 
@@ -65,7 +65,7 @@ template <AnyTensor X, AnyTensor Labels>
 SampleLosses apply_cross_entropy(const X& logits, const Labels& labels, const ClassWeights<X>& class_weights,
                                  const CrossEntropyOptions& options) {
   static_assert(FloatingTensor<X>, "cross_entropy needs floating-point logits");
-  require_shapes<mismatch::CrossEntropyLabels, WithoutAxis<ShapeOf<X>, -1>, ShapeOf<Labels>>();
+  require_shapes<diagnostic::CrossEntropyLabels, WithoutAxis<ShapeOf<X>, -1>, ShapeOf<Labels>>();
   return cross_entropy_value<ElementOf<X>, DeviceOf<X>>(value_of(logits), positions_for<X>(labels),
                                                         optional_value_of(class_weights).array, options);
 }

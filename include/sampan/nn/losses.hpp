@@ -10,7 +10,7 @@
 
 namespace sampan {
 
-namespace mismatch {
+namespace diagnostic {
 struct LossTarget;
 }
 
@@ -37,7 +37,7 @@ auto elementwise_loss(const char* operation, const Function& function, const X& 
   using C = Compute<ElementOf<X>>;
   require_same_device<X, Target>();
   static_assert(std::same_as<C, Compute<ElementOf<Target>>>, "the element types differ: convert one with cast<T>");
-  require_shapes<mismatch::LossTarget, ShapeOf<X>, ShapeOf<Target>>();
+  require_shapes<diagnostic::LossTarget, ShapeOf<X>, ShapeOf<Target>>();
   if (x.dims() != target.dims())
     fail<ShapeError>(operation, ": the predictions are ", x.dims(), " but the targets are ", target.dims());
   return apply_binary(operation, function, cast<C>(x), cast<C>(target));

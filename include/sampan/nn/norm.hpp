@@ -10,7 +10,7 @@
 
 namespace sampan {
 
-namespace mismatch {
+namespace diagnostic {
 struct BatchNormChannels;
 }
 
@@ -73,7 +73,7 @@ class BatchNorm {
   detail::NormState state_for() const {
     static_assert(X::rank >= 2, "batch norm needs [batch, ..., channels]");
     detail::require_weight_for<X, Vector>();
-    detail::require_extent<mismatch::BatchNormChannels, Channels, detail::extent_of<detail::ShapeOf<X>, -1>>();
+    detail::require_extent<diagnostic::BatchNormChannels, Channels, detail::extent_of<detail::ShapeOf<X>, -1>>();
     using detail::value_of;
     return {value_of(weight),
             value_of(bias),

@@ -13,10 +13,10 @@ struct Conv2dOptions {
   Index groups = 1;  ///< as many as there are input channels makes it depthwise
 };
 
-namespace mismatch {
+namespace diagnostic {
 struct Conv2dInputChannels;
 struct Conv2dWeight;
-}  // namespace mismatch
+}  // namespace diagnostic
 
 namespace detail {
 
@@ -102,8 +102,8 @@ class Convolution {
 template <AnyTensor X, AnyTensor Weight, AnyTensor Bias>
 auto prepare_convolution(const X& x, const Weight& weight, const Bias& bias, const Conv2dOptions& options) {
   require_weight_for<X, Weight>();
-  require_rank<mismatch::ChannelsLastImage, 4, X::rank>();
-  require_rank<mismatch::Conv2dWeight, 4, Weight::rank>();
+  require_rank<diagnostic::ChannelsLastImage, 4, X::rank>();
+  require_rank<diagnostic::Conv2dWeight, 4, Weight::rank>();
   require_vector_for<X, Bias, extent_of<ShapeOf<Weight>, 0>>();
   return Convolution<ElementOf<X>, DeviceOf<X>>(value_of(x), value_of(weight), optional_value_of(bias), options);
 }

@@ -57,6 +57,18 @@ auto to_device(const X& x, To device = {}) {
       [origin](detail::BackwardStep& step) { step.give(0, step.gradient().copied_to(*origin)); }));
 }
 
+/// A new tensor with the extents, element type and device of `x`.
+template <AnyTensor X>
+auto full_like(const X& x, Number auto value) {
+  using T = detail::ElementOf<X>;
+  return detail::tensor_like<X>({detail::filled<T>(x.device(), x.dims(), detail::checked_element<T>(value))});
+}
+
+template <AnyTensor X>
+auto zeros_like(const X& x) {
+  return full_like(x, 0);
+}
+
 /// 0, 1, ..., count - 1.
 template <Element T = std::int64_t, AnyDevice Device = Cpu>
 Tensor<Shape<dyn>, T, Device> arange(Index count) {

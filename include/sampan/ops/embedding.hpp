@@ -6,7 +6,7 @@
 
 namespace sampan {
 
-namespace mismatch {
+namespace diagnostic {
 struct EmbeddingTable;
 }
 
@@ -62,11 +62,10 @@ Value embedding_value(const Value& table, const Array& ids) {
   const Picks picks = picks_along("embedding", table.dims(), 0, count, false);
   const Array y = pick<T>(device, picks, table.array, ids, ids.dims().inserted(ids.rank(), width));
   return record<T, Device>("embedding", y, {&table}, {&ids}, [=](BackwardStep& step) {
-    if (Leaf* const leaf = step.leaf(0)) {
+    if (step.takes_rows(0)) {
       // The ids are copied, since their owner may refill them before the optimizer's step.
-      leaf->row_gradients.push_back(
-          {step.kept(0).copied_to(device.memory()).reshaped({count}), step.gradient().reshaped({count, width})});
-      leaf->settle_rows = settle_row_gradients<T, Device>;
+      const Array rows = step.kept(0).copied_to(device.memory()).reshaped({count});
+      step.give_rows(0, {rows, step.gradient().reshaped({count, width})}, settle_row_gradients<T, Device>);
       return;
     }
     Array dense = zeros<T>(device, {picks.extent, width});
@@ -81,7 +80,7 @@ Value embedding_value(const Value& table, const Array& ids) {
 /// gradient is row-sparse.
 template <AnyTensor Ids, FloatingTensor Table>
 auto embedding(const Ids& ids, const Table& table) {
-  detail::require_rank<mismatch::EmbeddingTable, 2, Table::rank>();
+  detail::require_rank<diagnostic::EmbeddingTable, 2, Table::rank>();
   using Result = detail::WithNewAxis<detail::ShapeOf<Ids>, -1, detail::extent_of<detail::ShapeOf<Table>, 1>>;
   return detail::tensor_like<Table, Result>(detail::embedding_value<detail::ElementOf<Table>, detail::DeviceOf<Table>>(
       detail::value_of(table), detail::positions_for<Table>(ids)));

@@ -6,7 +6,7 @@
 
 namespace sampan {
 
-namespace mismatch {
+namespace diagnostic {
 struct GatherPositions;
 }
 
@@ -67,7 +67,7 @@ auto gather(const X& x, const Positions& positions) {
   using S = detail::ShapeOf<X>;
   using P = detail::ShapeOf<Positions>;
   constexpr int axis = detail::resolve_axis<S, Axis>();
-  detail::require_shapes<mismatch::GatherPositions, S, P,
+  detail::require_shapes<diagnostic::GatherPositions, S, P,
                          (S::rank == P::rank &&
                           detail::dims_agree(S::dims().without(axis), P::dims().without(axis)))>();
   return detail::tensor_like<X, detail::WithExtent<S, Axis, detail::extent_of<P, Axis>>>(
@@ -79,7 +79,7 @@ auto gather(const X& x, const Positions& positions) {
 template <int Axis, AnyTensor X, AnyTensor Positions>
 auto index_select(const X& x, const Positions& positions) {
   using S = detail::ShapeOf<X>;
-  detail::require_rank<mismatch::GatherPositions, 1, Positions::rank>();
+  detail::require_rank<diagnostic::GatherPositions, 1, Positions::rank>();
   return detail::tensor_like<X, detail::WithExtent<S, Axis, detail::extent_of<detail::ShapeOf<Positions>, 0>>>(
       detail::gather_value<detail::ElementOf<X>, detail::DeviceOf<X>>("index_select", detail::value_of(x),
                                                                       detail::resolve_axis<S, Axis>(),

@@ -6,7 +6,7 @@
 
 namespace sampan {
 
-namespace mismatch {
+namespace diagnostic {
 struct Concat;
 }
 
@@ -42,7 +42,7 @@ struct ConcatRule {
   static constexpr int axis = resolve_axis<First, Axis>();
 
   static constexpr Dims dims() {
-    (require_shapes<mismatch::Concat, First, Rest,
+    (require_shapes<diagnostic::Concat, First, Rest,
                     (First::rank == Rest::rank &&
                      dims_agree(First::dims().without(axis), Rest::dims().without(axis)))>(),
      ...);

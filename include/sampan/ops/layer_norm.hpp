@@ -5,7 +5,7 @@
 
 namespace sampan {
 
-namespace mismatch {
+namespace diagnostic {
 struct LayerNormFeatures;
 }
 
@@ -48,7 +48,7 @@ Value layer_norm_value(const Value& x, const Value& weight, const Value& bias, d
 template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
 auto layer_norm(const X& x, const Weight& weight, const Bias& bias = {}, double epsilon = 1e-5) {
   constexpr Index features = detail::extent_of<detail::ShapeOf<Weight>, 0>;
-  detail::require_extent<mismatch::LayerNormFeatures, features, detail::extent_of<detail::ShapeOf<X>, -1>>();
+  detail::require_extent<diagnostic::LayerNormFeatures, features, detail::extent_of<detail::ShapeOf<X>, -1>>();
   detail::require_vector_for<X, Weight, features>();
   detail::require_vector_for<X, Bias, features>();
   return detail::tensor_like<X>(detail::layer_norm_value<detail::ElementOf<X>, detail::DeviceOf<X>>(

@@ -7,11 +7,11 @@
 
 namespace sampan {
 
-namespace mismatch {
+namespace diagnostic {
 struct LinearInputFeatures;
 struct LinearWeight;
 struct Bias;
-}  // namespace mismatch
+}  // namespace diagnostic
 
 namespace detail {
 
@@ -34,7 +34,7 @@ Array checked_vector(Device device, const char* operation, const char* role, con
 template <AnyTensor X, AnyTensor Vector, Index Count>
 constexpr void require_vector_for() {
   require_weight_for<X, Vector>();
-  require_shapes<mismatch::Bias, Shape<Count>, ShapeOf<Vector>>();
+  require_shapes<diagnostic::Bias, Shape<Count>, ShapeOf<Vector>>();
 }
 
 /// The type of an optional per-output operand; `{}` leaves it out.
@@ -68,8 +68,8 @@ template <AnyTensor X, AnyTensor Weight, AnyTensor Bias>
 auto apply_linear(const X& x, const Weight& weight, const Bias& bias, Clamp clamp) {
   using W = ShapeOf<Weight>;
   require_weight_for<X, Weight>();
-  require_rank<mismatch::LinearWeight, 2, W::rank>();
-  require_extent<mismatch::LinearInputFeatures, extent_of<W, 1>, extent_of<ShapeOf<X>, -1>>();
+  require_rank<diagnostic::LinearWeight, 2, W::rank>();
+  require_extent<diagnostic::LinearInputFeatures, extent_of<W, 1>, extent_of<ShapeOf<X>, -1>>();
   require_vector_for<X, Bias, extent_of<W, 0>>();
   return tensor_like<X, WithExtent<ShapeOf<X>, -1, extent_of<W, 0>>>(
       linear_value<ElementOf<X>, DeviceOf<X>>(value_of(x), value_of(weight), optional_value_of(bias), clamp));

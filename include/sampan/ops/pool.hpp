@@ -43,7 +43,7 @@ constexpr Pooling average_pooling(AvgPoolOptions options) {
 
 template <AnyTensor X>
 constexpr void require_images() {
-  require_rank<mismatch::ChannelsLastImage, 4, X::rank>();
+  require_rank<diagnostic::ChannelsLastImage, 4, X::rank>();
   static_assert(FloatingTensor<X>, "pooling needs floating-point elements: convert the tensor with cast<float>");
 }
 

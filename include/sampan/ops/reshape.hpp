@@ -6,7 +6,7 @@
 
 namespace sampan {
 
-namespace mismatch {
+namespace diagnostic {
 struct ReshapeElementCount;
 }
 
@@ -69,7 +69,7 @@ struct PermuteRule {
 template <AnyShape To, AnyTensor X>
 auto reshape(const X& x, const Dims& extents) {
   using From = detail::ShapeOf<X>;
-  detail::require_extent<mismatch::ReshapeElementCount, detail::static_product(To::dims(), 0, To::rank),
+  detail::require_extent<diagnostic::ReshapeElementCount, detail::static_product(To::dims(), 0, To::rank),
                          detail::static_product(From::dims(), 0, From::rank)>();
   const detail::Value& value = detail::value_of(x);
   const Dims dims = detail::infer_dims("reshape", extents, value.array.size());
@@ -117,7 +117,7 @@ template <int Axis, AnyTensor X>
 auto squeeze(const X& x) {
   using S = detail::ShapeOf<X>;
   constexpr int axis = detail::resolve_axis<S, Axis>();
-  detail::require_extent<mismatch::ReshapeElementCount, 1, detail::extent_of<S, Axis>>();
+  detail::require_extent<diagnostic::ReshapeElementCount, 1, detail::extent_of<S, Axis>>();
   const detail::Value& value = detail::value_of(x);
   if (x.dims()[axis] != 1)
     detail::fail<ShapeError>("squeeze: axis ", axis, " of ", x.dims(), " does not have the extent 1");
@@ -130,7 +130,7 @@ auto squeeze(const X& x) {
 template <AnyShape To, AnyTensor X>
 auto broadcast_to(const X& x, const Dims& extents = To::dims()) {
   using T = detail::ElementOf<X>;
-  detail::require_shapes<mismatch::Broadcast, To, detail::BroadcastShape<To, detail::ShapeOf<X>>>();
+  detail::require_shapes<diagnostic::Broadcast, To, detail::BroadcastShape<To, detail::ShapeOf<X>>>();
   const detail::Value& value = detail::value_of(x);
   detail::checked_size(extents);
   detail::check_dims("broadcast_to", To::dims(), extents);

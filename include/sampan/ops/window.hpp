@@ -30,7 +30,7 @@ struct Window {
 template <class W>
 concept WindowOrSize = std::same_as<std::remove_cv_t<W>, Window> || std::integral<W>;
 
-namespace mismatch {
+namespace diagnostic {
 struct ChannelsLastImage;
 }
 
@@ -79,7 +79,7 @@ inline void check_window(const char* operation, const Window& window, const Dims
 template <class S, Window W, Index Channels>
 struct SlidRule {
   static constexpr Dims dims() {
-    require_rank<mismatch::ChannelsLastImage, 4, S::rank>();
+    require_rank<diagnostic::ChannelsLastImage, 4, S::rank>();
     constexpr SlidingAxis rows = along_rows(W, S::dims()[1]);
     constexpr SlidingAxis columns = along_columns(W, S::dims()[2]);
     static_assert(is_valid(rows) && is_valid(columns),

@@ -40,27 +40,36 @@ class Optimizer {
       const std::shared_ptr<detail::Leaf> leaf = reached.lock();
       if (leaf != nullptr && leaf->has_gradient()) check_owned(*leaf);
     }
+    const std::uint64_t backward_calls = detail::backward_calls().load();
+    if (backward_calls == seen_backward_calls_ && !parameters_.has_gradients()) {
+      detail::fail<AutogradError>("step: there are no gradients; call loss.backward() first, or use minimize(loss)");
+    }
     update();
+    seen_backward_calls_ = backward_calls;
   }
 
-  /// Backward, for this optimizer's parameters only, and then a step.
+  /// Backward, for this optimizer's parameters only, and then a step. They must hold no earlier gradients.
   template <FloatingTensor X>
   void minimize(const X& loss, BackwardOptions options = {}) {
     static_assert(X::rank == 0, "minimize needs a scalar loss: reduce it with mean_loss, mean or sum");
-    {
-      detail::BackwardPass pass(detail::value_of(loss));
-      bool reaches_ours = false;
-      for (const std::shared_ptr<detail::Leaf>& leaf : pass.leaves()) {
-        check_owned(*leaf);
-        leaf->wanted = parameters_.holds(*leaf);
-        reaches_ours = reaches_ours || leaf->wanted;
-      }
-      if (!reaches_ours)
-        detail::fail<AutogradError>(
-            "minimize: the loss depends on none of this optimizer's parameters that is not frozen");
-      pass.run(detail::filled<detail::ElementOf<X>>(loss.device(), {}, 1), options);
+    detail::BackwardPass pass(detail::value_of(loss));
+    for (const std::shared_ptr<detail::Leaf>& leaf : pass.leaves()) check_owned(*leaf);
+    if (!pass.want([&](const detail::Leaf& leaf) { return parameters_.holds(leaf); })) {
+      detail::fail<AutogradError>(
+          "minimize: the loss depends on none of this optimizer's parameters that is not frozen");
     }
-    update();
+    if (parameters_.has_gradients()) {
+      detail::fail<AutogradError>(
+          "minimize: the parameters still hold gradients from an earlier backward(); drop them with clear_grad(), or "
+          "add to them with loss.backward() and step()");
+    }
+    try {
+      pass.run(detail::filled<detail::ElementOf<X>>(loss.device(), {}, 1), options);
+      update();
+    } catch (...) {
+      clear_grad();
+      throw;
+    }
   }
 
   /// Minimizes `loss_of(model, batch)`, and returns that loss without its graph. A loop in this form leaves it to the
@@ -109,6 +118,7 @@ class Optimizer {
   detail::ParameterSet parameters_;
   double lr_ = 0;
   std::int64_t steps_ = 0;
+  std::uint64_t seen_backward_calls_ = detail::backward_calls().load();
   bool allows_unowned_ = false;
 };
 

@@ -103,6 +103,9 @@ class ParameterSet {
   void set_lr(double lr) const {
     for (const ParameterShelf& shelf : shelves_) shelf.memory->upload(shelf.lr.address(), &lr, sizeof lr);
   }
+  bool has_gradients() const {
+    return std::any_of(sorted_.begin(), sorted_.end(), [](const Leaf* leaf) { return leaf->has_gradient(); });
+  }
   void clear_gradients() const {
     for (Leaf* leaf : sorted_) leaf->clear_gradient();
   }

@@ -1,10 +1,13 @@
 // The backward pass.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <sampan/tensor/grad_mode.hpp>
 #include <sampan/tensor/graph.hpp>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -27,66 +30,101 @@ class BackwardPass {
           "backward: this tensor depends on nothing that needs a gradient; it was computed under NoGrad, or only "
           "from frozen parameters, detached tensors and plain data");
     }
-    order_.reserve(32);
-    struct Visit {
-      const std::shared_ptr<Node>* node;
-      std::size_t next_input;
-    };
-    std::vector<Visit> path{{&root_, 0}};
-    path.reserve(32);
-    // A node is marked once it is finished. It cannot be met again before that, since the graph has no cycles.
-    while (!path.empty()) {
-      Visit& visit = path.back();
-      Node& node = **visit.node;
-      if (visit.next_input < node.inputs.size()) {
-        const std::shared_ptr<Node>& input = node.inputs[visit.next_input++];
-        if (input != nullptr && !input->visited) path.push_back({&input, 0});
-        continue;
-      }
-      if (node.is_leaf && !node.frozen) leaves_.push_back(std::static_pointer_cast<Leaf>(*visit.node));
-      order_.push_back(&node);
-      node.visited = true;
-      path.pop_back();
-    }
-    for (Node* node : order_) node->visited = false;
+    find_graph();
   }
 
-  BackwardPass(const BackwardPass&) = delete;
-  BackwardPass& operator=(const BackwardPass&) = delete;
-
-  ~BackwardPass() {
-    for (Node* node : order_) {
-      node->wanted = false;
-      if (!node->is_leaf) node->gradient = {};
-    }
-  }
-
-  /// Those that are not frozen. Set `wanted` on the ones that are to get gradients.
+  /// Those that are not frozen.
   const std::vector<std::shared_ptr<Leaf>>& leaves() const { return leaves_; }
 
-  /// Runs only the operations between the root and a wanted leaf; the others stay usable by a later pass.
-  SAMPAN_NOINLINE void run(Array root_gradient, BackwardOptions options) {
-    for (Node* node : order_) {
-      for (const std::shared_ptr<Node>& input : node->inputs) node->wanted = node->wanted || (input && input->wanted);
-      if (node->wanted) check_usable(*node);
+  /// Chooses the leaves that are to get gradients, and returns whether there is one.
+  template <class Predicate>
+  bool want(const Predicate& is_wanted) {
+    bool any = false;
+    for (PassSlot& slot : slots_) {
+      slot.wanted = slot.node->is_leaf && !slot.node->frozen && is_wanted(static_cast<const Leaf&>(*slot.node));
+      any = any || slot.wanted;
     }
-    if (!root_->wanted) return;
+    return any;
+  }
+
+  /// Runs only the operations between the root and a wanted leaf; the others stay usable by a later pass. The leaves
+  /// get their gradients at the very end, so a rule that throws leaves them as they were.
+  SAMPAN_NOINLINE void run(Array root_gradient, BackwardOptions options) {
+    for (PassSlot& slot : slots_) {
+      for (std::size_t input = 0; input < slot.node->inputs.size(); ++input) {
+        const std::size_t from = edges_[slot.first_edge + input];
+        slot.wanted = slot.wanted || (from != PassSlot::none && slots_[from].wanted);
+      }
+      if (slot.wanted) check_usable(*slot.node);
+    }
+    if (!slots_.back().wanted) return;
 
     const NoGrad no_grad;
-    root_->accumulate(root_->gradient, std::move(root_gradient));
-    for (auto position = order_.rbegin(); position != order_.rend(); ++position) {
-      Node& node = **position;
-      if (node.is_leaf || !node.gradient.defined()) continue;
-      BackwardStep step(node);
+    root_->accumulate(slots_.back().gradient, std::move(root_gradient));
+    for (auto slot = slots_.rbegin(); slot != slots_.rend(); ++slot) {
+      Node& node = *slot->node;
+      if (node.is_leaf || !slot->gradient.defined()) continue;
+      check_usable(node);  // again, since a user's rule can do anything
+      BackwardStep step(*slot, slots_.data(), edges_.data());
       node.backward(step);
       if (options.keep_graph) continue;
       node.kept.clear();
       node.drop_rule();
       node.released = true;
     }
+    for (PassSlot& slot : slots_) {
+      if (slot.node->is_leaf) deliver(slot, static_cast<Leaf&>(*slot.node));
+    }
   }
 
  private:
+  void find_graph() {
+    struct Visit {
+      const std::shared_ptr<Node>* node;
+      std::size_t first_edge;
+      std::size_t next_input;
+    };
+    constexpr std::size_t usual_size = 32;
+    std::vector<Visit> path;
+    path.reserve(usual_size);
+    slots_.reserve(usual_size);
+    edges_.reserve(2 * usual_size);
+    // Only nodes with several owners can be met twice, and never before they are finished: the graph has no cycles.
+    std::unordered_map<const Node*, std::size_t> finished;
+
+    const auto enter = [&](const std::shared_ptr<Node>& node) {
+      path.push_back({&node, edges_.size(), 0});
+      edges_.resize(edges_.size() + node->inputs.size(), PassSlot::none);
+    };
+    enter(root_);
+    while (!path.empty()) {
+      Visit& visit = path.back();
+      const std::shared_ptr<Node>& node = *visit.node;
+      if (visit.next_input < node->inputs.size()) {
+        const std::shared_ptr<Node>& input = node->inputs[visit.next_input++];
+        if (const auto found = finished.find(input.get()); found != finished.end()) {
+          edges_[visit.first_edge + visit.next_input - 1] = found->second;
+        } else if (input != nullptr) {
+          enter(input);
+        }
+        continue;
+      }
+      if (node.use_count() > 1) finished.emplace(node.get(), slots_.size());
+      if (node->is_leaf && !node->frozen) leaves_.push_back(std::static_pointer_cast<Leaf>(node));
+      slots_.push_back({node.get(), visit.first_edge});
+      path.pop_back();
+      if (!path.empty()) edges_[path.back().first_edge + path.back().next_input - 1] = slots_.size() - 1;
+    }
+  }
+
+  static void deliver(PassSlot& slot, Leaf& leaf) {
+    for (RowGradient& rows : slot.row_gradients) leaf.row_gradients.push_back(std::move(rows));
+    if (!slot.gradient.defined()) return;
+    leaf.accumulate(leaf.gradient, std::exchange(slot.gradient, {}));
+    // Users can write to a leaf's gradient, so it must not be another leaf's too.
+    if (!leaf.gradient.is_exclusive()) leaf.gradient = leaf.gradient.copied_to(leaf.gradient.memory());
+  }
+
   static void check_usable(const Node& node) {
     if (node.released) {
       fail<AutogradError>("backward: an earlier backward already went through ", node.name,
@@ -102,29 +140,37 @@ class BackwardPass {
   }
 
   std::shared_ptr<Node> root_;
-  std::vector<Node*> order_;  ///< inputs before their users
+  std::vector<PassSlot> slots_;  ///< inputs before their users
+  std::vector<std::size_t> edges_;
   std::vector<std::shared_ptr<Leaf>> leaves_;
 };
 
-/// The parameters that this thread's last backward pass reached while no optimizer held them.
+/// The parameters to which this thread's calls of backward() gave gradients while no optimizer held them.
 SAMPAN_VISIBLE inline std::vector<std::weak_ptr<Leaf>>& unowned_parameters() {
   static thread_local std::vector<std::weak_ptr<Leaf>> instance;
   return instance;
 }
 
-inline void note_unowned_parameters(const BackwardPass& pass) {
-  unowned_parameters().clear();
-  for (const std::shared_ptr<Leaf>& leaf : pass.leaves()) {
-    if (leaf->is_parameter && leaf->optimizers == 0) unowned_parameters().emplace_back(leaf);
-  }
+/// How often backward() has run, on any thread.
+SAMPAN_VISIBLE inline std::atomic<std::uint64_t>& backward_calls() {
+  static std::atomic<std::uint64_t> instance{0};
+  return instance;
 }
 
 /// Adds to the gradient of every leaf that `root` depends on.
 inline void backward_to_all(const Value& root, Array root_gradient, BackwardOptions options) {
   BackwardPass pass(root);
-  for (const std::shared_ptr<Leaf>& leaf : pass.leaves()) leaf->wanted = true;
+  // A parameter is listed once, for as long as it holds its gradient.
+  std::erase_if(unowned_parameters(), [](const std::weak_ptr<Leaf>& listed) {
+    const std::shared_ptr<Leaf> leaf = listed.lock();
+    return leaf == nullptr || !leaf->has_gradient();
+  });
+  for (const std::shared_ptr<Leaf>& leaf : pass.leaves()) {
+    if (leaf->is_parameter && leaf->optimizers == 0 && !leaf->has_gradient()) unowned_parameters().emplace_back(leaf);
+  }
+  pass.want([](const Leaf& /*leaf*/) { return true; });
   pass.run(std::move(root_gradient), options);
-  note_unowned_parameters(pass);
+  ++backward_calls();
 }
 
 }  // namespace detail

@@ -30,6 +30,11 @@ void clone_into(const From& from, To& to) {
       detail::fail<ShapeError>("clone_into: the source has ", describe(sources[i]), " where the target has ",
                                describe(targets[i]));
     }
+    if (targets[i].array.shares_storage(sources[i].array)) {
+      detail::fail<ValueError>("clone: '", sources[i].name,
+                               "' is the same tensor on both sides, as it is after copying a "
+                               "shared_ptr; make a second module and use clone_into");
+    }
     if (const std::size_t tied = first_sharing(targets, i); first_sharing(sources, tied) != first_sharing(sources, i)) {
       detail::fail<ValueError>("clone_into: '", targets[i].name, "' and '", targets[tied].name,
                                "' are tied in the target but not in the source");

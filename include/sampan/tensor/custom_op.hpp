@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <sampan/tensor/tensor.hpp>
+#include <string_view>
 #include <tuple>
 #include <utility>
 
@@ -11,8 +12,8 @@ namespace detail {
 
 template <class Op>
 constexpr const char* name_of_op() {
-  if constexpr (requires { static_cast<const char*>(Op::name); }) {
-    return Op::name;
+  if constexpr (requires { std::string_view(Op::name); }) {
+    return std::string_view(Op::name).data();
   } else {
     return "a custom operation";
   }
@@ -21,7 +22,7 @@ constexpr const char* name_of_op() {
 template <AnyTensor Input, AnyTensor Gradient>
 void give_custom_gradient(BackwardStep& step, const char* operation, std::size_t input, const Gradient& gradient) {
   require_same_kind<Input, Gradient>();
-  require_shapes<mismatch::Conversion, ShapeOf<Input>, ShapeOf<Gradient>>();
+  require_shapes<diagnostic::Conversion, ShapeOf<Input>, ShapeOf<Gradient>>();
   if (!step.wants(input) || !gradient.defined()) return;
   if (gradient.dims() != step.kept(input + 1).dims()) {
     fail<ShapeError>(operation, ": backward gave ", gradient.dims(), " for input ", input, ", which is ",
@@ -32,7 +33,10 @@ void give_custom_gradient(BackwardStep& step, const char* operation, std::size_t
 
 template <AnyTensor Output, AnyTensor... Inputs, class Op, std::size_t... I>
 void run_custom_backward(Op& op, BackwardStep& step, std::index_sequence<I...> /*inputs*/) {
-  const auto gradients = op.backward(tensor_like<Output>({step.gradient()}), tensor_like<Output>({step.kept(0)}),
+  // The rule may write to its gradient, which another node may have been given too.
+  const Array& shared = step.gradient();
+  const Array dy = shared.is_exclusive() ? shared : shared.copied_to(shared.memory());
+  const auto gradients = op.backward(tensor_like<Output>({dy}), tensor_like<Output>({step.kept(0)}),
                                      tensor_like<Inputs>({step.kept(I + 1)})...);
   if constexpr (AnyTensor<std::remove_const_t<decltype(gradients)>>) {
     static_assert(sizeof...(Inputs) == 1, "backward must return a std::tuple with one gradient for each input");

@@ -62,7 +62,7 @@ inline std::vector<Array> gradients_by_backward(const Value& output, const Array
     std::vector<RowGradient> rows = std::exchange(leaf.row_gradients, {});
     if (output.requires_grad()) {
       BackwardPass pass(output);
-      for (const std::shared_ptr<Leaf>& reached : pass.leaves()) reached->wanted = reached.get() == &leaf;
+      pass.want([&](const Leaf& reached) { return &reached == &leaf; });
       pass.run(weights, {.keep_graph = true});
     }
     leaf.settle_gradient(true);

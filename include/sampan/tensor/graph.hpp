@@ -48,13 +48,9 @@ struct SAMPAN_VISIBLE Node {
   Accumulate accumulate;
   std::vector<std::shared_ptr<Node>> inputs;  ///< null for an input that needs no gradient
   std::vector<Kept> kept;
-  Array gradient;  ///< for an operation, only while a backward pass runs
   bool is_leaf = false;
   bool frozen = false;    ///< only a leaf can be
   bool released = false;  ///< backward has run, and has dropped what it needed
-  // The marks of the backward pass that is running.
-  bool visited = false;
-  bool wanted = false;
 };
 
 /// The gradient of some rows of a table. `rows` is int64 [count], and `values` is [count, width].
@@ -79,6 +75,7 @@ struct SAMPAN_VISIBLE Leaf final : Node {
   }
 
   Array value;
+  Array gradient;
   /// The gradient is the sum of the dense one and these, whose rows are valid but may repeat.
   std::vector<RowGradient> row_gradients;
   /// Set with the first of them, so that a program without embeddings compiles no sparse code.
@@ -98,29 +95,48 @@ struct Value {
   Leaf* leaf() const { return node != nullptr && node->is_leaf ? static_cast<Leaf*>(node.get()) : nullptr; }
 };
 
+/// What one backward pass knows of one node. It is kept apart from the node, which other passes may be using.
+struct PassSlot {
+  static constexpr std::size_t none = SIZE_MAX;
+
+  Node* node;
+  std::size_t first_edge;  ///< where the slots of its inputs are listed; `none` stands for a null input
+  bool wanted = false;
+  Array gradient{};
+  std::vector<RowGradient> row_gradients{};  ///< only for a leaf
+};
+
 /// What a backward rule is given, and where it leaves its results. Inputs are numbered as they were recorded.
 class BackwardStep {
  public:
-  explicit BackwardStep(Node& node) : node_(&node), gradient_(std::exchange(node.gradient, {})) {}
+  BackwardStep(PassSlot& own, PassSlot* slots, const std::size_t* edges)
+      : node_(own.node), gradient_(std::exchange(own.gradient, {})), slots_(slots), inputs_(edges + own.first_edge) {}
 
   /// The gradient of the result; contiguous.
   const Array& gradient() const { return gradient_; }
   const Array& kept(std::size_t position) const { return node_->kept[position].array; }
 
-  bool wants(std::size_t input) const { return node_->inputs[input] != nullptr && node_->inputs[input]->wanted; }
-  /// Only for an input that is wanted. The array can have any strides.
+  bool wants(std::size_t input) const { return inputs_[input] != PassSlot::none && slot(input).wanted; }
+
+  // These are only for an input that is wanted.
+
+  /// The array can have any strides.
   void give(std::size_t input, Array gradient) const {
-    Node& target = *node_->inputs[input];
-    target.accumulate(target.gradient, std::move(gradient));
+    slot(input).node->accumulate(slot(input).gradient, std::move(gradient));
   }
-  /// Null unless the input is a leaf.
-  Leaf* leaf(std::size_t input) const {
-    return node_->inputs[input]->is_leaf ? static_cast<Leaf*>(node_->inputs[input].get()) : nullptr;
+  bool takes_rows(std::size_t input) const { return slot(input).node->is_leaf; }
+  void give_rows(std::size_t input, RowGradient rows, void (*settle_rows)(Leaf&, bool)) const {
+    static_cast<Leaf*>(slot(input).node)->settle_rows = settle_rows;
+    slot(input).row_gradients.push_back(std::move(rows));
   }
 
  private:
+  PassSlot& slot(std::size_t input) const { return slots_[inputs_[input]]; }
+
   Node* node_;
   Array gradient_;
+  PassSlot* slots_;
+  const std::size_t* inputs_;
 };
 
 }  // namespace sampan::detail

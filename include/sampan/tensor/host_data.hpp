@@ -5,6 +5,7 @@
 #include <sampan/core/array.hpp>
 #include <sampan/core/shape.hpp>
 #include <type_traits>
+#include <utility>
 
 namespace sampan {
 namespace detail {
@@ -35,6 +36,16 @@ concept HostData = (detail::nesting<R>() > 0);
 
 namespace detail {
 
+/// `value`, unless it is an integer that the integer type `T` cannot hold.
+template <class T, HostNumber N>
+N checked_element(N value) {
+  if constexpr (Integer<T> && std::integral<N>) {
+    if (!std::in_range<T>(+value))
+      fail<ValueError>("Tensor: ", value, " does not fit the element type ", name_of(dtype_of<T>));
+  }
+  return value;
+}
+
 /// Appends the extents that the first item of each level has. Below an empty range they are `dyn`.
 template <class R>
 void append_nested_dims(Dims& dims, const R& range) {
@@ -55,7 +66,7 @@ void flatten_into(T*& out, const R& range, const Dims& dims, int axis) {
     if constexpr (nesting<R>() > 1) {
       flatten_into(out, item, dims, axis + 1);
     } else {
-      *out++ = convert<T>(static_cast<ItemOf<R>>(item));
+      *out++ = convert<T>(checked_element<T>(static_cast<ItemOf<R>>(item)));
     }
   }
 }

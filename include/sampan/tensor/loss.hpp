@@ -18,7 +18,7 @@ class Loss : public Tensor<Shape<>, T, Device> {
   Loss(const Scalar& mean, double weight)
       : Scalar(mean), weight_(detail::tensor_like<Scalar>({detail::filled<T>(mean.device(), {}, weight)})) {}
 
-  const Scalar& weight() const { return weight_; }
+  Scalar weight() const { return weight_; }
   /// The same value and weight, cut off from the graph.
   Loss detach() const { return {Scalar::detach(), weight_}; }
 

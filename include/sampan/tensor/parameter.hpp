@@ -54,7 +54,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
   /// From now on this is `other`: one value, one gradient, one update. Tie before making an optimizer.
   template <AnyShape Other>
   void tie_to(const OwnedTensor<Other, T, Device, Trainable>& other) {
-    require_shapes<mismatch::Conversion, S, Other>();
+    require_shapes<diagnostic::Conversion, S, Other>();
     check_dims("tie_to", this->defined() ? this->dims() : S::dims(), value_of(other).dims());
     this->value_ = value_of(other);
   }

@@ -23,7 +23,7 @@ class TensorBase {
  public:
   /// False for a default-constructed or moved-from tensor, which any operation refuses.
   bool defined() const { return value_.array.defined(); }
-  const Dims& dims() const { return value_.dims(); }
+  Dims dims() const { return value_.dims(); }
   /// The number of elements.
   Index size() const { return defined() ? value_.array.size() : 0; }
   /// Whether the elements lie in row-major order without gaps, as they do except in some views.
@@ -70,11 +70,23 @@ class Tensor : public detail::TensorBase {
   static constexpr int rank = S::rank;
 
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+
+  /// Points this handle at other elements. To write the elements themselves, use `assign`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  template <class Source>
+  void operator=(const Source& /*source*/) && {  // NOLINT(misc-unconventional-assign-operator)
+    static_assert(detail::never<Source>,
+                  "assigning to a view or another temporary would change nothing: use .assign(source) or .fill(value)");
+  }
 
   /// Copies a container. Flat data is in row-major order, and one `dyn` extent is inferred from its length.
   template <HostData R>
   explicit Tensor(const R& data) : TensorBase({detail::array_from<T>(Device{}.memory(), data, S::dims())}) {
-    if constexpr (detail::nesting<R>() > 1) detail::require_rank<mismatch::Conversion, rank, detail::nesting<R>()>();
+    if constexpr (detail::nesting<R>() > 1) detail::require_rank<diagnostic::Conversion, rank, detail::nesting<R>()>();
   }
   /// Copies a container that has these extents.
   template <HostData R>
@@ -83,7 +95,7 @@ class Tensor : public detail::TensorBase {
   /// Copies row-major host memory.
   template <std::same_as<T> U>
   Tensor(const U* const& data, const Dims& extents)
-      : TensorBase({detail::Array::from_host(Device{}.memory(), dtype_of<T>, admitted(extents), data)}) {}
+      : TensorBase({detail::Array::from_host(Device{}.memory(), dtype_of<T>, admitted(extents, data), data)}) {}
   template <std::same_as<T> U>
   Tensor(U* const& data, const Dims& extents) : Tensor(static_cast<const U*>(data), extents) {}
   // A template only so that {{1}, {2}} prefers the constructor below.
@@ -108,7 +120,7 @@ class Tensor : public detail::TensorBase {
   }
   static Tensor ones(const Dims& extents = static_dims()) { return full(1, extents); }
   static Tensor full(Number auto value, const Dims& extents = static_dims()) {
-    return wrap(detail::filled<T>(Device{}, admitted(extents), value));
+    return wrap(detail::filled<T>(Device{}, admitted(extents), detail::checked_element<T>(value)));
   }
   /// Uniform in [0, 1).
   static Tensor rand(const Dims& extents = static_dims())
@@ -124,7 +136,7 @@ class Tensor : public detail::TensorBase {
   }
   /// Uses row-major memory of the device in place. It must outlive the tensor, its views and any graph that uses it.
   static Tensor borrow(T* data, const Dims& extents = static_dims()) {
-    return wrap(detail::Array::borrowed(Device{}.memory(), dtype_of<T>, admitted(extents), data));
+    return wrap(detail::Array::borrowed(Device{}.memory(), dtype_of<T>, admitted(extents, data), data));
   }
 
   /// The extent of an axis; negative ones count from the back.
@@ -163,18 +175,20 @@ class Tensor : public detail::TensorBase {
   /// Writes `source`, broadcast if need be, over the elements. Nothing is recorded for backward.
   template <AnyShape Other>
   void assign(const Tensor<Other, T, Device>& source) {
-    detail::require_shapes<mismatch::Broadcast, S, Other,
+    detail::require_shapes<diagnostic::Broadcast, S, Other,
                            (Other::rank <= rank && detail::can_broadcast(S::dims(), Other::dims()))>();
     detail::write_in_place<T, Device>(checked(), source.checked().array);
   }
-  void fill(Number auto value) { detail::write_in_place<T, Device>(checked(), detail::filled<T>(device(), {}, value)); }
+  void fill(Number auto value) {
+    detail::write_in_place<T, Device>(checked(), detail::filled<T>(device(), {}, detail::checked_element<T>(value)));
+  }
 
   /// The same elements, cut off from the graph.
   Tensor detach() const { return wrap(checked().array); }
 
   /// Makes this handle, and copies made of it from now on, an input whose gradient backward keeps.
-  Tensor& set_requires_grad()
-    requires Floating<T>
+  Tensor& set_requires_grad() &
+        requires Floating<T>
   {
     if (checked().node == nullptr) {
       value_.node = std::make_shared<detail::Leaf>(value_.array, detail::accumulate_gradient<T, Device>);
@@ -182,8 +196,13 @@ class Tensor : public detail::TensorBase {
     leaf("set_requires_grad").frozen = false;
     return *this;
   }
+  Tensor set_requires_grad() &&
+        requires Floating<T>
+  {
+    return set_requires_grad();
+  }
 
-  /// The sum of the gradients that backward has left here; zeros if there are none.
+  /// The sum of the gradients that backward has left here, which `assign` can change; zeros if there are none.
   Tensor grad() const
     requires Floating<T>
   {
@@ -233,6 +252,11 @@ class Tensor : public detail::TensorBase {
   static const Dims& admitted(const Dims& extents) {
     detail::checked_size(extents);
     detail::check_dims("Tensor", S::dims(), extents);
+    return extents;
+  }
+  static const Dims& admitted(const Dims& extents, const T* data) {
+    if (admitted(extents).product() > 0 && data == nullptr)
+      detail::fail<ValueError>("Tensor: the data of ", extents, " is a null pointer");
     return extents;
   }
   static Tensor wrap(detail::Array array) { return Tensor(detail::Value{std::move(array)}, std::in_place); }
