@@ -4,7 +4,8 @@
 
 #include "instantiate.hpp"
 
-namespace sampan::detail::inline compiled {
+namespace sampan::detail {
+inline namespace compiled {
 
 SAMPAN_INSTANTIATE(Gemm);
 template void launch_compiled(const Gemm<bfloat16, float>&);
@@ -16,4 +17,5 @@ SAMPAN_INSTANTIATE(ConvBackwardWeight);
 SAMPAN_INSTANTIATE(BatchNormForward);
 SAMPAN_INSTANTIATE(BatchNormBackward);
 
-}  // namespace sampan::detail::inline compiled
+}  // namespace compiled
+}  // namespace sampan::detail

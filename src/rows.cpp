@@ -5,7 +5,8 @@
 
 #include "instantiate.hpp"
 
-namespace sampan::detail::inline compiled {
+namespace sampan::detail {
+inline namespace compiled {
 
 SAMPAN_INSTANTIATE(LayerNormForward);
 SAMPAN_INSTANTIATE(LayerNormBackward);
@@ -16,4 +17,5 @@ SAMPAN_INSTANTIATE(SoftmaxBackward);
 SAMPAN_INSTANTIATE(CrossEntropyForward);
 SAMPAN_INSTANTIATE(CrossEntropyBackward);
 
-}  // namespace sampan::detail::inline compiled
+}  // namespace compiled
+}  // namespace sampan::detail
