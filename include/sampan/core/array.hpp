@@ -143,10 +143,27 @@ class Array {
       source.memory().download(staged.address(), source.address(), bytes());
       memory().upload(address(), staged.address(), bytes());
     }
+    mark_changed();
+  }
+
+  /// Notes a write in place. If a step is being captured, each replay notes it again.
+  void mark_changed() const {
     storage_->mark_changed();
+    if (auto* const replayables = thread_context().replayables) {
+      replayables->push_back(std::make_shared<ReplayedWrite>(storage_));
+    }
   }
 
  private:
+  struct ReplayedWrite final : Replayable {
+    explicit ReplayedWrite(const std::shared_ptr<Storage>& written) : storage(written) {}
+    void replay() const override {
+      if (const std::shared_ptr<Storage> alive = storage.lock()) alive->mark_changed();
+    }
+
+    std::weak_ptr<Storage> storage;
+  };
+
   std::shared_ptr<Storage> storage_;
   Index offset_ = 0;
   Dims dims_;

@@ -42,7 +42,9 @@ SAMPAN_VISIBLE SAMPAN_NOINLINE inline Context& context() {
 /// The host's side of something that a captured step does on a device.
 struct SAMPAN_VISIBLE Replayable {
   virtual ~Replayable() = default;
-  virtual void replay() const = 0;
+  /// Throws if a replay would not now do what the step itself would.
+  virtual void check() const {}
+  virtual void replay() const {}
 };
 
 /// The part of the context that each thread has for itself.

@@ -90,8 +90,8 @@ namespace nn {
 template <Module M>
 ParameterCount count_parameters(const M& module) {
   detail::ParameterTally tally;
-  for_each_parameter(
-      module, [&](const std::string& /*name*/, const auto& parameter) { tally.add(detail::value_of(parameter)); });
+  const auto add = [&](const std::string& /*name*/, const auto& parameter) { tally.add(detail::value_of(parameter)); };
+  for_each_parameter(module, add);
   return tally.count();
 }
 

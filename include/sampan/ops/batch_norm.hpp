@@ -63,7 +63,7 @@ class Normalization {
 
   Value record(const Value& x) const {
     if (state_.training) {
-      for (const Array* buffer : {&state_.running_mean, &state_.running_variance}) buffer->storage().mark_changed();
+      for (const Array* buffer : {&state_.running_mean, &state_.running_variance}) buffer->mark_changed();
     }
     return detail::record<T, Device>(
         "batch_norm", output_, {&x, &state_.weight, &state_.bias},

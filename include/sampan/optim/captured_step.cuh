@@ -1,14 +1,13 @@
 // A training step that is launched as one CUDA graph.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <memory>
-#include <optional>
 #include <sampan/kernels/cuda.cuh>
 #include <sampan/kernels/cuda/graph.cuh>
 #include <sampan/ops/convert.hpp>
 #include <sampan/tensor/loss.hpp>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -32,7 +31,9 @@ concept CudaTensor = AnyTensor<X> && std::same_as<typename X::DeviceType, Cuda>;
 /// A call with other extents, such as a short last batch, runs as usual.
 ///
 /// Whatever else the function does or decides on the host happens for the last time at the capture. It cannot read
-/// values, and the tensors that it refers to must outlive it. Call reset() after changing modes or freezing.
+/// values, use a second GPU, leave gradients behind, or keep a tensor that it makes (write to one with `assign`): each
+/// of these throws. The tensors that it refers to must outlive it, and it must not wait for another thread that uses
+/// the GPU. Call reset() after changing modes or freezing.
 template <class Function>
 class CapturedStep {
  public:
@@ -65,7 +66,6 @@ class CapturedStep {
   void reset() {
     graph_.reset();
     inputs_.clear();
-    outputs_.clear();
   }
 
  private:
@@ -86,12 +86,13 @@ class CapturedStep {
     } else {
       graph_ = std::make_unique<detail::nvidia::Graph>(Cuda::owning(inputs_.front().memory()).memory(), [&] {
         const Result result = function_(detail::tensor_like<Inputs>({inputs_[I]})...).detach();
-        outputs_ = {detail::value_of(result).array};
-        if constexpr (detail::is_loss<Result>) outputs_.push_back(detail::value_of(result.weight()).array);
+        std::vector<detail::Array> outputs{detail::value_of(result).array};
+        if constexpr (detail::is_loss<Result>) outputs.push_back(detail::value_of(result.weight()).array);
+        return outputs;
       });
     }
     const auto output = [&](std::size_t position) {
-      return sampan::copy(detail::tensor_like<Result>({outputs_[position]}));
+      return sampan::copy(detail::tensor_like<Result>({graph_->outputs()[position]}));
     };
     if constexpr (detail::is_loss<Result>) {
       return {output(0), output(1)};
@@ -103,7 +104,6 @@ class CapturedStep {
   Function function_;
   int warm_ups_ = 0;
   std::vector<detail::Array> inputs_;
-  std::vector<detail::Array> outputs_;
   std::unique_ptr<detail::nvidia::Graph> graph_;
 };
 

@@ -58,6 +58,7 @@ class BackwardPass {
       if (slot.wanted) check_usable(*slot.node);
     }
     if (!slots_.back().wanted) return;
+    if (thread_context().replayables != nullptr) prepare_replay();
 
     const NoGrad no_grad;
     root_->accumulate(slots_.back().gradient, std::move(root_gradient));
@@ -78,6 +79,31 @@ class BackwardPass {
   }
 
  private:
+  /// A replay neither hands a gradient to a leaf nor adds to one that is there.
+  struct ReplayedGradients final : Replayable {
+    void check() const override {
+      for (const std::weak_ptr<Leaf>& reached : leaves) {
+        const std::shared_ptr<Leaf> leaf = reached.lock();
+        if (leaf == nullptr || !leaf->has_gradient()) continue;
+        fail<AutogradError>("a captured step needs no gradient to be left before or after it, but a tensor of ",
+                            leaf->value.dims(), " has one; make the optimizer's step within it, or call clear_grad()");
+      }
+    }
+
+    std::vector<std::weak_ptr<Leaf>> leaves;
+  };
+
+  void prepare_replay() const {
+    const auto replayed = std::make_shared<ReplayedGradients>();
+    auto leaf = leaves_.begin();  // they stand in the order of their slots
+    for (const PassSlot& slot : slots_) {
+      if (leaf == leaves_.end() || slot.node != leaf->get()) continue;
+      if (slot.wanted) replayed->leaves.emplace_back(*leaf);
+      ++leaf;
+    }
+    thread_context().replayables->push_back(replayed);
+  }
+
   void find_graph() {
     struct Visit {
       const std::shared_ptr<Node>* node;

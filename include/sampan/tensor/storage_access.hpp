@@ -46,7 +46,7 @@ inline void begin_write(const char* operation, const Value& target) {
         operation, ": this tensor is the result of ", target.node->name,
         ", whose gradient would not know of the write; write to its detach(), or compute it under NoGrad");
   }
-  target.array.storage().mark_changed();
+  target.array.mark_changed();
 }
 
 template <Element T, AnyDevice Device>

@@ -22,7 +22,7 @@ struct Reservation {
 /// after whatever used it last. The caller holds the GPU's lock, and has made it current for `allocate` and `trim`.
 class DevicePool {
  public:
-  explicit DevicePool(int ordinal) : ordinal_(ordinal) {}
+  DevicePool(int ordinal, cudaStream_t stream) : ordinal_(ordinal), stream_(stream) {}
 
   void* allocate(std::size_t bytes) {
     const std::size_t capacity = capacity_for(bytes);
@@ -56,6 +56,13 @@ class DevicePool {
   /// From now on, until it is called with null, blocks go to `reservation`.
   void reserve_for(Reservation* reservation) { capturing_ = reservation; }
 
+  /// Whether tensors hold a block that was allocated for `reservation` and is not among `expected`.
+  bool holds_other_than(const Reservation& reservation, const std::vector<void*>& expected) const {
+    return std::any_of(reserved_.begin(), reserved_.end(), [&](const auto& entry) {
+      return entry.second == &reservation && std::find(expected.begin(), expected.end(), entry.first) == expected.end();
+    });
+  }
+
   /// The graph is gone.
   void cancel(Reservation& reservation) noexcept {
     std::erase_if(reserved_, [&](const auto& entry) { return entry.second == &reservation; });
@@ -73,46 +80,6 @@ class DevicePool {
     usage_.peak = usage_.in_use;
   }
 
- private:
-  // cudaMalloc aligns to 256 bytes and hands out no less than 512, so finer classes would only lower the reuse.
-  static std::size_t capacity_for(std::size_t bytes) {
-    return BlockCache::capacity_for(std::max<std::size_t>(bytes, 512));
-  }
-
-  void recycle(void* block, std::size_t capacity) noexcept {
-    usage_.in_use -= capacity;
-    if (!cache_.keep(block, capacity) && capturing_ == nullptr) tolerate(cudaFree(block));
-  }
-
-  /// cudaFree waits for the device, so no queued kernel loses its memory. That wait would break a capture.
-  void evict_down_to(std::size_t allowance) {
-    if (capturing_ != nullptr) return;
-    cache_.evict_down_to(allowance, [](void* block, std::size_t /*capacity*/) { check(cudaFree(block), "cudaFree"); });
-  }
-
-  static void* ask_driver(std::size_t capacity) {
-    void* block = nullptr;
-    const cudaError_t status = cudaMalloc(&block, capacity);
-    if (status == cudaErrorMemoryAllocation) {
-      forget_last_error();
-      return nullptr;
-    }
-    check(status, "cudaMalloc");
-    return block;
-  }
-
-  void* allocate_fresh(std::size_t bytes, std::size_t capacity) {
-    evict_down_to(BlockCache::allowance_for(usage_.peak));
-    void* block = ask_driver(capacity);
-    if (block == nullptr) {
-      evict_down_to(0);
-      block = ask_driver(capacity);
-    }
-    if (block == nullptr) refuse(bytes);
-    ++usage_.system_allocations;
-    return block;
-  }
-
   [[noreturn]] void refuse(std::size_t bytes) const {
     std::size_t unused = 0;
     std::size_t total = 0;
@@ -121,7 +88,40 @@ class DevicePool {
                       " bytes; ", unused, " of the GPU's ", total, " bytes are free. Try a smaller batch");
   }
 
+ private:
+  // cudaMalloc aligns to 256 bytes and hands out no less than 512, so finer classes would only lower the reuse.
+  static std::size_t capacity_for(std::size_t bytes) {
+    return BlockCache::capacity_for(std::max<std::size_t>(bytes, 512));
+  }
+
+  void recycle(void* block, std::size_t capacity) noexcept {
+    usage_.in_use -= capacity;
+    if (cache_.keep(block, capacity) || capturing_ != nullptr) return;
+    tolerate(cudaStreamSynchronize(stream_));
+    tolerate(cudaFree(block));
+  }
+
+  /// Queued kernels may still use cached blocks, and cudaFree does not promise to wait. A capture cannot.
+  void evict_down_to(std::size_t allowance) {
+    if (capturing_ != nullptr || cache_.bytes() <= allowance) return;
+    check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+    cache_.evict_down_to(allowance, [](void* block, std::size_t /*capacity*/) { check(cudaFree(block), "cudaFree"); });
+  }
+
+  void* allocate_fresh(std::size_t bytes, std::size_t capacity) {
+    evict_down_to(BlockCache::allowance_for(usage_.peak));
+    void* block = try_device_memory(capacity);
+    if (block == nullptr) {
+      evict_down_to(0);
+      block = try_device_memory(capacity);
+    }
+    if (block == nullptr) refuse(bytes);
+    ++usage_.system_allocations;
+    return block;
+  }
+
   int ordinal_;
+  cudaStream_t stream_;
   BlockCache cache_;
   MemoryUsage usage_;
   Reservation* capturing_ = nullptr;

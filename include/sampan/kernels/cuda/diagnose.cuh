@@ -26,6 +26,7 @@ inline gpu::Diagnosis unexpected(const char* call, cudaError_t status) {
 inline gpu::Diagnosis diagnose_driver(int& count) {
   int driver = 0;
   const cudaError_t version_status = cudaDriverGetVersion(&driver);
+  tolerate(version_status);
   // Without any driver the runtime says that it is too old; only the version tells the two apart.
   if (version_status == cudaErrorStubLibrary || (version_status == cudaSuccess && driver == 0)) return no_driver();
   if (version_status != cudaSuccess) return unexpected("cudaDriverGetVersion", version_status);

@@ -63,6 +63,7 @@ void with_thrust(Cuda device, const Work& work) {
   Gpu& gpu = device.memory();
   const Gpu::Turn turn(gpu);
   enqueue_on_host(gpu.stream(), [work] { work(thrust::device); });
+  check(cudaGetLastError(), "launching a kernel");
 }
 
 #endif

@@ -1,6 +1,8 @@
 // What Sampan keeps for one GPU: its stream, its memory, and the state that its kernels share.
 #pragma once
 
+#include <array>
+#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -32,7 +34,11 @@ class SAMPAN_VISIBLE Gpu final : public Memory {
   /// While one lives, this thread alone queues work on the GPU, which is the runtime's current one. They can nest.
   class [[nodiscard]] Turn {
    public:
-    explicit Turn(Gpu& gpu) : lock_(gpu.mutex_), current_(gpu.ordinal_) {}
+    explicit Turn(Gpu& gpu) : lock_(gpu.mutex_), current_(gpu.ordinal_) {
+      if (thread_context().replayables != nullptr && gpu.capture_ == nullptr) {
+        fail<DeviceError>(gpu.name(), ": a captured step must stay on the GPU of its first input");
+      }
+    }
 
    private:
     std::lock_guard<std::recursive_mutex> lock_;
@@ -40,7 +46,7 @@ class SAMPAN_VISIBLE Gpu final : public Memory {
   };
 
   /// The GPU must be current.
-  explicit Gpu(int ordinal) : ordinal_(ordinal), stream_(make_stream()), pool_(ordinal), uploader_(stream_) {
+  explicit Gpu(int ordinal) : ordinal_(ordinal), stream_(make_stream()), pool_(ordinal, stream_), uploader_(stream_) {
     check(cudaMalloc(reinterpret_cast<void**>(&shared_), sizeof(Shared)), "cudaMalloc");
     check(cudaMemsetAsync(shared_, 0, sizeof(Shared), stream_), "cudaMemsetAsync");
     check(cudaMallocHost(reinterpret_cast<void**>(&seen_fault_), sizeof(Fault)), "cudaMallocHost");
@@ -52,18 +58,23 @@ class SAMPAN_VISIBLE Gpu final : public Memory {
   /// In the GPU's memory: where the random stream stands at the start of the replay that is running.
   RandomState* replay_random() const { return &shared_->replay_random; }
 
+  /// Takes back the memory of a graph that is gone.
+  void discard(CaptureState& capture) noexcept {
+    const std::lock_guard lock(mutex_);
+    pool_.cancel(capture.reservation);
+    if (!capture.constants.empty()) tolerate(cudaStreamSynchronize(stream_));
+    for (void* constant : capture.constants) tolerate(cudaFree(constant));
+    capture.constants.clear();
+  }
+
   // These need a Turn.
 
+  const DevicePool& pool() const { return pool_; }
   /// Null unless a step is being captured. Then nothing may wait for the GPU.
   const CaptureState* capture() const { return capture_; }
   void set_capture(CaptureState* capture) {
     capture_ = capture;
     pool_.reserve_for(capture != nullptr ? &capture->reservation : nullptr);
-  }
-  void discard(CaptureState& capture) noexcept {
-    pool_.cancel(capture.reservation);
-    for (void* constant : capture.constants) tolerate(cudaFree(constant));
-    capture.constants.clear();
   }
   /// Made on first use as `State(*this)`. `State::slot` is 0 for cuBLAS and 1 for cuDNN.
   template <std::derived_from<LibraryState> State>
@@ -99,7 +110,8 @@ class SAMPAN_VISIBLE Gpu final : public Memory {
     if (capture_ == nullptr) return uploader_.upload(block, host, bytes);
     // The pinned buffers hold something else by the time of a replay, so the graph gets a copy of its own.
     void*& constant = capture_->constants.emplace_back(nullptr);
-    check(cudaMalloc(&constant, bytes), "cudaMalloc");
+    constant = try_device_memory(bytes);
+    if (constant == nullptr) pool_.refuse(bytes);
     uploader_.upload_now(constant, host, bytes);
     copy(block, constant, bytes);
   }

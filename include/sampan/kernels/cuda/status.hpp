@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
 #include <sampan/core/error.hpp>
 
 // Not `cuda`, which would hide the toolkit's own namespace.
@@ -25,6 +26,18 @@ inline void check(cudaError_t status, const char* call) {
 /// For destructors and clean-ups, which cannot throw. A failure that matters is sticky: the next check sees it.
 inline void tolerate(cudaError_t status) noexcept {
   if (status != cudaSuccess) forget_last_error();
+}
+
+/// On the current GPU. Null if that has no room.
+inline void* try_device_memory(std::size_t bytes) {
+  void* block = nullptr;
+  const cudaError_t status = cudaMalloc(&block, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    forget_last_error();
+    return nullptr;
+  }
+  check(status, "cudaMalloc");
+  return block;
 }
 
 /// Makes a GPU the runtime's current one, and puts the application's choice back afterwards.

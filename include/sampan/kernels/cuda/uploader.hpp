@@ -18,6 +18,12 @@ class Uploader {
  public:
   explicit Uploader(cudaStream_t compute) : compute_(compute) {
     check(cudaStreamCreateWithFlags(&transfer_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    // Pinning is slow and can stall the GPU, so the ring that every step uses gets all its memory now.
+    void* pinned = nullptr;
+    check(cudaMallocHost(&pinned, small_.most_slots * small_.slot_bytes), "cudaMallocHost");
+    for (std::size_t i = 0; i < small_.most_slots; ++i) {
+      small_.slots.push_back({.pinned = static_cast<std::byte*>(pinned) + i * small_.slot_bytes});
+    }
   }
 
   void upload(void* block, const void* host, std::size_t bytes) {
@@ -66,7 +72,8 @@ class Uploader {
       if (*event == nullptr) check(cudaEventCreateWithFlags(event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
     }
     if (slot.pinned == nullptr) check(cudaMallocHost(&slot.pinned, ring.slot_bytes), "cudaMallocHost");
-    if (ring.overlaps && slot.landing == nullptr) check(cudaMalloc(&slot.landing, ring.slot_bytes), "cudaMalloc");
+    // On a full GPU the copy goes without one, and only loses its overlap.
+    if (ring.overlaps && slot.landing == nullptr) slot.landing = try_device_memory(ring.slot_bytes);
   }
 
   static Slot& next_slot(Ring& ring) {
@@ -86,7 +93,7 @@ class Uploader {
   void send(Ring& ring, void* block, const void* host, std::size_t bytes) const {
     const Slot& slot = next_slot(ring);
     std::memcpy(slot.pinned, host, bytes);
-    if (ring.overlaps) {
+    if (slot.landing != nullptr) {
       check(cudaMemcpyAsync(slot.landing, slot.pinned, bytes, cudaMemcpyHostToDevice, transfer_), "cudaMemcpyAsync");
       check(cudaEventRecord(slot.landed, transfer_), "cudaEventRecord");
       check(cudaStreamWaitEvent(compute_, slot.landed, 0), "cudaStreamWaitEvent");
