@@ -348,7 +348,10 @@ cudaError_t cudaFree(void* block) {
   return call(__func__, [&] {
     if (block == nullptr) return cudaSuccess;
     const int device = memory_of(0).spans(block) ? 0 : 1;
-    if (const cudaError_t status = wait_for_device(device); status != cudaSuccess) return status;
+    for (cudaStream_t stream : runtime().streams) {
+      if (stream->device == device && stream->capture) return invalidate(stream);
+    }
+    ++runtime().counters.synchronizations;  // it may wait, but need not
     return memory_of(device).release(block) ? cudaSuccess : cudaErrorInvalidValue;
   });
 }
@@ -381,7 +384,8 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return call_on(stream, __func__, [&] {
+  return call(__func__, [&] {
+    if (device_of(stream) < 0) return cudaErrorInvalidResourceHandle;
     if (stream->capture) return invalidate(stream);
     ++runtime().counters.synchronizations;
     run_until(end_of(stream));

@@ -29,7 +29,7 @@ struct Machine {
   int compute_capability = 80;
   std::size_t memory_bytes = std::size_t{4} << 30;  ///< of each device
   /// The next call of a function that is named here returns this status, and does nothing else.
-  std::map<std::string, cudaError_t, std::less<>> failures;
+  std::map<std::string, cudaError_t, std::less<>> failures{};
 };
 Machine& machine();
 

@@ -100,6 +100,9 @@ TEST_CASE("losses refuse bad targets and options") {
   CHECK_REFUSED(ValueError, "label_smoothing must be from 0 to 1",
                 cross_entropy(x, Labels{0, 1}, {.label_smoothing = 2}));
   // A GPU reports bad data at the next read.
-  CHECK_REFUSED(ValueError, "found the label 3 in row 1", cross_entropy(x, Labels{0, 3}).item());
-  CHECK_REFUSED(ValueError, "found the label -1 in row 0", cross_entropy(x, Labels{-1, 0}).item());
+  constexpr bool on_cpu = std::same_as<Device, Cpu>;
+  CHECK_REFUSED(ValueError, on_cpu ? "label 3 in row 1" : "label 3 at element 1",
+                cross_entropy(x, Labels{0, 3}).item());
+  CHECK_REFUSED(ValueError, on_cpu ? "label -1 in row 0" : "label -1 at element 0",
+                cross_entropy(x, Labels{-1, 0}).item());
 }

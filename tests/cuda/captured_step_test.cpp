@@ -1,0 +1,177 @@
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "support/gpu_models.hpp"
+
+namespace sampan::test {
+namespace {
+
+using VectorStep = gpu::CapturedStep<std::function<GpuVector(const GpuVector&)>>;
+
+void warm_up(VectorStep& step, const GpuVector& x) {
+  step(x);
+  step(x);
+}
+
+/// Everything that a run leaves behind.
+struct CapturedRun {
+  std::vector<float> numbers;
+  RandomState random;
+  std::int64_t steps;
+  std::int64_t batches_tracked;
+};
+
+CapturedRun run_three_epochs(bool capture) {
+  manual_seed(7);
+  GpuTrainer trainer;
+  gpu::CapturedStep step{std::ref(trainer)};
+  std::vector<Loss<float, Cuda>> losses;
+  for (Index number = 0; number < 15; ++number) {
+    const GpuBatch batch(number % 5 == 4 ? 3 : 8, number);
+    if (number == 7) trainer.opt.set_lr(0.003);
+    if (number == 11) GpuVector::rand({2});  // so that a replay starts in the middle of a step's random calls
+    losses.push_back(capture ? step(batch.x, batch.y) : trainer(batch.x, batch.y));
+  }
+  CHECK(step.captured() == capture);
+
+  const auto& norm = trainer.net.layer<1>();
+  CapturedRun run{trainer.net.layer<0>().weight.to_vector(), random_state(), trainer.opt.steps(),
+                  norm.num_batches_tracked.item()};
+  for (const float variance : norm.running_var.to_vector()) run.numbers.push_back(variance);
+  for (const auto& loss : losses) run.numbers.insert(run.numbers.end(), {loss.item(), loss.weight().item()});
+  return run;
+}
+
+}  // namespace
+
+TEST_CASE("a captured run equals the eager one bit for bit") {
+  const CapturedRun eager = run_three_epochs(false);
+  const CapturedRun captured = run_three_epochs(true);
+  CHECK(captured.numbers == eager.numbers);
+  CHECK(captured.random == eager.random);
+  CHECK(captured.steps == 15);
+  CHECK(captured.batches_tracked == 15);
+}
+
+TEST_CASE("a replay keeps its uploads and its memory to itself, and reset gives that back") {
+  const std::size_t before = memory_usage<Cuda>().in_use;
+  VectorStep step{[](const GpuVector& x) { return (x + GpuVector{10, 20}) * x; }};
+  {
+    std::vector<GpuVector> results;
+    std::vector<GpuVector> bystanders;
+    for (int i = 0; i < 80; ++i) {
+      results.push_back(step(GpuVector{static_cast<float>(i), 1}));
+      bystanders.push_back(GpuVector{-1, -2});
+      if (i == 40) release_cached_memory<Cuda>();
+    }
+    CHECK(step.captured());
+    step.reset();
+    CHECK_FALSE(step.captured());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      CHECK(results[i].to_vector() == std::vector<float>{static_cast<float>((i + 10) * i), 21});
+      CHECK(bystanders[i].to_vector() == std::vector<float>{-1, -2});
+    }
+  }
+  CHECK(memory_usage<Cuda>().in_use == before);
+}
+
+TEST_CASE("a replay's writes in place invalidate a graph that needs the old values") {
+  GpuVector total{0};
+  VectorStep step{[&](const GpuVector& x) {
+    total.assign(total + x);
+    return x;
+  }};
+  GpuVector x{1};
+  warm_up(step, x);
+  step(x);
+  const auto stale = sum(x.set_requires_grad() * total);
+  step(x);
+  CHECK(total.item() == 4);
+  CHECK_THROWS_WITH(stale.backward(), ContainsSubstring("has been changed"));
+}
+
+TEST_CASE("a bad label in a replay suppresses the update") {
+  GpuTrainer trainer;
+  gpu::CapturedStep step{std::ref(trainer)};
+  const GpuBatch good(3, 0);
+  for (int i = 0; i < 3; ++i) step(good.x, good.y);
+  const std::vector<float> before = trainer.net.layer<0>().weight.to_vector();
+  CHECK_THROWS_WITH(step(good.x, LabelsOn<Cuda>{0, 3, 1}).item(), ContainsSubstring("found the label 3"));
+  CHECK(trainer.net.layer<0>().weight.to_vector() == before);
+  step(good.x, good.y);
+  CHECK(trainer.net.layer<0>().weight.to_vector() != before);
+}
+
+TEST_CASE("a step that throws while it is captured has done what it did before, and can be captured later") {
+  GpuWeights weights(GpuVector{0});
+  optim::Optimizer opt{weights, optim::Sgd{.lr = 1}};
+  std::function<void()> afterwards = [] {};
+  VectorStep step{[&](const GpuVector& x) {
+    opt.minimize(sum(weights * x));
+    afterwards();
+    return x;
+  }};
+  const GpuVector x{-1};
+  warm_up(step, x);
+
+  afterwards = [&] { weights.item(); };
+  CHECK_THROWS_WITH(step(x), ContainsSubstring("cannot read values"));
+  afterwards = [&] { opt.set_lr(2); };
+  CHECK_THROWS_WITH(step(x), ContainsSubstring("call it between the steps"));
+  afterwards = [] { manual_seed(random_state().seed + 1); };
+  CHECK_THROWS_WITH(step(x), ContainsSubstring("cannot change the seed"));
+  CHECK_FALSE(step.captured());
+
+  afterwards = [] {};
+  step(x);
+  step(x);
+  CHECK(step.captured());
+  CHECK(weights.item() == 7);
+  CHECK(opt.steps() == 7);
+}
+
+TEST_CASE("a captured step cannot replace a tensor that outlives it") {
+  GpuVector total{0};
+  VectorStep step{[&](const GpuVector& x) { return total = total + x; }};
+  const GpuVector x{1};
+  warm_up(step, x);
+  CHECK_THROWS_WITH(step(x), ContainsSubstring("total.assign"));
+  CHECK(total.item() == 3);
+
+  std::vector<GpuVector> history;
+  VectorStep hoarding{[&](const GpuVector& input) {
+    history.push_back(input + input);
+    return input;
+  }};
+  warm_up(hoarding, x);
+  CHECK_THROWS_WITH(hoarding(x), ContainsSubstring("cannot keep a tensor"));
+}
+
+TEST_CASE("gradients cannot cross the border of a captured step") {
+  GpuWeights weights(GpuVector{0});
+  optim::Optimizer opt{weights, optim::Sgd{.lr = 1}};
+  bool steps = false;
+  VectorStep step{[&](const GpuVector& x) {
+    sum(weights * x).backward();
+    if (steps) opt.step();
+    return x;
+  }};
+  const GpuVector x{-1};
+  warm_up(step, x);
+  CHECK_THROWS_WITH(step(x), ContainsSubstring("make the optimizer's step within it"));
+  CHECK(weights.grad().item() == -3);
+
+  opt.clear_grad();
+  steps = true;
+  step.reset();
+  warm_up(step, x);
+  step(x);
+  sum(weights * x).backward();
+  CHECK_THROWS_AS(step(x), AutogradError);
+  CHECK(weights.item() == 3);
+}
+
+}  // namespace sampan::test

@@ -1,0 +1,72 @@
+#include <cstdint>
+#include <sampan/kernels/cuda/map.cuh>
+#include <sampan/kernels/reference/map.hpp>
+#include <vector>
+
+#include "support/gpu_check.hpp"
+
+namespace sampan::detail {
+namespace {
+
+struct GpuMapFormula {
+  template <class L>
+  SAMPAN_HD L operator()(const L& a, const L& b) const {
+    return where(a < b, a * 3 - b, a + b);
+  }
+};
+
+struct GpuMapCase {
+  Dims dims;
+  Dims out;
+  Dims left;
+  Dims right;
+
+  Index span_of(const Dims& strides) const {
+    Index last = 0;
+    for (int axis = 0; axis < dims.rank(); ++axis) last += (dims[axis] - 1) * strides[axis];
+    return dims.product() > 0 ? last + 1 : 0;
+  }
+};
+
+// Comparing the whole output array also shows a write into a gap between its elements.
+template <class C, class Out, class A, class B>
+void check_gpu_maps() {
+  const std::vector<GpuMapCase> cases{
+      {{}, {}, {}, {}},
+      {{3, 0, 2}, {0, 2, 1}, {0, 2, 1}, {0, 0, 1}},
+      {{70001}, {1}, {1}, {0}},
+      {{5, 1, 7}, {7, 7, 1}, {1, 99, 5}, {0, 0, 2}},
+      {{3, 11, 5, 7}, {900, 80, 15, 2}, {385, 35, 7, 1}, {1, 0, 3, 15}},
+      {{2, 2, 2, 3, 2, 2, 2, 3},
+       {288, 144, 72, 24, 12, 6, 3, 1},
+       {1, 2, 4, 8, 24, 48, 96, 192},
+       {0, 1, 0, 2, 0, 6, 0, 12}},
+  };
+  test::Seeded seeded(61);
+  for (const GpuMapCase& layout : cases) {
+    INFO(text(layout.dims));
+    const std::vector<A> a = seeded.integers<A>(layout.span_of(layout.left), -99, 99);
+    const std::vector<B> b = seeded.integers<B>(layout.span_of(layout.right), -99, 99);
+    std::vector<Out> y = test::unwritten<Out>(layout.span_of(layout.out));
+    const test::OnGpu gpu_a(a);
+    const test::OnGpu gpu_b(b);
+    const test::OnGpu gpu_y(y);
+    const auto problem = [&](Out* out, const A* left, const B* right) {
+      return Map<C, GpuMapFormula, Out, A, B>{
+          {}, layout.dims, {out, layout.out}, {{left, layout.left}, {right, layout.right}}};
+    };
+    launch(Cuda{}, problem(gpu_y.data(), gpu_a.data(), gpu_b.data()));
+    launch(Reference{}, problem(y.data(), a.data(), b.data()));
+    CHECK_CLOSE(gpu_y.read(), y, 0);
+  }
+}
+
+TEST_CASE("a map on the GPU agrees with its reference on views, and converts its operands") {
+  check_gpu_maps<float, float, float, float>();
+  check_gpu_maps<float, std::int8_t, std::uint8_t, bfloat16>();
+  check_gpu_maps<double, float16, std::int64_t, double>();
+  check_gpu_maps<std::int64_t, bfloat16, std::int32_t, std::int8_t>();
+}
+
+}  // namespace
+}  // namespace sampan::detail

@@ -1,0 +1,75 @@
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <tuple>
+#include <vector>
+
+#include "cuda_model/runtime.hpp"
+#include "support/catch.hpp"
+#include "support/gpu_models.hpp"
+
+namespace sampan::test {
+namespace {
+
+/// What `work` asks of the runtime when it has run before, on a GPU that keeps up from one call to the next.
+cuda_model::Counters steady_cost(const std::function<void()>& work) {
+  for (int i = 0; i < 4; ++i) {
+    work();
+    cuda_model::catch_up();
+  }
+  const cuda_model::Counters before = cuda_model::counters();
+  work();
+  const cuda_model::Counters after = cuda_model::counters();
+  return {after.synchronizations - before.synchronizations, after.launches - before.launches,
+          after.allocations - before.allocations};
+}
+
+}  // namespace
+
+TEST_CASE("a steady step neither waits for the GPU nor asks it for memory") {
+  GpuTrainer trainer;
+  const cuda_model::Counters cost = steady_cost([&] {
+    const GpuBatch batch(3000, 0);  // its features cross on the transfer stream, and its labels do not
+    trainer.opt.set_lr(0.01);
+    trainer(batch.x, batch.y);
+  });
+  CHECK(cost.synchronizations == 0);
+  CHECK(cost.allocations == 0);
+
+  const GpuVector x{1};
+  CHECK(steady_cost([&] { x.item(); }).synchronizations > 0);
+}
+
+TEST_CASE("a steady step with convolutions, pooling and sparse rows does not wait either") {
+  nn::Embedding<20, 2, Cuda> table;
+  nn::Conv2d<2, 3, 3, Cuda> conv;
+  optim::Optimizer opt{std::tie(table, conv), optim::Adam{}};
+  const auto ids = Tensor<Shape<dyn, 4, 4>, std::int64_t, Cuda>::ones({2, 4, 4});
+  const cuda_model::Counters cost = steady_cost([&] { opt.minimize(sum(max_pool2d<2>(conv(table(ids))))); });
+  CHECK(cost.synchronizations == 0);
+  CHECK(cost.allocations == 0);
+}
+
+TEST_CASE("a replay is one launch, besides the copies of its inputs and results") {
+  GpuTrainer trainer;
+  gpu::CapturedStep step{std::ref(trainer)};
+  const GpuBatch batch(8, 0);
+  const cuda_model::Counters cost = steady_cost([&] { step(batch.x, batch.y); });
+  CHECK(cost.launches <= 1 + 2 + 2);
+  CHECK(cost.synchronizations == 0);
+  CHECK(cost.allocations == 0);
+}
+
+TEST_CASE("the launches of an update do not grow with the number of parameters") {
+  for (const std::size_t count : {1U, 100U}) {
+    std::vector<GpuWeights> parameters(count, GpuWeights(GpuVector{1, 2}));
+    optim::Optimizer opt{parameters, optim::Adam{}};
+    for (const GpuWeights& parameter : parameters) sum(parameter).backward();
+    const std::size_t before = cuda_model::counters().launches;
+    opt.step();
+    CHECK(cuda_model::counters().launches - before == 2);
+    CHECK(parameters.back().at(1) == Approx(1.999));
+  }
+}
+
+}  // namespace sampan::test
