@@ -10,6 +10,7 @@ if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Development.cmake)
 endif()
 include(cmake/Libraries.cmake)
+include(cmake/Cuda.cmake)
 
 if(SAMPAN_INSTALL)
   include(cmake/Install.cmake)
@@ -21,6 +22,7 @@ endif()
 
 if(SAMPAN_BUILD_EXAMPLES)
   add_subdirectory(examples)
+  add_subdirectory(tools)
 endif()
 
 if(SAMPAN_BUILD_BENCHMARKS)

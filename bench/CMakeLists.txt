@@ -1,9 +1,14 @@
-# Neither links sampan::compiled: they time what a user gets from the headers alone.
+# None links sampan::compiled: they time what a user gets from the headers alone.
 add_executable(sampan_bench main.cpp)
 target_link_libraries(sampan_bench PRIVATE sampan::io)
 
 add_executable(sampan_fma_peak fma_peak.cpp)
 target_link_libraries(sampan_fma_peak PRIVATE sampan::sampan)
+
+if(SAMPAN_CUDA_FOUND)
+  add_executable(sampan_gpu_bench gpu.cu)
+  target_link_libraries(sampan_gpu_bench PRIVATE sampan::cuda sampan::io)
+endif()
 
 find_package(benchmark QUIET)
 # oneDNN's own CMake package would also ask for the development files of its GPU run time.

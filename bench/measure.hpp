@@ -97,9 +97,10 @@ struct Measurement {
 };
 
 /// Calls `step(batch)`, which returns a loss tensor, cycling through the batches. `read(loss)` gives its value.
-/// peers/pytorch.py does the same in Python.
+/// peers/pytorch.py does the same in Python. A GPU's steps are only queued, so it times a `burst` of them, up to the
+/// reading of the last loss.
 template <class Step, class Read>
-Measurement measure(std::size_t batches, double seconds, const Step& step, const Read& read) {
+Measurement measure(std::size_t batches, double seconds, const Step& step, const Read& read, std::size_t burst = 1) {
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
   std::size_t count = 0;
@@ -107,7 +108,8 @@ Measurement measure(std::size_t batches, double seconds, const Step& step, const
     std::vector<double> times;
     for (double total = 0; total < limit || times.size() < 3; total += times.back()) {
       const auto start = Clock::now();
-      step(count++ % batches);
+      for (std::size_t i = 1; i < burst; ++i) step(count++ % batches);
+      if (const auto loss = step(count++ % batches); burst > 1) read(loss);
       times.push_back(Seconds(Clock::now() - start).count());
     }
     return times;
@@ -119,8 +121,8 @@ Measurement measure(std::size_t batches, double seconds, const Step& step, const
   time_for(seconds / 4);
   std::vector<double> times = time_for(seconds);
   std::sort(times.begin(), times.end());
-  result.ms_per_step = times[times.size() / 2] * 1e3;
-  result.steps = times.size();
+  result.ms_per_step = times[times.size() / 2] * 1e3 / static_cast<double>(burst);
+  result.steps = times.size() * burst;
   return result;
 }
 

@@ -11,7 +11,13 @@ sampan_option(SAMPAN_INSTALL "Add Sampan's install rules" ${PROJECT_IS_TOP_LEVEL
 sampan_option(SAMPAN_DOWNLOAD "Download a missing header-only dependency when a target needs it" ON)
 
 if(PROJECT_IS_TOP_LEVEL)
-  option(SAMPAN_BUILD_EXAMPLES "Build the examples" ON)
+  set(SAMPAN_CUDA AUTO CACHE STRING "The GPU back end: ON, OFF, or AUTO for wherever CUDA and cuDNN are found")
+elseif(NOT DEFINED SAMPAN_CUDA)
+  set(SAMPAN_CUDA AUTO)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(SAMPAN_BUILD_EXAMPLES "Build the examples and sampan_doctor" ON)
   option(SAMPAN_BUILD_BENCHMARKS "Build the benchmarks" ON)
   option(SAMPAN_BUILD_TESTS "Build the tests" ON)
   set(SAMPAN_TEST_ONLY "" CACHE STRING "Build only the tests with this label: unit, a folder of tests/ or a tag")

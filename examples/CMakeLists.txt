@@ -1,12 +1,33 @@
 add_custom_target(sampan_examples)
 
 # sampan_add_example(<folder> <library>...): one program from the folder's sources, named after it.
+#
+# A folder with a gpu.cu also has a no_gpu.cpp, which takes its place where there is no CUDA, and in <folder>_cpu.
+# The rest is left to the host compiler, because nvcc slows the CPU's kernels down.
 function(sampan_add_example name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  add_executable(${name} ${sources})
-  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${name} PRIVATE ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "/no_gpu\\.cpp$")
+  add_library(${name}_host OBJECT ${sources})
+  target_include_directories(${name}_host PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${name}_host PUBLIC ${ARGN} ${CMAKE_DL_LIBS})
+
+  # The host's objects come first, so that the linker keeps their copy of a function that nvcc has compiled too.
+  add_executable(${name} $<TARGET_OBJECTS:${name}_host>)
+  target_link_libraries(${name} PRIVATE ${name}_host)
   add_dependencies(sampan_examples ${name})
+  if(NOT EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${name}/gpu.cu")
+    return()
+  endif()
+
+  add_executable(${name}_cpu ${name}/no_gpu.cpp)
+  target_link_libraries(${name}_cpu PRIVATE ${name}_host)
+  add_dependencies(sampan_examples ${name}_cpu)
+  if(SAMPAN_CUDA_FOUND)
+    target_sources(${name} PRIVATE ${name}/gpu.cu)
+    target_link_libraries(${name} PRIVATE sampan::cuda)
+  else()
+    target_sources(${name} PRIVATE ${name}/no_gpu.cpp)
+  endif()
 endfunction()
 
 sampan_add_example(fit_a_line sampan::sampan)

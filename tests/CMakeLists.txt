@@ -3,7 +3,9 @@ add_custom_target(sampan_tests)
 
 add_library(sampan_test_support INTERFACE)
 target_include_directories(sampan_test_support INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
-target_compile_definitions(sampan_test_support INTERFACE "SAMPAN_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}\"")
+# nvcc's programs are carried to other machines, so they are started in this folder instead.
+target_compile_definitions(sampan_test_support INTERFACE
+  "SAMPAN_TEST_DATA=\"$<IF:$<COMPILE_LANGUAGE:CUDA>,.,${CMAKE_CURRENT_SOURCE_DIR}>\"")
 target_link_libraries(sampan_test_support INTERFACE sampan::sampan)
 
 add_library(sampan_test_main OBJECT support/catch_main.cpp)
@@ -40,6 +42,13 @@ function(sampan_unit_test_sources folder result)
   set(${result} "${sources}" PARENT_SCOPE)
 endfunction()
 
+# Has CTest run these commands of DiscoverCases.cmake when it starts.
+function(sampan_at_test_time target commands)
+  set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.cmake")
+  file(GENERATE OUTPUT "${script}" CONTENT "${commands}\n")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${script}")
+endfunction()
+
 function(sampan_add_unit_tests folder)
   sampan_unit_test_sources(${folder} sources)
   if(NOT sources)
@@ -51,17 +60,15 @@ function(sampan_add_unit_tests folder)
   sampan_link_test_program(${target} ${folder})
   # Parsing the library and Catch2 costs more than most test files do.
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
-
-  set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.cmake")
-  file(GENERATE OUTPUT "${script}" CONTENT
-    "sampan_discover_cases(${folder} [[$<TARGET_FILE:${target}>]] ${SAMPAN_TEST_ONLY})\n")
-  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${script}")
+  sampan_at_test_time(${target}
+    "sampan_discover_cases(${folder} [[unit;${folder}]] [[$<TARGET_FILE:${target}>]] ${SAMPAN_TEST_ONLY})")
 endfunction()
 
 set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_SOURCE_DIR}/support/DiscoverCases.cmake")
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*_test.cpp)
 list(TRANSFORM folders REPLACE "/.*" "")
 list(REMOVE_DUPLICATES folders)
+list(REMOVE_ITEM folders cuda cuda_model)
 foreach(folder IN LISTS folders)
   sampan_add_unit_tests(${folder})
 endforeach()
@@ -85,13 +92,13 @@ foreach(tool IN LISTS tools)
 endforeach()
 
 if(SAMPAN_BUILD_EXAMPLES)
-  add_dependencies(sampan_tests sampan_examples)
+  add_dependencies(sampan_tests sampan_examples sampan_doctor)
 endif()
 
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_test.py)
 foreach(script IN LISTS scripts)
   set(launcher "${CMAKE_CURRENT_SOURCE_DIR}/support/with_pytorch.sh")
-  if(script MATCHES "^examples/")
+  if(script MATCHES "^(doctor|examples|gpu_check|packaging)/")
     # These need only Python's standard library.
     set(launcher "")
   endif()
@@ -110,14 +117,20 @@ foreach(source IN LISTS sources)
   endforeach()
 endforeach()
 
+include(GpuTests.cmake)
+
 set(ways include_path fetch_content subdirectory)
 if(SAMPAN_INSTALL)
   list(APPEND ways installed)
   add_dependencies(sampan_tests sampan_compiled)
+  if(SAMPAN_CUDA_FOUND)
+    list(APPEND ways cuda)
+  endif()
 endif()
 foreach(way IN LISTS ways)
   sampan_add_script_test("packaging: ${way}" packaging "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh"
     ${way} "${PROJECT_BINARY_DIR}")
   # COST starts these slow tests first.
-  set_tests_properties("packaging: ${way}" PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER}" COST 100)
+  set_tests_properties("packaging: ${way}" PROPERTIES
+    ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};SAMPAN_NVCC=${SAMPAN_NVCC}" COST 100)
 endforeach()

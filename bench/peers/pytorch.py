@@ -15,6 +15,10 @@ import torch
 from pytorch_workloads import WORKLOADS
 from safetensors.torch import load_file
 
+# As in bench/gpu.cu and gpu::CapturedStep.
+GPU_BURST = 32
+CALLS_BEFORE_CAPTURE = 2
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -22,10 +26,14 @@ class Setting:
     optimizer: str = "fused"  # or "foreach"
     channels_last: bool = False
     compiled: bool = False
+    gpu: bool = False
+    captured: bool = False  # as a CUDA graph
+    tf32: bool = False
 
 
 class Trainer:
     def __init__(self, name: str, folder: Path, setting: Setting) -> None:
+        device = "cuda" if setting.gpu else "cpu"
         memory_format = torch.channels_last if setting.channels_last else torch.contiguous_format
 
         def arranged(tensor: torch.Tensor) -> torch.Tensor:
@@ -33,16 +41,19 @@ class Trainer:
                 return tensor.clone()
             # Sampan's images are NHWC. contiguous() would leave the strides of a one-channel image as they are.
             image = tensor.permute(0, 3, 1, 2)
-            return torch.empty(image.shape, memory_format=memory_format).copy_(image)
+            return torch.empty(image.shape, device=device, memory_format=memory_format).copy_(image)
 
-        inputs = load_file(folder / "inputs.safetensors")
+        inputs = load_file(folder / "inputs.safetensors", device=device)
         self.batches = [(arranged(inputs[f"x.{i}"]), inputs[f"y.{i}"].clone()) for i in range(len(inputs) // 2)]
         self.count = 0
+        self.burst = GPU_BURST if setting.gpu else 1
 
         workload = WORKLOADS[name]()
         workload.model.load_state_dict(load_file(folder / "weights.safetensors"))
-        model = workload.model.to(memory_format=memory_format)
-        self.optimizer = workload.optimizer(model.parameters(), **{setting.optimizer: True})
+        model = workload.model.to(device, memory_format=memory_format)
+        self.optimizer = workload.optimizer(
+            model.parameters(), capturable=setting.captured, **{setting.optimizer: True}
+        )
 
         def forward(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
             return workload.loss(model(x), y)
@@ -53,6 +64,9 @@ class Trainer:
     def step(self) -> torch.Tensor:
         x, y = self.batches[self.count % len(self.batches)]
         self.count += 1
+        return self.train_on(x, y)
+
+    def train_on(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         self.optimizer.zero_grad()
         loss = self.forward(x, y)
         loss.backward()
@@ -64,10 +78,40 @@ class Trainer:
         total = 0.0
         while total < seconds or len(times) < 3:
             start = time.perf_counter()
-            self.step()
+            for _ in range(self.burst):
+                self.step()
+            if self.burst > 1:
+                torch.cuda.synchronize()
             times.append(time.perf_counter() - start)
             total += times[-1]
         return times
+
+
+class CapturedTrainer(Trainer):
+    """Replays the whole step as a CUDA graph, after copying the batch in."""
+
+    def __init__(self, name: str, folder: Path, setting: Setting) -> None:
+        super().__init__(name, folder, setting)
+        self.inputs = [tensor.clone() for tensor in self.batches[0]]
+        self.graph = torch.cuda.CUDAGraph()
+        self.stream = torch.cuda.Stream()
+
+    def train_on(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        self.inputs[0].copy_(x)
+        self.inputs[1].copy_(y)
+        if self.count <= CALLS_BEFORE_CAPTURE:
+            # PyTorch wants the steps before a capture taken on a side stream.
+            torch.cuda.synchronize()
+            with torch.cuda.stream(self.stream):
+                loss = super().train_on(*self.inputs).detach()
+            torch.cuda.synchronize()
+            return loss
+        if self.count == CALLS_BEFORE_CAPTURE + 1:
+            self.optimizer.zero_grad()
+            with torch.cuda.graph(self.graph, stream=self.stream):
+                self.loss = super().train_on(*self.inputs).detach()
+        self.graph.replay()
+        return self.loss
 
 
 def peak_resident_mib() -> float:
@@ -80,9 +124,9 @@ def measure(trainer: Trainer, seconds: float) -> dict[str, object]:
     trainer.time_for(seconds / 4)
     times = trainer.time_for(seconds)
     return {
-        "ms_per_step": statistics.median(times) * 1e3,
+        "ms_per_step": statistics.median(times) * 1e3 / trainer.burst,
         "peak_mib": peak_resident_mib(),
-        "steps": len(times),
+        "steps": len(times) * trainer.burst,
         "losses": losses,
     }
 
@@ -101,7 +145,10 @@ def main() -> None:
     for text in arguments.settings:
         setting = Setting(**json.loads(text))
         torch.set_num_threads(setting.threads)
-        print(json.dumps(measure(Trainer(arguments.workload, arguments.load, setting), arguments.seconds)), flush=True)
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = setting.tf32
+        trainer = (CapturedTrainer if setting.captured else Trainer)(arguments.workload, arguments.load, setting)
+        print(json.dumps(measure(trainer, arguments.seconds)), flush=True)
 
 
 if __name__ == "__main__":

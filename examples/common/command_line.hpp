@@ -1,4 +1,4 @@
-// The flags that the training examples share, and their exit codes.
+// Parses the examples' flags, and gives their exit codes.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -8,10 +8,10 @@
 #include <exception>
 #include <iostream>
 #include <limits>
-#include <optional>
-#include <sampan/core/random.hpp>
 #include <sstream>
 #include <string>
+
+#include "common/training_flags.hpp"
 
 namespace examples {
 
@@ -37,26 +37,21 @@ void add_number(CLI::App& app, const std::string& name, Target& target, Number l
   if constexpr (std::same_as<Target, Number>) option->default_str((std::ostringstream() << target).str());
 }
 
-struct TrainingFlags {
-  std::uint64_t seed = 0;
-  int threads = sampan::num_threads();
-  std::optional<sampan::Index> iterations;
-  std::string metrics_file;
-
-  void add_to(CLI::App& app) {
-    add_number(app, "--seed", seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max(),
-               "The same seed and thread count give the same run");
-    add_number(app, "--threads", threads, 1, 1024, "Threads to compute with");
-    add_number(app, "--iterations", iterations, sampan::Index{0}, std::numeric_limits<sampan::Index>::max(),
-               "Stop training at this step");
-    app.add_option("--metrics_file", metrics_file, "Append a line of JSON for each step and evaluation");
-  }
-
-  void apply() const {
-    sampan::manual_seed(seed);
-    sampan::set_num_threads(threads);
-  }
-};
+inline void add_training_flags(CLI::App& app, TrainingFlags& flags) {
+  add_number(app, "--seed", flags.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max(),
+             "The same seed and thread count give the same run");
+  add_number(app, "--threads", flags.threads, 1, 1024, "Threads to compute with");
+  add_number(app, "--iterations", flags.iterations, sampan::Index{0}, std::numeric_limits<sampan::Index>::max(),
+             "Stop training at this step");
+  app.add_option("--metrics_file", flags.metrics_file, "Append a line of JSON for each step and evaluation");
+  const auto choose = [&flags](const std::string& given) {
+    flags.use_gpu = given.empty() || given == "true" || given == "1";
+  };
+  app.add_option_function<std::string>("--use_gpu", choose, "Train on the GPU; by default, where one works")
+      ->expected(0, 1)
+      ->check(CLI::IsMember({"", "true", "false", "1", "0"}).description(""))
+      ->type_name("true|false");
+}
 
 /// Parses the flags and calls `body`. The result is the exit code: 2 for a bad flag, and 1 for any other error.
 template <std::invocable Body>

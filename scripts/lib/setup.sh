@@ -92,6 +92,18 @@ require_python_env() {
   cp "$requirements" "$env/installed.txt"
 }
 
+has_gpu() { [[ $(nvidia-smi --list-gpus 2>/dev/null) == GPU* ]]; }
+
+# Where CMake finds no CUDA, installs NVIDIA's pip packages and points this script's builds at them.
+require_cuda() {
+  local packages
+  cmake -P "$SAMPAN_ROOT/cmake/HasCuda.cmake" &>/dev/null && return 0
+  require_python_env cuda
+  packages=$("$(python_env cuda)/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/nvidia
+  export CUDAToolkit_ROOT=$packages/cu13 CUDNN_ROOT=$packages/cudnn
+  cmake -P "$SAMPAN_ROOT/cmake/HasCuda.cmake" >&2
+}
+
 # build PRESET [TARGET...]: configures the preset, then builds the targets, or everything.
 build() {
   local preset=$1

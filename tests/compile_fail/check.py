@@ -38,8 +38,11 @@ def read_cases(source: Path) -> dict[int, list[str]]:
 
 
 def compile_case(command: list[str], number: int) -> subprocess.CompletedProcess[str]:
+    check_only = ["-fsyntax-only", "-Wfatal-errors", "-fdiagnostics-color=never"]
+    if Path(command[0]).name == "nvcc":
+        check_only = ["-ptx", "-o", os.devnull]
     return subprocess.run(
-        [*command, f"-DCASE={number}", "-fsyntax-only", "-Wfatal-errors", "-fdiagnostics-color=never"],
+        [*command, f"-DCASE={number}", *check_only],
         env={**os.environ, "LC_ALL": "C"},
         capture_output=True,
         text=True,

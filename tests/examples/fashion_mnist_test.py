@@ -34,10 +34,11 @@ class ExampleTest(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="sampan ü ")))
         self.weights = self.folder / "fashion_mnist.safetensors"
-        self.env = {"PATH": os.environ["PATH"], "HOME": str(self.folder)}
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "CUDA_VISIBLE_DEVICES": ""}
+        self.program = PROGRAM
 
     def run_example(self, *flags):
-        command = [PROGRAM, *map(str, flags)]
+        command = [self.program, *map(str, flags)]
         return subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=120)
 
     def assert_refused(self, result, code, *expected):
@@ -97,6 +98,16 @@ class TrainingTest(ExampleTest):
         for flag in ("--epoch=1", "--epochs=0", "--threads=two", "--seed=-1", "--lr=nan", "--iterations=1.5"):
             with self.subTest(flag):
                 self.assert_refused(self.train(flag), 2, flag.split("=")[0])
+
+    def test_without_a_gpu(self):
+        for self.program in (PROGRAM, PROGRAM.with_name("fashion_mnist_cpu")):
+            with self.subTest(self.program.name):
+                for flag in ("--use_gpu=true", "--use_gpu"):
+                    self.assert_refused(self.train(flag), 1, "--use_gpu: ", "NVIDIA driver")
+                self.assert_refused(self.train("--use_gpu=maybe"), 2, "--use_gpu")
+                for flags in ([], ["--use_gpu=false"]):
+                    self.assertIn("training on cpu", self.train("--iterations", 1, *flags).stdout)
+                    self.weights.unlink()
 
     def test_bad_paths_fail_before_training(self):
         self.assert_refused(self.run_example("--data_dir", "absent"), 1, "absent: there is no such folder")

@@ -99,4 +99,13 @@ way_subdirectory() {
   build/io_user
 }
 
+way_cuda() {
+  cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
+  local package=(-DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=cuda)
+  refused "nvcc was not found" configure "${package[@]}" -DCMAKE_CUDA_COMPILER="$work/absent"
+  configure "${package[@]}" -DCMAKE_CUDA_COMPILER="$SAMPAN_NVCC" -DCMAKE_CUDA_ARCHITECTURES=80
+  cmake --build build --target cuda_user
+  build/cuda_user
+}
+
 "way_$way"

@@ -1,0 +1,62 @@
+// sampan_gpu_bench: times a training step on a GPU, through the public API.
+#include <cstddef>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <sampan/cuda.cuh>
+#include <string>
+
+#include "trainer.hpp"
+#include "workloads.hpp"
+
+namespace {
+
+using namespace sampan;
+
+constexpr const char* usage = R"(Usage: sampan_gpu_bench WORKLOAD [FLAG...]
+Times a training step of tiny, mlp or cnn on GPU 0, and ends with one line of JSON.
+
+  --captured=B   true replays the step as a CUDA graph (false)
+  --tf32=B       true allows TF32 in products and convolutions (false)
+  --burst=N      how many steps are queued between two readings of the clock (32)
+  --seconds=S    how long to time it, after a warm-up of a quarter of that (1)
+  --save=FOLDER  first write the initial weights and the inputs there, for a peer to start from
+)";
+
+bool is_set(const bench::Arguments& arguments, const std::string& flag) {
+  const std::string given = arguments.text(flag);
+  if (given.empty() || given == "false") return false;
+  if (given == "true") return true;
+  throw bench::UsageError(flag + " needs true or false, but got '" + given + "'");
+}
+
+template <class Workload>
+void time_workload(const bench::Arguments& arguments) {
+  const bool captured = is_set(arguments, "--captured");
+  const double seconds = arguments.positive("--seconds", 1.0);
+  const std::size_t burst = arguments.positive("--burst", std::size_t{32});
+  if (burst == 1) throw bench::UsageError("--burst must be at least 2");
+
+  bench::Trainer<Workload> trainer(arguments.text("--save"));
+  gpu::CapturedStep graph{[&](const auto& x, const auto& y) { return trainer.step(x, y); }};
+  const auto step = [&](std::size_t batch) {
+    return captured ? graph(trainer.x[batch], trainer.y[batch]) : trainer.step(trainer.x[batch], trainer.y[batch]);
+  };
+  const auto read = [](const auto& loss) { return loss.item(); };
+  const bench::Measurement measurement = bench::measure(bench::batches, seconds, step, read, burst);
+
+  nlohmann::ordered_json report{{"workload", Workload::name}, {"captured", graph.captured()}, {"tf32", gpu::tf32()}};
+  bench::record(report, measurement);
+  std::cout << report << '\n';
+}
+
+void run(const bench::Arguments& arguments) {
+  gpu::set_tf32(is_set(arguments, "--tf32"));
+  bench::with_workload<Cuda>(arguments.workload(),
+                             [&]<class Workload>(Workload) { time_workload<Workload>(arguments); });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return bench::run_program(argc, argv, usage, {"--captured", "--tf32", "--burst", "--seconds", "--save"}, run);
+}

@@ -1,0 +1,82 @@
+# Turns nvcc on for Sampan's own build. A project that uses sampan::cuda enables the language itself.
+
+# The compute capabilities of this machine's GPUs, as far as nvcc can compile for them.
+function(sampan_native_architectures result)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE present ERROR_QUIET TIMEOUT 30)
+  execute_process(COMMAND "${SAMPAN_NVCC}" --list-gpu-arch OUTPUT_VARIABLE known)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${present}")
+  string(REPLACE "." "" present "${present}")
+  list(REMOVE_DUPLICATES present)
+  string(REGEX MATCHALL "[0-9]+" known "${known}")
+  list(JOIN known "|" known)
+  list(FILTER present INCLUDE REGEX "^(${known})$")
+  set(${result} "${present}" PARENT_SCOPE)
+endfunction()
+
+# enable_language() cannot fail gently, and nvcc refuses a host compiler that is newer than itself.
+function(sampan_try_nvcc complaint)
+  set(source "${PROJECT_BINARY_DIR}/CMakeFiles/try_nvcc.cu")
+  file(WRITE "${source}" "#include <concepts>\n__global__ void kernel() { static_assert(std::integral<int>); }\n")
+  set(host ${CMAKE_CUDA_HOST_COMPILER} $ENV{CUDAHOSTCXX})
+  list(TRANSFORM host PREPEND -ccbin=)
+  separate_arguments(flags UNIX_COMMAND "${CMAKE_CUDA_FLAGS} $ENV{CUDAFLAGS}")
+  execute_process(COMMAND "${SAMPAN_NVCC}" ${host} ${flags} -std=c++20 -ptx "${source}" -o "${source}.ptx"
+    RESULT_VARIABLE failed ERROR_VARIABLE errors)
+  if(failed)
+    set(${complaint} "${SAMPAN_NVCC} cannot compile C++20 here; set CUDAHOSTCXX to a compiler that it supports:\n${errors}"
+      PARENT_SCOPE)
+  endif()
+endfunction()
+
+if(NOT "$CACHE{SAMPAN_WORKING_NVCC}" STREQUAL SAMPAN_NVCC)
+  sampan_try_nvcc(nvcc_complaint)
+  if(nvcc_complaint)
+    set(SAMPAN_CUDA_FOUND FALSE)
+    set(SAMPAN_CUDA_REPORT "${nvcc_complaint}")
+    return()
+  endif()
+  set(SAMPAN_WORKING_NVCC "${SAMPAN_NVCC}" CACHE INTERNAL "")
+endif()
+
+sampan_native_architectures(native_architectures)
+set(SAMPAN_HAS_GPU "${native_architectures}")
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  # Machine code for Ampere, and PTX from which the driver compiles for anything newer.
+  set(CMAKE_CUDA_ARCHITECTURES 80)
+  if(native_architectures)
+    list(TRANSFORM native_architectures APPEND -real OUTPUT_VARIABLE CMAKE_CUDA_ARCHITECTURES)
+  endif()
+endif()
+
+# nvcc looks for its run time in lib64, and NVIDIA's pip packages have only lib.
+cmake_path(GET SAMPAN_NVCC PARENT_PATH toolkit)
+cmake_path(GET toolkit PARENT_PATH toolkit)
+if(EXISTS "${toolkit}/lib/libcudart_static.a" AND NOT EXISTS "${toolkit}/lib64")
+  string(APPEND CMAKE_CUDA_FLAGS " -L${toolkit}/lib")
+  link_directories("${toolkit}/lib")
+endif()
+
+set(CMAKE_CUDA_COMPILER "${SAMPAN_NVCC}")
+enable_language(CUDA)
+string(APPEND SAMPAN_CUDA_REPORT "; architectures: ${CMAKE_CUDA_ARCHITECTURES}")
+
+# CMake leaves nvcc's own folder out of a program's search path, though the dynamic linker may not know it.
+foreach(library IN LISTS SAMPAN_CUDA_LIBRARIES SAMPAN_NCCL_LIBRARY)
+  cmake_path(GET library PARENT_PATH folder)
+  list(APPEND CMAKE_BUILD_RPATH "${folder}")
+endforeach()
+list(REMOVE_DUPLICATES CMAKE_BUILD_RPATH)
+
+# Not nvcc's own -O, which a target could not override.
+set(CMAKE_CUDA_FLAGS_RELEASE -Xcompiler=-O2)
+if(SAMPAN_CCACHE AND NOT CMAKE_CUDA_COMPILER_LAUNCHER)
+  set(CMAKE_CUDA_COMPILER_LAUNCHER "${SAMPAN_CCACHE}")
+endif()
+
+# No -Wpedantic: it objects to the line markers that nvcc writes.
+set(cuda_warnings -Xcompiler=-Wall,-Wextra)
+if(SAMPAN_WERROR AND SAMPAN_CUDA_VERSION VERSION_EQUAL 13.0)
+  list(APPEND cuda_warnings --Werror=all-warnings)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_warnings}>")

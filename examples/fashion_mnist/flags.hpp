@@ -1,0 +1,23 @@
+// The example's settings, and its way to the GPU: gpu.cu, or no_gpu.cpp in a build without CUDA.
+#pragma once
+
+#include <sampan/kernels/cuda/availability.hpp>
+#include <string>
+
+#include "common/training_flags.hpp"
+
+namespace fashion_mnist {
+
+struct Flags : examples::TrainingFlags {
+  std::string data_dir;
+  std::string mirror;
+  std::string weights = "fashion_mnist.safetensors";
+  int epochs = 2;
+  int batch_size = 64;
+  double lr = 1e-3;
+};
+
+sampan::gpu::Diagnosis diagnose_gpu();
+void train_and_test_on_gpu(const Flags& flags);
+
+}  // namespace fashion_mnist

@@ -1,0 +1,237 @@
+"""The checks of scripts/gpu-check. It needs only Python's standard library."""
+
+import argparse
+import importlib.util
+import json
+import os
+import random
+import re
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+EXIT_SKIPPED = 77
+SUITES = ["cuda", "tensor", "ops", "nn", "optim"]
+WORKLOADS = ["tiny", "mlp", "cnn"]
+LISTED_CASE = re.compile(r"^sampan_add_case\( \[==\[(.*?)\]==\] \[==\[(.*?)\]==\]", re.MULTILINE)
+# Relative. The first loss shows only rounding; after it, Adam magnifies rounding in gradients that are near zero.
+FIRST_LOSS_TOLERANCE = 1e-4
+LATER_LOSS_TOLERANCE = 5e-3
+
+Row = tuple[str, str, str]  # what was checked; "passed", "FAILED" or "skipped"; details
+
+
+class CheckError(Exception):
+    pass
+
+
+class Runner:
+    """Runs programs until a deadline, and logs what they print."""
+
+    def __init__(self, programs: Path, scratch: Path, log: Path, seconds: float) -> None:
+        self.programs, self.scratch, self.log = programs, scratch, log
+        self.deadline = time.monotonic() + seconds
+        log.write_text("")
+
+    def attempt(self, *command: object, limit: float = 600) -> tuple[int, str]:
+        """The exit status, which is negative if the program did not end by itself, and all that it printed."""
+        words = [str(word) for word in command]
+        seconds = min(limit, self.deadline - time.monotonic())
+        if seconds <= 0:
+            return -1, "no time was left to start it"
+        # In tests/, where the test programs look for their stored cases.
+        with subprocess.Popen(
+            words, cwd=ROOT / "tests", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+        ) as process:
+            try:
+                printed = process.communicate(timeout=seconds)[0]
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                printed = process.communicate()[0] + f"\nstopped after {seconds:.0f} s".encode()
+        output = printed.decode(errors="replace")
+        with self.log.open("a") as log:
+            log.write(f"$ {' '.join(words)}\n{output}\nexit status {process.returncode}\n\n")
+        return process.returncode, output
+
+    def run(self, *command: object) -> str:
+        status, output = self.attempt(*command)
+        if status != 0:
+            last_line = output.strip().rpartition("\n")[2]
+            raise CheckError(f"{Path(str(command[0])).name} exited {status}: {last_line}")
+        return output
+
+
+def use_pip_libraries() -> None:
+    """Lets the programs find NVIDIA's pip packages, which may hold a machine's only cuDNN."""
+    folders = [str(lib) for entry in sys.path if entry for lib in sorted(Path(entry).glob("nvidia/*/lib"))]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
+
+
+def loss_difference(expected: list[float | None], found: list[float | None]) -> float:
+    """The largest relative difference, unless one is too large. A loss that is not a number is null in JSON."""
+    if not expected or len(expected) != len(found):
+        raise CheckError(f"there are {len(found)} losses against {len(expected)}")
+    largest = 0.0
+    for step, (a, b) in enumerate(zip(expected, found, strict=True), start=1):
+        tolerance = FIRST_LOSS_TOLERANCE if step == 1 else LATER_LOSS_TOLERANCE
+        if a is None or b is None or not abs(a - b) <= tolerance * abs(a):
+            raise CheckError(f"step {step} has the loss {b} against {a}")
+        largest = max(largest, abs(a - b) / abs(a))
+    return largest
+
+
+def guarded(title: str, check: Callable[..., tuple[str, str]], *arguments: object) -> Row:
+    try:
+        return (title, *check(*arguments))
+    except (CheckError, OSError, ValueError) as error:
+        return title, "FAILED", str(error)
+
+
+def doctor(runner: Runner) -> tuple[str, str]:
+    status, output = runner.attempt(runner.programs / "sampan_doctor", "--require_gpu")
+    print(output, flush=True)
+    return ("passed", "a step ran on each device") if status == 0 else ("FAILED", "see its report above")
+
+
+def suite(runner: Runner, folder: str) -> tuple[str, str]:
+    program = runner.programs / f"sampan_gpu_{folder}_tests"
+    cases = LISTED_CASE.findall(runner.run(program, "--list-for-ctest"))
+    # A process for each case, because a CUDA error spoils everything after it.
+    with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
+        results = list(pool.map(lambda case: runner.attempt(program, case[1], limit=60), cases))
+    statuses = [status for status, _ in results]
+    passed, skipped = statuses.count(0), statuses.count(EXIT_SKIPPED)
+    failed = len(cases) - passed - skipped
+    for (name, _), status in zip(cases, statuses, strict=True):
+        if status not in (0, EXIT_SKIPPED):
+            print(f"failed ({status}): {folder}: {name}", flush=True)
+    return "passed" if passed and not failed else "FAILED", f"{passed} passed, {failed} failed, {skipped} skipped"
+
+
+def training_command(runner: Runner, steps: int, use_gpu: str) -> list[object]:
+    """Also writes the data: noise, with a bright band whose height gives the label away."""
+    noise = random.Random(0)
+    for split, count in [("train", 8 * steps), ("t10k", 10)]:
+        labels = [noise.randrange(10) for _ in range(count)]
+        pixels = bytes(noise.randrange(200) + 50 * (i // 56 == label + 2) for label in labels for i in range(784))
+        (runner.scratch / f"{split}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, count, 28, 28) + pixels)
+        (runner.scratch / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, count) + bytes(labels))
+    flags = ["--batch_size=8", "--epochs=1", "--lr=1e-4", f"--use_gpu={use_gpu}", f"--data_dir={runner.scratch}"]
+    return [runner.programs / "fashion_mnist", *flags, f"--weights={runner.scratch / 'weights'}"]
+
+
+def training(runner: Runner) -> tuple[str, str]:
+    def losses(use_gpu: str) -> list[float | None]:
+        metrics = runner.scratch / f"metrics-{use_gpu}"
+        runner.run(*training_command(runner, 8, use_gpu), f"--metrics_file={metrics}")
+        return [line["loss"] for line in map(json.loads, metrics.read_text().splitlines()) if "loss" in line]
+
+    return "passed", f"the losses are within {loss_difference(losses('false'), losses('true')):.0e} of the CPU's"
+
+
+def sanitizer(runner: Runner) -> tuple[str, str]:
+    program = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
+    if not program:
+        return "skipped", "compute-sanitizer is not installed"
+    # Sampan checks every status itself, and cuDNN provokes some on purpose.
+    flags = ["--tool=memcheck", "--error-exitcode=1", "--report-api-errors=no"]
+    status, output = runner.attempt(program, *flags, *training_command(runner, 2, "true"))
+    if "Device not supported" in output:
+        return "skipped", "compute-sanitizer does not support this device"
+    return "passed" if status == 0 else "FAILED", output.strip().rpartition("\n")[2]
+
+
+def bench(runner: Runner, workload: str) -> tuple[str, str]:
+    """A ratio below its target is shown, but is no failure. Losses that differ are one."""
+    folder = runner.scratch / workload
+    command = [runner.programs / "sampan_gpu_bench", workload, "--seconds=0.5", f"--save={folder}"]
+    eager, captured = (json.loads(runner.run(*command, f"--captured={flag}")) for flag in ("false", "true"))
+    if not captured["captured"]:
+        raise CheckError("the step was not captured")
+    loss_difference(eager["losses"], captured["losses"])
+    ours = f"eager {eager['ms_per_step']:.3f} ms, captured {captured['ms_per_step']:.3f} ms"
+    if not all(map(importlib.util.find_spec, ["torch", "safetensors"])):
+        return "skipped", f"{ours}; python3 lacks PyTorch or safetensors, so there is no ratio"
+
+    formats = [False, True] if workload == "cnn" else [False]
+    settings = [
+        {"channels_last": channels_last, "compiled": compiled, "captured": graph}
+        for compiled in (False, True)
+        for channels_last in formats
+        for graph in (False, True)
+    ]
+    peer = [sys.executable, ROOT / "bench/peers/pytorch.py", workload, f"--load={folder}", "--seconds=0.5"]
+    _, output = runner.attempt(*peer, *(json.dumps({"threads": 1, "gpu": True} | each) for each in settings))
+    theirs = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    if not theirs:
+        raise CheckError(f"{ours}; PyTorch finished no setting")
+    for report in theirs:
+        loss_difference(report["losses"], eager["losses"])
+    best = min(range(len(theirs)), key=lambda position: theirs[position]["ms_per_step"])
+    ms = theirs[best]["ms_per_step"]
+    name = ", ".join(key for key, value in settings[best].items() if value) or "eager"
+    details = f"{ours}; PyTorch {ms:.3f} ms ({name}); {ms / min(eager['ms_per_step'], captured['ms_per_step']):.2f}x"
+    if len(theirs) < len(settings):
+        raise CheckError(f"{details}, but PyTorch finished only {len(theirs)} of its {len(settings)} settings")
+    return "passed", details
+
+
+def check_all(programs: Path, scratch: Path, options: argparse.Namespace) -> list[Row]:
+    # Each with the share of the remaining time that it may take, so that one that hangs leaves time for the rest.
+    checks: list[tuple[str, float, Callable[..., tuple[str, str]], list[str]]] = [
+        ("doctor", 0.2, doctor, []),
+        *[("suite", 0.3, suite, [folder]) for folder in SUITES],
+        ("training", 0.2, training, []),
+        ("sanitizer", 0.3, sanitizer, []),
+        *[("bench", 1 / (len(WORKLOADS) - i), bench, [workload]) for i, workload in enumerate(WORKLOADS)],
+    ]
+    deadline = time.monotonic() + options.seconds
+    rows = []
+    for name, share, check, arguments in checks:
+        if name not in (options.checks or [name]):
+            continue
+        title = " ".join([name, *arguments])
+        print(f"==> {title}", flush=True)
+        log = options.logs / f"{title.replace(' ', '-')}.log"
+        runner = Runner(programs, scratch, log, share * (deadline - time.monotonic()))
+        rows.append(guarded(title, check, runner, *arguments))
+    return rows
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/gpu-check")
+    parser.add_argument("checks", nargs="*")
+    parser.add_argument("--bin", type=Path, required=True)
+    parser.add_argument("--logs", type=Path, default=ROOT / "build/gpu-check")
+    parser.add_argument("--seconds", type=float, default=450)
+    options = parser.parse_intermixed_args()
+    options.logs.mkdir(parents=True, exist_ok=True)
+    use_pip_libraries()
+
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, programs = Path(folder), options.bin.resolve()
+        if (archive := programs / "programs.tar.xz").exists():
+            programs = scratch / "bin"
+            shutil.unpack_archive(archive, programs)
+        rows = check_all(programs, scratch, options)
+
+    print()
+    for title, verdict, details in rows:
+        print(f"{title:14}{verdict:9}{details}")
+    verdicts = {verdict for _, verdict, _ in rows}
+    succeeded = "passed" in verdicts and "FAILED" not in verdicts
+    print(f"\n{'Passed' if succeeded else 'Not passed'}, in {time.monotonic() - start:.0f} s. Logs: {options.logs}")
+    return 0 if succeeded else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

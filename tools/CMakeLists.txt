@@ -1,0 +1,16 @@
+# sampan_doctor links nothing of NVIDIA's, so that it starts whatever is missing. It runs sampan_doctor_gpu, which does.
+add_executable(sampan_doctor doctor/main.cpp)
+target_include_directories(sampan_doctor PRIVATE "${PROJECT_SOURCE_DIR}/examples")
+target_link_libraries(sampan_doctor PRIVATE sampan::compiled ${CMAKE_DL_LIBS})
+
+set(runtime 0)
+if(SAMPAN_CUDA_FOUND)
+  string(REPLACE "." " * 1000 + 10 * " runtime "${SAMPAN_CUDA_VERSION}")
+  math(EXPR runtime "${runtime}")
+
+  add_executable(sampan_doctor_gpu doctor/gpu.cu)
+  target_link_libraries(sampan_doctor_gpu PRIVATE sampan::cuda)
+  target_compile_options(sampan_doctor_gpu PRIVATE -Xcompiler=-O0)
+  add_dependencies(sampan_doctor sampan_doctor_gpu)
+endif()
+target_compile_definitions(sampan_doctor PRIVATE SAMPAN_CUDA_RUNTIME=${runtime})
