@@ -18,14 +18,29 @@ struct Program {
   SAMPAN_HD void apply_stage(const Prepared& /*prepared*/, L& /*value*/, L& /*gradient*/, L* /*state*/) const {}
 };
 
+// In a system header, nvcc lets a SAMPAN_HD function call host-only code without a word, and drops the kernel's body.
+// From a device-only function that is always an error, so a policy is called only from one.
+#if defined(__CUDA_ARCH__)
+#define SAMPAN_CALLS_POLICY __device__ __forceinline__
+#else
+#define SAMPAN_CALLS_POLICY SAMPAN_HD
+#endif
+
+template <class P, class Prepared, class... Lanes>
+SAMPAN_CALLS_POLICY void update_by_policy(const P& policy, const Prepared& prepared, Lanes&... lanes) {
+  policy.update(prepared, lanes...);
+}
+
 template <class P>
-SAMPAN_HD auto prepare_policy(const P& policy, const optim::Step& step) {
+SAMPAN_CALLS_POLICY auto prepare_policy(const P& policy, const optim::Step& step) {
   if constexpr (requires { policy.prepare(step); }) {
     return policy.prepare(step);
   } else {
     return step;
   }
 }
+
+#undef SAMPAN_CALLS_POLICY
 
 template <class First, class... Rest>
 struct Program<First, Rest...> {
@@ -64,7 +79,7 @@ struct Program<First, Rest...> {
         requires { first.update(prepared.first, value, gradient, state[Slot]...); },
         "a policy needs a const member template update(step, L& value, L& gradient, L& ...) with one more argument for "
         "each name in its `state`");
-    first.update(prepared.first, value, gradient, state[Slot]...);
+    update_by_policy(first, prepared.first, value, gradient, state[Slot]...);
   }
 
   First first;
