@@ -68,7 +68,7 @@ class Normalization {
     return detail::record<T, Device>(
         "batch_norm", output_, {&x, &state_.weight, &state_.bias},
         {&input_, &state_.weight.array, &state_.bias.array, &statistics_},
-        [device = device_, clamp = clamp_, training = state_.training](BackwardStep& step) {
+        [device = device_, clamp = clamp_, training = state_.training, epsilon = state_.epsilon](BackwardStep& step) {
           const Dims& dims = step.gradient().dims();
           const Index channels = dims.back();
           // Writing over the incoming gradient, when nobody else sees it, saves a pass through memory.
@@ -88,7 +88,8 @@ class Normalization {
                                               .clamp = clamp,
                                               .dx = dx.data<T>(),
                                               .dweight = dweight.data<C>(),
-                                              .dbias = dbias.data<C>()});
+                                              .dbias = dbias.data<C>(),
+                                              .epsilon = epsilon});
           if (step.wants(0)) step.give(0, std::move(dx));
           if (step.wants(1)) step.give(1, std::move(dweight));
           if (step.wants(2)) step.give(2, std::move(dbias));

@@ -150,10 +150,9 @@ void differentiate_trained_norm(Cuda device, const BatchNormBackward<T>& norm) {
   const auto differentiate = [&](const E* dy) {
     const Compute<T> one = 1;
     const Compute<T> zero = 0;
-    // The epsilon counts only when cuDNN is given no statistics; inverse_std has it in already.
     check(cudnnBatchNormalizationBackward(handle, NormDescriptors::mode, &one, &zero, &one, &zero, of.x.get(), x.data(),
                                           of.x.get(), dy, of.x.get(), dx.data(), of.per_channel.get(), norm.weight,
-                                          norm.dweight, norm.dbias, CUDNN_BN_MIN_EPSILON, norm.mean, norm.inverse_std),
+                                          norm.dweight, norm.dbias, norm.epsilon, norm.mean, norm.inverse_std),
           "cudnnBatchNormalizationBackward");
   };
   // cuDNN does not promise to work in place.

@@ -51,7 +51,8 @@ void convolve(Cuda device, ConvPass pass, const ConvGeometry& geometry, cudnnMat
   if constexpr (!std::same_as<T, double>) {
     ConvPlan& plan =
         device.memory().library<Cudnn>().plan_for({pass, geometry, cudnn_type<T>, math, gpu::deterministic()});
-    if (plan.run(device.memory(), {operands.first, operands.second, operands.result, operands.accumulates})) return;
+    const ConvOperands<void> untyped{operands.first, operands.second, operands.result, operands.accumulates};
+    if (plan.run(device.memory(), untyped)) return;
   }
   convolve_directly(device, pass, geometry, operands);
 }
