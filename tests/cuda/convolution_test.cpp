@@ -1,0 +1,88 @@
+#include <cstdint>
+#include <vector>
+
+#include "support/gpu_convolution.hpp"
+#include "support/gpu_settings.hpp"
+
+namespace sampan::detail {
+namespace {
+
+TEMPLATE_TEST_CASE("GPU convolutions agree with the reference on random geometries", "", float, double, bfloat16,
+                   float16) {
+  test::Seeded seeded(1);
+  for (std::uint64_t trial = 0; trial < (std::same_as<TestType, float> ? 48U : 24U); ++trial) {
+    test::ConvTrial<TestType>{test::any_conv_geometry(seeded), trial}.check();
+  }
+}
+
+TEST_CASE("a GPU convolution of no images has a zero weight gradient") {
+  test::ConvTrial<float>{{0, {5, 3, 1, 1}, {5, 3, 1, 1}, 3, 4}, 7}.check();
+}
+
+TEMPLATE_TEST_CASE("the GPU sums a 16-bit convolution's weight gradient in float", "", bfloat16, float16) {
+  test::ConvTrial<TestType> trial{{1, {7, 1}, {293, 1}, 1, 1}};
+  trial.x = trial.dy = std::vector<TestType>(2051, convert<TestType>(1));  // a value of neither 16-bit type
+  CHECK(trial.on_gpu().dweight == std::vector<float>{2051});
+}
+
+TEST_CASE("GPU convolutions keep float's precision unless TF32 is allowed, and can repeat their bits") {
+  const test::RestoreGpuSettings restore;
+  test::ConvTrial<float> trial{{2, {6, 3, 1, 1}, {5, 3, 1, 1}, 8, 16}};
+  for (auto* values : {&trial.x, &trial.weight, &trial.dy}) *values = trial.seeded.values<float>(std::ssize(*values));
+  trial.check(2);
+  gpu::set_tf32(true);
+  trial.check(3000);
+
+  gpu::set_tf32(false);
+  gpu::set_deterministic(true);
+  trial.check(2);
+  const auto first = trial.on_gpu();
+  const auto second = trial.on_gpu();
+  CHECK((first.y == second.y && first.dx == second.dx && first.dweight == second.dweight));
+}
+
+TEMPLATE_TEST_CASE("a batch over cuDNN's limit is convolved in pieces", "", float, double, float16) {
+  const test::RestoreGpuSettings restore;
+  // Images of 75 elements, so that the later pieces are not aligned.
+  const test::ConvTrial<TestType> trial{{5, {5, 2}, {5, 2}, 3, 3}, 7};
+  restore.limit_elements(160);
+  trial.check();
+  restore.limit_elements(74);
+  CHECK_THROWS_WITH(trial.on_gpu(), ContainsSubstring("one image has 75 elements"));
+}
+
+TEST_CASE("a GPU convolution with batch norm normalises its output") {
+  const test::ConvTrial<float> trial{{2, {5, 3}, {4, 2}, 3, 4}};
+  const Index rows = trial.geometry.output_pixels();
+  // Weight, bias, running mean, running variance, mean and inverse deviation.
+  std::vector<float> channels = test::Seeded(2).values<float>(24, 1, 2);
+  std::vector<float> convolved = trial.blank().y;
+  std::vector<float> y = convolved;
+  const test::OnGpu<float> x(trial.x), weight(trial.weight), gpu_channels(channels), gpu_convolved(convolved), gpu_y(y);
+  const auto problem = [&](const float* in, const float* filter, float* each, float* middle, float* out) {
+    return ConvBatchNormForward<float>{{trial.geometry, in, filter, nullptr, nullptr, {}, middle},
+                                       {rows,
+                                        4,
+                                        true,
+                                        0.1,
+                                        1e-5,
+                                        middle,
+                                        each,
+                                        each + 4,
+                                        each + 8,
+                                        each + 12,
+                                        nullptr,
+                                        {0, 2},
+                                        each + 16,
+                                        each + 20,
+                                        out}};
+  };
+  launch(Reference{}, problem(trial.x.data(), trial.weight.data(), channels.data(), convolved.data(), y.data()));
+  launch(Cuda{}, problem(x.data(), weight.data(), gpu_channels.data(), gpu_convolved.data(), gpu_y.data()));
+  CHECK_CLOSE(gpu_convolved.read(), convolved, 0);
+  CHECK_CLOSE(gpu_channels.read(), channels, 4);
+  CHECK_CLOSE(gpu_y.read(), y, 4);
+}
+
+}  // namespace
+}  // namespace sampan::detail

@@ -1,0 +1,164 @@
+// What reaches cuBLAS and cuDNN, which only their models can tell. Plans are kept for the whole process, so each case
+// has a geometry of its own.
+#include <array>
+#include <sampan/kernels/cuda/gemm.cuh>
+#include <sampan/kernels/cuda/pooling.cuh>
+#include <vector>
+
+#include "cuda_model/cudnn_model.hpp"
+#include "support/gpu_convolution.hpp"
+#include "support/gpu_settings.hpp"
+
+namespace sampan::detail {
+namespace {
+
+using test::cuda_model::cudnn_controls;
+
+struct FreshCudnn : test::RestoreGpuSettings {
+  FreshCudnn() { cudnn_controls() = {}; }
+  FreshCudnn(const FreshCudnn&) = delete;
+  FreshCudnn& operator=(const FreshCudnn&) = delete;
+  ~FreshCudnn() { cudnn_controls() = {}; }
+};
+
+ConvGeometry geometry_of_width(Index width) { return {2, {2, 2}, {100 + width, 2}, 2, 3}; }
+
+TEST_CASE("a row-major product is BLAS's product of the transposes, exchanged") {
+  const std::array<float, 2> data{};
+  const auto mapped =
+      nvidia::to_column_major(Gemm<float>{7, 2, 3, 5, {&data[0], 6, 1, 12}, {&data[1], 1, 9, 0}, nullptr, {}, nullptr});
+  CHECK(std::array{mapped.batch, mapped.m, mapped.n, mapped.k} == std::array{7, 3, 2, 5});
+  CHECK((mapped.first.data == &data[1] && mapped.first.transposed && mapped.first.leading == 9 &&
+         mapped.first.batch_stride == 0));
+  CHECK((mapped.second.data == &data[0] && !mapped.second.transposed && mapped.second.leading == 6 &&
+         mapped.second.batch_stride == 12));
+}
+
+TEST_CASE("a convolution's algorithms are chosen once for each shape, type and setting") {
+  const FreshCudnn fresh;
+  int searches = 0;
+  const auto run_twice = [&](const auto& trial, int new_searches) {
+    trial.check();
+    trial.check();
+    CHECK(cudnn_controls().searches == (searches += new_searches));
+  };
+  const test::ConvTrial<float> trial{geometry_of_width(0)};
+  run_twice(trial, 3);
+  CHECK(cudnn_controls().calls == 6);
+  run_twice(test::ConvTrial<float>{geometry_of_width(1)}, 3);
+  gpu::set_tf32(true);
+  run_twice(trial, 3);
+  run_twice(test::ConvTrial<float16>{trial.geometry}, 2);  // its weight gradient is the one in TF32
+  gpu::set_deterministic(true);
+  run_twice(trial, 3);
+  gpu::set_tf32(false);
+  gpu::set_deterministic(false);
+  run_twice(trial, 0);
+}
+
+TEST_CASE("the TF32 setting reaches both libraries") {
+  const FreshCudnn fresh;
+  const float fine = 1 + 0x1p-20F;
+  test::ConvTrial<float> trial{{1, {1, 1}, {1, 1}, 1, 1}};
+  trial.x = trial.dy = {fine};
+  trial.weight = {1};
+  const test::OnGpu<float> values(std::vector<float>{fine, 1, 0});
+  for (const bool tf32 : {false, true, false}) {
+    gpu::set_tf32(tf32);
+    const auto convolved = trial.on_gpu();
+    CHECK(convolved.y[0] == (tf32 ? 1 : fine));
+    CHECK(convolved.dx[0] == (tf32 ? 1 : fine));
+    CHECK(convolved.dweight[0] == (tf32 ? 1 : fine * fine));
+    launch(Cuda{},
+           Gemm<float>{1, 1, 1, 1, {values.data(), 1, 1}, {values.data() + 1, 1, 1}, nullptr, {}, values.data() + 2});
+    CHECK(values.read()[2] == (tf32 ? 1 : fine));
+  }
+}
+
+TEST_CASE("the deterministic setting rules out algorithms that vary") {
+  const FreshCudnn fresh;
+  for (const bool deterministic : {false, true}) {
+    gpu::set_deterministic(deterministic);
+    test::ConvTrial<float>{geometry_of_width(2)}.check();
+    CHECK(cudnn_controls().last_algorithm ==
+          (deterministic ? CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1 : CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0));
+  }
+}
+
+TEST_CASE("a workspace that does not fit gives way to another algorithm, unless the bits must repeat") {
+  const FreshCudnn fresh;
+  const test::ConvTrial<float> trial{geometry_of_width(3)};
+  const test::cuda_model::MachineScope machine;
+  cudnn_controls().workspace_bytes = std::size_t{1} << 29;
+  test::cuda_model::machine().memory_bytes = test::cuda_model::allocated_bytes(0) + (std::size_t{1} << 28);
+  trial.check();
+  CHECK(cudnn_controls().calls == 3);
+  const std::size_t allocations = test::cuda_model::counters().allocations;
+  trial.check();
+  CHECK(test::cuda_model::counters().allocations == allocations);
+
+  // Now the gradients' only algorithm needs the workspace.
+  cudnn_controls().refused_algorithms = {0};
+  trial.check();
+  CHECK(cudnn_controls().calls == 6);
+
+  gpu::set_deterministic(true);
+  CHECK_THROWS_AS(trial.on_gpu(), OutOfMemory);
+}
+
+TEST_CASE("what cuDNN does not support is convolved by the plain kernel") {
+  const FreshCudnn fresh;
+  cudnn_controls().refused_algorithms = {0};
+  test::ConvTrial<float>{geometry_of_width(4)}.check();
+  CHECK(cudnn_controls().calls == 3);
+  cudnn_controls().refused_algorithms = {0, 1};
+  test::ConvTrial<float16>{geometry_of_width(4), 7}.check();
+  CHECK(cudnn_controls().calls == 3);
+}
+
+TEST_CASE("a failure of cuDNN is reported, and not taken for a lack of support") {
+  const FreshCudnn fresh;
+  const test::ConvTrial<float> trial{geometry_of_width(5)};
+  for (const cudnnStatus_t status :
+       {CUDNN_STATUS_EXECUTION_FAILED, CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE}) {
+    cudnn_controls().status = status;
+    CHECK_THROWS_WITH(trial.on_gpu(), ContainsSubstring("cudnnConvolutionForward failed with CUDNN_STATUS_"));
+  }
+  cudnn_controls().status = CUDNN_STATUS_SUCCESS;
+  trial.check();
+  CHECK(cudnn_controls().calls == 3);
+}
+
+TEST_CASE("the real cuDNN works out the output sizes that Sampan does") {
+  test::Seeded seeded(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    CAPTURE(trial);
+    ConvGeometry shape = test::any_conv_geometry(seeded);
+    std::array<int, 4> out{};
+    const auto ours = [&] {
+      return std::array{shape.batch, shape.out_channels, shape.rows.output(), shape.columns.output()};
+    };
+    const auto theirs = [&] { return std::array<Index, 4>{out[0], out[1], out[2], out[3]}; };
+    const nvidia::ConvDescriptors conv(shape, CUDNN_DATA_FLOAT, CUDNN_FMA_MATH);
+    nvidia::check(cudnnGetConvolution2dForwardOutputDim(conv.conv.get(), conv.x.get(), conv.weight.get(), &out[0],
+                                                        &out[1], &out[2], &out[3]),
+                  "conv");
+    CHECK(theirs() == ours());
+
+    for (SlidingAxis* axis : {&shape.rows, &shape.columns})
+      *axis = {axis->input + 2, axis->taps, axis->stride, axis->padding % (axis->taps / 2 + 1)};
+    const nvidia::PoolDescriptors pool(Pooling::average, {shape.batch, shape.rows, shape.columns, shape.out_channels},
+                                       CUDNN_DATA_FLOAT);
+    nvidia::check(cudnnGetPooling2dForwardOutputDim(pool.pool.get(), pool.x.get(), &out[0], &out[1], &out[2], &out[3]),
+                  "pool");
+    CHECK(theirs() == ours());
+  }
+}
+
+TEST_CASE("the real cuDNN describes a tensor at the element limit, and none twice as large") {
+  CHECK_NOTHROW(nvidia::describe_images(CUDNN_DATA_FLOAT, 1, highest<int>, 1, 1));
+  CHECK_THROWS_AS(nvidia::describe_images(CUDNN_DATA_FLOAT, 2, highest<int>, 1, 1), DeviceError);
+}
+
+}  // namespace
+}  // namespace sampan::detail
