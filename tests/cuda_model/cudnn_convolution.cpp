@@ -60,7 +60,7 @@ struct ModelledConvolution {
     std::array<int, 4> output{};
     expect_success(cudnnGetConvolution2dForwardOutputDim(conv, x_descriptor, filter_descriptor, &output[0], &output[1],
                                                          &output[2], &output[3]));
-    // Of the configurations that every pass documents for channels-last data, those that sum in float.
+    // Only what can be relied on in every pass for channels-last data, with sums in float.
     if (x.type == DType::f64 || compute != CUDNN_DATA_FLOAT) status = CUDNN_STATUS_NOT_SUPPORTED;
     if (output != y.extents || x.type != y.type || x.type != filter.type ||
         x.extents[1] != filter.extents[1] * groups || y.extents[1] % groups != 0) {

@@ -12,7 +12,7 @@
 namespace sampan::detail {
 namespace nvidia {
 
-/// What cuDNN is given for `T`. Its batch norm does not take bfloat16 on every GPU.
+/// What cuDNN is given for `T`. Its batch norm cannot be relied on to take bfloat16 on every GPU.
 template <Floating T>
 using NormElement = std::conditional_t<std::same_as<T, bfloat16>, float, T>;
 

@@ -47,7 +47,7 @@ void for_each_conv_piece(Cuda device, const ConvGeometry& geometry, const Body& 
 template <Floating T>
 void convolve(Cuda device, ConvPass pass, const ConvGeometry& geometry, cudnnMathType_t math,
               const ConvOperands<T>& operands) {
-  // cuDNN documents no channels-last gradients in double.
+  // cuDNN cannot be relied on for channels-last gradients in double.
   if constexpr (!std::same_as<T, double>) {
     ConvPlan& plan =
         device.memory().library<Cudnn>().plan_for({pass, geometry, cudnn_type<T>, math, gpu::deterministic()});
