@@ -57,7 +57,8 @@ if(EXISTS "${toolkit}/lib/libcudart_static.a" AND NOT EXISTS "${toolkit}/lib64")
   link_directories("${toolkit}/lib")
 endif()
 
-set(CMAKE_CUDA_COMPILER "${SAMPAN_NVCC}")
+# Cached, so that a later run finds the same toolkit without the environment that led to it.
+set(CMAKE_CUDA_COMPILER "${SAMPAN_NVCC}" CACHE FILEPATH "CUDA compiler")
 enable_language(CUDA)
 string(APPEND SAMPAN_CUDA_REPORT "; architectures: ${CMAKE_CUDA_ARCHITECTURES}")
 

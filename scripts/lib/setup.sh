@@ -100,7 +100,9 @@ require_cuda() {
   cmake -P "$SAMPAN_ROOT/cmake/HasCuda.cmake" &>/dev/null && return 0
   require_python_env cuda
   packages=$("$(python_env cuda)/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/nvidia
-  export CUDAToolkit_ROOT=$packages/cu13 CUDNN_ROOT=$packages/cudnn
+  # Where nvcc looks for its run time.
+  ln -sfn lib "$packages/cu13/lib64"
+  export CUDAToolkit_ROOT=$packages/cu13
   cmake -P "$SAMPAN_ROOT/cmake/HasCuda.cmake" >&2
 }
 
