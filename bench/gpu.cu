@@ -42,7 +42,7 @@ void time_workload(const bench::Arguments& arguments) {
     return captured ? graph(trainer.x[batch], trainer.y[batch]) : trainer.step(trainer.x[batch], trainer.y[batch]);
   };
   const auto read = [](const auto& loss) { return loss.item(); };
-  const bench::Measurement measurement = bench::measure(bench::batches, seconds, step, read, burst);
+  const bench::Measurement measurement = bench::measure(trainer.batches, seconds, step, read, burst);
 
   nlohmann::ordered_json report{{"workload", Workload::name}, {"captured", graph.captured()}, {"tf32", gpu::tf32()}};
   bench::record(report, measurement);

@@ -24,7 +24,7 @@ void time_workload(const bench::Arguments& arguments) {
   const auto step = [&](std::size_t batch) { return trainer.step(trainer.x[batch], trainer.y[batch]); };
   nlohmann::ordered_json report{
       {"workload", Workload::name}, {"threads", num_threads()}, {"flop_per_step", Workload::flop}};
-  bench::record(report, bench::measure(bench::batches, arguments.positive("--seconds", 1.0), step,
+  bench::record(report, bench::measure(trainer.batches, arguments.positive("--seconds", 1.0), step,
                                        [](const auto& loss) { return loss.item(); }));
   std::cout << report << '\n';
 }

@@ -9,13 +9,13 @@
 
 namespace bench {
 
-// A single batch would stay in cache and be learnt by heart at once, unlike real data.
-inline constexpr std::size_t batches = 8;
-
 template <class Workload>
 struct Trainer {
   using Input = decltype(Workload::input());
   using Target = decltype(Workload::target());
+
+  // A single batch would stay in cache and be learnt by heart at once, unlike real data.
+  static constexpr std::size_t batches = 8;
 
   decltype(Workload::model()) model = Workload::model();
   decltype(Workload::optimizer(model)) optimizer = Workload::optimizer(model);
