@@ -147,6 +147,11 @@ endfunction()
 # Gives an interface target what sampan_find_cuda() has found. None of it is exported: paths differ between machines.
 function(sampan_attach_cuda target)
   set(flags --Werror=cross-execution-space-call)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_CUDA_HOST_COMPILER MATCHES "clang|nvc")
+    # nvcc drops always_inline from the lambdas of the CPU's kernels. This pass of GCC then clones them, and every
+    # AVX primitive in a clone stays a call.
+    list(APPEND flags -Xcompiler=-fno-ipa-sra)
+  endif()
   if(CMAKE_VERSION VERSION_LESS 3.25.2)
     # These do not know that nvcc has C++20.
     list(APPEND flags -std=c++20)
