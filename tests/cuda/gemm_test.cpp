@@ -68,15 +68,15 @@ TEMPLATE_TEST_CASE("GPU products agree with the reference on random shapes and l
 
 TEMPLATE_TEST_CASE("a GPU product rounds a 16-bit result once", "", bfloat16, float16) {
   // 2051 is a value of neither 16-bit type.
-  std::vector<TestType> signs(4100, convert<TestType>(1));
+  std::vector<TestType> signs(4102, convert<TestType>(1));
   const test::OnGpu<TestType> ones(signs);
-  std::fill(signs.begin() + 2049, signs.end() - 3, convert<TestType>(-1));
+  std::fill(signs.begin() + 2051, signs.end() - 2, convert<TestType>(-1));
   const test::OnGpu<TestType> gpu_signs(signs);
   const test::OnGpu<float> bias(std::vector<float>{-2048});
   const test::OnGpu<TestType> c(test::unwritten<TestType>(2));
   launch(Cuda{}, Gemm<TestType>{1, 1, 1, 2051, {ones.data(), 2051, 1}, {ones.data(), 1, 1}, bias.data(), {}, c.data()});
   launch(Cuda{},
-         Gemm<TestType>{1, 1, 1, 4100, {ones.data(), 4100, 1}, {gpu_signs.data(), 1, 1}, nullptr, {}, c.data() + 1});
+         Gemm<TestType>{1, 1, 1, 4102, {ones.data(), 4102, 1}, {gpu_signs.data(), 1, 1}, nullptr, {}, c.data() + 1});
   CHECK_CLOSE(c.read(), std::vector<TestType>{convert<TestType>(3), convert<TestType>(4)}, 0);
 }
 
