@@ -48,6 +48,7 @@
 #include <sampan/optim/adam.hpp>
 #include <sampan/optim/optimizer.hpp>
 #include <sampan/optim/policy.hpp>
+#include <sampan/optim/schedules.hpp>
 #include <sampan/optim/sgd.hpp>
 #include <sampan/tensor/clone.hpp>
 #include <sampan/tensor/custom_op.hpp>
