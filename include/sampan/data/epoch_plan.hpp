@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <sampan/data/samplers.hpp>
 #include <utility>
 #include <vector>
@@ -26,17 +27,31 @@ class EpochPlan {
   }
 
   const data::Epoch& epoch() const { return epoch_; }
+  Index dataset_size() const { return dataset_size_; }
   Index size() const { return static_cast<Index>(batches_.size()); }
   const data::Selection& samples(Index batch) const { return batches_[static_cast<std::size_t>(batch)]; }
   Index samples_before(Index batch) const { return samples_before_[static_cast<std::size_t>(batch)]; }
+
+  /// Tells two plans apart. Checkpoints hold it, so the formula cannot change.
+  SAMPAN_NOINLINE std::uint64_t fingerprint() const {
+    std::uint64_t hash = 0;
+    const auto mix = [&](Index number) {
+      hash = (hash + static_cast<std::uint64_t>(number) + 1) * 0x9E3779B97F4A7C15U;
+      hash ^= hash >> 32;
+    };
+    for (const data::Selection& batch : batches_) {
+      mix(batch.size());
+      mix(batch.fillers);
+      for (const Index index : batch.indices) mix(index);
+    }
+    return hash;
+  }
 
  private:
   SAMPAN_NOINLINE void check_and_count() {
     if (batches_.empty()) fail<ValueError>("DataLoader: the sampler gives no batch of the ", dataset_size_, " samples");
     Index seen = 0;
     for (const data::Selection& batch : batches_) {
-      if (batch.indices.empty())
-        fail<ValueError>("DataLoader: the sampler's batch ", samples_before_.size(), " is empty");
       for (const Index index : batch.indices) {
         if (index >= 0 && index < dataset_size_) continue;
         fail<ValueError>("DataLoader: the sampler asks for sample ", index, ", but the data set has ", dataset_size_,

@@ -1,6 +1,7 @@
 // DataLoader: a data set and a sampler, as a range of batches.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -12,8 +13,12 @@
 #include <sampan/data/epoch_plan.hpp>
 #include <sampan/data/prefetcher.hpp>
 #include <sampan/data/samplers.hpp>
+#include <sampan/tensor/saved_state.hpp>
+#include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace sampan::data {
 
@@ -107,6 +112,57 @@ class DataLoader {
   /// Goes back to the first batch of the current epoch.
   void rewind() { set_state({state_.seed, state_.epoch, 0}); }
 
+  static constexpr std::string_view checkpoint_name = "loader";
+
+  /// Saves state(), and enough to notice other data or another sampler. A Stateful sampler is saved too.
+  void save_state(StateWriter& writer) const {
+    const LoaderState position = state();
+    writer.integer("seed", static_cast<std::int64_t>(position.seed));
+    writer.integer("epoch", position.epoch);
+    writer.integer("batch", position.batch);
+    writer.integer("samples", plan_.dataset_size());
+    writer.integer("batch_size", batch_size());
+    if constexpr (Stateful<Sampler>) {
+      writer.part("sampler", sampler_);
+    } else {
+      writer.integer("order", order_of({position.seed, position.epoch}, plan_.dataset_size()));
+    }
+  }
+
+  void load_state(StateReader& reader) {
+    require_idle("load_state");
+    const LoaderState position{static_cast<std::uint64_t>(reader.integer("seed")), reader.integer("epoch"),
+                               reader.integer("batch")};
+    if (const Index saved = reader.integer("samples"); saved != dataset_size()) {
+      refuse_state("it was saved with a data set of ", saved, " samples, but this one has ", dataset_size());
+    }
+    if (const Index saved = reader.integer("batch_size"); saved != batch_size()) {
+      refuse_state("it was saved with a batch size of ", saved, ", but this one has ", batch_size());
+    }
+    if (position.epoch < 0 || position.batch < 0) {
+      refuse_state("its position is batch ", position.batch, " of epoch ", position.epoch);
+    }
+    const Epoch wanted{position.seed, position.epoch};
+    if constexpr (Stateful<Sampler>) {
+      // The batches are known only once the sampler has its state, so it is the sampler that checks its settings.
+      reader.part("sampler", sampler_);
+      reader.on_commit([this, position, wanted] {
+        plan_ = detail::EpochPlan(sampler_, wanted, dataset_size());
+        state_ = position;
+        state_ = state();
+      });
+    } else {
+      const auto plan = std::make_shared<detail::EpochPlan>(sampler_, wanted, dataset_size());
+      if (reader.integer("order") != static_cast<std::int64_t>(plan->fingerprint()) || position.batch >= plan->size()) {
+        refuse_state("it was saved with a sampler that gives other batches than this one");
+      }
+      reader.on_commit([this, position, plan] {
+        plan_ = std::move(*plan);
+        state_ = position;
+      });
+    }
+  }
+
  private:
   /// A batch is taken when it is first looked at, so an adaptor that steps past its last one consumes no more.
   class Loop {
@@ -149,8 +205,18 @@ class DataLoader {
     static detail::Prefetcher::Item make(void* closure, Index batch) {
       DataLoader& loader = *static_cast<DataLoader*>(closure);
       const detail::EpochPlan& plan = loader.plan_;
-      return std::make_shared<HostFields>(
-          detail::collate(loader.dataset_, plan.samples(batch), plan.epoch(), plan.samples_before(batch)));
+      // An empty batch, as Poisson sampling gives now and then, takes its other extents from the first sample.
+      const bool empty = plan.samples(batch).size() == 0;
+      const Selection first{std::vector<Index>(empty ? 1 : 0)};
+      const auto fields = std::make_shared<HostFields>(detail::collate(
+          loader.dataset_, empty ? first : plan.samples(batch), plan.epoch(), plan.samples_before(batch)));
+      if (empty) std::apply([](auto&... field) { (drop_rows(field), ...); }, *fields);
+      return fields;
+    }
+
+    template <AnyTensor X>
+    static void drop_rows(X& field) {
+      field = detail::tensor_like<X>({detail::value_of(field).array.sliced(0, 0, 0)});
     }
 
     DataLoader& loader_;
@@ -166,6 +232,27 @@ class DataLoader {
   }
 
   Index dataset_size() { return static_cast<Index>(dataset_.size()); }
+
+  /// Zero if the sampler does not say.
+  Index batch_size() const {
+    if constexpr (requires(const Sampler& sampler) {
+                    { sampler.batch_size() } -> std::integral;
+                  }) {
+      return static_cast<Index>(sampler_.batch_size());
+    } else {
+      return 0;
+    }
+  }
+
+  std::int64_t order_of(const Epoch& epoch, Index samples) const {
+    return static_cast<std::int64_t>(
+        plan_.serves(epoch, samples) ? plan_.fingerprint() : detail::EpochPlan(sampler_, epoch, samples).fingerprint());
+  }
+
+  template <class... Pieces>
+  [[noreturn]] static void refuse_state(const Pieces&... pieces) {
+    detail::fail<IoError>("the DataLoader cannot go on: ", pieces...);
+  }
 
   void require_idle(const char* operation) const {
     if (looping_) detail::fail<ValueError>("DataLoader: ", operation, " was called inside a loop over the same loader");

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <sampan/core/error.hpp>
 #include <sampan/core/random.hpp>
+#include <sampan/tensor/saved_state.hpp>
 #include <utility>
 #include <vector>
 
@@ -139,6 +140,17 @@ class BatchSampler {
       result.push_back(detail::part_of(all, start, std::min(batch_size_, kept - start)));
     }
     return result;
+  }
+
+  void save_state(StateWriter& writer) const
+    requires Stateful<Sampler>
+  {
+    sampler_.save_state(writer);
+  }
+  void load_state(StateReader& reader)
+    requires Stateful<Sampler>
+  {
+    sampler_.load_state(reader);
   }
 
  private:
