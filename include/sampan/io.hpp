@@ -2,6 +2,8 @@
 #pragma once
 
 #include <sampan/io/atomic_file.hpp>
+#include <sampan/io/checkpoint.hpp>
+#include <sampan/io/checkpoint_folder.hpp>
 #include <sampan/io/idx.hpp>
 #include <sampan/io/progress_bar.hpp>
 #include <sampan/io/safetensors.hpp>

@@ -11,7 +11,15 @@
 #include <sampan/io/descriptor.hpp>
 #include <span>
 #include <string>
+#include <string_view>
 #include <system_error>
+
+namespace sampan::detail {
+
+/// A temporary file is named ".", its target's name, this, and two numbers.
+inline constexpr std::string_view partial_mark = ".sampan-partial-";
+
+}  // namespace sampan::detail
 
 namespace sampan::io {
 
@@ -28,7 +36,7 @@ class AtomicFile {
     }
     create_folder(target_.parent_path());
     // Shortened, so that it fits wherever the target's own name does.
-    const std::string prefix = detail::text(".", target_.filename().native().substr(0, 200), ".sampan-partial-");
+    const std::string prefix = detail::text(".", target_.filename().native().substr(0, 200), detail::partial_mark);
     remove_leftovers(prefix);
     create_temporary(prefix, replaces ? old.st_mode & 0777 : 0666);
     // Undoes the umask. Some file systems have no modes, so failure is no error.

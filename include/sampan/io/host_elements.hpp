@@ -44,25 +44,36 @@ inline bool is_floating(DType dtype) {
   return with_element_type(dtype, []<class T>(T) { return Floating<T>; });
 }
 
-/// Copies `count` elements of a strided array, from row-major position `first` on, to consecutive places.
-inline void gather_elements(const Array& from, Index first, Index count, void* to) {
-  const Array rows = from.rank() > 0 ? from : from.reshaped({1});
+/// Calls `function(element, i)` for `count` elements of a strided array, from row-major position `first` on.
+template <class Function>
+void for_each_element(const Array& strided, Index first, Index count, const Function& function) {
+  const Array rows = strided.rank() > 0 ? strided : strided.reshaped({1});
   const int last_axis = rows.rank() - 1;
   const Index step = rows.strides()[last_axis];
   with_element_type(rows.dtype(), [&]<class T>(T) {
-    T* out = static_cast<T*>(to);
     for (Index done = 0; done < count;) {
-      const T* in = rows.data<T>();
+      T* row = rows.data<T>();
       Index rest = first + done;
       const Index run = std::min(count - done, rows.dims().back() - rest % rows.dims().back());
       for (int axis = last_axis; axis >= 0; --axis) {
-        in += rest % rows.dims()[axis] * rows.strides()[axis];
+        row += rest % rows.dims()[axis] * rows.strides()[axis];
         rest /= rows.dims()[axis];
       }
-      for (Index i = 0; i < run; ++i) out[done + i] = in[i * step];
+      for (Index i = 0; i < run; ++i) function(row[i * step], done + i);
       done += run;
     }
   });
+}
+
+/// Copies `count` elements of a strided array, from row-major position `first` on, to consecutive places.
+inline void gather_elements(const Array& from, Index first, Index count, void* to) {
+  for_each_element(from, first, count, [to]<class T>(T& element, Index i) { static_cast<T*>(to)[i] = element; });
+}
+
+/// The reverse of gather_elements.
+inline void scatter_elements(const void* from, const Array& to, Index first, Index count) {
+  for_each_element(to, first, count,
+                   [from]<class T>(T& element, Index i) { element = static_cast<const T*>(from)[i]; });
 }
 
 /// Whether `value` survives as a `T`: exactly in an integer, and without becoming infinite in a floating type.

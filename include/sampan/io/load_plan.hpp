@@ -16,17 +16,18 @@
 
 namespace sampan::detail {
 
-/// Making one reads only the header. The reader must outlive it.
+/// Making one reads only the header. The reader must outlive it. With a `prefix`, as in a checkpoint, the weights are
+/// the tensors that have it and no further slash.
 class LoadPlan {
  public:
-  LoadPlan(const io::SafetensorsReader& reader, std::vector<StateEntry> entries)
+  LoadPlan(const io::SafetensorsReader& reader, std::vector<StateEntry> entries, const std::string& prefix = {})
       : reader_(reader), entries_(std::move(entries)) {
     std::set<const Storage*> named_in_file;
     std::set<std::string_view> known;
     for (std::size_t position = 0; position < entries_.size(); ++position) {
       const StateEntry& entry = entries_[position];
       known.insert(entry.name);
-      if (const io::TensorInfo* const tensor = reader.find(entry.name)) {
+      if (const io::TensorInfo* const tensor = reader.find(prefix + entry.name)) {
         named_in_file.insert(&entry.array.storage());
         match(position, *tensor);
       }
@@ -36,7 +37,10 @@ class LoadPlan {
       if (!named_in_file.contains(&entry.array.storage()) && !is_optional(entry)) report_.missing.push_back(entry.name);
     }
     for (const io::TensorInfo& tensor : reader.tensors()) {
-      if (!known.contains(tensor.name)) report_.unexpected.push_back(tensor.name);
+      if (!tensor.name.starts_with(prefix)) continue;
+      std::string name = tensor.name.substr(prefix.size());
+      const bool is_weight = prefix.empty() || name.find('/') == std::string::npos;
+      if (is_weight && !known.contains(name)) report_.unexpected.push_back(std::move(name));
     }
   }
 

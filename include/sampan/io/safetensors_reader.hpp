@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <sampan/io/host_elements.hpp>
 #include <sampan/io/safetensors_header.hpp>
@@ -10,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace sampan {
@@ -104,6 +106,11 @@ namespace detail {
 /// For code that has no static types.
 struct ReaderAccess {
   static const ByteSource& source(const io::SafetensorsReader& reader) { return reader.source_; }
+  static io::SafetensorsReader open(ByteSource source) { return io::SafetensorsReader(std::move(source)); }
+  /// Where a tensor's elements lie in the source.
+  static std::uint64_t start_of(const io::SafetensorsReader& reader, const io::TensorInfo& tensor) {
+    return reader.header_.data_start + tensor.offset;
+  }
   /// Needs `is_readable_as(tensor, dtype)`, and a memory that is the host's.
   static Array read(const io::SafetensorsReader& reader, const io::TensorInfo& tensor, DType dtype, Memory& host) {
     return reader.read_array(tensor, dtype, host);

@@ -185,6 +185,10 @@ struct WriterAccess {
                   const Dims& file_axes = {}) {
     writer.add_entry(name, {array, file_axes});
   }
+  /// Gives `sink` the bytes that such an array has in a file.
+  static void stream(const Array& array, const Dims& file_axes, const io::SafetensorsWriter::Sink& sink) {
+    io::SafetensorsWriter::write_elements({array, file_axes}, sink);
+  }
 };
 
 }  // namespace detail

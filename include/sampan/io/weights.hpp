@@ -1,12 +1,15 @@
 // A model's parameters and buffers as a safetensors file, with PyTorch's names and layouts.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <sampan/io/checkpoint_file.hpp>
 #include <sampan/io/load_plan.hpp>
 #include <sampan/io/safetensors.hpp>
 #include <sampan/tensor/state.hpp>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -16,6 +19,8 @@ namespace io {
 struct LoadOptions {
   /// Load the tensors that match and report the rest, instead of refusing the file. At least one must match.
   bool partial = false;
+  /// Which model to take from a checkpoint that holds several.
+  std::string model{};
 };
 
 }  // namespace io
@@ -31,9 +36,24 @@ inline io::SafetensorsWriter weights_writer(const std::vector<StateEntry>& entri
   return writer;
 }
 
+/// What the names of the weights start with: nothing, unless the file is a checkpoint. Those are then verified.
+inline std::string find_weights(const io::SafetensorsReader& reader, const std::string& model) {
+  if (model.empty() && !checkpoint::is_checkpoint(reader.metadata())) return {};
+  const checkpoint::File file(reader);
+  const std::vector<std::string>& models = file.models();
+  if (models.empty()) file.refuse("the checkpoint holds no model, only ", checkpoint::listed(file.names()));
+  if (model.empty() ? models.size() > 1 : std::find(models.begin(), models.end(), model) == models.end()) {
+    file.refuse("the checkpoint's models are ", checkpoint::listed(models), "; choose one, as with {.model = \"",
+                models.front(), "\"}");
+  }
+  std::string prefix = (model.empty() ? models.front() : model) + '/';
+  file.verify(prefix);
+  return prefix;
+}
+
 inline io::LoadReport load_state(const io::SafetensorsReader& reader, std::vector<StateEntry> entries,
                                  const io::LoadOptions& options) {
-  const LoadPlan plan(reader, std::move(entries));
+  const LoadPlan plan(reader, std::move(entries), find_weights(reader, options.model));
   const io::LoadReport& report = plan.report();
   if (!report.complete() && (!options.partial || report.loaded.empty())) {
     ReaderAccess::source(reader).refuse(
@@ -61,7 +81,7 @@ std::vector<std::byte> weights_to_bytes(const M& model, const Metadata& metadata
 }
 
 /// Writes in place, so optimizers and ties stay valid. If the file is damaged or does not fit, it throws an IoError
-/// that lists every difference, and `model` is unchanged.
+/// that lists every difference, and `model` is unchanged. From a checkpoint it takes the weights alone.
 template <Module M>
 LoadReport load_weights(const SafetensorsReader& reader, M& model, const LoadOptions& options = {}) {
   static_assert(!std::is_const_v<M>, "weights cannot be loaded into a const model");

@@ -1,0 +1,30 @@
+// Everything that a run needs to go on, in one safetensors file.
+#pragma once
+
+#include <filesystem>
+#include <sampan/io/checkpoint_load.hpp>
+#include <sampan/io/checkpoint_save.hpp>
+#include <utility>
+
+namespace sampan::io {
+
+/// `io::save_checkpoint("run/last.safetensors", net, opt, loader);` It saves the random state too, and replaces `path`
+/// as an AtomicFile does. Objects of one kind are numbered in their order, unless `named` names them.
+template <Checkpointable... Objects>
+void save_checkpoint(const std::filesystem::path& path, const Objects&... objects) {
+  detail::checkpoint::save(path, detail::checkpoint::objects_for<StateWriter>(objects...));
+}
+
+/// Loads in place, into the objects that were saved, made as they were then. If the file is damaged or does not fit, it
+/// throws an IoError that lists every difference, and nothing is changed.
+template <Checkpointable... Objects>
+void load_checkpoint(const std::filesystem::path& path, Objects&&... objects) {
+  const SafetensorsReader reader(path);
+  const detail::checkpoint::File file(reader);
+  const detail::checkpoint::Load load(file,
+                                      detail::checkpoint::objects_for<StateReader>(std::forward<Objects>(objects)...));
+  file.verify();
+  load.apply();
+}
+
+}  // namespace sampan::io
