@@ -184,7 +184,8 @@ SAMPAN_VISIBLE inline std::atomic<std::uint64_t>& backward_calls() {
 }
 
 /// Adds to the gradient of every leaf that `root` depends on.
-inline void backward_to_all(const Value& root, Array root_gradient, BackwardOptions options) {
+inline void backward_to_all(const Value& root, Array root_gradient, BackwardOptions options,
+                            const Array& loss_weight = {}) {
   BackwardPass pass(root);
   // A parameter is listed once, for as long as it holds its gradient.
   std::erase_if(unowned_parameters(), [](const std::weak_ptr<Leaf>& listed) {
@@ -196,6 +197,11 @@ inline void backward_to_all(const Value& root, Array root_gradient, BackwardOpti
   }
   pass.want([](const Leaf& /*leaf*/) { return true; });
   pass.run(std::move(root_gradient), options);
+  for (const std::shared_ptr<Leaf>& leaf : pass.leaves()) {
+    if (!leaf->is_parameter || !leaf->has_gradient()) continue;
+    leaf->unscaled = true;
+    if (!leaf->loss_weight.defined()) leaf->loss_weight = loss_weight;
+  }
   ++backward_calls();
 }
 

@@ -67,6 +67,8 @@ struct SAMPAN_VISIBLE Leaf final : Node {
   void clear_gradient() {
     gradient = {};
     row_gradients.clear();
+    loss_weight = {};
+    unscaled = false;
   }
 
   /// Leaves either a dense gradient or, unless `dense` is asked for, a single RowGradient as MergeRows makes it.
@@ -80,6 +82,8 @@ struct SAMPAN_VISIBLE Leaf final : Node {
   std::vector<RowGradient> row_gradients;
   /// Set with the first of them, so that a program without embeddings compiles no sparse code.
   void (*settle_rows)(Leaf& leaf, bool dense) = nullptr;
+  Array loss_weight;      ///< of the first Loss in the gradient: a float or double scalar, on any device
+  bool unscaled = false;  ///< the gradient has a part that no optimizer's loss scale went into
   bool is_parameter = false;
   int optimizers = 0;  ///< how many update it
 };

@@ -22,6 +22,12 @@ class Loss : public Tensor<Shape<>, T, Device> {
   /// The same value and weight, cut off from the graph.
   Loss detach() const { return {Scalar::detach(), weight_}; }
 
+  /// As for any scalar. The gradients keep the weight, by which an optimizer merges them.
+  void backward(BackwardOptions options = {}) const {
+    detail::backward_to_all(this->checked(), detail::filled<T>(this->device(), {}, 1), options,
+                            detail::converted<Compute<T>, T>(weight_.device(), detail::value_of(weight_).array));
+  }
+
  private:
   Scalar weight_;
 };
