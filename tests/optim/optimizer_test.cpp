@@ -35,7 +35,7 @@ struct DoubleGradient {
 
 /// Adds the sum of the gradients so far, to show that it has state of its own.
 struct AddHistory {
-  static constexpr optim::Stage stage = optim::Stage::averager;
+  static constexpr optim::Stage stage = optim::Stage::adjust;
   static constexpr std::string_view name = "add_history";
   static constexpr std::array state{"total"};
   template <class L>

@@ -1,124 +1,333 @@
 // The optimizer: a list of policies over the parameters of a module.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
-#include <sampan/optim/parameter_set.hpp>
-#include <sampan/optim/program.hpp>
+#include <memory>
+#include <sampan/optim/averaged_scope.hpp>
+#include <sampan/optim/engine.hpp>
+#include <sampan/optim/engine_state.hpp>
+#include <sampan/optim/groups.hpp>
+#include <sampan/optim/policy_list.hpp>
+#include <sampan/optim/shelf_kernels.hpp>
 #include <sampan/tensor/loss.hpp>
+#include <span>
 #include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace sampan::detail {
+
+/// Stands in for the engine of a per-example policy.
+struct WholeBatch {
+  using Engine = WholeBatch;
+  WholeBatch(const auto& /*policy*/, const auto& /*module*/) {}
+};
+
+[[noreturn]] inline void report_unowned(const Leaf& leaf) {
+  fail<AutogradError>("optimizer: the loss depends on a parameter of ", leaf.value.dims(),
+                      " that belongs to no optimizer, and would never be trained. List it in SAMPAN_MEMBERS, and make "
+                      "the optimizer after the model is assigned and tied; or freeze it; or call "
+                      "allow_unowned_parameters()");
+}
+
+}  // namespace sampan::detail
 
 namespace sampan::optim {
 
 /// `optim::Optimizer opt{net, optim::Adam{.lr = 1e-3}};` It holds the parameters, not the module, which can be moved.
-/// However long the list, a step reads and writes each parameter once.
+/// However long the list, a step writes each parameter once.
 template <Policy... Policies>
 class Optimizer {
-  static_assert(((Policies::stage == Stage::rule ? 1 : 0) + ... + 0) == 1,
+  using List = detail::PolicyList<Policies...>;
+  static constexpr bool scales = List::has(Stage::scale);
+  static constexpr bool merges = List::has(Stage::merge);
+  static constexpr bool per_example = List::has(Stage::per_example);
+
+  static_assert(List::count(Stage::rule) == 1,
                 "an optimizer needs exactly one update rule, such as optim::Sgd or optim::Adam");
-  using Program = detail::Program<Policies...>;
+  static_assert(List::names_differ(), "an optimizer cannot have a policy twice, or two policies of one name");
+  static_assert(!(scales && per_example), "Dpsgd clips each example's true gradient, so it cannot have a LossScaler");
+
+  using Program = decltype(List::program(std::declval<const Policies&>()...));
+  using PerExample = typename std::conditional_t<per_example, typename List::template Ranked<Stage::per_example>,
+                                                 detail::WholeBatch>::Engine;
+  static constexpr int passes = std::max(Program::All::passes, scales || List::has(Stage::check) ? 1 : 0);
 
  public:
   /// For several modules, pass `std::tie(encoder, decoder)`.
   template <Module M>
-  explicit Optimizer(M&& module, const Policies&... policies) : program_{policies...} {
+  explicit Optimizer(M&& module, const Policies&... policies)
+      : program_((validate(policies), ..., List::program(policies...))),
+        per_example_(List::template first_of<Stage::per_example>(policies...), module) {
     static_assert(std::is_lvalue_reference_v<M> || detail::TupleLike<M>,
                   "the module is a temporary, so nothing could use what is trained");
-    (adopt(policies), ...);
-    for_each_parameter(module, [&]<class P>(const std::string& name, const P& parameter) {
-      parameters_.add(name, detail::value_of(parameter),
-                      detail::update_shelf<detail::ElementOf<P>, detail::DeviceOf<P>, Program>);
-    });
-    if (parameters_.empty())
+    const auto track = [&]<class X>([[maybe_unused]] const std::string& name, [[maybe_unused]] const X& tensor) {
+      using T = detail::ElementOf<X>;
+      if constexpr (std::floating_point<T>) {
+        engine_->parameters.add(
+            name, detail::value_of(tensor), detail::StateAccess::file_axes(tensor),
+            detail::shelf_kernels<T, detail::DeviceOf<X>, Program, merges>(std::make_integer_sequence<int, passes>{}));
+      }
+    };
+    for_each_parameter(module, track);
+    if (engine_->parameters.leaves().empty())
       detail::fail<ValueError>("optimizer: the module has no parameters; list its layers in SAMPAN_MEMBERS");
-    set_lr(lr_);
+    if constexpr (List::has(Stage::averager)) for_each_buffer(module, track);
+
+    engine_->layout = {{}, Program::states, Program::All::scalars, passes};
+    program_.chain.describe(engine_->layout.policies);
+    detail::StepControl control;
+    (adopt(policies, control), ...);
+    engine_->parameters.write_control(control);
+  }
+  Optimizer(Optimizer&&) noexcept = default;
+  Optimizer& operator=(Optimizer&&) noexcept = default;
+  ~Optimizer() = default;
+
+  /// Adds to the gradients of this optimizer's parameters only, with its loss scale.
+  template <FloatingTensor X>
+  void backward(const X& loss, BackwardOptions options = {}) {
+    static_assert(!per_example, "Dpsgd must run the forward pass itself: use minimize(model, batch, loss_of)");
+    differentiate(loss, options);
   }
 
   /// Updates each parameter that has a gradient, and consumes the gradients.
   void step() {
+    static_assert(!per_example, "Dpsgd must run the forward pass itself: use minimize(model, batch, loss_of)");
     for (const std::weak_ptr<detail::Leaf>& reached : detail::unowned_parameters()) {
       const std::shared_ptr<detail::Leaf> leaf = reached.lock();
       if (leaf != nullptr && leaf->has_gradient()) check_owned(*leaf);
     }
     const std::uint64_t backward_calls = detail::backward_calls().load();
-    if (backward_calls == seen_backward_calls_ && !parameters_.has_gradients()) {
+    if (backward_calls == seen_backward_calls_ && !engine_->parameters.has_gradients()) {
       detail::fail<AutogradError>("step: there are no gradients; call loss.backward() first, or use minimize(loss)");
     }
-    update();
+    if (scales && std::ranges::any_of(engine_->parameters.leaves(), &detail::Leaf::unscaled)) {
+      detail::fail<AutogradError>(
+          "step: loss.backward() knows nothing of the LossScaler; call clear_grad(), and use the optimizer's "
+          "backward(loss) or minimize(loss)");
+    }
+    engine_->begin_step();
+    consume_gradients();
     seen_backward_calls_ = backward_calls;
   }
 
   /// Backward, for this optimizer's parameters only, and then a step. They must hold no earlier gradients.
   template <FloatingTensor X>
   void minimize(const X& loss, BackwardOptions options = {}) {
-    static_assert(X::rank == 0, "minimize needs a scalar loss: reduce it with mean_loss, mean or sum");
-    detail::BackwardPass pass(detail::value_of(loss));
-    for (const std::shared_ptr<detail::Leaf>& leaf : pass.leaves()) check_owned(*leaf);
-    if (!pass.want([&](const detail::Leaf& leaf) { return parameters_.holds(leaf); })) {
-      detail::fail<AutogradError>(
-          "minimize: the loss depends on none of this optimizer's parameters that is not frozen");
-    }
-    if (parameters_.has_gradients()) {
-      detail::fail<AutogradError>(
-          "minimize: the parameters still hold gradients from an earlier backward(); drop them with clear_grad(), or "
-          "add to them with loss.backward() and step()");
-    }
-    try {
-      pass.run(detail::filled<detail::ElementOf<X>>(loss.device(), {}, 1), options);
-      update();
-    } catch (...) {
-      clear_grad();
-      throw;
-    }
+    whole_step([&] { backward(loss, options); });
   }
 
   /// Minimizes `loss_of(model, batch)`, and returns that loss without its graph. A loop in this form leaves it to the
   /// library when and where the forward pass runs.
   template <class Model, class Batch, std::invocable<Model&, const Batch&> LossFunction>
   auto minimize(Model& model, const Batch& batch, LossFunction&& loss_of) {
-    const auto loss = loss_of(model, batch);
-    minimize(loss);
-    return loss.detach();
+    if constexpr (per_example) {
+      const std::span<detail::Leaf* const> leaves = engine_->parameters.leaves();
+      const auto leave_gradients = [&] {
+        return per_example_.leave_gradients(leaves, model, batch, loss_of,
+                                            [&](const auto& loss) { differentiate(loss, {}); });
+      };
+      decltype(leave_gradients()) loss;
+      whole_step([&] { loss = leave_gradients(); });
+      return loss;
+    } else {
+      engine_->refuse_averaged("make a step");
+      const auto loss = loss_of(model, batch);
+      minimize(loss);
+      return loss.detach();
+    }
+  }
+
+  /// Updates with what GradientMerge has gathered of an unfinished group. If there is none, it does nothing.
+  void flush() {
+    if constexpr (merges) {
+      if (engine_->merged_calls == 0) return;
+      refuse_earlier_gradients("flush");
+      engine_->begin_step();
+      engine_->close_group(&program_);
+    }
   }
 
   /// Drops the gradients without a step.
-  void clear_grad() { parameters_.clear_gradients(); }
+  void clear_grad() { engine_->parameters.clear_gradients(); }
 
-  double lr() const { return lr_; }
-  void set_lr(double lr) {
-    detail::check_setting("optimizer", "lr", lr);
-    if (detail::thread_context().replayables != nullptr) {
-      detail::fail<ValueError>("set_lr: a captured step would set this same rate for ever; call it between the steps");
+  /// Changes the settings of the parameters whose names match. In the pattern, * stands for any text.
+  void set_group(std::string_view pattern, const Group& group) {
+    const auto matches = [&](const std::string& name, const Dims&) { return detail::matches_pattern(name, pattern); };
+    select_group(detail::text("'", pattern, "'"), matches, group);
+  }
+  /// The same for those that `selects(name)` or `selects(name, dims)`.
+  template <class Predicate>
+    requires std::predicate<Predicate, std::string> || std::predicate<Predicate, std::string, Dims>
+  void set_group(const Predicate& selects, const Group& group) {
+    if constexpr (std::predicate<Predicate, std::string>) {
+      set_group([&](const std::string& name, const Dims&) { return selects(name); }, group);
+    } else {
+      select_group("the predicate", selects, group);
     }
-    lr_ = lr;
-    parameters_.set_lr(lr);
   }
 
-  /// How many steps have been made.
-  std::int64_t steps() const { return parameters_.steps(); }
+  /// The rate before the factors of the schedule and of groups.
+  double lr() const { return engine_->lr; }
+  void set_lr(double lr) {
+    detail::check_setting("optimizer", "lr", lr);
+    refuse_in_capture("set_lr");
+    engine_->lr = lr;
+    for (const detail::Shelf& shelf : engine_->parameters.shelves()) {
+      shelf.memory().upload(shelf.control_field(offsetof(detail::StepControl, lr)).address(), &lr, sizeof lr);
+    }
+  }
+
+  /// From now on, the update that `steps()` counts as number n from 0 has the rate `lr() * schedule(n)`.
+  template <std::regular_invocable<std::int64_t> S>
+  void set_schedule(S schedule) {
+    refuse_in_capture("set_schedule");
+    const std::int64_t next = steps();
+    engine_->feed.set_schedule(std::make_unique<detail::HeldSchedule<S>>(std::move(schedule)));
+    engine_->feed.refill(engine_->parameters, next);
+  }
+  /// Tells a schedule such as OnPlateau the result of an evaluation.
+  void observe(double metric) {
+    refuse_in_capture("observe");
+    if (engine_->feed.schedule() == nullptr) detail::fail<ValueError>("observe: call set_schedule first");
+    const std::int64_t next = steps();
+    engine_->feed.schedule()->observe(metric);
+    engine_->feed.refill(engine_->parameters, next);
+  }
+
+  // These three read the device's memory, and so wait for a GPU.
+
+  /// The rate of the next update, before the factors of groups.
+  double current_lr() const {
+    return engine_->feed.schedule() != nullptr ? lr() * engine_->feed.schedule()->factor(steps()) : lr();
+  }
+  /// How many updates have been made. Skipped steps do not count, and a merged group counts once.
+  std::int64_t steps() const { return static_cast<std::int64_t>(engine_->parameters.read_control().updates); }
+  /// 1 without a LossScaler.
+  double loss_scale() const { return engine_->parameters.read_control().loss_scale; }
+
+  /// `{ const auto scope = opt.averaged(); evaluate(net); }` With two averagers, name one: `averaged<optim::Ema>()`.
+  template <Policy Averager = typename List::template Ranked<Stage::averager>>
+  AveragedScope averaged() {
+    static_assert(Averager::stage == Stage::averager && (std::same_as<Averager, Policies> || ...),
+                  "averaged() needs an averager of this optimizer, such as optim::Ema");
+    return {engine_, Averager::name};
+  }
+
+  /// The privacy spent so far by Dpsgd: the steps together are (epsilon, delta)-differentially private.
+  double epsilon(double delta) const {
+    static_assert(per_example, "only an optimizer with optim::Dpsgd has an epsilon");
+    return per_example_.epsilon(delta);
+  }
 
   /// By default, a parameter that the loss depends on, that is not frozen and that no optimizer holds is an error.
   void allow_unowned_parameters(bool allow = true) { allows_unowned_ = allow; }
 
+  /// For checkpoints. Policies' settings and groups are not state: the program makes them again.
+  void save_state(StateWriter& writer) const {
+    detail::save_engine(*engine_, writer);
+    if constexpr (per_example) writer.part("dpsgd", per_example_);
+  }
+  void load_state(StateReader& reader) {
+    detail::load_engine(*engine_, reader);
+    if constexpr (per_example) reader.part("dpsgd", per_example_);
+  }
+
  private:
   template <class P>
-  void adopt(const P& policy) {
+  static void validate([[maybe_unused]] const P& policy) {
     if constexpr (requires { policy.validate(); }) policy.validate();
-    if constexpr (P::stage == Stage::rule) lr_ = policy.lr;
+  }
+
+  template <class P>
+  void adopt([[maybe_unused]] const P& policy, [[maybe_unused]] detail::StepControl& control) {
+    if constexpr (P::stage == Stage::rule) {
+      detail::check_setting(P::name, "lr", policy.lr);
+      engine_->lr = control.lr = policy.lr;
+    } else if constexpr (P::stage == Stage::merge) {
+      engine_->group_size = policy.steps;
+    } else if constexpr (P::stage == Stage::scale) {
+      engine_->scales = true;
+      engine_->scaling = {policy.growth, policy.backoff, static_cast<double>(policy.growth_interval),
+                          static_cast<double>(policy.backoff_interval)};
+      control.loss_scale = policy.initial_scale;
+    }
+  }
+
+  static void refuse_in_capture(const char* operation) {
+    if (detail::thread_context().replayables == nullptr) return;
+    detail::fail<ValueError>(operation, ": a replay of a captured step would not do this; call it between the steps");
+  }
+
+  void refuse_earlier_gradients(const char* operation) const {
+    if (!engine_->parameters.has_gradients()) return;
+    detail::fail<AutogradError>(operation,
+                                ": the parameters still hold gradients from an earlier backward(); drop them with "
+                                "clear_grad(), or use them with step()");
   }
 
   void check_owned(const detail::Leaf& leaf) const {
     if (leaf.is_parameter && leaf.optimizers == 0 && !allows_unowned_) detail::report_unowned(leaf);
   }
 
-  void update() {
-    parameters_.update(&program_);
+  void select_group(const std::string& what, const detail::Selector& selects, const Group& group) {
+    refuse_in_capture("set_group");
+    detail::apply_group(engine_->parameters, engine_->layout, what, selects, group);
+    ++engine_->group_changes;
+  }
+
+  template <FloatingTensor X>
+  void differentiate(const X& loss, BackwardOptions options) {
+    static_assert(X::rank == 0, "an optimizer needs a scalar loss: reduce it with mean_loss, mean or sum");
+    using T = detail::ElementOf<X>;
+    const auto device = loss.device();
+    detail::BackwardPass pass(detail::value_of(loss));
+    for (const std::shared_ptr<detail::Leaf>& leaf : pass.leaves()) check_owned(*leaf);
+    if (!pass.want([&](const detail::Leaf& leaf) { return engine_->parameters.holds(leaf); })) {
+      detail::fail<AutogradError>("optimizer: the loss depends on none of its parameters that is not frozen");
+    }
+    if constexpr (scales) {
+      pass.run(detail::converted<T, double>(device, engine_->loss_scale_in(device.memory())), options);
+    } else {
+      pass.run(detail::filled<T>(device, {}, 1), options);
+    }
+    if constexpr (merges && !per_example && detail::is_loss<X>) {
+      const detail::Array weight = detail::converted<Compute<T>, T>(device, detail::value_of(loss.weight()).array);
+      for (detail::Leaf* leaf : engine_->parameters.leaves()) {
+        if (leaf->has_gradient() && !leaf->loss_weight.defined()) leaf->loss_weight = weight;
+      }
+    }
+  }
+
+  template <class LeaveGradients>
+  void whole_step(const LeaveGradients& leave_gradients) {
+    refuse_earlier_gradients("minimize");
+    engine_->begin_step();
+    try {
+      leave_gradients();
+      consume_gradients();
+    } catch (...) {
+      clear_grad();
+      throw;
+    }
+  }
+
+  void consume_gradients() {
+    if constexpr (merges) {
+      engine_->merge(&program_);
+    } else {
+      engine_->update(&program_);
+    }
     detail::advance_random_step();
   }
 
   Program program_;
-  detail::ParameterSet parameters_;
-  double lr_ = 0;
+  PerExample per_example_;
+  std::shared_ptr<detail::OptimizerEngine> engine_ = std::make_shared<detail::OptimizerEngine>();
   std::uint64_t seen_backward_calls_ = detail::backward_calls().load();
   bool allows_unowned_ = false;
 };

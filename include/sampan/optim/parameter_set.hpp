@@ -2,8 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
+#include <cstddef>
 #include <memory>
+#include <sampan/optim/policy_traits.hpp>
 #include <sampan/tensor/members.hpp>
 #include <string>
 #include <utility>
@@ -14,144 +15,187 @@ namespace sampan::detail {
 /// Marks a parameter as updated by one more optimizer for as long as it lives.
 class Claim {
  public:
-  explicit Claim(std::shared_ptr<Leaf> leaf) : leaf_(std::move(leaf)) { ++leaf_->optimizers; }
+  explicit Claim(std::shared_ptr<Leaf> leaf) : leaf_(std::move(leaf)) {
+    if (leaf_ != nullptr) ++leaf_->optimizers;
+  }
   Claim(Claim&&) noexcept = default;
   Claim& operator=(Claim&&) = delete;
   ~Claim() {
     if (leaf_ != nullptr) --leaf_->optimizers;
   }
 
-  Leaf& leaf() const { return *leaf_; }
+  Leaf* leaf() const { return leaf_.get(); }
 
  private:
   std::shared_ptr<Leaf> leaf_;
 };
 
-struct OptimizedParameter {
-  std::string name;
+/// What a Program keeps for each parameter.
+struct StateLayout {
+  std::vector<PolicyInfo> policies;  ///< in the order in which they run
+  int states;
+  int scalars;
+  int passes;
+};
+
+/// A parameter, or a buffer that averagers follow.
+struct Tracked {
+  std::vector<std::string> names;  ///< several if it is tied
+  Array value;
+  Dims file_axes;
   Claim claim;
+  ParameterSettings settings{};
   // Both are made by the first update, so that a frozen parameter has neither.
-  Array state;    ///< [states, stride]
-  Array updates;  ///< int64
-};
+  Array state{};    ///< [states, stride]
+  Array scalars{};  ///< double
+  // The weighted gradients of an unfinished group.
+  Array merged{};
+  std::vector<RowGradient> merged_rows{};
 
-/// Parameters of one element type in one memory, which one launch updates.
-struct ParameterShelf {
-  using Run = void (*)(ParameterShelf& shelf, const void* program);
-
-  Run run;
-  Memory* memory;
-  Array lr;  ///< double
-  std::vector<OptimizedParameter> parameters;
-};
-
-/// A ParameterShelf::Run. It updates the parameters that have gradients, and consumes those.
-template <Floating T, AnyDevice Device, class Program>
-void update_shelf(ParameterShelf& shelf, const void* program) {
-  const Device device = Device::owning(*shelf.memory);
-  std::vector<UpdateTarget<T>> targets;
-  targets.reserve(shelf.parameters.size());
-  for (OptimizedParameter& parameter : shelf.parameters) {
-    Leaf& leaf = parameter.claim.leaf();
-    if (leaf.frozen || !leaf.has_gradient() || parameter.updates.defined()) continue;
-    // The spare cache line keeps the arrays of a power-of-two size from meeting in the same cache sets.
-    parameter.state = zeros<T>(device, {Program::states, round_up(leaf.value.size(), 32) + 32});
-    parameter.updates = zeros<std::int64_t>(device, {});
+  /// Null for a buffer.
+  Leaf* leaf() const { return claim.leaf(); }
+  bool is_due() const { return leaf() == nullptr || (!leaf()->frozen && leaf()->has_gradient()); }
+  bool is_seen_by(const PolicyInfo& policy) const {
+    return (settings.excluded & policy.bit) == 0 && (leaf() != nullptr || policy.stage == optim::Stage::averager);
   }
-  for (const OptimizedParameter& parameter : shelf.parameters) {
-    Leaf& leaf = parameter.claim.leaf();
-    if (leaf.frozen || !leaf.has_gradient()) continue;
-    leaf.settle_gradient(false);
-    UpdateTarget<T>& target = targets.emplace_back(
-        UpdateTarget<T>{leaf.value.size(), leaf.value.data<T>(), parameter.state.data<T>(), parameter.state.dims()[1],
-                        parameter.updates.data<std::int64_t>(), leaf.gradient.data<T>()});
-    if (!leaf.gradient.defined()) {
-      const RowGradient& sparse = leaf.row_gradients.front();
-      target.gradient = sparse.values.data<T>();
-      target.rows = sparse.rows.data<std::int64_t>();
-      target.row_count = sparse.rows.size();
-      target.row_width = leaf.value.dims()[1];
+
+  Array slot_of(const Array& all, int slot) const {
+    return all.view(value.dims(), contiguous_strides(value.dims()), slot * all.dims()[1]);
+  }
+
+  /// Zeros.
+  Array fresh_state(const StateLayout& layout) const {
+    int states = layout.states;
+    for (const PolicyInfo& policy : layout.policies) {
+      if (leaf() == nullptr && policy.stage != optim::Stage::averager) states = policy.first_state;
     }
-    leaf.value.storage().mark_changed();
+    // The spare cache line keeps the arrays of a power-of-two size from meeting in the same cache sets.
+    return Array::zeros(value.memory(), value.dtype(), {states, round_up(value.size(), 32) + 32});
   }
-  launch(device, Update<T, Program>{*static_cast<const Program*>(program), shelf.lr.data<double>(), targets});
-  for (const OptimizedParameter& parameter : shelf.parameters) parameter.claim.leaf().clear_gradient();
-}
+
+  /// Gives it the state of a parameter that has had no update.
+  SAMPAN_NOINLINE void restart(const StateLayout& layout) {
+    if (scalars.defined()) {
+      for (const Array* array : {&state, &scalars}) array->memory().zero(array->address(), array->bytes());
+    } else {
+      state = fresh_state(layout);
+      scalars = Array::zeros(value.memory(), DType::f64, {layout.scalars});
+    }
+    for (const PolicyInfo& policy : layout.policies) {
+      if (policy.starts_at_value && is_seen_by(policy)) slot_of(state, policy.first_state).overwrite(value);
+    }
+  }
+
+  /// Needs it to be due, and its gradient to be settled.
+  UpdateTarget target() const {
+    UpdateTarget result{value.size(),           value.address(), state.address(), state.dims()[1],
+                        scalars.data<double>(), nullptr,         settings};
+    if (leaf() == nullptr) {
+      result.row_width = 1;  // all its rows are absent
+    } else if (leaf()->gradient.defined()) {
+      result.gradient = leaf()->gradient.address();
+    } else {
+      const RowGradient& sparse = leaf()->row_gradients.front();
+      result.gradient = sparse.values.address();
+      result.rows = sparse.rows.data<std::int64_t>();
+      result.row_count = sparse.rows.size();
+      result.row_width = value.dims()[1];
+    }
+    return result;
+  }
+};
+
+struct Shelf;
+
+/// The code that knows a shelf's element type and device, and the Program.
+struct ShelfKernels {
+  void (*measure)(const Shelf& shelf, const void* program, const StepTables& tables, int pass) = nullptr;
+  void (*update)(const Shelf& shelf, const void* program, const StepTables& tables, const Scaling& scaling) = nullptr;
+  void (*merge)(Shelf& shelf, const Array& weight) = nullptr;
+  void (*settle_rows)(Leaf& leaf, bool dense) = nullptr;
+};
+
+/// Parameters of one element type in one memory, which one launch updates. All shelves' controls agree.
+struct Shelf {
+  ShelfKernels kernels;
+  DType dtype;
+  Array control;     ///< a StepControl
+  Array lr_factors;  ///< see StepTables
+  std::vector<Tracked> tracked{};
+  std::vector<UpdateTarget> targets{};  ///< of the step that is being made
+
+  Memory& memory() const { return control.memory(); }
+  /// One member of the control, given by its `offsetof`, as a scalar.
+  Array control_field(std::size_t offset) const {
+    return control.view({}, {}, static_cast<Index>(offset / sizeof(double)));
+  }
+};
 
 class ParameterSet {
  public:
-  /// A tied parameter is taken once, under its first name.
-  SAMPAN_NOINLINE void add(const std::string& name, const Value& parameter, ParameterShelf::Run run) {
-    if (holds(*parameter.leaf())) return;
-    Memory& memory = parameter.array.memory();
-    auto shelf = std::find_if(shelves_.begin(), shelves_.end(), [&](const ParameterShelf& each) {
-      return each.memory == &memory && each.parameters.front().claim.leaf().value.dtype() == parameter.array.dtype();
-    });
-    if (shelf == shelves_.end()) {
-      shelves_.push_back({run, &memory, Array(memory, DType::f64, {}), {}});
-      shelf = shelves_.end() - 1;
+  /// A tied tensor is taken once, and saved under its first name.
+  SAMPAN_NOINLINE void add(const std::string& name, const Value& tensor, const Dims& file_axes,
+                           const ShelfKernels& kernels) {
+    Shelf& shelf = shelf_for(tensor.array, kernels);
+    for (Tracked& tracked : shelf.tracked) {
+      if (tracked.value.shares_storage(tensor.array)) return tracked.names.push_back(name);
     }
-    shelf->parameters.push_back({name, Claim(std::static_pointer_cast<Leaf>(parameter.node)), {}, {}});
-    sorted_.insert(std::lower_bound(sorted_.begin(), sorted_.end(), parameter.leaf(), std::less<>{}), parameter.leaf());
+    shelf.tracked.push_back({{name},
+                             tensor.array,
+                             file_axes,
+                             Claim(std::static_pointer_cast<Leaf>(tensor.node)),
+                             {.is_buffer = tensor.leaf() == nullptr}});
+    if (tensor.leaf() == nullptr) return;
+    leaves_.push_back(tensor.leaf());
+    sorted_.insert(std::lower_bound(sorted_.begin(), sorted_.end(), tensor.leaf(), std::less<>{}), tensor.leaf());
   }
 
-  bool empty() const { return shelves_.empty(); }
+  std::vector<Shelf>& shelves() { return shelves_; }
+  const std::vector<Shelf>& shelves() const { return shelves_; }
+  /// In the order of the module.
+  const std::vector<Leaf*>& leaves() const { return leaves_; }
+
+  template <class Visit>
+  void for_each(const Visit& visit) {
+    for (Shelf& shelf : shelves_) std::for_each(shelf.tracked.begin(), shelf.tracked.end(), visit);
+  }
+
   bool holds(const Leaf& leaf) const {
     return std::binary_search(sorted_.begin(), sorted_.end(), &leaf, std::less<>{});
   }
-
-  void set_lr(double lr) const {
-    for (const ParameterShelf& shelf : shelves_) shelf.memory->upload(shelf.lr.address(), &lr, sizeof lr);
-  }
   bool has_gradients() const {
-    return std::any_of(sorted_.begin(), sorted_.end(), [](const Leaf* leaf) { return leaf->has_gradient(); });
+    return std::any_of(leaves_.begin(), leaves_.end(), [](const Leaf* leaf) { return leaf->has_gradient(); });
   }
   void clear_gradients() const {
-    for (Leaf* leaf : sorted_) leaf->clear_gradient();
+    for (Leaf* leaf : leaves_) leaf->clear_gradient();
   }
-  void update(const void* program) {
-    for (ParameterShelf& shelf : shelves_) shelf.run(shelf, program);
-    ++*steps_;
-    if (thread_context().replayables != nullptr) prepare_replay();
+
+  /// Waits for the device.
+  StepControl read_control() const {
+    StepControl control;
+    shelves_.front().memory().download(&control, shelves_.front().control.address(), sizeof control);
+    return control;
   }
-  std::int64_t steps() const { return *steps_; }
+  void write_control(const StepControl& control) const {
+    for (const Shelf& shelf : shelves_) shelf.memory().upload(shelf.control.address(), &control, sizeof control);
+  }
 
  private:
-  /// Also keeps alive all the memory that the captured update uses.
-  struct ReplayedUpdate final : Replayable {
-    void replay() const override {
-      ++*steps;
-      for (const Array& array : arrays) array.storage().mark_changed();
+  Shelf& shelf_for(const Array& array, const ShelfKernels& kernels) {
+    Memory& memory = array.memory();
+    for (Shelf& shelf : shelves_) {
+      if (&shelf.memory() == &memory && shelf.dtype == array.dtype()) return shelf;
     }
-
-    std::shared_ptr<std::int64_t> steps;
-    std::vector<Array> arrays;
-  };
-
-  SAMPAN_NOINLINE void prepare_replay() const {
-    const auto replayed = std::make_shared<ReplayedUpdate>();
-    replayed->steps = steps_;
-    for (const ParameterShelf& shelf : shelves_) {
-      replayed->arrays.push_back(shelf.lr);
-      for (const OptimizedParameter& parameter : shelf.parameters) {
-        if (!parameter.updates.defined() || parameter.claim.leaf().frozen) continue;
-        replayed->arrays.insert(replayed->arrays.end(),
-                                {parameter.claim.leaf().value, parameter.state, parameter.updates});
-      }
-    }
-    thread_context().replayables->push_back(replayed);
+    // A GPU is given a schedule's factors well ahead, because only it knows which of its steps were skipped.
+    const std::vector<double> ones(memory.is_host() ? 1 : 2048, 1.0);
+    shelves_.push_back({kernels, array.dtype(), Array(memory, DType::f64, {sizeof(StepControl) / sizeof(double)}),
+                        Array::from_host(memory, DType::f64, {static_cast<Index>(ones.size())}, ones.data())});
+    return shelves_.back();
   }
 
-  std::shared_ptr<std::int64_t> steps_ = std::make_shared<std::int64_t>(0);
-  std::vector<ParameterShelf> shelves_;
+  std::vector<Shelf> shelves_;
+  std::vector<Leaf*> leaves_;
   std::vector<Leaf*> sorted_;
 };
-
-[[noreturn]] inline void report_unowned(const Leaf& leaf) {
-  fail<AutogradError>("optimizer: the loss depends on a parameter of ", leaf.value.dims(),
-                      " that belongs to no optimizer, and would never be trained. List it in SAMPAN_MEMBERS, and make "
-                      "the optimizer after the model is assigned and tied; or freeze it; or call "
-                      "allow_unowned_parameters()");
-}
 
 }  // namespace sampan::detail

@@ -1,9 +1,9 @@
 // What a policy is: one small struct that says what happens to one element of one parameter.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
-#include <iterator>
 #include <sampan/core/error.hpp>
 #include <sampan/kernels/lane.hpp>
 #include <string_view>
@@ -11,16 +11,26 @@
 namespace sampan::optim {
 
 /// When a policy runs. Stages run in this order wherever they stand in the list; within one, the list decides.
+/// Those before `clip` are the library's own.
 enum class Stage : std::uint8_t {
-  transform,  ///< changes the gradient
-  rule,       ///< moves the parameter; a list has exactly one, and it has the member `lr`
-  averager    ///< follows the moved parameter
+  scale,        ///< multiplies the loss before backward
+  per_example,  ///< runs backward for each example
+  merge,        ///< gathers the gradients of several calls
+  check,        ///< decides whether the step is made
+  clip,         ///< bounds the gradient
+  transform,    ///< changes the gradient, as a decay does
+  rule,         ///< moves the parameter; a list has exactly one, and it has the member `lr`
+  adjust,       ///< moves the parameter again
+  averager      ///< follows the parameter; its first state array is the average, and starts as the parameter
 };
 
 /// What a policy knows of the update that is being made.
 struct Step {
   double lr;
   std::int64_t count;  ///< of this parameter's updates, from 1
+  /// For a policy that declares `sums`: those of this parameter, and their totals over all that it applies to.
+  const double* sums = nullptr;
+  const double* totals = nullptr;
 };
 
 /// A policy declares
@@ -29,9 +39,7 @@ struct Step {
 ///   static constexpr std::array state{"velocity"};    optional: arrays like the parameter, which start at zero
 ///   template <class L>
 ///   SAMPAN_HD void update(const Step& step, L& value, L& gradient, L& velocity) const;
-/// where L is one value or a register of them, and mixes with plain numbers. If it has `SAMPAN_HD auto prepare(const
-/// Step&) const`, that runs once for each parameter, and `update` gets its result in place of the step. If it has
-/// `validate()`, the optimizer's constructor calls it.
+/// where L is one value or a register of them, and mixes with plain numbers. docs/optimizers.md has what else it can.
 template <class P>
 concept Policy = std::is_trivially_copyable_v<P> && requires {
   { P::stage } -> std::convertible_to<Stage>;
@@ -42,17 +50,15 @@ concept Policy = std::is_trivially_copyable_v<P> && requires {
 
 namespace sampan::detail {
 
-template <class P>
-inline constexpr int state_count = 0;
-template <class P>
-  requires requires { std::size(P::state); }
-inline constexpr int state_count<P> = static_cast<int>(std::size(P::state));
-
 /// Refuses a setting outside [0, limit), NaN included.
 inline void check_setting(std::string_view policy, const char* setting, double value, double limit = highest<double>) {
   if (value >= 0 && value < limit) return;
   fail<ValueError>(policy, ": ", setting, " must be at least 0 and ",
                    limit == highest<double> ? "finite" : text("below ", limit), ", but it is ", value);
+}
+
+inline void check_positive(std::string_view policy, const char* setting, double value) {
+  if (!(value > 0)) fail<ValueError>(policy, ": ", setting, " must be positive, but it is ", value);
 }
 
 }  // namespace sampan::detail

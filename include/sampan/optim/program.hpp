@@ -1,89 +1,191 @@
-// Joins a list of policies into the one function that the update kernel runs on each element.
+// Joins policies, in the order in which they run, into the Program of kernels/problems/update.hpp.
 #pragma once
 
 #include <cstdint>
-#include <sampan/optim/policy.hpp>
+#include <sampan/kernels/problems/update.hpp>
+#include <sampan/optim/policy_traits.hpp>
 #include <utility>
+#include <vector>
 
 namespace sampan::detail {
 
-// A recursive struct, because device code cannot use std::tuple.
-template <class... Policies>
-struct Program {
-  static constexpr int states = 0;
-  struct Prepared {};
-
-  SAMPAN_HD Prepared prepare(double /*lr*/, std::int64_t /*count*/) const { return {}; }
-  template <optim::Stage, class L>
-  SAMPAN_HD void apply_stage(const Prepared& /*prepared*/, L& /*value*/, L& /*gradient*/, L* /*state*/) const {}
+/// The update of one parameter, as it is being prepared.
+struct Occasion {
+  const StepTables& tables;
+  const UpdateTarget& target;
+  Index position;
+  bool commit;
+  double lr;
+  std::int64_t count;
 };
 
-// In a system header, nvcc lets a SAMPAN_HD function call host-only code without a word, and drops the kernel's body.
-// From a device-only function that is always an error, so a policy is called only from one.
-#if defined(__CUDA_ARCH__)
-#define SAMPAN_CALLS_POLICY __device__ __forceinline__
-#else
-#define SAMPAN_CALLS_POLICY SAMPAN_HD
-#endif
-
-template <class P, class Prepared, class... Lanes>
-SAMPAN_CALLS_POLICY void update_by_policy(const P& policy, const Prepared& prepared, Lanes&... lanes) {
-  policy.update(prepared, lanes...);
-}
-
-template <class P>
-SAMPAN_CALLS_POLICY auto prepare_policy(const P& policy, const optim::Step& step) {
-  if constexpr (requires { policy.prepare(step); }) {
-    return policy.prepare(step);
-  } else {
-    return step;
-  }
-}
-
-#undef SAMPAN_CALLS_POLICY
-
-template <class First, class... Rest>
-struct Program<First, Rest...> {
-  static constexpr int own_states = state_count<First>;
-  static constexpr int states = own_states + Program<Rest...>::states;
-
+// A recursive struct, because device code cannot use std::tuple. State arrays, scalars, passes and mask bits are
+// numbered from its end: so the averagers' state comes first, and a buffer need have no more than that.
+template <class... Policies>
+struct Chain {
+  static constexpr int states = 0;
+  static constexpr int scalars = 1;  // the count of updates
+  static constexpr int passes = 0;
   struct Prepared {
-    decltype(prepare_policy(std::declval<First>(), optim::Step{})) first;
-    typename Program<Rest...>::Prepared rest;
+    SAMPAN_HD static bool follows() { return false; }
   };
 
-  explicit Program(const First& policy, const Rest&... others) : first(policy), rest{others...} {}
+  SAMPAN_HD static bool lazy() { return false; }
+  SAMPAN_HD static bool moves_without_gradient(const ParameterSettings& /*settings*/) { return false; }
+  SAMPAN_HD static Prepared prepare(const Occasion& /*occasion*/) { return {}; }
+  template <bool Moves, class L, class State>
+  SAMPAN_HD static void apply(const Prepared& /*prepared*/, L& /*value*/, L& /*gradient*/, const State& /*state*/) {}
+  static void describe(std::vector<PolicyInfo>& /*infos*/) {}
+};
 
-  SAMPAN_HD Prepared prepare(double lr, std::int64_t count) const {
-    return {prepare_policy(first, optim::Step{lr, count}), rest.prepare(lr, count)};
+template <class First, class... Rest>
+struct Chain<First, Rest...> {
+  using Tail = Chain<Rest...>;
+  using StateSlots = std::make_integer_sequence<int, state_count<First>>;
+  using ScalarSlots = std::make_integer_sequence<int, scalar_count<First>>;
+  using Constants = decltype(prepare_policy(std::declval<First>(), optim::Step{}, nullptr, ScalarSlots{}));
+
+  static_assert(sum_count<First> < sums_per_pass, "a policy can have at most three sums");
+  static_assert(!StartsAtValue<First> || state_count<First> != 0, "this policy needs a `state` array for its copy");
+
+  static constexpr int states = state_count<First> + Tail::states;
+  static constexpr int scalars = scalar_count<First> + Tail::scalars;
+  static constexpr int passes = (sum_count<First> != 0 ? 1 : 0) + Tail::passes;
+  static constexpr std::uint32_t bit = 1U << sizeof...(Rest);
+  static constexpr bool is_rule = First::stage == optim::Stage::rule;
+  static constexpr bool is_follower = First::stage > optim::Stage::rule;
+
+  struct Prepared {
+    First policy;
+    Constants constants;
+    bool active;
+    typename Tail::Prepared rest;
+
+    SAMPAN_HD bool follows() const { return (is_follower && active) || rest.follows(); }
+  };
+
+  explicit Chain(const First& policy, const Rest&... others) : first(policy), rest{others...} {}
+
+  SAMPAN_HD static bool applies(const ParameterSettings& settings) {
+    return (settings.excluded & bit) == 0 && (!settings.is_buffer || First::stage == optim::Stage::averager);
+  }
+  SAMPAN_HD bool lazy() const { return is_rule ? is_lazy(first) : rest.lazy(); }
+  SAMPAN_HD static bool moves_without_gradient(const ParameterSettings& settings) {
+    return (!is_follower && !RestsWithoutGradient<First> && applies(settings)) ||
+           Tail::moves_without_gradient(settings);
   }
 
-  template <class L>
-  SAMPAN_HD void apply(const Prepared& prepared, L& value, L& gradient, L* state) const {
-    apply_stage<optim::Stage::transform>(prepared, value, gradient, state);
-    apply_stage<optim::Stage::rule>(prepared, value, gradient, state);
-    apply_stage<optim::Stage::averager>(prepared, value, gradient, state);
+  SAMPAN_HD Prepared prepare(const Occasion& occasion) const {
+    const ParameterSettings& settings = occasion.target.settings;
+    First policy = first;
+    if constexpr (HasWeightDecay<First>) {
+      if ((settings.decay_replaced & bit) != 0) policy.weight_decay = settings.weight_decay;
+    }
+    optim::Step step{occasion.lr, occasion.count};
+    if constexpr (sum_count<First> != 0) {
+      step.sums = occasion.tables.sums_of(Tail::passes, occasion.position) + 1;
+      step.totals = occasion.tables.totals_of(Tail::passes) + 1;
+    }
+    double* const stored = occasion.target.scalars + Tail::scalars;
+    double copies[scalar_count<First> + 1] = {};
+    for (int i = 0; i != scalar_count<First>; ++i) copies[i] = stored[i];
+    const bool applied = applies(settings);
+    const Constants constants =
+        prepare_policy(policy, step, occasion.commit && applied ? stored : copies, ScalarSlots{});
+    return {policy, constants, applied && !is_idle(policy, constants), rest.prepare(occasion)};
   }
 
-  template <optim::Stage Now, class L>
-  SAMPAN_HD void apply_stage(const Prepared& prepared, L& value, L& gradient, L* state) const {
-    if constexpr (First::stage == Now)
-      apply_first(prepared, value, gradient, state, std::make_integer_sequence<int, own_states>{});
-    rest.template apply_stage<Now>(prepared.rest, value, gradient, state + own_states);
+  template <bool Moves, class L, class State>
+  SAMPAN_HD static void apply(const Prepared& prepared, L& value, L& gradient, const State& state) {
+    if constexpr (Moves || is_follower) run<true>(prepared, value, gradient, state, StateSlots{});
+    Tail::template apply<Moves>(prepared.rest, value, gradient, state);
   }
 
-  template <class L, int... Slot>
-  SAMPAN_HD void apply_first(const Prepared& prepared, L& value, L& gradient, [[maybe_unused]] L* state,
-                             std::integer_sequence<int, Slot...> /*slots*/) const {
-    static_assert(
-        requires { first.update(prepared.first, value, gradient, state[Slot]...); },
-        "a policy needs a const member template update(step, L& value, L& gradient, L& ...) with one more argument for "
-        "each name in its `state`");
-    update_by_policy(first, prepared.first, value, gradient, state[Slot]...);
+  /// Runs the policies before the one that has this pass without storing anything, and then takes its terms.
+  template <int Pass, class L, class State>
+  SAMPAN_HD static void measure(const Prepared& prepared, L& value, L& gradient, const State& state, L* terms) {
+    if constexpr (Tail::passes > Pass) {
+      run<false>(prepared, value, gradient, state, StateSlots{});
+      Tail::template measure<Pass>(prepared.rest, value, gradient, state, terms);
+    } else if (prepared.active) {
+      take_terms(prepared, value, gradient, state, terms, StateSlots{});
+    }
+  }
+
+  void describe(std::vector<PolicyInfo>& infos) const {
+    infos.push_back(describe_policy(first, bit, Tail::states, Tail::scalars));
+    rest.describe(infos);
   }
 
   First first;
-  Program<Rest...> rest;
+  Tail rest;
+
+ private:
+  template <bool Stores, class L, class State, int... Slot>
+  SAMPAN_HD static void run(const Prepared& prepared, L& value, L& gradient, [[maybe_unused]] const State& state,
+                            std::integer_sequence<int, Slot...> /*slots*/) {
+    // No branch around the rule, which would keep its many constants from being hoisted out of the loop.
+    if (!is_rule && !prepared.active) return;
+    [[maybe_unused]] const int used = states_in_use(prepared.policy);
+    [[maybe_unused]] L own[] = {(Slot < used ? state.load(Tail::states + Slot) : L(0))..., L(0)};
+    update_by_policy(prepared.policy, prepared.constants, value, gradient, own[Slot]...);
+    if constexpr (Stores) ((Slot < used ? state.store(Tail::states + Slot, own[Slot]) : void()), ...);
+  }
+
+  template <class L, class State, int... Slot>
+  SAMPAN_HD static void take_terms(const Prepared& prepared, L& value, L& gradient, [[maybe_unused]] const State& state,
+                                   L* terms, std::integer_sequence<int, Slot...> /*slots*/) {
+    [[maybe_unused]] L own[] = {state.load(Tail::states + Slot)..., L(0)};
+    measure_by_policy(prepared.policy, prepared.constants, terms, value, gradient, own[Slot]...);
+  }
+};
+
+template <class... Policies>
+struct Program {
+  using All = Chain<Policies...>;
+  static_assert(sizeof...(Policies) <= 32, "an optimizer can have at most 32 policies");
+
+  static constexpr int states = All::states;
+  static constexpr bool has_followers = ((Policies::stage > optim::Stage::rule) || ...);
+
+  struct Prepared {
+    bool moves_absent_rows;
+    bool follows;
+    double gradient_factor;
+    typename All::Prepared policies;
+  };
+
+  SAMPAN_HD bool moves_absent_rows(const ParameterSettings& settings) const {
+    return !chain.lazy() && All::moves_without_gradient(settings);
+  }
+  bool visits_absent_rows(const ParameterSettings& settings) const {
+    return has_followers || moves_absent_rows(settings);
+  }
+
+  SAMPAN_HD Prepared prepare(const StepTables& tables, const UpdateTarget& target, Index position, bool commit) const {
+    const double count = target.scalars[0] + 1;
+    if (commit) target.scalars[0] = count;
+    const typename All::Prepared policies = chain.prepare(
+        {tables, target, position, commit, tables.lr() * target.settings.lr_factor, static_cast<std::int64_t>(count)});
+    return {moves_absent_rows(target.settings), policies.follows(), tables.gradient_factor(), policies};
+  }
+
+  template <bool Moves, class L, class State>
+  SAMPAN_HD static void apply(const Prepared& prepared, L& value, L gradient, const State& state) {
+    gradient *= prepared.gradient_factor;
+    All::template apply<Moves>(prepared.policies, value, gradient, state);
+  }
+
+  /// A program without sums has the pass 0 all the same, for the check alone.
+  template <int Pass, class L, class State>
+  SAMPAN_HD static void measure(const Prepared& prepared, [[maybe_unused]] L value, L gradient,
+                                [[maybe_unused]] const State& state, L* terms) {
+    gradient *= prepared.gradient_factor;
+    terms[0] = gradient * 0x1p-64;  // so small that finite ones cannot add up to infinity
+    if constexpr (All::passes > Pass) All::template measure<Pass>(prepared.policies, value, gradient, state, terms + 1);
+  }
+
+  All chain;
 };
 
 }  // namespace sampan::detail

@@ -1,7 +1,6 @@
 // Gradient descent, without and with momentum. p is the parameter, and g its gradient.
 #pragma once
 
-#include <array>
 #include <sampan/optim/policy.hpp>
 
 namespace sampan::optim {
@@ -10,6 +9,7 @@ namespace sampan::optim {
 struct Sgd {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "sgd";
+  static constexpr bool rests_without_gradient = true;
 
   double lr = 1e-3;
 

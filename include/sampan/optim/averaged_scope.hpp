@@ -1,0 +1,53 @@
+// Evaluating with averaged weights.
+#pragma once
+
+#include <memory>
+#include <sampan/optim/engine.hpp>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace sampan::optim {
+
+/// While it lives, the model holds an averager's weights and buffers. Optimizer::averaged makes one.
+class [[nodiscard]] AveragedScope {
+ public:
+  AveragedScope(std::shared_ptr<detail::OptimizerEngine> engine, std::string_view averager)
+      : engine_(std::move(engine)) {
+    engine_->refuse_averaged("call averaged() again");
+    for (const detail::PolicyInfo& policy : engine_->layout.policies) {
+      if (policy.name != averager) continue;
+      engine_->parameters.for_each([&](const detail::Tracked& tracked) {
+        if (!tracked.scalars.defined() || !tracked.is_seen_by(policy)) return;
+        swaps_.push_back({tracked.value, tracked.value.copied_to(tracked.value.memory()),
+                          tracked.slot_of(tracked.state, policy.first_state)});
+      });
+    }
+    // Only now, so that running out of memory for the copies changes nothing.
+    for (const Swap& swap : swaps_) swap.value.overwrite(swap.average);
+    engine_->averaged = true;
+  }
+  AveragedScope(const AveragedScope&) = delete;
+  AveragedScope& operator=(const AveragedScope&) = delete;
+
+  ~AveragedScope() {
+    try {
+      for (const Swap& swap : swaps_) swap.value.overwrite(swap.live);
+      engine_->averaged = false;
+    } catch (const Error&) {
+      // The device has failed. The optimizer goes on refusing to step or save.
+    }
+  }
+
+ private:
+  struct Swap {
+    detail::Array value;
+    detail::Array live;
+    detail::Array average;
+  };
+
+  std::shared_ptr<detail::OptimizerEngine> engine_;
+  std::vector<Swap> swaps_;
+};
+
+}  // namespace sampan::optim

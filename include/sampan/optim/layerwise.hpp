@@ -1,0 +1,93 @@
+// Rules that scale each parameter's step by its norm. p is the parameter, g its gradient, and |x| the norm of a tensor.
+#pragma once
+
+#include <cmath>
+#include <sampan/optim/adam.hpp>
+
+namespace sampan::optim {
+
+/// d = Adam's direction + weight_decay p;  p -= lr q d, where q = |p| / |d|, or 1 if either norm or the decay is zero
+/// (You and others, 2020)
+struct Lamb {
+  static constexpr Stage stage = Stage::rule;
+  static constexpr std::string_view name = "lamb";
+  static constexpr std::array state{"moment1", "moment2"};
+  static constexpr int sums = 2;
+
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-6;
+  double weight_decay = 0.01;
+  bool always_adapt = false;  ///< uses q also without decay
+
+  void validate() const {
+    detail::check_moments(*this);
+    detail::check_setting(name, "weight_decay", weight_decay);
+  }
+
+  struct Constants {
+    detail::AdamDirection adam;
+    double lr;
+  };
+
+  SAMPAN_HD Constants prepare(const Step& step) const {
+    const bool adapts = (weight_decay > 0 || always_adapt) && step.sums[0] > 0 && step.sums[1] > 0;
+    return {detail::AdamDirection::of(*this, step, 1), step.lr * (adapts ? std::sqrt(step.sums[0] / step.sums[1]) : 1)};
+  }
+
+  template <class L>
+  SAMPAN_HD void measure(const Constants& constants, L& value, L& gradient, L& moment1, L& moment2, L* terms) const {
+    const L direction = constants.adam.advance(gradient, moment1, moment2) + weight_decay * value;
+    terms[0] = value * value;
+    terms[1] = direction * direction;
+  }
+
+  template <class L>
+  SAMPAN_HD void update(const Constants& constants, L& value, L& gradient, L& moment1, L& moment2) const {
+    value -= constants.lr * (constants.adam.advance(gradient, moment1, moment2) + weight_decay * value);
+  }
+};
+
+/// v = momentum v + lr q (g + weight_decay p);  p -= v, where q = trust |p| / (|g| + weight_decay |p| + epsilon), or 1
+/// if either norm or the decay is zero    (You, Gitman and Ginsburg, 2017)
+struct LarsMomentum {
+  static constexpr Stage stage = Stage::rule;
+  static constexpr std::string_view name = "lars_momentum";
+  static constexpr std::array state{"velocity"};
+  static constexpr int sums = 2;
+
+  double lr = 1e-3;
+  double momentum = 0.9;
+  double trust = 1e-3;
+  double weight_decay = 5e-4;
+  double epsilon = 0;
+
+  void validate() const {
+    detail::check_setting(name, "momentum", momentum, 1);
+    detail::check_positive(name, "trust", trust);
+    detail::check_setting(name, "weight_decay", weight_decay);
+    detail::check_setting(name, "epsilon", epsilon);
+  }
+
+  SAMPAN_HD double prepare(const Step& step) const {
+    const double value_norm = std::sqrt(step.sums[0]);
+    const double gradient_norm = std::sqrt(step.sums[1]);
+    if (weight_decay == 0 || value_norm == 0 || gradient_norm == 0) return step.lr;
+    return step.lr * trust * value_norm / (gradient_norm + weight_decay * value_norm + epsilon);
+  }
+
+  template <class L>
+  SAMPAN_HD void measure(double /*local_lr*/, L& value, L& gradient, L& /*velocity*/, L* terms) const {
+    terms[0] = value * value;
+    terms[1] = gradient * gradient;
+  }
+
+  template <class L>
+  SAMPAN_HD void update(double local_lr, L& value, L& gradient, L& velocity) const {
+    velocity = momentum * velocity + local_lr * (gradient + weight_decay * value);
+    value -= velocity;
+  }
+};
+
+}  // namespace sampan::optim

@@ -1,0 +1,71 @@
+// The only part of an optimizer that is compiled for each element type, device and list of policies.
+#pragma once
+
+#include <cstddef>
+#include <sampan/ops/embedding.hpp>
+#include <sampan/optim/parameter_set.hpp>
+#include <utility>
+
+namespace sampan::detail {
+
+template <Floating T, AnyDevice Device, class Program, int... Pass>
+void measure_shelf(const Shelf& shelf, const void* program, const StepTables& tables, int pass) {
+  const Device device = Device::owning(shelf.memory());
+  const auto& own = *static_cast<const Program*>(program);
+  ((pass == Pass ? launch(device, Measure<T, Program, Pass>{own, tables, shelf.targets}) : void()), ...);
+}
+
+template <Floating T, AnyDevice Device, class Program>
+void update_shelf(const Shelf& shelf, const void* program, const StepTables& tables, const Scaling& scaling) {
+  launch(Device::owning(shelf.memory()),
+         Update<T, Program>{*static_cast<const Program*>(program), tables, shelf.targets, scaling});
+}
+
+/// total + weight x. A weight of zero adds nothing, whatever x is.
+struct AddWeighted {
+  template <class L>
+  SAMPAN_HD L operator()(const L& total, const L& weight, const L& x) const {
+    return where(weight == L(0), total, total + weight * x);
+  }
+};
+
+/// Adds the parameters' gradients to their merged ones. `loss_weight` is as in Leaf; absent, it stands for 1.
+template <Floating T, AnyDevice Device>
+void merge_shelf(Shelf& shelf, const Array& loss_weight) {
+  const Device device = Device::owning(shelf.memory());
+  const Array zero = zeros<T>(device, {});
+  Array weight = loss_weight.defined() ? loss_weight.copied_to(shelf.memory()) : filled<T>(device, {}, 1);
+  weight = weight.dtype() == DType::f64 ? converted<T, double>(device, weight) : converted<T, float>(device, weight);
+
+  // Everything is computed before anything is kept, so that running out of memory loses nothing.
+  std::vector<std::pair<Array, std::vector<RowGradient>>> sums;
+  for (const Tracked& tracked : shelf.tracked) {
+    auto& [dense, rows] = sums.emplace_back(tracked.merged, tracked.merged_rows);
+    if (tracked.leaf() == nullptr || !tracked.is_due()) continue;
+    if (const Array& gradient = tracked.leaf()->gradient; gradient.defined()) {
+      dense = map<T>(device, gradient.dims(), AddWeighted{}, dense.defined() ? dense : zero, weight, gradient);
+    }
+    for (const RowGradient& piece : tracked.leaf()->row_gradients) {
+      rows.push_back({piece.rows, map<T>(device, piece.values.dims(), AddWeighted{}, zero, weight, piece.values)});
+    }
+  }
+  const Array total_weight = shelf.control_field(offsetof(StepControl, weight));
+  Mapper<double, double, double, T>::into(device, total_weight, functor::Add{}, total_weight, weight);
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    shelf.tracked[i].merged = std::move(sums[i].first);
+    shelf.tracked[i].merged_rows = std::move(sums[i].second);
+  }
+}
+
+template <Floating T, AnyDevice Device, class Program, bool Merges, int... Pass>
+ShelfKernels shelf_kernels(std::integer_sequence<int, Pass...> /*passes*/) {
+  ShelfKernels kernels{.update = update_shelf<T, Device, Program>};
+  if constexpr (sizeof...(Pass) > 0) kernels.measure = measure_shelf<T, Device, Program, Pass...>;
+  if constexpr (Merges) {
+    kernels.merge = merge_shelf<T, Device>;
+    kernels.settle_rows = settle_row_gradients<T, Device>;
+  }
+  return kernels;
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,50 @@
+// Policies that decide when a step is made, and at what scale its gradients are computed.
+#pragma once
+
+#include <cstdint>
+#include <sampan/optim/policy.hpp>
+
+namespace sampan::optim {
+
+/// Makes one update of every `steps` calls, with the mean of their gradients, weighted as their losses are.
+struct GradientMerge {
+  static constexpr Stage stage = Stage::merge;
+  static constexpr std::string_view name = "gradient_merge";
+
+  std::int64_t steps = 1;
+
+  void validate() const { detail::check_positive(name, "steps", static_cast<double>(steps)); }
+};
+
+/// Skips a step that has an infinite or NaN gradient, at the cost of reading the gradients once more. A LossScaler,
+/// and any policy that takes a norm, does this anyway.
+struct SkipNonFinite {
+  static constexpr Stage stage = Stage::check;
+  static constexpr std::string_view name = "skip_non_finite";
+};
+
+/// Keeps small float16 gradients from vanishing: backward starts from the loss times a scale, which the step takes out
+/// again. A step that overflows is skipped. The scale stays within [1, 2^127].
+struct LossScaler {
+  static constexpr Stage stage = Stage::scale;
+  static constexpr std::string_view name = "loss_scaler";
+
+  double initial_scale = 65536;
+  double growth = 2;
+  double backoff = 0.5;
+  std::int64_t growth_interval = 2000;  ///< after this many good steps in a row, scale *= growth
+  std::int64_t backoff_interval = 1;    ///< after this many skipped ones in a row, scale *= backoff
+
+  void validate() const {
+    if (!(initial_scale >= 1 && initial_scale <= 0x1p127)) {
+      detail::fail<ValueError>(name, ": initial_scale must be in [1, 2^127], but it is ", initial_scale);
+    }
+    if (!(growth >= 1 && backoff > 0 && backoff <= 1)) {
+      detail::fail<ValueError>(name, ": needs 0 < backoff <= 1 <= growth, but they are ", backoff, " and ", growth);
+    }
+    detail::check_positive(name, "growth_interval", static_cast<double>(growth_interval));
+    detail::check_positive(name, "backoff_interval", static_cast<double>(backoff_interval));
+  }
+};
+
+}  // namespace sampan::optim
