@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <sampan/kernels/cuda/indexing.cuh>
 #include <sampan/kernels/reference/indexing.hpp>
 #include <string>
@@ -54,6 +56,26 @@ struct GpuMerge {
 
 }  // namespace
 
+TEST_CASE("the GPU's sort is stable, and orders keys by their sign and all their bits") {
+  test::Seeded seeded(320);
+  GpuPositions choices{lowest<Index>, -1, 0, highest<Index>};
+  for (int bit = 0; bit < 63; ++bit) choices.insert(choices.end(), {Index{1} << bit, -(Index{1} << bit)});
+  for (const std::size_t count : {0U, 1U, 2U, 257U, 20000U}) {
+    CAPTURE(count);
+    GpuPositions keys(count);
+    for (std::int64_t& key : keys) key = choices[seeded.bits() % choices.size()];
+    std::vector<Index> places(count);
+    std::iota(places.begin(), places.end(), 0);
+    const test::OnGpu gpu_keys(keys);
+    const test::OnGpu gpu_places(places);
+    nvidia::sort_places(Cuda{}, nvidia::KeyedPlaces{gpu_keys.data(), gpu_places.data()}, std::ssize(keys));
+    std::stable_sort(places.begin(), places.end(), [&](Index a, Index b) { return keys[a] < keys[b]; });
+    std::sort(keys.begin(), keys.end());
+    CHECK_CLOSE(gpu_keys.read(), keys);
+    CHECK_CLOSE(gpu_places.read(), places);
+  }
+}
+
 TEST_CASE("gather and scatter-add on the GPU agree with the reference") {
   test::Seeded seeded(321);
   for (const bool per_element : {false, true}) {
@@ -63,7 +85,7 @@ TEST_CASE("gather and scatter-add on the GPU agree with the reference") {
           nullptr};
       check_gpu_picks<float>(seeded, picks);
     }
-    // Long enough for the sort to merge tiles, and with sums that are wrong if they are rounded on the way.
+    // Long enough for the sort to take several tiles, and with sums that are wrong if they are rounded on the way.
     check_gpu_picks<bfloat16>(seeded, {"test", 2, 40, 5000, 3, per_element, nullptr});
   }
 }

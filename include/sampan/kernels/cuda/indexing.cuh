@@ -63,28 +63,28 @@ struct GatherElement {
 struct KeyByTarget {
   Picks picks;
   CheckedPositions positions;
-  KeyedPlace* entries;
+  KeyedPlaces entries;
 
   SAMPAN_DEVICE void operator()(Index at) const {
-    entries[at] = {picks.per_element ? source_place(picks, positions, at) : positions[at], at};
+    entries.set(at, {picks.per_element ? source_place(picks, positions, at) : positions[at], at});
   }
 };
 
 /// Entries in which equal keys stand together, in runs. Those with the key `no_row` belong to none.
 struct Runs {
-  const KeyedPlace* entries;
+  KeyedPlaces entries;
   Index count;
 
   SAMPAN_DEVICE bool starts_at(Index at) const {
-    return entries[at].key != no_row && (at == 0 || entries[at - 1].key != entries[at].key);
+    return entries.keys[at] != no_row && (at == 0 || entries.keys[at - 1] != entries.keys[at]);
   }
 
   /// Adds `values[place * stride]` to `sum` for each place of the run that starts at `first`.
   template <class T>
   SAMPAN_DEVICE T add_up(Index first, Compute<T> sum, const T* values, Index stride) const {
-    const std::int64_t key = entries[first].key;
-    for (Index at = first; at < count && entries[at].key == key; ++at)
-      sum += convert<Compute<T>>(values[entries[at].place * stride]);
+    const std::int64_t key = entries.keys[first];
+    for (Index at = first; at < count && entries.keys[at] == key; ++at)
+      sum += convert<Compute<T>>(values[entries.places[at] * stride]);
     return convert<T>(sum);
   }
 };
@@ -103,7 +103,7 @@ struct AddRun {
     const Index at = thread / inner % runs.count;
     const Index outer = thread / inner / runs.count;
     if (!runs.starts_at(at)) return;
-    T& target = source[(outer * extent + runs.entries[at].key) * inner + i];
+    T& target = source[(outer * extent + runs.entries.keys[at]) * inner + i];
     target = runs.add_up(at, convert<Compute<T>>(target), picked + outer * runs.count * inner + i, inner);
   }
 };
@@ -111,10 +111,10 @@ struct AddRun {
 /// `no_row` passes: a list that has been merged can be merged again.
 struct KeyByListedRow {
   CheckedPositions rows;
-  KeyedPlace* entries;
+  KeyedPlaces entries;
 
   SAMPAN_DEVICE void operator()(Index at) const {
-    entries[at] = {rows.positions[at] == no_row ? Index{no_row} : rows[at], at};
+    entries.set(at, {rows.positions[at] == no_row ? Index{no_row} : rows[at], at});
   }
 };
 
@@ -153,7 +153,7 @@ struct MergeRun {
     }
     if (!runs.starts_at(at)) return;
     const Index run = started[at] - 1;
-    if (column == 0) merge.merged_rows[run] = runs.entries[at].key;
+    if (column == 0) merge.merged_rows[run] = runs.entries.keys[at];
     if (has_values)
       merge.merged_values[run * merge.width + column] = runs.add_up(at, 0, merge.values + column, merge.width);
   }
@@ -177,27 +177,28 @@ void launch(Cuda device, const ScatterAdd<T>& scatter) {
   const Index size = picks.outer * picks.count * picks.inner;
   const Index count = picks.per_element ? size : picks.count;
   if (count == 0) return;
-  const Scratch<nvidia::KeyedPlace> entries(count, device.memory());
-  nvidia::for_each_index(device, count,
-                         nvidia::KeyByTarget{picks, nvidia::checked_positions(device, picks), entries.data()});
+  const nvidia::ScratchPlaces scratch(device, count);
+  const nvidia::KeyedPlaces entries = scratch.entries();
+  nvidia::for_each_index(device, count, nvidia::KeyByTarget{picks, nvidia::checked_positions(device, picks), entries});
   // With one pick along the axis, no two elements can meet.
-  if (picks.count > 1) nvidia::sort_places(device, entries.data(), count);
+  if (picks.count > 1) nvidia::sort_places(device, entries, count);
   // Keys that are places in the whole source make both arrays one list of single values.
   const Index inner = picks.per_element ? 1 : picks.inner;
-  nvidia::for_each_index(
-      device, size, nvidia::AddRun<T>{{entries.data(), count}, picks.extent, inner, scatter.picked, scatter.source});
+  nvidia::for_each_index(device, size,
+                         nvidia::AddRun<T>{{entries, count}, picks.extent, inner, scatter.picked, scatter.source});
 }
 
 template <Floating T>
 void launch(Cuda device, const MergeRows<T>& merge) {
   if (merge.count == 0) return;
   nvidia::Gpu& gpu = device.memory();
-  const Scratch<nvidia::KeyedPlace> entries(merge.count, gpu);
+  const nvidia::ScratchPlaces scratch(device, merge.count);
+  const nvidia::KeyedPlaces entries = scratch.entries();
   const Scratch<Index> started(merge.count, gpu);
   const nvidia::CheckedPositions rows{merge.rows, no_row, gpu.fault(), "merging a sparse gradient", "row"};
-  nvidia::for_each_index(device, merge.count, nvidia::KeyByListedRow{rows, entries.data()});
-  nvidia::sort_places(device, entries.data(), merge.count);
-  const nvidia::Runs runs{entries.data(), merge.count};
+  nvidia::for_each_index(device, merge.count, nvidia::KeyByListedRow{rows, entries});
+  nvidia::sort_places(device, entries, merge.count);
+  const nvidia::Runs runs{entries, merge.count};
   nvidia::count_runs(device, runs, started.data());
   const Index threads_per_row = std::max<Index>(merge.width, 1);
   nvidia::for_each_index(device, merge.count * threads_per_row,

@@ -57,27 +57,27 @@ struct SelectRank {
 template <class T>
 struct KeyByValue {
   TopK<T> top;
-  KeyedPlace* entries;
+  KeyedPlaces entries;
 
-  SAMPAN_DEVICE void operator()(Index place) const { entries[place] = ranked(top, place); }
+  SAMPAN_DEVICE void operator()(Index place) const { entries.set(place, ranked(top, place)); }
 };
 
 struct KeyByRow {
   Index columns;
-  KeyedPlace* entries;
+  KeyedPlaces entries;
 
-  SAMPAN_DEVICE void operator()(Index at) const { entries[at].key = entries[at].place / columns; }
+  SAMPAN_DEVICE void operator()(Index at) const { entries.keys[at] = entries.places[at] / columns; }
 };
 
 struct TakeLeading {
   Index columns;
   Index k;
-  const KeyedPlace* entries;
+  const Index* places;
   std::int64_t* positions;
 
   SAMPAN_DEVICE void operator()(Index at) const {
     const Index first = at / k * columns;
-    positions[at] = entries[first + at % k].place - first;
+    positions[at] = places[first + at % k] - first;
   }
 };
 
@@ -85,14 +85,15 @@ struct TakeLeading {
 template <class T>
 void top_k_by_sorting(Cuda device, const TopK<T>& top) {
   const Index size = top.rows * top.columns;
-  const Scratch<KeyedPlace> entries(size, device.memory());
-  for_each_index(device, size, KeyByValue<T>{top, entries.data()});
-  sort_places(device, entries.data(), size);
+  const ScratchPlaces scratch(device, size);
+  const KeyedPlaces entries = scratch.entries();
+  for_each_index(device, size, KeyByValue<T>{top, entries});
+  sort_places(device, entries, size);
   if (top.rows > 1) {
-    for_each_index(device, size, KeyByRow{top.columns, entries.data()});
-    sort_places(device, entries.data(), size);
+    for_each_index(device, size, KeyByRow{top.columns, entries});
+    sort_places(device, entries, size);
   }
-  for_each_index(device, top.rows * top.k, TakeLeading{top.columns, top.k, entries.data(), top.positions});
+  for_each_index(device, top.rows * top.k, TakeLeading{top.columns, top.k, entries.places, top.positions});
 }
 
 /// Up to here, reading the input once for each rank moves less memory than the passes of two sorts.
