@@ -1,7 +1,7 @@
 // Element-wise work on a GPU: a thread for each element.
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <sampan/kernels/cuda/for_each.cuh>
 #include <sampan/kernels/problems/map.hpp>
 #include <tuple>
@@ -18,7 +18,6 @@ class Addressed {
   Addressed(const Dims& dims, const Strided<T>& operand) : data_(operand.data) {
     const Walk walk(dims, operand.strides);
     rank_ = walk.dims.rank();
-    small_ = dims.product() <= Index{UINT32_MAX};
     for (int axis = 0; axis < rank_; ++axis) {
       extents_[axis] = walk.dims[axis];
       strides_[axis] = walk.strides[axis];
@@ -27,13 +26,18 @@ class Addressed {
 
   SAMPAN_HD T& operator[](Index position) const {
     Index offset = 0;
-    for (int axis = rank_ - 1; axis > 0; --axis) {
-      // A GPU divides 64-bit integers several times more slowly.
-      const Index above = small_
-                              ? Index{static_cast<std::uint32_t>(position) / static_cast<std::uint32_t>(extents_[axis])}
-                              : position / extents_[axis];
-      offset += (position - above * extents_[axis]) * strides_[axis];
-      position = above;
+    if (rank_ > 1) {
+      // With an index that is not a constant, every thread would copy the kernel's whole argument to local memory.
+#if defined(__CUDA_ARCH__)
+#pragma unroll
+#endif
+      for (int axis = max_rank - 1; axis > 0; --axis) {
+        if (axis >= rank_) continue;
+        // nvcc divides in 32 bits whenever both numbers fit.
+        const Index above = position / extents_[axis];
+        offset += (position - above * extents_[axis]) * strides_[axis];
+        position = above;
+      }
     }
     return data_[offset + position * strides_[0]];
   }
@@ -41,7 +45,6 @@ class Addressed {
  private:
   T* data_;
   int rank_;
-  bool small_;
   Index extents_[max_rank] = {};  // NOLINT(modernize-avoid-c-arrays): device code cannot index a std::array
   Index strides_[max_rank] = {};  // NOLINT(modernize-avoid-c-arrays)
 };
