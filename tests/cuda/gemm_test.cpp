@@ -97,6 +97,21 @@ TEST_CASE("GPU products keep float's precision unless TF32 is allowed") {
   }
 }
 
+TEST_CASE("a GPU product takes a longer batch than one call of cuBLAS does") {
+  constexpr Index batch = 65537;
+  test::Seeded seeded(3);
+  const auto a = seeded.integers<float>(batch * 2, -9, 9);
+  const auto b = seeded.integers<float>(batch * 6, -9, 9);
+  auto c = test::unwritten<float>(batch * 3);
+  const test::OnGpu<float> gpu_a(a), gpu_b(b), gpu_c(c);
+  const auto problem = [](const float* left, const float* right, float* result) {
+    return Gemm<float>{batch, 1, 3, 2, {left, 2, 1, 2}, {right, 3, 1, 6}, nullptr, {}, result};
+  };
+  launch(Reference{}, problem(a.data(), b.data(), c.data()));
+  launch(Cuda{}, problem(gpu_a.data(), gpu_b.data(), gpu_c.data()));
+  CHECK_CLOSE(gpu_c.read(), c, 0);
+}
+
 TEST_CASE("a product beyond cuBLAS's integers is refused") {
   const Index huge = Index{1} << 31;
   const auto multiply = [](Index rows, Index stride) {

@@ -186,6 +186,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
   const auto out = blas_element(c_type);
   if (!in || !out || a_type != b_type || !blas_supports(compute, *in, *out)) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (std::min({m, n, k, batch}) < 0 || alpha == nullptr || beta == nullptr) return CUBLAS_STATUS_INVALID_VALUE;
+  if (batch > 65535) return CUBLAS_STATUS_NOT_SUPPORTED;  // reported of some kernels, rather than documented
   const BlasProduct product{{*in, a, op_a, m, k, lda, stride_a},
                             {*in, b, op_b, k, n, ldb, stride_b},
                             {*out, c, CUBLAS_OP_N, m, n, ldc, stride_c},

@@ -3,6 +3,7 @@
 
 #include <cublas_v2.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <sampan/kernels/cuda/gemm_mapping.hpp>
@@ -51,15 +52,24 @@ class SAMPAN_VISIBLE Cublas final : public LibraryState {
     const Compute<T> one = 1;
     const Compute<T> zero = 0;
     const auto& [batch, m, n, k, first, second] = gemm;
-    check(cublasGemmStridedBatchedEx(handle_.get(), first.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
-                                     second.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, m, n, k, &one, first.data,
-                                     cublas_type<T>, first.leading, first.batch_stride, second.data, cublas_type<T>,
-                                     second.leading, second.batch_stride, &zero, c, cublas_type<Out>, m, Index{m} * n,
-                                     batch, compute, CUBLAS_GEMM_DEFAULT),
-          "cublasGemmStridedBatchedEx");
+    const Index c_stride = Index{m} * n;
+    for (Index done = 0; done < batch; done += most_per_call) {
+      const auto count = static_cast<int>(std::min(batch - done, Index{most_per_call}));
+      check(cublasGemmStridedBatchedEx(handle_.get(), first.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+                                       second.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, m, n, k, &one,
+                                       first.data + done * first.batch_stride, cublas_type<T>, first.leading,
+                                       first.batch_stride, second.data + done * second.batch_stride, cublas_type<T>,
+                                       second.leading, second.batch_stride, &zero, c + done * c_stride,
+                                       cublas_type<Out>, m, c_stride, count, compute, CUBLAS_GEMM_DEFAULT),
+            "cublasGemmStridedBatchedEx");
+    }
   }
 
  private:
+  // Some of cuBLAS's kernels have failed on batches above 65,535, the limit of a grid's last axis. A multiple of 256
+  // keeps every piece as well aligned as the first.
+  static constexpr int most_per_call = 255 * 256;
+
   // What NVIDIA recommends for Hopper; earlier GPUs need less.
   static constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
 
