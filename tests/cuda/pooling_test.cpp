@@ -9,17 +9,19 @@
 namespace sampan::detail {
 namespace {
 
+/// Every array, `x` included, starts after `offset` other elements.
 template <class T>
-void check_gpu_pooling(Pooling pooling, const PoolGeometry& geometry, const std::vector<T>& x) {
+void check_gpu_pooling(Pooling pooling, const PoolGeometry& geometry, const std::vector<T>& x, Index offset = 0) {
   CAPTURE(static_cast<int>(pooling));
   const bool is_max = pooling == Pooling::max;
-  const auto dy = test::Seeded(1).values<T>(geometry.output_size());
-  auto y = test::unwritten<T>(geometry.output_size());
-  auto dx = test::unwritten<T>(geometry.input_size());
+  const auto dy = test::Seeded(1).values<T>(offset + geometry.output_size());
+  auto y = test::unwritten<T>(offset + geometry.output_size());
+  auto dx = test::unwritten<T>(offset + geometry.input_size());
   const test::OnGpu<T> gpu_x(x), gpu_dy(dy), gpu_y(y), gpu_dx(dx);
   const auto solve = [&](auto device, const T* in, T* out, const T* dout, T* din) {
-    launch(device, PoolForward<T>{pooling, geometry, in, out});
-    launch(device, PoolBackward<T>{pooling, geometry, is_max ? in : nullptr, is_max ? out : nullptr, dout, din});
+    launch(device, PoolForward<T>{pooling, geometry, in + offset, out + offset});
+    launch(device, PoolBackward<T>{pooling, geometry, is_max ? in + offset : nullptr, is_max ? out + offset : nullptr,
+                                   dout + offset, din + offset});
   };
   solve(Reference{}, x.data(), y.data(), dy.data(), dx.data());
   solve(Cuda{}, gpu_x.data(), gpu_y.data(), gpu_dy.data(), gpu_dx.data());
@@ -44,6 +46,14 @@ TEMPLATE_TEST_CASE("GPU pooling agrees with its reference", "", float, double, b
     const auto x = seeded.integers<TestType>(geometry.input_size(), -4, 2);
     for (const Pooling pooling : {Pooling::max, Pooling::average, Pooling::average_without_padding})
       check_gpu_pooling(pooling, geometry, x);
+  }
+}
+
+TEST_CASE("GPU pooling takes views that are not aligned") {
+  const PoolGeometry geometry{2, {4, 2, 2}, {5, 3, 1, 1}, 8};
+  for (const Index offset : {1, 2}) {
+    check_gpu_pooling(Pooling::average, geometry, test::Seeded(3).values<float>(offset + geometry.input_size()),
+                      offset);
   }
 }
 

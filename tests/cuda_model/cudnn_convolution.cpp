@@ -155,9 +155,7 @@ struct ModelledConvolution {
     const void* const y_data = written == Written::y ? result : second;
     const void* const filter_data = written == Written::filter ? result : written == Written::x ? first : second;
     if (!x.is_in(x_data) || !filter.is_in(filter_data) || !y.is_in(y_data)) return CUDNN_STATUS_BAD_PARAM;
-    for (const void* data : {x_data, filter_data, y_data, static_cast<const void*>(workspace)}) {
-      if (!is_aligned(data, 16)) return CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER;
-    }
+    if (!is_aligned(workspace, 16)) return CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER;
     cudnn_controls().last_algorithm = algorithm;
     return run_on(handle, [conv = *this, blend = Blend(x.type, alpha, beta), workspace, needed, first, second, result] {
       if (needed > 0) std::memset(workspace, 0xff, needed);  // spoils whatever else is kept there

@@ -37,7 +37,8 @@ struct DescribedTensor {
     return n * strides[0] + c * strides[1] + h * strides[2] + w * strides[3];
   }
   Index span() const { return at(extents[0] - 1, extents[1] - 1, extents[2] - 1, extents[3] - 1) + 1; }
-  bool is_in(const void* data) const { return holds_elements(type, data, span()); }
+  /// Any of cuDNN's kernels may load 16 bytes at a time.
+  bool is_in(const void* data) const { return is_aligned(data, 16) && holds_elements(type, data, span()); }
 
   template <class Body>
   void for_each(const Body& body) const {

@@ -1,11 +1,13 @@
 // Batch norm on a GPU. Training on two rows or more is cuDNN's. Plain kernels add what cuDNN lacks: the clamp, the
-// guard on the running statistics, and gradients under fixed statistics.
+// guard on the running statistics, gradients under fixed statistics, and whatever is too large for it or that it
+// refuses.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <sampan/kernels/cuda/cudnn.hpp>
 #include <sampan/kernels/cuda/epilogue.cuh>
+#include <sampan/kernels/cuda/reduce.cuh>
 #include <sampan/kernels/cuda/staged.cuh>
 #include <sampan/kernels/problems/normalization.hpp>
 
@@ -89,42 +91,87 @@ struct MoveRunningStatistics {
   }
 };
 
-/// The caller holds a Turn.
-inline cudnnHandle_t handle_for_norm(Gpu& gpu, Index elements) {
-  const Cudnn& cudnn = gpu.library<Cudnn>();
-  cudnn.require_within_limit("batch norm", "the input", elements, "use a smaller batch");
-  return cudnn.handle();
+template <Floating T>
+struct ChannelMean : Summing<double> {
+  BatchNormForward<T> norm;
+
+  SAMPAN_DEVICE double load(Index /*outer*/, Index row, Index channel) const {
+    return convert<Compute<T>>(norm.x[row * norm.channels + channel]);
+  }
+  SAMPAN_DEVICE void store(Index channel, double sum) const {
+    norm.mean[channel] = static_cast<Compute<T>>(sum / static_cast<double>(norm.rows));
+  }
+};
+
+/// A second pass, around the mean: a difference of sums would cancel.
+template <Floating T>
+struct ChannelVariance : Summing<double> {
+  BatchNormForward<T> norm;
+  Compute<T>* unbiased_variance;
+
+  SAMPAN_DEVICE double load(Index /*outer*/, Index row, Index channel) const {
+    const double deviation = convert<Compute<T>>(norm.x[row * norm.channels + channel]) - norm.mean[channel];
+    return deviation * deviation;
+  }
+  SAMPAN_DEVICE void store(Index channel, double sum) const {
+    const auto rows = static_cast<double>(norm.rows);
+    norm.inverse_std[channel] = static_cast<Compute<T>>(1 / std::sqrt(sum / rows + norm.epsilon));
+    unbiased_variance[channel] = static_cast<Compute<T>>(sum / (rows - 1));
+  }
+};
+
+/// Writes the batch's statistics, and y unless it is clamped. False if cuDNN cannot take the problem.
+/// cuDNN would update running statistics whatever the batch holds. It gets two aligned arrays of zeros and a momentum
+/// of one instead, which leaves the batch's mean and unbiased variance there.
+template <Floating T>
+bool train_norm_with_cudnn(Cuda device, const BatchNormForward<T>& norm, Compute<T>* batch_mean,
+                           Compute<T>* unbiased_variance) {
+  using C = Compute<T>;
+  using E = NormElement<T>;
+  const Gpu::Turn turn(device.memory());
+  const Cudnn& cudnn = device.memory().library<Cudnn>();
+  const Index count = norm.rows * norm.channels;
+  if (count > cudnn.element_limit) return false;
+  const NormDescriptors of(norm.rows, norm.channels, cudnn_type<E>);
+  const Staged<E, const T> x(device, norm.x, count);
+  const Staged<E, T> y(device, norm.y, count);
+  const Staged<C, const C> weight(device, norm.weight, norm.channels);
+  const Staged<C, const C> bias(device, norm.bias, norm.channels);
+  const Staged<C, C> mean(device, norm.mean, norm.channels);
+  const Staged<C, C> inverse_std(device, norm.inverse_std, norm.channels);
+  const C one = 1;
+  const C zero = 0;
+  const cudnnStatus_t status = cudnnBatchNormalizationForwardTraining(
+      cudnn.handle(), NormDescriptors::mode, &one, &zero, of.x.get(), x.data(), of.x.get(), y.data(),
+      of.per_channel.get(), weight.data(), bias.data(), 1.0, batch_mean, unbiased_variance, norm.epsilon, mean.data(),
+      inverse_std.data());
+  if (!supported(status, "cudnnBatchNormalizationForwardTraining")) return false;
+  mean.commit();
+  inverse_std.commit();
+  if (norm.clamp.is_identity()) y.commit();
+  return true;
 }
 
 template <Floating T>
 void train_norm(Cuda device, const BatchNormForward<T>& norm) {
   using C = Compute<T>;
-  using E = NormElement<T>;
   Gpu& gpu = device.memory();
-  const Gpu::Turn turn(gpu);
-  const Index count = norm.rows * norm.channels;
-  cudnnHandle_t handle = handle_for_norm(gpu, count);
-  const NormDescriptors of(norm.rows, norm.channels, cudnn_type<E>);
-  const Staged<E, const T> x(device, norm.x, count);
-  const Staged<E, T> y(device, norm.y, count);
-  // cuDNN would update running statistics whatever the batch holds. It gets zeros and a momentum of one instead,
-  // which leaves the batch's mean and unbiased variance.
   const Index padded = round_up(norm.channels, 4);
   const Scratch<C> batch(2 * padded + 1, gpu);
   gpu.zero(batch.data(), static_cast<std::size_t>(2 * padded + 1) * sizeof(C));
   C* const variance = batch.data() + padded;
   C* const spoilt = variance + padded;
-  const C one = 1;
-  const C zero = 0;
-  check(cudnnBatchNormalizationForwardTraining(handle, NormDescriptors::mode, &one, &zero, of.x.get(), x.data(),
-                                               of.x.get(), y.data(), of.per_channel.get(), norm.weight, norm.bias, 1.0,
-                                               batch.data(), variance, norm.epsilon, norm.mean, norm.inverse_std),
-        "cudnnBatchNormalizationForwardTraining");
+  const bool by_cudnn = train_norm_with_cudnn(device, norm, batch.data(), variance);
+  if (!by_cudnn) {
+    // A mean that is not finite shows in the variance too.
+    reduce_values(device, 1, norm.rows, norm.channels, ChannelMean<T>{{}, norm});
+    reduce_values(device, 1, norm.rows, norm.channels, ChannelVariance<T>{{}, norm, variance});
+  }
   for_each_index(device, 2 * padded, FindNonFinite<C>{batch.data(), spoilt});
   for_each_index(device, norm.channels + 1, MoveRunningStatistics<T>{norm, variance, spoilt});
-  if (norm.clamp.is_identity()) return y.commit();
+  if (by_cudnn && norm.clamp.is_identity()) return;
   // From x again: that costs no more than clamping cuDNN's y, and rounds as backward will.
-  for_each_index(device, count, NormalizeElement<T>{norm});
+  for_each_index(device, norm.rows * norm.channels, NormalizeElement<T>{norm});
 }
 
 template <Floating T>
@@ -137,33 +184,44 @@ struct MaskGradient {
   }
 };
 
+/// False, with nothing written, if cuDNN cannot take the problem.
 template <Floating T>
-void differentiate_trained_norm(Cuda device, const BatchNormBackward<T>& norm) {
+bool differentiate_norm_with_cudnn(Cuda device, const BatchNormBackward<T>& norm) {
+  using C = Compute<T>;
   using E = NormElement<T>;
   Gpu& gpu = device.memory();
   const Gpu::Turn turn(gpu);
+  const Cudnn& cudnn = gpu.library<Cudnn>();
   const Index count = norm.rows * norm.channels;
-  cudnnHandle_t handle = handle_for_norm(gpu, count);
+  if (count > cudnn.element_limit) return false;
   const NormDescriptors of(norm.rows, norm.channels, cudnn_type<E>);
   const Staged<E, const T> x(device, norm.x, count);
   const Staged<E, T> dx(device, norm.dx, count);
+  const Staged<C, const C> weight(device, norm.weight, norm.channels);
+  const Staged<C, const C> mean(device, norm.mean, norm.channels);
+  const Staged<C, const C> inverse_std(device, norm.inverse_std, norm.channels);
+  const Staged<C, C> dweight(device, norm.dweight, norm.channels);
+  const Staged<C, C> dbias(device, norm.dbias, norm.channels);
   const auto differentiate = [&](const E* dy) {
-    const Compute<T> one = 1;
-    const Compute<T> zero = 0;
-    check(cudnnBatchNormalizationBackward(handle, NormDescriptors::mode, &one, &zero, &one, &zero, of.x.get(), x.data(),
-                                          of.x.get(), dy, of.x.get(), dx.data(), of.per_channel.get(), norm.weight,
-                                          norm.dweight, norm.dbias, norm.epsilon, norm.mean, norm.inverse_std),
-          "cudnnBatchNormalizationBackward");
+    const C one = 1;
+    const C zero = 0;
+    const cudnnStatus_t status = cudnnBatchNormalizationBackward(
+        cudnn.handle(), NormDescriptors::mode, &one, &zero, &one, &zero, of.x.get(), x.data(), of.x.get(), dy,
+        of.x.get(), dx.data(), of.per_channel.get(), weight.data(), dweight.data(), dbias.data(), norm.epsilon,
+        mean.data(), inverse_std.data());
+    if (!supported(status, "cudnnBatchNormalizationBackward")) return false;
+    dx.commit();
+    dweight.commit();
+    dbias.commit();
+    return true;
   };
   // cuDNN does not promise to work in place.
   if (norm.clamp.is_identity() && norm.dx != norm.dy) {
-    differentiate(Staged<E, const T>(device, norm.dy, count).data());
-  } else {
-    const Scratch<E> passed(count, gpu);
-    for_each_index(device, count, MaskGradient<T>{norm, passed.data()});
-    differentiate(passed.data());
+    return differentiate(Staged<E, const T>(device, norm.dy, count).data());
   }
-  dx.commit();
+  const Scratch<E> passed(count, gpu);
+  for_each_index(device, count, MaskGradient<T>{norm, passed.data()});
+  return differentiate(passed.data());
 }
 
 /// One channel's sums over every `bands`-th row.
@@ -238,7 +296,8 @@ void launch(Cuda device, const BatchNormForward<T>& norm) {
 template <Floating T>
 void launch(Cuda device, const BatchNormBackward<T>& norm) {
   if (norm.channels == 0) return;
-  if (norm.training && norm.rows >= 2 && norm.dx != nullptr) return nvidia::differentiate_trained_norm(device, norm);
+  const bool suits_cudnn = norm.training && norm.rows >= 2 && norm.dx != nullptr;
+  if (suits_cudnn && nvidia::differentiate_norm_with_cudnn(device, norm)) return;
   const Index bands = std::clamp<Index>(divide_up(norm.rows, 32), 1, 1024);
   const Scratch<nvidia::NormSums<Compute<T>>> sums(bands * norm.channels, device.memory());
   const nvidia::SumNormBand<T> sum{norm, bands, sums.data()};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sampan/kernels/cuda/cudnn.hpp>
 #include <sampan/kernels/cuda/for_each.cuh>
+#include <sampan/kernels/cuda/staged.cuh>
 #include <sampan/kernels/cuda/window.cuh>
 #include <sampan/kernels/problems/pooling.hpp>
 
@@ -142,9 +143,13 @@ void launch(Cuda device, const PoolForward<T>& pool) {
   const auto call = [&](cudnnHandle_t handle, const nvidia::PoolDescriptors& of) {
     const Compute<T> one = 1;
     const Compute<T> zero = 0;
-    return nvidia::supported(
-        cudnnPoolingForward(handle, of.pool.get(), &one, of.x.get(), pool.x, &zero, of.y.get(), pool.y),
+    const nvidia::Staged<T, const T> x(device, pool.x, pool.geometry.input_size());
+    const nvidia::Staged<T, T> y(device, pool.y, pool.geometry.output_size());
+    const bool done = nvidia::supported(
+        cudnnPoolingForward(handle, of.pool.get(), &one, of.x.get(), x.data(), &zero, of.y.get(), y.data()),
         "cudnnPoolingForward");
+    if (done) y.commit();
+    return done;
   };
   if (nvidia::pool_with_cudnn<T>(device.memory(), pool.pooling, pool.geometry, call)) return;
   nvidia::for_each_index(device, pool.geometry.output_size(), nvidia::PoolOutput<T>{pool});
@@ -156,10 +161,15 @@ void launch(Cuda device, const PoolBackward<T>& pool) {
   const auto call = [&](cudnnHandle_t handle, const nvidia::PoolDescriptors& of) {
     const Compute<T> one = 1;
     const Compute<T> zero = 0;
+    const nvidia::Staged<T, const T> dy(device, pool.dy, pool.geometry.output_size());
+    const nvidia::Staged<T, T> dx(device, pool.dx, pool.geometry.input_size());
     // An average's gradient depends on neither y nor x, so arrays of their sizes stand in for them.
-    return nvidia::supported(cudnnPoolingBackward(handle, of.pool.get(), &one, of.y.get(), pool.dy, of.y.get(), pool.dy,
-                                                  of.x.get(), pool.dx, &zero, of.x.get(), pool.dx),
-                             "cudnnPoolingBackward");
+    const bool done =
+        nvidia::supported(cudnnPoolingBackward(handle, of.pool.get(), &one, of.y.get(), dy.data(), of.y.get(),
+                                               dy.data(), of.x.get(), dx.data(), &zero, of.x.get(), dx.data()),
+                          "cudnnPoolingBackward");
+    if (done) dx.commit();
+    return done;
   };
   if (nvidia::pool_with_cudnn<T>(device.memory(), pool.pooling, pool.geometry, call)) return;
   nvidia::for_each_index(device, pool.geometry.input_size(), nvidia::PoolGradient<T>{pool});
