@@ -15,6 +15,22 @@ TEMPLATE_TEST_CASE("GPU convolutions agree with the reference on random geometri
   }
 }
 
+TEMPLATE_TEST_CASE("ordinary convolutions do not fall back from cuDNN", "", float, float16) {
+  const test::RestoreGpuSettings restore;
+  // A first layer, then dense, pointwise and depthwise ones.
+  for (const ConvGeometry& geometry :
+       {ConvGeometry{2, {8, 3, 2, 1}, {8, 3, 2, 1}, 3, 8}, ConvGeometry{2, {4, 3, 1, 1}, {4, 3, 1, 1}, 8, 8},
+        ConvGeometry{2, {4, 1}, {4, 1}, 8, 16}, ConvGeometry{2, {6, 3, 2, 1}, {6, 3, 2, 1}, 8, 8, 8}}) {
+    for (const bool deterministic : {false, true}) {
+      CAPTURE(geometry.in_channels, geometry.rows.taps, geometry.groups, deterministic);
+      gpu::set_deterministic(deterministic);
+      const std::int64_t before = gpu::convolution_fallbacks();
+      test::ConvTrial<TestType>{geometry}.on_gpu();
+      CHECK(gpu::convolution_fallbacks() == before);
+    }
+  }
+}
+
 TEST_CASE("a GPU convolution of no images has a zero weight gradient") {
   test::ConvTrial<float>{{0, {5, 3, 1, 1}, {5, 3, 1, 1}, 3, 4}, 7}.check();
 }

@@ -1,10 +1,12 @@
 // What reaches cuBLAS and cuDNN, which only their models can tell. Plans are kept for the whole process, so each case
 // has a geometry of its own.
 #include <array>
+#include <cstdint>
 #include <sampan/kernels/cuda/gemm.cuh>
 #include <sampan/kernels/cuda/pooling.cuh>
 #include <vector>
 
+#include "cuda/norm_trial.hpp"
 #include "cuda_model/cudnn_model.hpp"
 #include "support/gpu_convolution.hpp"
 #include "support/gpu_settings.hpp"
@@ -99,21 +101,42 @@ TEST_CASE("a workspace that does not fit gives way to another algorithm, unless 
 
   // Now the gradients' only algorithm needs the workspace.
   cudnn_controls().refused_algorithms = {0};
+  const std::int64_t fallbacks = gpu::convolution_fallbacks();
   trial.check();
   CHECK(cudnn_controls().calls == 6);
+  CHECK(gpu::convolution_fallbacks() == fallbacks + 3);
 
   gpu::set_deterministic(true);
   CHECK_THROWS_AS(trial.on_gpu(), OutOfMemory);
 }
 
-TEST_CASE("what cuDNN does not support is convolved by the plain kernel") {
+TEST_CASE("what cuDNN does not support is convolved by the plain kernel, and counted") {
   const FreshCudnn fresh;
+  const std::int64_t fallbacks = gpu::convolution_fallbacks();
   cudnn_controls().refused_algorithms = {0};
   test::ConvTrial<float>{geometry_of_width(4)}.check();
   CHECK(cudnn_controls().calls == 3);
+  CHECK(gpu::convolution_fallbacks() == fallbacks);
   cudnn_controls().refused_algorithms = {0, 1};
   test::ConvTrial<float16>{geometry_of_width(4), 7}.check();
   CHECK(cudnn_controls().calls == 3);
+  CHECK(gpu::convolution_fallbacks() == fallbacks + 3);
+}
+
+TEST_CASE("batch norm that cuDNN does not support is done by plain kernels, but a failure is reported") {
+  const FreshCudnn fresh;
+  test::GpuNormTrial<float>{40, 3}.check();
+  CHECK(cudnn_controls().calls == 2);
+  cudnn_controls().status = CUDNN_STATUS_NOT_SUPPORTED;
+  for (const Clamp clamp : {Clamp{}, Clamp{0, 1.5}}) {
+    for (const test::NormDx where : {test::NormDx::apart, test::NormDx::over_dy}) {
+      test::GpuNormTrial<float>{40, 3, true, clamp, where}.check();
+    }
+  }
+  CHECK(cudnn_controls().calls == 2);
+  cudnn_controls().status = CUDNN_STATUS_EXECUTION_FAILED;
+  const test::GpuNormTrial<float> trial{40, 3};
+  CHECK_THROWS_WITH(trial.on_gpu(), ContainsSubstring("cudnnBatchNormalizationForwardTraining failed"));
 }
 
 TEST_CASE("a failure of cuDNN is reported, and not taken for a lack of support") {

@@ -94,7 +94,8 @@ class DoctorTest(unittest.TestCase):
     def test_a_step_on_the_model_of_cuda(self):
         self.install_driver()
         shutil.copy(BIN / "model/sampan_doctor_gpu", self.folder)
-        self.assert_says(0, r"cuDNN +9\.\d+\.\d+", r"cuda:0 +ok: a training step", flags=["--require_gpu"])
+        rows = [r"cuDNN +9\.\d+\.\d+", r"cuda:0 +ok: a training step", r"cuda:0 +0 convolution pass\(es\) fell back"]
+        self.assert_says(0, *rows, flags=["--require_gpu"])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 #include <cudnn.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <sampan/cuda.cuh>
 #include <string>
@@ -27,7 +28,15 @@ bool try_gpu(int ordinal) {
   doctor::print_row(topic, text("compute capability ", attribute(cudaDevAttrComputeCapabilityMajor), ".",
                                 attribute(cudaDevAttrComputeCapabilityMinor)));
   const gpu::Scope scope(Cuda{ordinal});
-  return doctor::try_training<Cuda>(topic);
+  const std::int64_t before = gpu::convolution_fallbacks();
+  if (!doctor::try_training<Cuda>(topic)) return false;
+  const std::int64_t fallbacks = gpu::convolution_fallbacks() - before;
+  doctor::print_row(
+      topic, text(fallbacks, " convolution pass(es) fell back from cuDNN",
+                  fallbacks == 0
+                      ? ""
+                      : " to a slow kernel. Set CUDNN_LOGLEVEL_DBG=2 and CUDNN_LOGDEST_DBG=stdout for cuDNN's reason"));
+  return true;
 }
 
 }  // namespace

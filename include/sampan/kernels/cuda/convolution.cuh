@@ -53,6 +53,7 @@ void convolve(Cuda device, ConvPass pass, const ConvGeometry& geometry, cudnnMat
         device.memory().library<Cudnn>().plan_for({pass, geometry, cudnn_type<T>, math, gpu::deterministic()});
     const ConvOperands<void> untyped{operands.first, operands.second, operands.result, operands.accumulates};
     if (plan.run(device.memory(), untyped)) return;
+    ++registry().convolution_fallbacks;
   }
   convolve_directly(device, pass, geometry, operands);
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdint>
 #include <mutex>
 #include <sampan/core/device.hpp>
 #include <sampan/kernels/cuda/diagnose.cuh>
@@ -18,6 +19,7 @@ struct SAMPAN_VISIBLE Registry {
   std::array<std::atomic<Gpu*>, 64> gpus{};
   std::atomic<bool> tf32{false};
   std::atomic<bool> deterministic{false};
+  std::atomic<std::int64_t> convolution_fallbacks{0};
 };
 
 SAMPAN_VISIBLE SAMPAN_NOINLINE inline Registry& registry() {
@@ -87,6 +89,10 @@ inline bool tf32() { return detail::nvidia::registry().tf32.load(); }
 /// Restricts cuDNN to algorithms that give the same bits in every run; everything else always does. Off at first.
 inline void set_deterministic(bool required) { detail::nvidia::registry().deterministic.store(required); }
 inline bool deterministic() { return detail::nvidia::registry().deterministic.load(); }
+
+/// How many passes of convolutions, on all GPUs, have gone to Sampan's own slow kernel because cuDNN had no algorithm
+/// or no room for its workspace. Those in double always go there and are not counted, nor are a graph's replays.
+inline std::int64_t convolution_fallbacks() { return detail::nvidia::registry().convolution_fallbacks.load(); }
 
 }  // namespace gpu
 }  // namespace sampan
