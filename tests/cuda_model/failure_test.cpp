@@ -1,6 +1,7 @@
 #include <cstddef>
 #include <functional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "cuda_model/runtime.hpp"
@@ -42,6 +43,23 @@ TEST_CASE("each reason why a GPU cannot be used has its own diagnosis") {
   check_diagnosis({.failures = {{"cudaGetDeviceCount", cudaErrorSystemDriverMismatch}}}, Problem::other,
                   "cudaErrorSystemDriverMismatch");
   check_diagnosis({.failures = {{"cudaSetDevice", cudaErrorDevicesUnavailable}}}, Problem::other, "cudaSetDevice");
+}
+
+TEST_CASE("using GPU 1 makes no context on GPU 0, and gives a thread back a GPU that has one") {
+  const auto current_after_work = [] {
+    int current = -1;
+    std::thread([&] {
+      gpu::synchronize(Cuda{1});
+      detail::nvidia::tolerate(cudaGetDevice(&current));
+    }).join();
+    return current;
+  };
+  cuda_model::forget_context(0);
+  CHECK(current_after_work() == 1);
+  CHECK_FALSE(cuda_model::context_exists(0));
+
+  REQUIRE(cudaSetDevice(0) == cudaSuccess);
+  CHECK(current_after_work() == 0);
 }
 
 TEST_CASE("a failed call of the runtime throws with its name, and does not spoil the next") {

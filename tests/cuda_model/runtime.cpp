@@ -66,6 +66,7 @@ struct Runtime {
   Machine machine;
   Counters counters;
   std::array<DeviceMemory, 2> memories;
+  std::array<bool, 2> contexts{};
   Allocations pinned;
   std::set<cudaStream_t> streams;
   int open_device = -1;
@@ -215,6 +216,13 @@ cudaError_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind k
   return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
 }
 
+/// The driver's cuDevicePrimaryCtxGetState.
+int primary_context_state(int device, unsigned* flags, int* active) {
+  *flags = 0;
+  *active = context_exists(device) ? 1 : 0;
+  return 0;
+}
+
 }  // namespace
 
 Machine& machine() { return runtime().machine; }
@@ -227,6 +235,16 @@ Counters counters() {
 std::size_t allocated_bytes(int device) {
   const std::lock_guard lock(runtime().mutex);
   return memory_of(device).allocated();
+}
+
+bool context_exists(int device) {
+  const std::lock_guard lock(runtime().mutex);
+  return runtime().contexts.at(static_cast<std::size_t>(device));
+}
+
+void forget_context(int device) {
+  const std::lock_guard lock(runtime().mutex);
+  runtime().contexts.at(static_cast<std::size_t>(device)) = false;
 }
 
 void catch_up() {
@@ -305,7 +323,23 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaSetDevice(int device) {
   return call(__func__, [&] {
-    return device >= 0 && device < machine().device_count ? answer(&current_device, device) : cudaErrorInvalidDevice;
+    if (device < 0 || device >= machine().device_count) return cudaErrorInvalidDevice;
+    runtime().contexts.at(static_cast<std::size_t>(device)) = true;
+    return answer(&current_device, device);
+  });
+}
+
+#if CUDART_VERSION >= 13000
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
+                                             unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*result*/) {
+#else
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long /*flags*/,
+                                    cudaDriverEntryPointQueryResult* /*result*/) {
+#endif
+  return call(__func__, [&] {
+    const bool known = std::string_view(name) == "cuDevicePrimaryCtxGetState";
+    return answer(function, known ? reinterpret_cast<void*>(&primary_context_state) : nullptr);
   });
 }
 

@@ -56,6 +56,10 @@ Counters counters();
 /// What cudaMalloc has handed out on a device, and cudaFree has not taken back.
 std::size_t allocated_bytes(int device);
 
+/// Whether cudaSetDevice has made a context on a device. forget_context() changes only this answer and the driver's.
+bool context_exists(int device);
+void forget_context(int device);
+
 /// Runs all queued work, as devices that keep up with the host would have. It counts as no synchronisation.
 void catch_up();
 

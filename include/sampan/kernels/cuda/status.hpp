@@ -40,7 +40,28 @@ inline void* try_device_memory(std::size_t bytes) {
   return block;
 }
 
-/// Makes a GPU the runtime's current one, and puts the application's choice back afterwards.
+/// Whether anything in this process has set the GPU up. True if the driver does not say. The runtime cannot tell, and
+/// linking the driver would keep a program from starting without one. Another GPU must be current, or the lookup
+/// itself could set this one up.
+inline bool has_context(int ordinal) noexcept {
+  using GetState = int (*)(int device, unsigned* flags, int* active);
+  static const auto get_state = [] {
+    constexpr const char* name = "cuDevicePrimaryCtxGetState";
+    void* found = nullptr;
+#if CUDART_VERSION >= 13000
+    tolerate(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault, nullptr));
+#else
+    tolerate(cudaGetDriverEntryPoint(name, &found, cudaEnableDefault, nullptr));
+#endif
+    return reinterpret_cast<GetState>(found);
+  }();
+  unsigned flags = 0;
+  int active = 0;
+  return get_state == nullptr || get_state(ordinal, &flags, &active) != 0 || active != 0;
+}
+
+/// Makes a GPU the runtime's current one, and puts the application's choice back afterwards. A thread that has made
+/// none reports GPU 0. Going "back" there would take hundreds of MiB for a context, so it stays unless one exists.
 class [[nodiscard]] CurrentGpu {
  public:
   explicit CurrentGpu(int ordinal) : ordinal_(ordinal) {
@@ -51,7 +72,7 @@ class [[nodiscard]] CurrentGpu {
   CurrentGpu(const CurrentGpu&) = delete;
   CurrentGpu& operator=(const CurrentGpu&) = delete;
   ~CurrentGpu() {
-    if (previous_ != ordinal_) tolerate(cudaSetDevice(previous_));
+    if (previous_ != ordinal_ && has_context(previous_)) tolerate(cudaSetDevice(previous_));
   }
 
  private:
