@@ -5,6 +5,12 @@ target_link_libraries(sampan_bench PRIVATE sampan::io)
 add_executable(sampan_fma_peak fma_peak.cpp)
 target_link_libraries(sampan_fma_peak PRIVATE sampan::sampan)
 
+add_executable(sampan_recompute_bench recompute.cpp)
+target_link_libraries(sampan_recompute_bench PRIVATE sampan::sampan)
+
+add_executable(sampan_optimizer_bench optimizer.cpp)
+target_link_libraries(sampan_optimizer_bench PRIVATE sampan::sampan)
+
 if(SAMPAN_CUDA_FOUND)
   add_executable(sampan_gpu_bench gpu.cu)
   target_link_libraries(sampan_gpu_bench PRIVATE sampan::cuda sampan::io)

@@ -82,6 +82,7 @@ class Array {
   DType dtype() const { return dtype_; }
   bool is_contiguous() const { return detail::is_contiguous(dims_, strides_); }
   Storage& storage() const { return *storage_; }
+  std::weak_ptr<const Storage> weak_storage() const { return storage_; }
   Memory& memory() const { return storage_->memory(); }
   bool shares_storage(const Array& other) const { return storage_ == other.storage_; }
   /// Whether writing here can be seen through no other array.

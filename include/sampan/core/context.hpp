@@ -47,6 +47,9 @@ struct SAMPAN_VISIBLE Replayable {
   virtual void replay() const {}
 };
 
+struct RandomSource;
+struct Watcher;
+
 /// The part of the context that each thread has for itself.
 struct ThreadContext {
   bool records_gradients = true;
@@ -54,6 +57,9 @@ struct ThreadContext {
   /// Set while a step is being captured for replay. Whatever the step does on the host, a replay must do again.
   std::vector<std::shared_ptr<const Replayable>>* replayables = nullptr;
   RandomCursor* random = nullptr;  ///< stands in for the shared one; see PrivateRandom
+  // Both are set while a function of recompute runs.
+  RandomSource* random_source = nullptr;
+  Watcher* watcher = nullptr;
 };
 
 SAMPAN_VISIBLE inline ThreadContext& thread_context() {

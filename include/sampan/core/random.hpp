@@ -104,9 +104,21 @@ class [[nodiscard]] PrivateRandom {
 };
 
 /// Claims the next call of the current step.
-inline RandomState next_random_call() {
+inline RandomState claim_random_call() {
   RandomCursor& cursor = random_cursor();
   return {cursor.seed.load(), cursor.step.load(), cursor.call.fetch_add(1)};
+}
+
+/// Stands between operations and the stream, to give them the same calls a second time.
+struct SAMPAN_VISIBLE RandomSource {
+  virtual ~RandomSource() = default;
+  virtual RandomState random_call() = 0;
+};
+
+/// Where a random operation is to draw from.
+inline RandomState next_random_call() {
+  RandomSource* const source = thread_context().random_source;
+  return source != nullptr ? source->random_call() : claim_random_call();
 }
 
 inline void advance_random_step() {

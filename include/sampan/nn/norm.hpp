@@ -39,6 +39,8 @@ class BatchNorm {
   Buffer<Shape<Channels>, T, Device> running_var;  ///< unbiased
   Buffer<Shape<>, std::int64_t, Device> num_batches_tracked;
   SAMPAN_MEMBERS(weight, bias, running_mean, running_var, num_batches_tracked)
+  /// One example's output depends on the others, so optim::Dpsgd refuses this layer.
+  static constexpr bool mixes_examples = true;
 
   BatchNorm()
     requires(Channels != dyn)

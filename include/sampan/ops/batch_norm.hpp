@@ -18,6 +18,16 @@ struct NormState {
   double epsilon;
 };
 
+/// Tells a recomputed call, if one is under way, what the result depends on. Returns whether this is its second run.
+inline bool report_norm(const NormState& state) {
+  Watcher* const watcher = thread_context().watcher;
+  if (watcher == nullptr) return false;
+  watcher->note("batch_norm", state.training ? 1 : 0);
+  report_reads("batch_norm", {&state.weight, &state.bias},
+               {keep_if(!state.training, state.running_mean), keep_if(!state.training, state.running_variance)});
+  return watcher->replaying();
+}
+
 /// Takes the same three steps as Convolution.
 template <Floating T, AnyDevice Device>
 class Normalization {
@@ -30,7 +40,9 @@ class Normalization {
         device_(device_of<Device>("batch_norm", x, state.weight.array)),
         input_(contiguous<T>(device_, x)),
         statistics_(allocate<C>(device_, {2, checked_channels(x.dims(), state)})),
-        output_(allocate<T>(device_, x.dims())) {}
+        output_(allocate<T>(device_, x.dims())) {
+    if (report_norm(state) && state.training) discarded_ = zeros<C>(device_, statistics_.dims());
+  }
 
   static Index checked_channels(const Dims& x, const NormState& state) {
     const Index channels = state.running_mean.size();
@@ -44,6 +56,8 @@ class Normalization {
 
   BatchNormForward<T> problem() const {
     const Index channels = input_.dims().back();
+    C* const discarded = discarded_.data<C>();
+    const bool learns = discarded == nullptr;
     return {.rows = input_.dims().product(0, input_.rank() - 1),
             .channels = channels,
             .training = state_.training,
@@ -52,9 +66,9 @@ class Normalization {
             .x = input_.data<T>(),
             .weight = state_.weight.array.template data<C>(),
             .bias = state_.bias.array.template data<C>(),
-            .running_mean = state_.running_mean.template data<C>(),
-            .running_variance = state_.running_variance.template data<C>(),
-            .batches = state_.batches.template data<std::int64_t>(),
+            .running_mean = learns ? state_.running_mean.template data<C>() : discarded,
+            .running_variance = learns ? state_.running_variance.template data<C>() : discarded + channels,
+            .batches = learns ? state_.batches.template data<std::int64_t>() : nullptr,
             .clamp = clamp_,
             .mean = statistics_.data<C>(),
             .inverse_std = statistics_.data<C>() + channels,
@@ -62,7 +76,7 @@ class Normalization {
   }
 
   Value record(const Value& x) const {
-    if (state_.training) {
+    if (state_.training && !discarded_.defined()) {
       for (const Array* buffer : {&state_.running_mean, &state_.running_variance}) buffer->mark_changed();
     }
     return detail::record<T, Device>(
@@ -108,6 +122,7 @@ class Normalization {
   Array input_;
   Array statistics_;  ///< the mean, then the inverse deviation
   Array output_;
+  Array discarded_;  ///< moves in place of the running statistics when a batch is recomputed
 };
 
 struct FoldedScale {
@@ -131,6 +146,7 @@ Value conv_with_folded_norm(const Convolution<T, Device>& conv, const NormState&
   using C = Compute<T>;
   const Device device = device_of<Device>("batch_norm", conv.output(), state.weight.array);
   const Dims channels{Normalization<T, Device>::checked_channels(conv.output().dims(), state)};
+  report_norm(state);
   const Array scale = map<C>(device, channels, FoldedScale{state.epsilon}, state.weight.array, state.running_variance);
   const Array conv_bias = conv.shift().defined() ? conv.shift() : zeros<C>(device, channels);
   const Array shift = map<C>(device, channels, FoldedShift{}, conv_bias, state.running_mean, scale, state.bias.array);

@@ -7,6 +7,7 @@
 #include <sampan/tensor/array_math.hpp>
 #include <sampan/tensor/grad_mode.hpp>
 #include <sampan/tensor/graph.hpp>
+#include <sampan/tensor/watcher.hpp>
 #include <span>
 #include <utility>
 
@@ -52,7 +53,22 @@ inline bool needs_gradient(ValueList inputs) {
   return false;
 }
 
-SAMPAN_NOINLINE inline void connect(Node& node, ValueList inputs, std::initializer_list<const Array*> kept) {
+/// Tells a recomputed call, if one is under way, what an operation reads.
+SAMPAN_NOINLINE inline void report_reads(const char* operation, ValueList inputs,
+                                         std::initializer_list<const Array*> others) {
+  Watcher* const watcher = thread_context().watcher;
+  if (watcher == nullptr) return;
+  for (const Value* input : inputs) {
+    if (input->array.defined()) watcher->read(operation, input->array, input->leaf());
+  }
+  for (const Array* array : others) {
+    if (array != nullptr && array->defined()) watcher->read(operation, *array, nullptr);
+  }
+}
+
+SAMPAN_NOINLINE inline Value connect(std::shared_ptr<Node> origin, const Array& result, ValueList inputs,
+                                     std::initializer_list<const Array*> kept) {
+  Node& node = *origin;
   node.inputs.reserve(inputs.size());
   for (const Value* input : inputs) node.inputs.push_back(input->requires_grad() ? input->node : nullptr);
   node.kept.reserve(kept.size());
@@ -60,6 +76,8 @@ SAMPAN_NOINLINE inline void connect(Node& node, ValueList inputs, std::initializ
     const bool present = array != nullptr && array->defined();
     node.kept.push_back(present ? Kept{*array, array->storage().version()} : Kept{{}, 0});
   }
+  Watcher* const watcher = thread_context().watcher;
+  return {result, watcher != nullptr ? watcher->adopt(std::move(origin), result.dims()) : std::move(origin)};
 }
 
 /// `array`, if `needed`; for a list of kept arrays.
@@ -68,15 +86,15 @@ inline const Array* keep_if(bool needed, const Array& array) { return needed ? &
 /// Makes `result`, of element type `T`, the outcome of an operation on `inputs`. `rule(BackwardStep&)` gives them
 /// their gradients. Every array that it reads must be listed in `kept`, not captured, so that changes are noticed.
 template <Element T, AnyDevice Device, class Rule>
-Value record([[maybe_unused]] const char* operation, const Array& result, [[maybe_unused]] ValueList inputs,
-             [[maybe_unused]] std::initializer_list<const Array*> kept, [[maybe_unused]] Rule rule) {
+Value record(const char* operation, const Array& result, ValueList inputs, std::initializer_list<const Array*> kept,
+             [[maybe_unused]] Rule rule) {
+  report_reads(operation, inputs, kept);
   if constexpr (Floating<T>) {
     if (needs_gradient(inputs)) {
       // Not make_shared, which would compile a control block for each rule.
       std::shared_ptr<Node> node(
           static_cast<Node*>(new RuleNode<Rule>(operation, accumulate_gradient<T, Device>, std::move(rule))));
-      connect(*node, inputs, kept);
-      return {result, std::move(node)};
+      return connect(std::move(node), result, inputs, kept);
     }
   }
   return {result};
