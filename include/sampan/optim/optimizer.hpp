@@ -227,6 +227,7 @@ class Optimizer {
   /// By default, a parameter that the loss depends on, that is not frozen and that no optimizer holds is an error.
   void allow_unowned_parameters(bool allow = true) { allows_unowned_ = allow; }
 
+  static constexpr std::string_view checkpoint_name = "optimizer";
   /// For checkpoints. Policies' settings and groups are not state: the program makes them again.
   void save_state(StateWriter& writer) const {
     detail::save_engine(*engine_, writer);
