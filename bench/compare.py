@@ -84,6 +84,15 @@ def run(command: Iterable[object], preload: bool = False) -> list[Report]:
     return [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
 
 
+def pin_to_cores(threads: int) -> list[int]:
+    """Confines this process and its children, and says to which cores."""
+    cores = sorted(os.sched_getaffinity(0))[:threads]
+    if len(cores) < threads:
+        sys.exit(f"error: --threads={threads} needs as many cores, but this process may use {len(cores)}")
+    os.sched_setaffinity(0, cores)
+    return cores
+
+
 def foreign_seconds(cores: Sequence[int]) -> float:
     """A running total of the time that these cores have given to anything but this process and its children."""
     rows = {row[0]: row[1:] for row in map(str.split, Path("/proc/stat").read_text().splitlines())}
@@ -215,10 +224,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    cores = sorted(os.sched_getaffinity(0))[: options.threads]
-    if len(cores) < options.threads:
-        sys.exit(f"error: --threads={options.threads} needs as many cores, but this process may use {len(cores)}")
-    os.sched_setaffinity(0, cores)
+    cores = pin_to_cores(options.threads)
 
     results, foreign_loads, peaks = {}, {}, []
     for name in options.workloads or WORKLOADS:

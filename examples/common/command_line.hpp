@@ -11,6 +11,7 @@
 #include <sstream>
 #include <string>
 
+#include "common/stop_signals.hpp"
 #include "common/training_flags.hpp"
 
 namespace examples {
@@ -19,8 +20,8 @@ namespace examples {
 /// -1 around and let NaN through a range check.
 template <class Target, class Number>
   requires std::is_arithmetic_v<Number> && std::assignable_from<Target&, Number>
-void add_number(CLI::App& app, const std::string& name, Target& target, Number lowest, Number highest,
-                const std::string& help) {
+CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, Number lowest, Number highest,
+                        const std::string& help) {
   const auto parse = [=, &target](const std::string& given) {
     Number value{};
     const auto [end, error] = std::from_chars(given.data(), given.data() + given.size(), value);
@@ -35,6 +36,7 @@ void add_number(CLI::App& app, const std::string& name, Target& target, Number l
   CLI::Option* const option = app.add_option_function<std::string>(name, parse, help);
   option->type_name(std::integral<Number> ? "INT" : "REAL");
   if constexpr (std::same_as<Target, Number>) option->default_str((std::ostringstream() << target).str());
+  return option;
 }
 
 inline void add_training_flags(CLI::App& app, TrainingFlags& flags) {
@@ -44,6 +46,14 @@ inline void add_training_flags(CLI::App& app, TrainingFlags& flags) {
   add_number(app, "--iterations", flags.iterations, sampan::Index{0}, std::numeric_limits<sampan::Index>::max(),
              "Stop training at this step");
   app.add_option("--metrics_file", flags.metrics_file, "Append a line of JSON for each step and evaluation");
+  CLI::Option* const folder =
+      app.add_option("--checkpoint_dir", flags.checkpoint_dir,
+                     "Save checkpoints here, and keep the last three and the best")
+          ->check([](const std::string& given) { return given.empty() ? "needs the path of a folder" : ""; });
+  add_number(app, "--checkpoint_every", flags.checkpoint_every, sampan::Index{1},
+             std::numeric_limits<sampan::Index>::max(), "Steps between checkpoints")
+      ->needs(folder);
+  app.add_flag("--resume", flags.resume, "Go on from the newest checkpoint, if there is one")->needs(folder);
   const auto choose = [&flags](const std::string& given) {
     flags.use_gpu = given.empty() || given == "true" || given == "1";
   };
@@ -53,7 +63,8 @@ inline void add_training_flags(CLI::App& app, TrainingFlags& flags) {
       ->type_name("true|false");
 }
 
-/// Parses the flags and calls `body`. The result is the exit code: 2 for a bad flag, and 1 for any other error.
+/// Parses the flags and calls `body`. The result is the exit code: 2 for a bad flag, 1 for any other error, and 128
+/// plus the number of a signal that stopped the run.
 template <std::invocable Body>
 int run(CLI::App& app, int argc, char** argv, const Body& body) {
   try {
@@ -65,6 +76,9 @@ int run(CLI::App& app, int argc, char** argv, const Body& body) {
   } catch (const CLI::ParseError& error) {
     std::cerr << app.get_name() << ": " << error.what() << " (--help lists the flags)\n";
     return 2;
+  } catch (const Stopped& stop) {
+    std::cerr << app.get_name() << ": " << stop.what() << '\n';
+    return 128 + stop.signal;
   } catch (const std::exception& error) {
     std::cerr << app.get_name() << ": " << error.what() << '\n';
     return 1;

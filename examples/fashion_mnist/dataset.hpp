@@ -1,6 +1,8 @@
 // Finds, downloads and reads Fashion-MNIST, or any data set with its files and sizes.
 #pragma once
 
+#include <zlib.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -95,6 +97,17 @@ inline Dataset read_split(const std::filesystem::path& folder, const std::string
     }
   }
   return Dataset(images, labels);
+}
+
+/// Lets a resumed run notice other data of the same size.
+inline std::string checksum_of(const Dataset& samples) {
+  uLong checksum = 0;
+  for (sampan::Index index = 0; index < samples.size(); ++index) {
+    const auto [image, label] = samples[index];
+    const auto label_byte = static_cast<Bytef>(label.item());
+    checksum = ::crc32(::crc32(checksum, image.data(), static_cast<uInt>(image.size())), &label_byte, 1);
+  }
+  return std::to_string(checksum);
 }
 
 }  // namespace fashion_mnist

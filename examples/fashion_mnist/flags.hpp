@@ -1,6 +1,7 @@
 // The example's settings, and its way to the GPU: gpu.cu, or no_gpu.cpp in a build without CUDA.
 #pragma once
 
+#include <optional>
 #include <sampan/kernels/cuda/availability.hpp>
 #include <string>
 
@@ -14,7 +15,9 @@ struct Flags : examples::TrainingFlags {
   std::string weights = "fashion_mnist.safetensors";
   int epochs = 2;
   int batch_size = 64;
-  double lr = 1e-3;
+  std::string optimizer = "adam";
+  std::string dtype = "float32";
+  std::optional<double> lr;
 };
 
 sampan::gpu::Diagnosis diagnose_gpu();

@@ -10,7 +10,13 @@ int main(int argc, char** argv) {
   examples::add_number(app, "--epochs", flags.epochs, 1, 1'000'000, "Passes over the training images");
   examples::add_number(app, "--batch_size", flags.batch_size, 1, 1'000'000, "Images a step");
   examples::add_number(app, "--lr", flags.lr, 0.0, 1e30,
-                       "Adam's first learning rate; it falls to zero over the epochs");
+                       "The first learning rate, which falls to zero over the epochs; each optimizer has a default");
+  app.add_option("--optimizer", flags.optimizer, "The update rule")
+      ->check(CLI::IsMember(fashion_mnist::optimizer_names()))
+      ->capture_default_str();
+  app.add_option("--dtype", flags.dtype, "What the layers compute in; the weights stay float32")
+      ->check(CLI::IsMember({"float32", "bfloat16", "float16"}))
+      ->capture_default_str();
   app.add_option("--weights", flags.weights, "Where to save the weights")->capture_default_str();
   CLI::Option* const data_dir =
       app.add_option("--data_dir", flags.data_dir,

@@ -1,75 +1,59 @@
-// The model and its training, for any device.
+// The training and the test, for any device.
 #pragma once
 
 #include <algorithm>
 #include <filesystem>
 #include <iomanip>
 #include <iostream>
+#include <memory>
 #include <sampan/io.hpp>
 #include <sampan/sampan.hpp>
 #include <string>
 
+#include "common/checkpoints.hpp"
 #include "common/metrics_log.hpp"
 #include "fashion_mnist/dataset.hpp"
 #include "fashion_mnist/flags.hpp"
+#include "fashion_mnist/model.hpp"
+#include "fashion_mnist/optimizers.hpp"
 
 namespace fashion_mnist {
 
-using namespace sampan;
-
 template <class Device>
-auto make_cnn() {
-  constexpr Window padded{.size = 3, .padding = 1};
-  constexpr nn::ConvOptions no_bias{.bias = false};
-  // clang-format off
-  return nn::Sequential{
-      nn::Conv2d<1, 32, padded, Device>{no_bias},  nn::BatchNorm<32, Device>{}, nn::Relu{}, nn::MaxPool2d<2>{},
-      nn::Conv2d<32, 64, padded, Device>{no_bias}, nn::BatchNorm<64, Device>{}, nn::Relu{}, nn::MaxPool2d<2>{},
-      nn::Flatten{}, nn::Linear<7 * 7 * 64, 128, Device>{}, nn::Relu{}, nn::Linear<128, classes, Device>{}};
-  // clang-format on
-}
-template <class Device>
-using Cnn = decltype(make_cnn<Device>());
-
-/// [batch, 28, 28, 1], from 0 to 1.
-auto to_input(const auto& images) { return unsqueeze<3>(cast<float>(images) / 255); }
-
-/// Returns the number of steps taken.
-template <class Device>
-Index train(Cnn<Device>& cnn, const Dataset& samples, const Flags& flags, examples::MetricsLog& log) {
-  optim::Optimizer opt{cnn, optim::Adam{.lr = flags.lr}};
-  data::DataLoader loader{samples, data::BatchSampler{data::Shuffle{samples.size()}, flags.batch_size}, {}, Device{}};
-  const Index planned_steps = flags.epochs * loader.size();
-  const Index last_step = std::min(planned_steps, flags.iterations.value_or(planned_steps));
-
-  Index step = 0;
-  while (step < last_step) {
-    const Index epoch = loader.epoch();
-    io::ProgressBar bar("epoch " + std::to_string(epoch + 1) + "/" + std::to_string(flags.epochs),
-                        std::min(loader.size(), last_step - step));
-    for (const auto& [images, labels] : loader) {
-      // A rate that falls to zero lets the weights settle, so the result depends little on the last few batches.
-      opt.set_lr(flags.lr * (1 - static_cast<double>(step) / static_cast<double>(planned_steps)));
-      const auto loss = cross_entropy(cnn(to_input(images)), labels);
-      const float value = loss.item();
-      log.step(++step, epoch, value);
-      opt.minimize(loss);
-      bar.step(labels.size(), value);
-      if (step == last_step) break;
-    }
-  }
-  return step;
-}
-
-template <class Device>
-double accuracy(Cnn<Device>& cnn, const Dataset& samples) {
+double accuracy(Cnn<Device>& cnn, const Dataset& samples, const Flags& flags) {
   nn::eval(cnn);
   const NoGrad no_grad;
   data::DataLoader loader{samples, data::BatchSampler{data::InOrder{samples.size()}, 100}, {}, Device{}};
   double correct = 0;
   for (const auto& [images, labels] : loader)
-    correct += sum(cast<float>(argmax(cnn(to_input(images))) == labels)).item();
+    correct += sum(cast<float>(argmax(logits_of(cnn, images, flags.dtype)) == labels)).item();
   return correct / static_cast<double>(samples.size());
+}
+
+/// Trains from `step` on. Returns the step that it reaches.
+template <class Device>
+Index train(Cnn<Device>& cnn, AnyOptimizer<Device>& opt, auto& loader, auto& checkpoints, examples::MetricsLog& log,
+            const Flags& flags, Index step) {
+  const Index planned_steps = flags.epochs * loader.size();
+  const Index last_step = std::min(planned_steps, flags.iterations.value_or(planned_steps));
+  const examples::StopSignals stop_signals;
+  while (step < last_step) {
+    const Index epoch = loader.epoch();
+    io::ProgressBar bar("epoch " + std::to_string(epoch + 1) + "/" + std::to_string(flags.epochs),
+                        std::min(loader.size() - loader.state().batch, last_step - step));
+    for (const auto& [images, labels] : loader) {
+      // A rate that falls to zero lets the weights settle, so the result depends little on the last few batches.
+      const double lr_factor = 1 - static_cast<double>(step) / static_cast<double>(planned_steps);
+      const auto loss = cross_entropy(logits_of(cnn, images, flags.dtype), labels);
+      const float value = loss.item();
+      log.step(++step, epoch, value);
+      opt.minimize(loss, lr_factor);
+      bar.step(labels.size(), value);
+      checkpoints.after_step(step, step == last_step);
+      if (step == last_step) break;
+    }
+  }
+  return step;
 }
 
 template <class Device>
@@ -86,16 +70,25 @@ void train_and_test(const Flags& flags) {
             << " test images from " << folder.string() << "; training on " << Device{}.memory().name() << std::endl;
 
   auto cnn = make_cnn<Device>();
-  const Index steps = train<Device>(cnn, train_set, flags, log);
-  const double trained_accuracy = accuracy<Device>(cnn, test_set);
+  const std::unique_ptr<AnyOptimizer<Device>> opt = make_optimizer<Device>(cnn, flags);
+  data::DataLoader loader{
+      train_set, data::BatchSampler{data::Shuffle{train_set.size()}, flags.batch_size}, {}, Device{}};
+  examples::FixedSettings settings{{{"--optimizer", flags.optimizer},
+                                    {"--dtype", flags.dtype},
+                                    {"the training data's checksum", checksum_of(train_set)}}};
+  examples::Checkpoints checkpoints(flags, settings, cnn, *opt, loader, log);
+
+  const Index steps = train<Device>(cnn, *opt, loader, checkpoints, log, flags, checkpoints.start());
+  const double trained_accuracy = accuracy<Device>(cnn, test_set, flags);
   log.evaluation(steps, "accuracy", trained_accuracy);
   io::save_weights(flags.weights, cnn);
+  checkpoints.after_evaluation(steps, trained_accuracy);
   std::cout << "accuracy " << trained_accuracy << " after " << steps << " steps; saved " << flags.weights
             << ", and reloading it" << std::endl;
 
   auto reloaded = make_cnn<Device>();
   io::load_weights(flags.weights, reloaded);
-  const double reloaded_accuracy = accuracy<Device>(reloaded, test_set);
+  const double reloaded_accuracy = accuracy<Device>(reloaded, test_set, flags);
   std::cout << "test accuracy " << reloaded_accuracy << '\n';
 }
 

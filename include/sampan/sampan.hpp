@@ -7,6 +7,7 @@
 #include <sampan/data/dataset.hpp>
 #include <sampan/data/epoch_plan.hpp>
 #include <sampan/data/loader.hpp>
+#include <sampan/data/poisson_sampler.hpp>
 #include <sampan/data/prefetcher.hpp>
 #include <sampan/data/samplers.hpp>
 #include <sampan/data/tensor_dataset.hpp>
@@ -51,6 +52,7 @@
 #include <sampan/optim/averagers.hpp>
 #include <sampan/optim/clip.hpp>
 #include <sampan/optim/decay.hpp>
+#include <sampan/optim/dpsgd.hpp>
 #include <sampan/optim/ftrl.hpp>
 #include <sampan/optim/layerwise.hpp>
 #include <sampan/optim/optimizer.hpp>

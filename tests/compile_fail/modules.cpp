@@ -1,5 +1,6 @@
 #include <sampan/nn/linear.hpp>
 #include <sampan/optim/adam.hpp>
+#include <sampan/optim/averagers.hpp>
 #include <sampan/optim/optimizer.hpp>
 #include <sampan/optim/sgd.hpp>
 
@@ -28,5 +29,11 @@ void use([[maybe_unused]] Holder<nn::Linear<2, 2>>& net, [[maybe_unused]] Holder
 #elif CASE == 3
   // error: make it a Parameter
   const optim::Optimizer opt{plain, optim::Sgd{}};
+#elif CASE == 4
+  // error: cannot have a policy twice
+  const optim::Optimizer opt{net, optim::Sgd{}, optim::Ema{}, optim::Ema{}};
+#elif CASE == 5
+  // error: needs an averager of this optimizer
+  const auto scope = optim::Optimizer{net, optim::Sgd{}}.averaged();
 #endif
 }

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -131,6 +132,33 @@ TEST_CASE("a step that throws while it is captured has done what it did before, 
   CHECK(step.captured());
   CHECK(weights.item() == 7);
   CHECK(opt.steps() == 7);
+}
+
+TEST_CASE("a replay follows the schedule, the loss scale and skips, with a whole merged group in it") {
+  GpuWeights weights(GpuVector{0});
+  optim::Optimizer opt{weights, optim::GradientMerge{.steps = 2}, optim::LossScaler{}, optim::Sgd{.lr = 1}};
+  opt.set_schedule([](std::int64_t update) { return update % 3; });
+  int calls = 2;
+  VectorStep step{[&](const GpuVector& x) {
+    for (int call = 0; call < calls; ++call) opt.minimize(sum(weights * x));
+    return x;
+  }};
+  const GpuVector x{-1};
+  for (int update = 0; update < 2100; ++update) {
+    if (update == 10) step(GpuVector{INFINITY});
+    step(x);
+  }
+  CHECK(step.captured());
+  CHECK(weights.item() == 2100);
+  CHECK(opt.steps() == 2100);
+  CHECK(opt.loss_scale() == 65536);
+
+  opt.set_group("*", {.lr_factor = 2});
+  CHECK_THROWS_WITH(step(x), ContainsSubstring("call its reset()"));
+  step.reset();
+  calls = 1;
+  warm_up(step, x);
+  CHECK_THROWS_WITH(step(x), ContainsSubstring("all the calls of a GradientMerge group"));
 }
 
 TEST_CASE("a captured step cannot replace a tensor that outlives it") {

@@ -50,6 +50,15 @@ TEST_CASE("a steady step with convolutions, pooling and sparse rows does not wai
   CHECK(cost.allocations == 0);
 }
 
+TEST_CASE("a steady step with a schedule, a loss scale, merging and a norm does not wait either") {
+  GpuWeights weights(GpuVector{1, 2});
+  optim::Optimizer opt{weights, optim::GradientMerge{}, optim::LossScaler{}, optim::ClipByGlobalNorm{}, optim::Sgd{}};
+  opt.set_schedule([](std::int64_t /*update*/) { return 0.5; });
+  const cuda_model::Counters cost = steady_cost([&] { opt.minimize(sum(weights)); });
+  CHECK(cost.synchronizations == 0);
+  CHECK(cost.allocations == 0);
+}
+
 TEST_CASE("a replay is one launch, besides the copies of its inputs and results") {
   GpuTrainer trainer;
   gpu::CapturedStep step{std::ref(trainer)};

@@ -7,11 +7,13 @@ import json
 import os
 import random
 import shutil
+import signal
 import struct
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 import unittest
 from pathlib import Path
 
@@ -49,7 +51,7 @@ class ExampleTest(unittest.TestCase):
         self.assertFalse(self.weights.exists())
 
 
-class TrainingTest(ExampleTest):
+class GeneratedDataTest(ExampleTest):
     def setUp(self):
         super().setUp()
         self.data = self.folder / "data"
@@ -67,6 +69,8 @@ class TrainingTest(ExampleTest):
     def metrics(self):
         return [json.loads(line) for line in (self.folder / "log").read_text().splitlines()]
 
+
+class TrainingTest(GeneratedDataTest):
     def test_learns_saves_and_reloads(self):
         result = self.train("--epochs", 5, "--metrics_file", "log")
         self.assertEqual(result.returncode, 0, result.stderr)
@@ -77,6 +81,20 @@ class TrainingTest(ExampleTest):
         self.assertEqual([(line["step"], line["epoch"]) for line in steps], [(i + 1, i // 11) for i in range(55)])
         self.assertEqual(evaluation, {"step": 55, "accuracy": 1.0})
         self.assertTrue(self.weights.exists())
+
+    def test_each_optimizer_and_precision_learns_in_its_own_way(self):
+        rules = "sgd momentum adam adamw adamax adagrad decayed_adagrad rmsprop ftrl lamb lars".split()
+        flags = [f"--optimizer={rule}" for rule in rules] + ["--dtype=bfloat16", "--dtype=float16"]
+        results = set()
+        for flag in flags:
+            with self.subTest(flag):
+                (self.folder / "log").unlink(missing_ok=True)
+                result = self.train(flag, "--epochs", 3, "--metrics_file", "log")
+                self.assertEqual(result.returncode, 0, result.stderr)
+                losses = [line["loss"] for line in self.metrics()[:-1]]
+                self.assertLess(sum(losses[22:32]) / 10, losses[0] / 2)
+                results.add(self.weights.read_bytes())
+        self.assertEqual(len(results), len(flags))
 
     def test_a_seed_repeats_and_the_log_is_appended_to(self):
         saved = []
@@ -98,6 +116,10 @@ class TrainingTest(ExampleTest):
         for flag in ("--epoch=1", "--epochs=0", "--threads=two", "--seed=-1", "--lr=nan", "--iterations=1.5"):
             with self.subTest(flag):
                 self.assert_refused(self.train(flag), 2, flag.split("=")[0])
+        self.assert_refused(self.train("--optimizer=adan"), 2, "--optimizer", "adamw")
+        self.assert_refused(self.train("--dtype=half"), 2, "--dtype", "bfloat16")
+        self.assert_refused(self.train("--resume"), 2, "--checkpoint_dir")
+        self.assert_refused(self.train("--checkpoint_dir=run", "--checkpoint_every=0"), 2, "--checkpoint_every")
 
     def test_without_a_gpu(self):
         for self.program in (PROGRAM, PROGRAM.with_name("fashion_mnist_cpu")):
@@ -114,6 +136,7 @@ class TrainingTest(ExampleTest):
         self.assert_refused(self.run_example("--data_dir", "."), 1, "train-images-idx3-ubyte.gz")
         self.assert_refused(self.train("--weights", "data"), 1, "data: cannot write it")
         self.assert_refused(self.train("--metrics_file", "data"), 1, "data: cannot write it")
+        self.assert_refused(self.train("--checkpoint_dir", "data/t10k-images.idx3-ubyte"), 1, "need a folder")
 
     def test_bad_data(self):
         for name, content, expected in [
@@ -132,6 +155,132 @@ class TrainingTest(ExampleTest):
         (self.data / "t10k-images.idx3-ubyte").write_bytes(striped_images([]))
         (self.data / "t10k-labels-idx1-ubyte.gz").write_bytes(idx([0], []))
         self.assert_refused(self.train(), 1, "it has no images")
+
+
+class ResumeTest(GeneratedDataTest):
+    RESUME = ("--checkpoint_dir=run", "--resume", "--metrics_file=log")
+
+    def setUp(self):
+        super().setUp()
+        self.log = self.folder / "log"
+        self.run_folder = self.folder / "run"
+
+    def finish(self, *flags):
+        """The weights and the log of a run that ends by itself."""
+        result = self.train(*flags)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return self.weights.read_bytes(), self.log.read_text()
+
+    def unbroken(self, *flags):
+        outcome = self.finish("--metrics_file=log", *flags)
+        self.weights.unlink()
+        self.log.unlink()
+        return outcome
+
+    def start(self, *flags):
+        command = [self.program, "--data_dir", self.data, "--batch_size=8", *flags]
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        process = self.enterContext(subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **pipes))
+        self.addCleanup(process.kill)
+        return process
+
+    def wait_until(self, process, condition):
+        deadline = time.monotonic() + 60
+        while not condition() and process.poll() is None:
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.0005)
+
+    def wait_for_step(self, process, step):
+        self.wait_until(process, lambda: self.log.exists() and self.log.read_bytes().count(b"\n") >= step)
+
+    def partial_files(self):
+        return list(self.run_folder.glob(".step-*"))
+
+    def test_killed_at_random_moments_it_ends_as_an_unbroken_run_does(self):
+        for every, flags in [(1, ["--epochs=4"]), (3, ["--epochs=4", "--dtype=float16", "--optimizer=lamb"])]:
+            resume = [f"--checkpoint_every={every}", *self.RESUME]
+            with self.subTest(flags):
+                expected = self.unbroken(*flags)
+                moments = random.Random(every)
+                killed = in_saves = 0
+                for step in sorted(moments.choices(range(40), k=15)):
+                    process = self.start(*flags, *resume)
+                    aim = moments.choice(["start", "step", "step", "save", "save"])
+                    if aim != "start":
+                        self.wait_for_step(process, step)
+                    if aim == "save":
+                        own = f"-{process.pid}-"
+                        self.wait_until(process, lambda own=own: any(own in file.name for file in self.partial_files()))
+                    else:
+                        time.sleep(moments.uniform(0, 0.04))
+                    process.kill()
+                    self.assertIn(process.wait(), (-signal.SIGKILL, 0), process.stderr.read())
+                    killed += process.returncode != 0
+                    in_saves += bool(self.partial_files())
+                self.assertGreater(killed, 5)
+                self.assertGreater(in_saves, 0)
+                self.assertTrue(self.finish(*flags, *resume) == expected)
+                self.assertEqual(self.partial_files(), [])
+                self.assertEqual(len(list(self.run_folder.glob("step-*"))), 3)
+                shutil.rmtree(self.run_folder)
+                self.log.unlink()
+
+    def test_a_signal_saves_and_exits(self):
+        flags = ["--epochs=1000", "--metrics_file=log"]
+        # The first has no --checkpoint_dir, and so is given one.
+        resume = ["--resume", "--checkpoint_dir=checkpoints/stopped-1"]
+        step = 0
+        for number, more in [(signal.SIGINT, []), (signal.SIGTERM, resume)]:
+            process = self.start(*flags, *more)
+            self.wait_for_step(process, step + 3)
+            if more:
+                self.assert_refused(self.train(*flags, *more), 1, "another run is using")
+            process.send_signal(number)
+            process.send_signal(number)
+            self.assertEqual(process.wait(60), 128 + number)
+            step = self.metrics()[-1]["step"]
+            self.assertRegex(process.stderr.read(), f"saved at step {step};.* {' '.join(resume)}")
+        flags.append(f"--iterations={step + 2}")
+        resumed = self.finish(*flags, *resume)
+        self.log.unlink()
+        self.assertTrue(resumed == self.unbroken("--epochs=1000", flags[-1]))
+
+    def test_a_damaged_checkpoint_is_passed_over_and_a_torn_line_dropped(self):
+        expected = self.unbroken("--iterations=6")
+        self.finish("--iterations=4", "--checkpoint_every=2", *self.RESUME)
+        newest = self.run_folder / "step-000000004.safetensors"
+        newest.write_bytes(newest.read_bytes()[:-1])
+        self.log.write_text(self.log.read_text()[:-9])
+        result = self.train("--iterations=6", *self.RESUME)
+        self.assertRegex(result.stderr, "passed over run/step-000000004.safetensors: .*cut short")
+        self.assertIn("resuming from run/step-000000002.safetensors", result.stdout)
+        self.assertTrue((self.weights.read_bytes(), self.log.read_text()) == expected)
+        self.assertTrue(self.finish("--iterations=6", *self.RESUME) == expected)
+
+    def test_a_resume_keeps_the_lines_of_other_runs(self):
+        self.log.write_text("a note")
+        self.finish("--iterations=2", *self.RESUME)
+        _, before = self.finish("--iterations=4", "--metrics_file=log")
+        _, after = self.finish("--iterations=3", *self.RESUME)
+        self.assertTrue(before.startswith("a note\n{") and after.startswith(before))
+        self.assertEqual([json.loads(line)["step"] for line in after.removeprefix(before).splitlines()], [3, 3])
+
+    def test_a_resume_with_other_settings_or_data_is_refused(self):
+        _, log = self.finish("--iterations=2", *self.RESUME)
+        self.weights.unlink()
+
+        def assert_mismatch(cause, *flags):
+            result = self.run_example("--data_dir", self.data, *self.RESUME, *flags)
+            self.assertEqual(result.returncode, 1)
+            self.assertIn(cause, result.stderr)
+            self.assertEqual(self.log.read_text(), log)
+
+        self.assert_refused(self.train("--checkpoint_dir=run"), 1, "pass --resume")
+        assert_mismatch("--optimizer was adam, but is now sgd", "--batch_size=8", "--optimizer=sgd")
+        assert_mismatch("--dtype was float32, but is now float16", "--batch_size=8", "--dtype=float16")
+        assert_mismatch("a batch size of 8, but this one has 9", "--batch_size=9")
+        (self.data / "train-labels-idx1-ubyte").write_bytes(idx([81], [0] * 81))
+        assert_mismatch("the training data's checksum was", "--batch_size=8")
 
 
 class Mirror(http.server.BaseHTTPRequestHandler):

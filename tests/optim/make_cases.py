@@ -79,9 +79,8 @@ def adam_family() -> Iterator[Case]:
     yield case("defaults", Adam={})
     yield case("group", Adam=ADAM, bias={"lr_factor": 0.2}, Piecewise=DROP)
     yield case("lazy rows", Adam=ADAM | {"lazy": True}, run=ROWS)
-    # Paddle's sparse kernel puts epsilon elsewhere for the rows that are absent, so it applies only if that is tiny.
-    yield case("rows", Adam=ADAM | {"epsilon": 1e-12}, run=ROWS)
-    yield case("rows with a large epsilon", dense_eager, Adam=ADAM, run=ROWS)
+    # For absent rows, Paddle's sparse kernel puts epsilon elsewhere, and gives results that change from run to run.
+    yield case("rows", dense_eager, Adam=ADAM, run=ROWS)
 
     adamw = ADAM | {"weight_decay": 0.2}
     yield case("defaults", AdamW={"lr": 0.05})
@@ -112,7 +111,7 @@ def adagrad_family() -> Iterator[Case]:
     yield case("rows", dense_eager, DecayedAdagrad=decayed, run=ROWS)
 
     centred = decayed | {"lr": 0.02, "momentum": 0.7, "centered": True}
-    outside = {"epsilon_outside_root": True}
+    outside = {"like_pytorch": True}
     yield case("defaults", RmsProp={"lr": 0.05})
     yield case("momentum", RmsProp=centred | {"centered": False}, Piecewise=DROP)
     yield case("centred", RmsProp=centred, Piecewise=DROP)

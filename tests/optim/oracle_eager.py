@@ -142,7 +142,10 @@ def make_loss(settings: Settings, parameters: list[Any], sparse: bool) -> Callab
     def of_call(call: int) -> Any:
         looked_up = table
         if run.get("rows"):
-            looked_up = paddle.nn.functional.embedding(paddle.to_tensor(problem.rows(call)), table, sparse=sparse)
+            # Paddle's sparse Momentum and RMSProp lose rows that come out of order, so it gets them sorted.
+            rows = problem.rows(call)
+            in_order = paddle.nn.functional.embedding(paddle.to_tensor(rows[rows.argsort()]), table, sparse=sparse)
+            looked_up = paddle.index_select(in_order, paddle.to_tensor(rows.argsort().argsort()))
         value = problem.loss([looked_up, *others], call, lambda array: paddle.to_tensor(array, table.dtype))
         return value * math.inf if call in run.get("overflows", []) else value
 
@@ -154,6 +157,13 @@ def make_loss(settings: Settings, parameters: list[Any], sparse: bool) -> Callab
     return of_update
 
 
+def rewind_powers(adam: Any, table: Any) -> None:
+    """Paddle 3.3's sparse Adam corrects step t with beta^(t+1), unlike its dense one. So its powers start earlier."""
+    adam._create_accumulators(paddle.static.default_main_program().global_block(), [table])
+    for name in ("beta1_pow_acc", "beta2_pow_acc"):
+        adam._get_accumulator(name, table).fill_(1)
+
+
 def run(rule: str, settings: Settings, sparse: bool = True) -> Trace:
     """Unless `sparse`, the gradient of looked-up rows is a dense table."""
     dtype = "float32" if FLOAT_ONLY & settings.keys() else "float64"
@@ -161,6 +171,8 @@ def run(rule: str, settings: Settings, sparse: bool = True) -> Trace:
     loss = make_loss(settings, parameters, sparse)
     rate = make_rate(rule, settings)
     optimizer = make_optimizer(rule, settings, rate, parameters)
+    if rule == "Adam" and sparse and settings.get("run", {}).get("rows"):
+        rewind_powers(optimizer, parameters[0])
     if "Lookahead" in settings:
         optimizer = LookAhead(optimizer, **arguments(settings, "Lookahead"))
     scaler = average = None

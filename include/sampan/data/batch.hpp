@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <sampan/data/samplers.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <span>
@@ -33,6 +34,8 @@ class Batch {
   Index fillers() const { return samples_.fillers; }
   /// Each sample's index in the data set.
   std::span<const Index> indices() const { return samples_.indices; }
+  /// How it was drawn, if it is a whole batch of a PoissonSampler.
+  const std::optional<PoissonDraw>& poisson() const { return samples_.poisson; }
   /// Where a sample stood in the whole batch, of which this may be a slice.
   Index position(Index sample) const {
     if (sample < 0 || sample >= size())

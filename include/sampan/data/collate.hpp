@@ -147,8 +147,10 @@ auto stack_samples(D& dataset, const data::Selection& samples, const data::Epoch
 /// A tuple of tensors with a row for each of `samples`, the first of which is the epoch's sample number `place`.
 /// The result depends on the arguments alone, not on the thread or on what was collated before.
 template <data::Dataset D>
-auto collate(D& dataset, const data::Selection& samples, const data::Epoch& epoch, Index place) {
+auto collate(D& dataset, const data::Selection& samples, data::Epoch epoch, Index place) {
   const NoGrad no_grad;
+  // A sample's place tells of the samples before it, so in private training its augmentation must be secret too.
+  if (samples.poisson) epoch.seed ^= samples.poisson->series;
   if constexpr (data::GatheringDataset<D>) {
     const PrivateRandom random({.seed = random_word(random_for(epoch, LoaderDraw::gather), samples.indices[0], place)});
     const auto rows = dataset.gather(std::span<const Index>(samples.indices));

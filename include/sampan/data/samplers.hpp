@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <sampan/core/error.hpp>
 #include <sampan/core/random.hpp>
 #include <sampan/tensor/saved_state.hpp>
@@ -20,11 +21,23 @@ struct Epoch {
   Index number = 0;
 };
 
+/// Says that each of `samples` joined a batch independently and secretly, with the probability `rate`.
+struct PoissonDraw {
+  Index samples = 0;
+  double rate = 0;
+  std::uint64_t series = 0;  ///< a secret number that one sampler's batches share
+  Index number = 0;          ///< rises from each batch of the series to the next
+
+  friend bool operator==(const PoissonDraw&, const PoissonDraw&) = default;
+};
+
 /// Some samples of a data set, in order.
 struct Selection {
   std::vector<Index> indices;
   /// How many of the last ones are repeats that only even out a size.
   Index fillers = 0;
+  /// Set by PoissonSampler, for optim::Dpsgd.
+  std::optional<PoissonDraw> poisson = std::nullopt;
 
   Index size() const { return static_cast<Index>(indices.size()); }
 

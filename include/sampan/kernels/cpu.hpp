@@ -3,6 +3,7 @@
 
 #include <sampan/kernels/cpu/indexing.hpp>
 #include <sampan/kernels/cpu/map.hpp>
+#include <sampan/kernels/cpu/noise.hpp>
 #include <sampan/kernels/cpu/random.hpp>
 #include <sampan/kernels/cpu/reduce.hpp>
 #include <sampan/kernels/cpu/top_k.hpp>

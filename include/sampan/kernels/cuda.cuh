@@ -8,6 +8,7 @@
 #include <sampan/kernels/cuda/indexing.cuh>
 #include <sampan/kernels/cuda/layer_norm.cuh>
 #include <sampan/kernels/cuda/map.cuh>
+#include <sampan/kernels/cuda/noise.cuh>
 #include <sampan/kernels/cuda/pooling.cuh>
 #include <sampan/kernels/cuda/random.cuh>
 #include <sampan/kernels/cuda/reduce.cuh>

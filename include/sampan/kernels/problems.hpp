@@ -9,6 +9,7 @@
 #include <sampan/kernels/problems/gemm.hpp>
 #include <sampan/kernels/problems/indexing.hpp>
 #include <sampan/kernels/problems/map.hpp>
+#include <sampan/kernels/problems/noise.hpp>
 #include <sampan/kernels/problems/normalization.hpp>
 #include <sampan/kernels/problems/pooling.hpp>
 #include <sampan/kernels/problems/random.hpp>

@@ -1,0 +1,78 @@
+// An optimizer that is chosen at run time, so that the training loop is compiled once and not for each rule.
+#pragma once
+
+#include <memory>
+#include <sampan/sampan.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fashion_mnist/flags.hpp"
+#include "fashion_mnist/model.hpp"
+
+namespace fashion_mnist {
+
+/// Calls `visit(name, rule)` for each value of --optimizer. A rule's rate is the default of --lr.
+void for_each_rule(const auto& visit) {
+  visit("sgd", optim::Sgd{.lr = 0.05});
+  visit("momentum", optim::Momentum{.lr = 0.01});
+  visit("adam", optim::Adam{.lr = 1e-3});
+  visit("adamw", optim::AdamW{.lr = 1e-3});
+  visit("adamax", optim::Adamax{.lr = 2e-3});
+  visit("adagrad", optim::Adagrad{.lr = 5e-3});
+  visit("decayed_adagrad", optim::DecayedAdagrad{.lr = 5e-4});
+  visit("rmsprop", optim::RmsProp{.lr = 5e-4});
+  visit("ftrl", optim::Ftrl{.lr = 5e-3});
+  visit("lamb", optim::Lamb{.lr = 0.02});
+  visit("lars", optim::LarsMomentum{.lr = 2});
+}
+
+inline std::vector<std::string> optimizer_names() {
+  std::vector<std::string> names;
+  for_each_rule([&](const char* name, const auto& /*rule*/) { names.emplace_back(name); });
+  return names;
+}
+
+template <class Device>
+struct AnyOptimizer {
+  static constexpr std::string_view checkpoint_name = "optimizer";
+
+  virtual ~AnyOptimizer() = default;
+  /// One step, at `lr_factor` times the first rate.
+  virtual void minimize(const Loss<float, Device>& loss, double lr_factor) = 0;
+  virtual void save_state(StateWriter& writer) const = 0;
+  virtual void load_state(StateReader& reader) = 0;
+};
+
+template <class Device, class... Policies>
+class HeldOptimizer final : public AnyOptimizer<Device> {
+ public:
+  explicit HeldOptimizer(Cnn<Device>& cnn, const Policies&... policies) : opt_(cnn, policies...) {}
+
+  void minimize(const Loss<float, Device>& loss, double lr_factor) override {
+    opt_.set_lr(first_lr_ * lr_factor);
+    opt_.minimize(loss);
+  }
+  void save_state(StateWriter& writer) const override { opt_.save_state(writer); }
+  void load_state(StateReader& reader) override { opt_.load_state(reader); }
+
+ private:
+  optim::Optimizer<Policies...> opt_;
+  double first_lr_ = opt_.lr();
+};
+
+template <class Device>
+std::unique_ptr<AnyOptimizer<Device>> make_optimizer(Cnn<Device>& cnn, const Flags& flags) {
+  // Only float16 loses small gradients. A scale that stays at one just skips a step that is not finite.
+  const optim::LossScaler scaler =
+      flags.dtype == "float16" ? optim::LossScaler{} : optim::LossScaler{.initial_scale = 1, .growth = 1};
+  std::unique_ptr<AnyOptimizer<Device>> chosen;
+  for_each_rule([&]<class Rule>(const char* name, Rule rule) {
+    if (flags.optimizer != name) return;
+    rule.lr = flags.lr.value_or(rule.lr);
+    chosen = std::make_unique<HeldOptimizer<Device, optim::LossScaler, Rule>>(cnn, scaler, rule);
+  });
+  return chosen;
+}
+
+}  // namespace fashion_mnist

@@ -1,0 +1,193 @@
+// Differentially private gradients.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <sampan/core/secure_random.hpp>
+#include <sampan/data/batch.hpp>
+#include <sampan/optim/clipped_sum.hpp>
+#include <sampan/optim/policy.hpp>
+#include <sampan/optim/rdp_accountant.hpp>
+#include <sampan/tensor/loss.hpp>
+#include <sampan/tensor/members.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace sampan {
+namespace detail {
+class PrivateGradients;
+}
+
+namespace optim {
+
+/// g = (sum of gᵢ min(1, max_norm / |gᵢ|) + noise) / expected batch size, where gᵢ is one example's gradient over all
+/// parameters, and each element's noise is normal with the deviation noise_multiplier * max_norm. It goes with any
+/// rule. It needs `minimize(model, batch, loss_of)` and the batches of a data::PoissonSampler.
+struct Dpsgd {
+  static constexpr Stage stage = Stage::per_example;
+  static constexpr std::string_view name = "dpsgd";
+  using Engine = detail::PrivateGradients;
+
+  double max_norm = 1;
+  double noise_multiplier = 1;
+  /// Makes the noise repeatable, for tests and exact resumption. Whoever knows or guesses it can take the noise out
+  /// again. By default each step takes a new key from the operating system.
+  std::optional<std::uint64_t> seed = std::nullopt;
+
+  void validate() const {
+    detail::check_positive(name, "max_norm", max_norm);
+    detail::check_setting(name, "noise_multiplier", noise_multiplier);
+  }
+};
+
+}  // namespace optim
+
+namespace detail {
+
+/// What an optimizer with Dpsgd runs in place of one forward and one backward pass.
+class PrivateGradients {
+ public:
+  template <Module M>
+  PrivateGradients(const optim::Dpsgd& settings, M& module) : settings_(settings), buffers_(checked_buffers(module)) {}
+
+  /// Leaves the private gradient in each leaf that is not frozen, and returns the batch's mean loss, which is not
+  /// private. `backward(loss)` gives the leaves their gradients. If it throws, they hold none and no step is counted.
+  template <class Model, class Batch, class LossFunction, class Backward>
+  auto leave_gradients(std::span<Leaf* const> leaves, Model& model, const Batch& batch, LossFunction&& loss_of,
+                       const Backward& backward) {
+    static_assert(
+        requires { batch.poisson(); }, "Dpsgd needs a data::Batch from a DataLoader with a data::PoissonSampler");
+    using Result = decltype(loss_of(model, batch).detach());
+    static_assert(Result::rank == 0, "minimize needs a scalar loss: reduce it with mean_loss, mean or sum");
+    using T = ElementOf<Result>;
+    using C = Compute<T>;
+
+    const data::PoissonDraw draw = admitted(batch.poisson());
+    ClippedSum<C, DeviceOf<Result>> sum(trainable(leaves), settings_.max_norm);
+    std::vector<WatchedBuffer> buffers = buffers_;
+    if constexpr (Module<Model>) {
+      for (WatchedBuffer& buffer : checked_buffers(model)) buffers.push_back(std::move(buffer));
+    }
+    for (WatchedBuffer& buffer : buffers) buffer.version = buffer.array.storage().version();
+
+    const SecretKey key = secret_key(settings_.seed, SecretUse::noise, static_cast<std::uint64_t>(accountant_.steps()));
+    const auto device = sum.device();
+    const Array one = filled<T>(device, {}, 1);
+    const Array losses = zeros<C>(device, {});
+    const Array weights = zeros<C>(device, {});
+    try {
+      for (Index example = 0; example < batch.size(); ++example) {
+        // With masks that anyone can work out, one example would also change those of the examples after it.
+        const PrivateRandom random({.seed = chacha20(key, mask_stream, static_cast<std::uint64_t>(example)).wide(0)});
+        const Batch alone = batch.slice(example, 1);
+        const auto loss = loss_of(model, alone);
+        check_unwritten(buffers);
+        backward(loss);
+        sum.add_example();
+
+        Array weight = one;
+        if constexpr (is_loss<Result>) weight = value_of(loss.weight()).array;
+        Mapper<C, C, C, T, T>::into(device, losses, AddScaledTerm{}, losses, value_of(loss).array, weight);
+        Mapper<C, C, C, T, T>::into(device, weights, AddScaledTerm{}, weights, one, weight);
+      }
+      const auto scalar = [&](const Array& array) { return tensor_like<Result>({converted<T, C>(device, array)}); };
+      const auto mean = scalar(map<C>(device, {}, functor::DivideOrZero{}, losses, weights));
+      sum.deliver(key, settings_.noise_multiplier * settings_.max_norm, draw.rate * static_cast<double>(draw.samples));
+      accountant_.add(draw.rate, settings_.noise_multiplier);
+      last_drawn_[draw.series] = draw.number;
+      if constexpr (is_loss<Result>) {
+        return Result(mean, scalar(weights));
+      } else {
+        return Result(mean);
+      }
+    } catch (...) {
+      for (Leaf* leaf : leaves) leaf->clear_gradient();
+      throw;
+    }
+  }
+
+  double epsilon(double delta) const { return accountant_.epsilon(delta); }
+
+  /// Only the privacy that has been spent: neither a key nor the seed.
+  void save_state(StateWriter& writer) const { accountant_.save_state(writer); }
+  void load_state(StateReader& reader) {
+    accountant_.load_state(reader);
+    reader.on_commit([this] { last_drawn_.clear(); });
+  }
+
+ private:
+  struct WatchedBuffer {
+    std::string name;
+    Array array;
+    std::uint64_t version = 0;
+  };
+
+  /// The streams of the noise are numbered from 0.
+  static constexpr std::uint64_t mask_stream = ~std::uint64_t{0};
+
+  template <class M>
+  static std::vector<WatchedBuffer> checked_buffers(const M& module) {
+    std::vector<WatchedBuffer> buffers;
+    detail::visit(module, [&]<class Part>([[maybe_unused]] const std::string& name, [[maybe_unused]] const Part& part) {
+      static_assert(
+          !requires { requires Part::mixes_examples; },
+          "Dpsgd cannot train a module with batch norm, which mixes the examples of a batch: use nn::LayerNorm");
+      if constexpr (is_buffer<Part>) buffers.push_back({name, value_of(part).array});
+    });
+    return buffers;
+  }
+
+  static void check_unwritten(const std::vector<WatchedBuffer>& buffers) {
+    for (const WatchedBuffer& buffer : buffers) {
+      if (buffer.array.storage().version() == buffer.version) continue;
+      fail<ValueError>("dpsgd: the forward pass wrote to the buffer '", buffer.name,
+                       "', which now holds something of an example without any noise; keep buffers fixed");
+    }
+  }
+
+  data::PoissonDraw admitted(const std::optional<data::PoissonDraw>& draw) const {
+    if (thread_context().replayables != nullptr) {
+      fail<ValueError>("dpsgd: a captured step would add the same noise each time; call minimize outside it");
+    }
+    if (!draw) {
+      fail<ValueError>(
+          "dpsgd: this batch is not a whole one from Poisson sampling, without which epsilon would be wrong; give the "
+          "DataLoader a data::PoissonSampler");
+    }
+    if (!(draw->rate > 0 && draw->rate <= 1 && draw->samples > 0)) {
+      fail<ValueError>("dpsgd: a batch cannot be drawn from ", draw->samples, " samples at a rate of ", draw->rate);
+    }
+    if (const auto last = last_drawn_.find(draw->series); last != last_drawn_.end() && draw->number <= last->second) {
+      fail<ValueError>("dpsgd: got the sampler's batch ", draw->number, " after its batch ", last->second,
+                       ", but each step needs a new one; do not repeat a batch or rewind the loader");
+    }
+    return *draw;
+  }
+
+  static std::vector<Leaf*> trainable(std::span<Leaf* const> leaves) {
+    std::vector<Leaf*> found;
+    for (Leaf* leaf : leaves) {
+      if (leaf->frozen) continue;
+      if (leaf->has_gradient()) {
+        fail<AutogradError>(
+            "dpsgd: the parameters still hold gradients from a backward(); drop them with clear_grad()");
+      }
+      found.push_back(leaf);
+    }
+    if (found.empty()) fail<AutogradError>("dpsgd: all of this optimizer's parameters are frozen");
+    return found;
+  }
+
+  optim::Dpsgd settings_;
+  std::vector<WatchedBuffer> buffers_;
+  optim::RdpAccountant accountant_;
+  std::map<std::uint64_t, Index> last_drawn_;  ///< by series
+};
+
+}  // namespace detail
+}  // namespace sampan
