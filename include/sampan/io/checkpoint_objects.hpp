@@ -109,31 +109,28 @@ void transfer_value(StateReader& reader, T& value) {
 
 inline std::string frozen_name(const std::string& parameter) { return "frozen/" + parameter; }
 
-inline void transfer_tensors(StateWriter& writer, const std::vector<StateEntry>& entries) {
-  for (const StateEntry& entry : entries) {
-    writer.array(entry.name, entry.array, entry.file_axes);
-    if (entry.frozen) writer.integer(frozen_name(entry.name), 1);
-  }
+void transfer_freezing(StateWriter& writer, const std::string& name, const auto& parameter) {
+  if (!parameter.requires_grad()) writer.integer(frozen_name(name), 1);
 }
 
-inline void transfer_tensors(StateReader& reader, const std::vector<StateEntry>& entries) {
-  for (const StateEntry& entry : entries) reader.array(entry.name, entry.array, entry.file_axes);
+void transfer_freezing(StateReader& reader, const std::string& name, auto& parameter) {
+  const bool frozen = reader.has(frozen_name(name)) && reader.integer(frozen_name(name)) != 0;
+  reader.on_commit([&parameter, frozen] {
+    parameter.set_frozen(frozen);
+    // It was computed from other weights.
+    parameter.clear_grad();
+  });
 }
 
 /// No member's name has a slash, so those with one cannot clash with the weights.
 template <class Access, Model M>
 void transfer_model(Access& access, M& model) {
-  transfer_tensors(access, collect_state(model));
+  for (const StateEntry& entry : collect_state(model)) access.array(entry.name, entry.array, entry.file_axes);
   detail::visit(model, [&]<class Part>([[maybe_unused]] const std::string& name, [[maybe_unused]] Part& part) {
     if constexpr (Stateful<Part>) {
       access.part("state/" + (name.empty() ? "this" : name), part);
-    } else if constexpr (is_parameter<Part> && std::same_as<Access, StateReader>) {
-      const bool frozen = access.has(frozen_name(name)) && access.integer(frozen_name(name)) != 0;
-      access.on_commit([&part, frozen] {
-        part.set_frozen(frozen);
-        // It was computed from other weights.
-        part.clear_grad();
-      });
+    } else if constexpr (is_parameter<Part>) {
+      transfer_freezing(access, name, part);
     }
   });
 }

@@ -52,10 +52,19 @@ SAMPAN_HD bool is_lazy([[maybe_unused]] const P& policy) {
 #define SAMPAN_CALLS_POLICY SAMPAN_HD
 #endif
 
+// Concepts, because nvcc misjudges a requires-expression that expands a function's parameter pack.
+template <class P, class... Arguments>
+concept UpdatesWith = requires(const P& policy, Arguments... arguments) { policy.update(arguments...); };
+template <class P, class... Arguments>
+concept PreparesWith = requires(const P& policy, Arguments... arguments) { policy.prepare(arguments...); };
+
+template <int Slot>
+using ScalarArgument = double&;
+
 template <class P, class Constants, class... Lanes>
 SAMPAN_CALLS_POLICY void update_by_policy(const P& policy, const Constants& constants, Lanes&... lanes) {
   static_assert(
-      requires { policy.update(constants, lanes...); },
+      UpdatesWith<P, const Constants&, Lanes&...>,
       "a policy needs a const member template update(step, L& value, L& gradient, L& ...) with one more argument for "
       "each name in its `state`");
   policy.update(constants, lanes...);
@@ -70,7 +79,7 @@ template <class P, int... Slot>
 SAMPAN_CALLS_POLICY auto prepare_policy([[maybe_unused]] const P& policy, const optim::Step& step,
                                         [[maybe_unused]] double* scalars,
                                         std::integer_sequence<int, Slot...> /*slots*/) {
-  if constexpr (requires { policy.prepare(step, scalars[Slot]...); }) {
+  if constexpr (PreparesWith<P, const optim::Step&, ScalarArgument<Slot>...>) {
     return policy.prepare(step, scalars[Slot]...);
   } else {
     static_assert(sizeof...(Slot) == 0,
