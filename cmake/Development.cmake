@@ -14,6 +14,10 @@ if(SAMPAN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 set(warnings -Wall -Wextra -Wpedantic -Wshadow)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # It finds an overlap in `"text" + std::string` that cannot happen: GCC bug 105329.
+  list(APPEND warnings -Wno-restrict)
+endif()
 if(SAMPAN_WERROR)
   list(APPEND warnings -Werror)
 endif()

@@ -29,7 +29,8 @@ class MetricsLog {
   void step(sampan::Index step, sampan::Index epoch, double loss) {
     if (!std::isfinite(loss)) {
       throw sampan::ValueError(std::string("the loss is ") + (std::isnan(loss) ? "NaN" : "infinite") + " at step " +
-                               std::to_string(step) + "; try a lower --lr");
+                               std::to_string(step) +
+                               "; try a lower --lr, from the start or from an earlier checkpoint");
     }
     step_ = step;
     if (out_.is_open()) write({{"step", step}, {"epoch", epoch}, {"loss", loss}});

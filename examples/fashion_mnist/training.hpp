@@ -36,7 +36,6 @@ Index train(Cnn<Device>& cnn, AnyOptimizer<Device>& opt, auto& loader, auto& che
             const Flags& flags, Index step) {
   const Index planned_steps = flags.epochs * loader.size();
   const Index last_step = std::min(planned_steps, flags.iterations.value_or(planned_steps));
-  const examples::StopSignals stop_signals;
   while (step < last_step) {
     const Index epoch = loader.epoch();
     io::ProgressBar bar("epoch " + std::to_string(epoch + 1) + "/" + std::to_string(flags.epochs),
@@ -78,7 +77,10 @@ void train_and_test(const Flags& flags) {
                                     {"the training data's checksum", checksum_of(train_set)}}};
   examples::Checkpoints checkpoints(flags, settings, cnn, *opt, loader, log);
 
-  const Index steps = train<Device>(cnn, *opt, loader, checkpoints, log, flags, checkpoints.start());
+  const Index first_step = checkpoints.start();
+  // To the end, so that a signal after the last step cannot lose the weights.
+  const examples::StopSignals stop_signals;
+  const Index steps = train<Device>(cnn, *opt, loader, checkpoints, log, flags, first_step);
   const double trained_accuracy = accuracy<Device>(cnn, test_set, flags);
   log.evaluation(steps, "accuracy", trained_accuracy);
   io::save_weights(flags.weights, cnn);

@@ -83,7 +83,19 @@ class TrainingTest(GeneratedDataTest):
         self.assertTrue(self.weights.exists())
 
     def test_each_optimizer_and_precision_learns_in_its_own_way(self):
-        rules = "sgd momentum adam adamw adamax adagrad decayed_adagrad rmsprop ftrl lamb lars".split()
+        rules = [
+            "sgd",
+            "momentum",
+            "adam",
+            "adamw",
+            "adamax",
+            "adagrad",
+            "decayed_adagrad",
+            "rmsprop",
+            "ftrl",
+            "lamb",
+            "lars",
+        ]
         flags = [f"--optimizer={rule}" for rule in rules] + ["--dtype=bfloat16", "--dtype=float16"]
         results = set()
         for flag in flags:

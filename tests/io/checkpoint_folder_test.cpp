@@ -41,7 +41,7 @@ TEST_CASE("CheckpointFolder keeps the last and the best, also from one run to th
   const auto pick = [&](int what, unsigned choices) {
     return static_cast<int>(detail::philox(9, trial, what).words[0] % choices);
   };
-  const io::CheckpointFolderOptions options{1 + pick(0, 3), pick(1, 3), pick(2, 2) == 0};
+  const io::CheckpointFolderOptions options{1 + pick(0, 3), pick(1, 3), pick(2, 2) == 0, false};
   CAPTURE(trial, options.keep_last, options.keep_best, options.lower_is_better);
   const ScratchFolder scratch;
   std::set<std::pair<int, std::int64_t>> ranking;
@@ -62,7 +62,8 @@ TEST_CASE("CheckpointFolder keeps the last and the best, also from one run to th
   }
 }
 
-TEST_CASE("CheckpointFolder refuses a second run, a step that goes back, and bad settings") {
+TEST_CASE(
+    "CheckpointFolder refuses a second run, one that forgets to resume, a step that goes back, and bad settings") {
   const ScratchFolder scratch;
   {
     io::CheckpointFolder folder(scratch.path());
@@ -71,10 +72,17 @@ TEST_CASE("CheckpointFolder refuses a second run, a step that goes back, and bad
     folder.save_scored(20, 0.5, marker(20));
     CHECK(folder.save(20, marker(20)).filename() == "step-000000020.safetensors");
     CHECK(folder.best()->score == 0.5);
+    CHECK(io::SafetensorsReader(folder.best()->path).metadata().at("sampan.score") == "0.5");
     CHECK_THROWS_WITH(folder.save(10, marker(10)), ContainsSubstring("step 10 after step 20"));
     CHECK_THROWS_AS(folder.save(-1, marker(0)), ValueError);
   }
-  CHECK_NOTHROW(io::CheckpointFolder(scratch.path()));
+  {
+    io::CheckpointFolder folder(scratch.path());
+    Marker loaded = marker(0);
+    CHECK_THROWS_WITH(folder.save(30, loaded), ContainsSubstring("call resume first"));
+    folder.resume(loaded);
+    CHECK_NOTHROW(folder.save(30, loaded));
+  }
   CHECK_THROWS_AS(io::CheckpointFolder(scratch.path(), {.keep_last = 0}), ValueError);
   CHECK_THROWS_WITH(io::CheckpointFolder(scratch.write("file", "")), ContainsSubstring("need a folder"));
 }

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <sampan/io/weights.hpp>
 #include <string>
 #include <vector>
@@ -9,9 +10,9 @@
 namespace sampan::test {
 namespace {
 
-std::vector<float> parameters_of(const CheckpointedRun::Net& net) {
+std::vector<float> parameters_of(const CheckpointedRun::Outcome& outcome) {
   std::vector<float> values;
-  for_each_parameter(net, [&](const std::string& /*name*/, const auto& parameter) {
+  for_each_parameter(outcome, [&](const std::string& /*name*/, const auto& parameter) {
     for (const float value : parameter.to_vector()) values.push_back(value);
   });
   return values;
@@ -24,19 +25,23 @@ std::vector<float> parameters_of(const CheckpointedRun::Net& net) {
 TEST_CASE("checkpoint: a stored file of version 1 loads, and leads where it did when it was written") {
   manual_seed(77);
   CheckpointedRun run;
-  CheckpointedRun::Net expected;
+  CheckpointedRun::Outcome expected;
   run.load(SAMPAN_TEST_DATA "/io/cases/checkpoint-v1.safetensors", expected);
   CHECK(run.step == 4);
   CHECK(run.note == "舢板 \"1\"\n");
   CHECK(run.net.layer<0>().bias.frozen());
+  CHECK(run.limit == HUGE_VAL);
   run.train(5);
-  CHECK_THAT(parameters_of(run.averaged()), Catch::Matchers::Approx(parameters_of(expected)).margin(1e-4));
+  CheckpointedRun unbroken;
+  unbroken.train(9);
+  CHECK(run.epsilon() == unbroken.epsilon());
+  CHECK_THAT(parameters_of(run.outcome()), Catch::Matchers::Approx(parameters_of(expected)).margin(1e-4));
 }
 
 TEST_CASE("checkpoint: a run that is resumed at any step ends with the same bytes") {
   const ScratchFolder folder;
   constexpr int steps = 7;
-  CheckpointedRun::Net extra;
+  CheckpointedRun::Outcome extra;
   CheckpointedRun unbroken;
   for (int step = 0; step < steps; ++step) {
     unbroken.save(folder / std::to_string(step), extra);

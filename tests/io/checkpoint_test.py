@@ -53,8 +53,10 @@ class CheckpointTest(unittest.TestCase):
     def test_the_metadata_and_checksums_are_as_documented(self):
         expected = {
             "sampan.checkpoint": "1",
-            "sampan.objects": "model,optimizer,loader,step,note,later,random",
-            "sampan.models": "model,later",
+            "sampan.objects": "model,optimizer,loader,model2,optimizer2,model3,optimizer3,loader2,"
+            "step,note,limit,later,random",
+            "sampan.models": "model,model2,model3,later",
+            "limit/value": "bits:7ff0000000000000",
             "model/frozen/0.bias": "integer:1",
             "loader/epoch": "integer:1",
             "loader/batch": "integer:1",

@@ -85,8 +85,9 @@ struct Setup {
 };
 
 inline const std::vector<std::string_view> excludable{
-    optim::ClipByValue::name, optim::ClipByNorm::name, optim::ClipByGlobalNorm::name, optim::L1Decay::name,
-    optim::L2Decay::name,     optim::Lookahead::name,  optim::Ema::name,              optim::ModelAverage::name};
+    optim::ClipByValue::name, optim::ClipByNorm::name,  optim::ClipByGlobalNorm::name,
+    optim::L1Decay::name,     optim::L2Decay::name,     optim::Lookahead::name,
+    optim::Ema::name,         optim::ModelAverage::name};
 
 /// Every number that a model and its optimizer hold, by name.
 using Numbers = std::map<std::string, std::vector<double>>;
@@ -226,7 +227,10 @@ inline void for_each_stack(const std::function<void(const Factory&, const Setup&
   for (const std::string_view name : all) setups.push_back({{name}});
   for (const auto& [rule, make] : all_rules()) {
     for (const Setup& setup : setups) {
-      INFO(rule << " with " << (setup.wrappers.size() == 1 ? setup.wrappers[0] : setup.wrappers.empty() ? "nothing" : "all"));
+      INFO(rule << " with "
+                << (setup.wrappers.size() == 1 ? setup.wrappers[0]
+                    : setup.wrappers.empty()   ? "nothing"
+                                               : "all"));
       body(make, setup);
     }
   }

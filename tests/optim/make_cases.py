@@ -90,6 +90,7 @@ def adam_family() -> Iterator[Case]:
 
     yield case("defaults", Adamax={})
     yield case("schedule", Adamax=ADAM, Piecewise=DROP)
+    yield case("PyTorch's form", oracle_pytorch.run, Adamax=ADAM | {"like_pytorch": True})
     yield case("rows", dense_eager, Adamax=ADAM, run=ROWS)
 
     yield case("defaults", Lamb={})
@@ -121,7 +122,7 @@ def adagrad_family() -> Iterator[Case]:
 
     ftrl = {"lr": 0.3, "l1": 0.5, "l2": 0.2}
     yield case("defaults", Ftrl={"lr": 0.3})
-    yield case("penalties", Ftrl=ftrl, Piecewise=DROP)
+    yield case("penalties", Ftrl=ftrl)
     yield case("power", Ftrl=ftrl | {"lr_power": -0.3})
     yield case("rows", Ftrl=ftrl, run=ROWS)
 

@@ -82,8 +82,9 @@ P configured(Settings& settings, const std::string& name, const P& absent,
 READER(sgd, Sgd, {}, SETTING(lr))
 READER(momentum, Momentum, {}, SETTING(lr), SETTING(momentum), SETTING(nesterov), SETTING(weight_decay))
 READER(adam, Adam, {}, SETTING(lr), SETTING(beta1), SETTING(beta2), SETTING(epsilon), SETTING(lazy))
-READER(adamw, AdamW, {}, SETTING(lr), SETTING(beta1), SETTING(beta2), SETTING(epsilon), SETTING(weight_decay))
-READER(adamax, Adamax, {}, SETTING(lr), SETTING(beta1), SETTING(beta2), SETTING(epsilon))
+READER(adamw, AdamW, {}, SETTING(lr), SETTING(beta1), SETTING(beta2), SETTING(epsilon), SETTING(weight_decay),
+       SETTING(lazy))
+READER(adamax, Adamax, {}, SETTING(lr), SETTING(beta1), SETTING(beta2), SETTING(epsilon), SETTING(like_pytorch))
 READER(adagrad, Adagrad, {}, SETTING(lr), SETTING(epsilon), SETTING(initial_accumulator))
 READER(decayed_adagrad, DecayedAdagrad, {}, SETTING(lr), SETTING(rho), SETTING(epsilon))
 READER(rms_prop, RmsProp, {}, SETTING(lr), SETTING(rho), SETTING(epsilon), SETTING(momentum), SETTING(centered),
@@ -325,12 +326,31 @@ TEST_CASE("three steps of each rule give what its formula gives in double") {
   CHECK_THAT(after("Adam", {epsilon}), close_to(0.8315089749));
   CHECK_THAT(after("AdamW", {epsilon}), close_to(0.8287416304));
   CHECK_THAT(after("Adamax", {epsilon}), close_to(0.8510672972));
+  CHECK_THAT(after("Adamax", {epsilon, {"like_pytorch", 1}}), close_to(0.8525731235));
   CHECK_THAT(after("Adagrad", {epsilon}), close_to(0.9204927079));
   CHECK_THAT(after("DecayedAdagrad", {epsilon}), close_to(0.6672458109));
   CHECK_THAT(after("RmsProp", {epsilon, {"like_pytorch", 1}}), close_to(0.6672458109));
   CHECK_THAT(after("RmsProp", {epsilon}), close_to(0.7311209365));
   CHECK_THAT(after("RmsProp", {epsilon, {"centered", 1}, {"momentum", 0.9}}), close_to(0.2653275771));
   CHECK_THAT(after("Ftrl", {{"l1", 0.1}, {"l2", 0.1}}), close_to(0.8643487578));
+}
+
+TEST_CASE("Ftrl without penalties is Adagrad, also when the rate changes") {
+  const StoredRun drop{{"Piecewise.boundaries", {2, 4}}, {"Piecewise.factors", {1, 0.25, 2}}};
+  const auto trained = [&](const std::string& rule, StoredRun lines) {
+    lines.insert(drop.begin(), drop.end());
+    return Probe(rule, lines).after({0.5, -0.2, 0.1, 0.7, -0.3});
+  };
+  CHECK_THAT(trained("Ftrl", {{"Ftrl.lr", {0.1}}}),
+             WithinAbs(trained("Adagrad", {{"Adagrad.lr", {0.1}}, {"Adagrad.epsilon", {1e-30}}}), 1e-12));
+}
+
+TEST_CASE("lazy AdamW neither moves nor decays a row that is absent") {
+  Probe probe("AdamW", {{"AdamW.lr", {0.5}}, {"AdamW.weight_decay", {0.5}}, {"AdamW.lazy", {1}}});
+  probe.model.table.fill(1);
+  probe.driver.minimize({sum(embedding(Tensor<Shape<1>, std::int64_t, Device>{2}, probe.model.table)), 1.0});
+  CHECK_THAT(probe.model.table.at(2, 0), WithinAbs(1 - 0.5 * (1 + 0.5), 1e-7));
+  CHECK(probe.model.table.at(3, 0) == 1);
 }
 
 TEST_CASE("ModelAverage of 1 to 7 is the mean of the last closed window and the open one") {

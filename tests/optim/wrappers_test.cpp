@@ -45,6 +45,8 @@ TEST_CASE("groups change the rate, the decay and the policies of the parameters 
   CHECK_THROWS_AS(opt.set_group([](const std::string& name) { return name.empty(); }, {}), ValueError);
   CHECK_THROWS_WITH(opt.set_group("*", {.exclude = {"ema"}}), ContainsSubstring("clip_by_global_norm, l2_decay"));
   CHECK_THROWS_WITH(opt.set_group("*", {.lr_factor = -1}), ContainsSubstring("lr_factor"));
+  optim::Optimizer twice{parts, optim::Momentum{.weight_decay = 1}, optim::L2Decay{1}, optim::ClipByGlobalNorm{1}};
+  CHECK_THROWS_WITH(twice.set_group("*", {.weight_decay = 2}), ContainsSubstring("can only be 0"));
   optim::Optimizer plain{parts, optim::Sgd{}};
   CHECK_THROWS_WITH(plain.set_group("*", {.weight_decay = 1}), ContainsSubstring("add optim::L2Decay"));
 }
@@ -107,6 +109,14 @@ TEST_CASE("a loss scale saves gradients that float16 would lose, and backs off w
   CHECK_THROWS_WITH(opt.step(), ContainsSubstring("knows nothing of the LossScaler"));
 }
 
+TEST_CASE("a loss scale that never overflows stops growing while steps still move the parameters") {
+  Weights weights(Vector{0});
+  optim::Optimizer opt{weights, optim::LossScaler{.growth_interval = 1}, optim::Sgd{.lr = 0x1p20}};
+  for (int step = 0; step < 130; ++step) opt.minimize(sum(weights * 0x1p-20));
+  CHECK(opt.loss_scale() == 0x1p64);
+  CHECK(weights.item() == -130);
+}
+
 TEST_CASE("a schedule follows the updates that were made, for longer than a GPU is told ahead") {
   Weights weights(Vector{0});
   optim::Optimizer opt{weights, optim::SkipNonFinite{}, optim::Sgd{.lr = 2}};
@@ -167,6 +177,10 @@ TEST_CASE("the scope of averaged weights covers buffers, and restores the live o
   CHECK(parts.weight.at(0) == -3);
   CHECK(parts.statistics.at(0) == 3);
   opt.minimize(parts.total());
+
+  parts.weight.set_frozen(true);
+  const auto scope = opt.averaged();
+  CHECK(parts.weight.at(0) == -4);
 }
 
 TEST_CASE("lazy Adam leaves absent rows alone, even under a decay, while an averager still follows them") {

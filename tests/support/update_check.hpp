@@ -113,13 +113,21 @@ TrialRun<T> after_two_steps(Device device, detail::Memory& memory, const std::ve
   targets.reserve(parameters.size());
   for (TrialParameter<T>& own : run.parameters) {
     const auto size = static_cast<Index>(own.value.size());
-    targets.push_back({size, mirror(own.value), mirror(own.state), size + 3, mirror(own.updates), mirror(own.gradient),
-                       {.excluded = own.excluded}, mirror(own.rows), static_cast<Index>(own.rows.size()), own.row_width});
+    targets.push_back({size,
+                       mirror(own.value),
+                       mirror(own.state),
+                       size + 3,
+                       mirror(own.updates),
+                       mirror(own.gradient),
+                       {.excluded = own.excluded},
+                       mirror(own.rows),
+                       static_cast<Index>(own.rows.size()),
+                       own.row_width});
   }
   std::vector<double> factors{0.25, 1};
   run.sums.resize((targets.size() + 1) * detail::sums_per_pass);
-  const detail::StepTables tables{mirror(run.control), mirror(factors), 2, mirror(run.sums), 1,
-                                  static_cast<Index>(targets.size())};
+  const detail::StepTables tables{
+      mirror(run.control), mirror(factors), 2, mirror(run.sums), 1, static_cast<Index>(targets.size())};
   for (int step = 0; step < 2; ++step) {
     memory.zero(tables.sums, run.sums.size() * sizeof(double));
     launch(device, detail::Measure<T, TrialProgram, 0>{{}, tables, targets});

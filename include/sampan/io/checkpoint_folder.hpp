@@ -24,6 +24,8 @@ struct CheckpointFolderOptions {
   int keep_best = 1;
   /// As for a loss.
   bool lower_is_better = false;
+  /// Refuses to save among the checkpoints of an earlier run that was not resumed, since the two would be mixed.
+  bool require_resume = true;
 };
 
 struct ResumeReport {
@@ -124,6 +126,10 @@ class CheckpointFolder {
                                      const std::vector<detail::checkpoint::Object<StateWriter>>& objects) {
     if (step < 0) detail::fail<ValueError>("CheckpointFolder: the step must be 0 or more, but is ", step);
     const std::optional<CheckpointInfo> newest = latest();
+    if (newest && options_.require_resume && !continues_run_) {
+      refuse("it has the checkpoints of an earlier run; call resume first, or choose another folder");
+    }
+    continues_run_ = true;
     if (newest && newest->step > step) {
       refuse("cannot save step ", step, " after step ", newest->step,
              "; resume from this folder, remove its later checkpoints, or choose another folder");
@@ -179,6 +185,7 @@ class CheckpointFolder {
       const detail::checkpoint::Load load(file, objects);
       std::for_each(all.rbegin(), candidate, set_aside);
       load.apply();
+      continues_run_ = true;
       report.loaded = *candidate;
       return report;
     }
@@ -198,6 +205,7 @@ class CheckpointFolder {
   std::filesystem::path path_;
   CheckpointFolderOptions options_;
   detail::Descriptor lock_;
+  bool continues_run_ = false;
 };
 
 }  // namespace sampan::io

@@ -19,6 +19,8 @@ class [[nodiscard]] AveragedScope {
       if (policy.name != averager) continue;
       engine_->parameters.for_each([&](const detail::Tracked& tracked) {
         if (!tracked.scalars.defined() || !tracked.is_seen_by(policy)) return;
+        // Its average stopped when it was frozen, and the others have since adapted to its live value.
+        if (tracked.leaf() != nullptr && tracked.leaf()->frozen) return;
         swaps_.push_back({tracked.value, tracked.value.copied_to(tracked.value.memory()),
                           tracked.slot_of(tracked.state, policy.first_state)});
       });

@@ -144,7 +144,8 @@ inline void load_engine(OptimizerEngine& engine, StateReader& reader) {
     control.good_steps = stored_count(reader, "loss_scaler.good_steps");
     control.bad_steps = stored_count(reader, "loss_scaler.bad_steps");
   }
-  if (!(control.lr >= 0 && control.lr < highest<double> && control.loss_scale >= 1 && control.loss_scale <= 0x1p127)) {
+  if (!(control.lr >= 0 && control.lr < highest<double> && control.loss_scale >= 1 &&
+        control.loss_scale <= largest_loss_scale)) {
     fail<IoError>("the optimizer's rate is ", control.lr, " and its loss scale ", control.loss_scale);
   }
   std::int64_t calls = 0;

@@ -5,8 +5,9 @@
 
 namespace sampan::optim {
 
-/// With k = -lr_power:  n' = n + g^2;  z += g - p (n'^k - n^k) / lr;  n = n';
-/// p = (l1 sign(z) - z) / (n^k / lr + 2 l2) where |z| > l1, and 0 elsewhere.
+/// With k = -lr_power:  n' = n + g^2;  z += lr g - p (n'^k - n^k);  n = n';
+/// p = (lr l1 sign(z) - z) / (n^k + 2 lr l2) where |z| > lr l1, and 0 elsewhere.
+/// This z is the paper's times the rate. With the paper's, a change of the rate would rescale every parameter.
 /// An element is left alone while its gradient, or the rate, is zero.
 struct Ftrl {
   static constexpr Stage stage = Stage::rule;
@@ -25,10 +26,8 @@ struct Ftrl {
     detail::check_positive(name, "-lr_power", -lr_power);
   }
 
-  SAMPAN_HD double prepare(const Step& step) const { return step.lr > 0 ? 1 / step.lr : 0; }
-
   template <class L>
-  SAMPAN_HD void update(double inverse_lr, L& value, L& gradient, L& squares, L& linear) const {
+  SAMPAN_HD void update(const Step& step, L& value, L& gradient, L& squares, L& linear) const {
     const L square = gradient * gradient;
     const L new_squares = squares + square;
     L power = sqrt(new_squares);
@@ -37,11 +36,11 @@ struct Ftrl {
       power = pow(new_squares, L(-lr_power));
       growth = power - pow(squares, L(-lr_power));
     }
-    const L new_linear = linear + gradient - value * growth * inverse_lr;
-    const L shrunk = min(max(new_linear, L(-l1)), L(l1)) - new_linear;
+    const L new_linear = linear + step.lr * gradient - value * growth;
+    const L shrunk = min(max(new_linear, L(-step.lr * l1)), L(step.lr * l1)) - new_linear;
 
-    const auto rests = square == L(0) || L(inverse_lr) == L(0);
-    value = where(rests, value, shrunk / (power * inverse_lr + 2 * l2));
+    const auto rests = square == L(0) || L(step.lr) == L(0);
+    value = where(rests, value, shrunk / (power + 2 * step.lr * l2));
     linear = where(rests, linear, new_linear);
     squares = where(rests, squares, new_squares);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -16,7 +17,8 @@ namespace sampan::optim {
 /// What is left out stays as it was.
 struct Group {
   std::optional<double> lr_factor{};
-  /// Stands in for that of each policy whose `weight_decay` is not zero; if none is, for the first one's.
+  /// Stands in for that of the policy whose `weight_decay` is not zero; if none is, for the first one's. If several
+  /// policies decay, it can only be zero, which stops them all.
   std::optional<double> weight_decay{};
   /// The names of policies that are to pass over these parameters, such as `optim::Ema::name`.
   std::vector<std::string_view> exclude{};
@@ -52,6 +54,9 @@ inline std::uint32_t decays_to_replace(const StateLayout& layout, double weight_
   }
   if (first == 0 && weight_decay != 0) {
     fail<ValueError>("set_group: no policy of this optimizer has a weight_decay; add optim::L2Decay{} to its list");
+  }
+  if (std::popcount(decaying) > 1 && weight_decay != 0) {
+    fail<ValueError>("set_group: several policies of this optimizer decay, so a group's weight_decay can only be 0");
   }
   return decaying != 0 ? decaying : first;
 }

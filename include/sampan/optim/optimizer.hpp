@@ -182,7 +182,8 @@ class Optimizer {
     }
   }
 
-  /// From now on, the update that `steps()` counts as number n from 0 has the rate `lr() * schedule(n)`.
+  /// From now on, the update that `steps()` counts as number n from 0 has the rate `lr() * schedule(n)`. The result
+  /// must depend only on n and on what the schedule has observed: for a GPU it is computed well ahead.
   template <std::regular_invocable<std::int64_t> S>
   void set_schedule(S schedule) {
     refuse_in_capture("set_schedule");
@@ -211,7 +212,12 @@ class Optimizer {
   double loss_scale() const { return engine_->parameters.read_control().loss_scale; }
 
   /// `{ const auto scope = opt.averaged(); evaluate(net); }` With two averagers, name one: `averaged<optim::Ema>()`.
-  template <Policy Averager = typename List::template Ranked<Stage::averager>>
+  AveragedScope averaged() {
+    static_assert(List::count(Stage::averager) < 2,
+                  "this optimizer has several averagers: call averaged<optim::Ema>()");
+    return averaged<typename List::template Ranked<Stage::averager>>();
+  }
+  template <Policy Averager>
   AveragedScope averaged() {
     static_assert(Averager::stage == Stage::averager && (std::same_as<Averager, Policies> || ...),
                   "averaged() needs an averager of this optimizer, such as optim::Ema");
@@ -228,7 +234,8 @@ class Optimizer {
   void allow_unowned_parameters(bool allow = true) { allows_unowned_ = allow; }
 
   static constexpr std::string_view checkpoint_name = "optimizer";
-  /// For checkpoints. Policies' settings and groups are not state: the program makes them again.
+  /// For checkpoints. Policies' settings and groups are not state: the program makes them again. But the rate is, so
+  /// to change it, call `set_lr` after loading.
   void save_state(StateWriter& writer) const {
     detail::save_engine(*engine_, writer);
     if constexpr (per_example) writer.part("dpsgd", per_example_);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <sampan/kernels/problems/update.hpp>
 #include <sampan/optim/policy.hpp>
 
 namespace sampan::optim {
@@ -24,7 +25,7 @@ struct SkipNonFinite {
 };
 
 /// Keeps small float16 gradients from vanishing: backward starts from the loss times a scale, which the step takes out
-/// again. A step that overflows is skipped. The scale stays within [1, 2^127].
+/// again. A step that overflows is skipped. The scale stays within [1, 2^64].
 struct LossScaler {
   static constexpr Stage stage = Stage::scale;
   static constexpr std::string_view name = "loss_scaler";
@@ -36,8 +37,8 @@ struct LossScaler {
   std::int64_t backoff_interval = 1;    ///< after this many skipped ones in a row, scale *= backoff
 
   void validate() const {
-    if (!(initial_scale >= 1 && initial_scale <= 0x1p127)) {
-      detail::fail<ValueError>(name, ": initial_scale must be in [1, 2^127], but it is ", initial_scale);
+    if (!(initial_scale >= 1 && initial_scale <= detail::largest_loss_scale)) {
+      detail::fail<ValueError>(name, ": initial_scale must be in [1, 2^64], but it is ", initial_scale);
     }
     if (!(growth >= 1 && backoff > 0 && backoff <= 1)) {
       detail::fail<ValueError>(name, ": needs 0 < backoff <= 1 <= growth, but they are ", backoff, " and ", growth);

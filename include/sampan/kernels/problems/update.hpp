@@ -18,6 +18,9 @@ struct StepControl {
   double weight = 1;  ///< the gradients are `loss_scale * weight` times too large; at zero, the step is skipped
 };
 
+/// Far enough below float's limit that the factor which undoes it, and a group's weight, is never subnormal.
+inline constexpr double largest_loss_scale = 0x1p64;
+
 /// How the loss scale adapts. By default it does not.
 struct Scaling {
   double growth = 1;
@@ -82,7 +85,7 @@ struct StepTables {
     if (now.good_steps < scaling.growth_interval && now.bad_steps < scaling.backoff_interval) return;
     now.good_steps = now.bad_steps = 0;
     const double scale = now.loss_scale * (bad ? scaling.backoff : scaling.growth);
-    if (scale <= 0x1p127) now.loss_scale = scale < 1 ? 1 : scale;
+    if (scale <= largest_loss_scale) now.loss_scale = scale < 1 ? 1 : scale;
   }
 
  private:
