@@ -129,7 +129,7 @@ void transfer_model(Access& access, M& model) {
   detail::visit(model, [&]<class Part>([[maybe_unused]] const std::string& name, [[maybe_unused]] Part& part) {
     if constexpr (Stateful<Part>) {
       access.part("state/" + (name.empty() ? "this" : name), part);
-    } else if constexpr (is_parameter<Part>) {
+    } else if constexpr (is_parameter<std::remove_const_t<Part>>) {
       transfer_freezing(access, name, part);
     }
   });

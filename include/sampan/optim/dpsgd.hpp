@@ -41,6 +41,7 @@ struct Dpsgd {
 
   void validate() const {
     detail::check_positive(name, "max_norm", max_norm);
+    detail::check_setting(name, "max_norm", max_norm);
     detail::check_setting(name, "noise_multiplier", noise_multiplier);
   }
 };
