@@ -180,7 +180,7 @@ TEST_CASE("Dpsgd's noise and dropout masks are secret, unless it has a seed") {
   const auto draw = [](std::optional<std::uint64_t> seed, double noise_multiplier) {
     manual_seed(0);
     PrivateRun run({.max_norm = 100, .noise_multiplier = noise_multiplier, .seed = seed}, 64, 64);
-    const Floats found = run.gradient(Matrix::ones({2, 128}), [](PrivateModel& model, const PrivateBatch& batch) {
+    Floats found = run.gradient(Matrix::ones({2, 128}), [](PrivateModel& model, const PrivateBatch& batch) {
       return model(dropout(batch.get<0>(), 0.5));
     });
     CHECK(random_state() == RandomState{0, 1, 0});

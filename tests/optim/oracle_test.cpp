@@ -312,7 +312,8 @@ TEST_CASE("each rule and wrapper follows its oracle for 50 steps") {
       INFO(line.first);
       check_close(line.second, settings.list(line.first), tolerance);
     }
-    CHECK(settings.unread() == std::vector<std::string>{});
+    CAPTURE(settings.unread());
+    CHECK(settings.unread().empty());
   }
 }
 

@@ -50,6 +50,9 @@ struct Dpsgd {
 
 namespace detail {
 
+template <class M>
+concept MixesExamples = M::mixes_examples;
+
 /// What an optimizer with Dpsgd runs in place of one forward and one backward pass.
 class PrivateGradients {
  public:
@@ -91,7 +94,7 @@ class PrivateGradients {
         backward(loss);
         sum.add_example();
 
-        Array weight = one;
+        Array weight = one;  // NOLINT(performance-unnecessary-copy-initialization): changed for some types of loss
         if constexpr (is_loss<Result>) weight = value_of(loss.weight()).array;
         Mapper<C, C, C, T, T>::into(device, losses, AddScaledTerm{}, losses, value_of(loss).array, weight);
         Mapper<C, C, C, T, T>::into(device, weights, AddScaledTerm{}, weights, one, weight);
@@ -136,7 +139,7 @@ class PrivateGradients {
     std::vector<WatchedBuffer> buffers;
     detail::visit(module, [&]<class Part>([[maybe_unused]] const std::string& name, [[maybe_unused]] const Part& part) {
       static_assert(
-          !requires { requires Part::mixes_examples; },
+          !MixesExamples<Part>,
           "Dpsgd cannot train a module with batch norm, which mixes the examples of a batch: use nn::LayerNorm");
       if constexpr (is_buffer<Part>) buffers.push_back({name, value_of(part).array});
     });
