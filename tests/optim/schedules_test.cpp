@@ -12,6 +12,7 @@
 
 #include "optim/stored_runs.hpp"
 #include "support/catch.hpp"
+#include "support/saved_state.hpp"
 
 namespace sampan::test {
 namespace {
@@ -40,11 +41,8 @@ std::vector<double> factors_after(Schedule& schedule, const std::vector<double>&
 
 template <class Schedule>
 detail::StateLoad stored_state_of(const Schedule& schedule) {
-  detail::SavedState saved;
-  StateWriter writer(saved);
-  schedule.save_state(writer);
   detail::StateLoad load;
-  load.values = saved.values;
+  load.values = snapshot_state(schedule).values;
   return load;
 }
 
