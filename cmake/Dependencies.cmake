@@ -52,6 +52,10 @@ sampan_find_package(Threads REQUIRED)
 
 sampan_dependency(zlib FIND ZLIB TARGET ZLIB::ZLIB DEBIAN zlib1g-dev)
 
+sampan_dependency(jpeg FIND JPEG TARGET JPEG::JPEG DEBIAN libjpeg-dev)
+sampan_dependency(png FIND PNG TARGET PNG::PNG DEBIAN libpng-dev)
+sampan_dependency(pugixml FIND pugixml TARGET pugixml::pugixml DEBIAN libpugixml-dev)
+
 sampan_dependency(json FIND nlohmann_json 3.10 TARGET nlohmann_json::nlohmann_json DEBIAN nlohmann-json3-dev
   URL https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
   SHA256 d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d

@@ -18,6 +18,10 @@ target_link_libraries(sampan_io INTERFACE
 sampan_add_library(text INTERFACE)
 target_link_libraries(sampan_text INTERFACE sampan::io)
 
+sampan_add_library(vision INTERFACE)
+target_link_libraries(sampan_vision INTERFACE sampan::io
+  $<BUILD_INTERFACE:sampan_dep_jpeg> $<BUILD_INTERFACE:sampan_dep_png> $<BUILD_INTERFACE:sampan_dep_pugixml>)
+
 file(GLOB compiled_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.cpp")
 sampan_add_library(compiled STATIC ${compiled_sources})
 target_link_libraries(sampan_compiled PUBLIC sampan::sampan)

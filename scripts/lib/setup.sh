@@ -69,7 +69,7 @@ require_packages() {
 
 # What the library and the examples need, and any further packages, in one run of apt-get.
 require_build_packages() {
-  require_packages g++ make cmake zlib1g-dev nlohmann-json3-dev libcli11-dev "$@"
+  require_packages g++ make cmake zlib1g-dev nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libpugixml-dev "$@"
 }
 
 # python_env NAME: prints the folder of the environment that requirements/NAME.txt describes.

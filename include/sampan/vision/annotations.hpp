@@ -1,0 +1,32 @@
+// A detection data set's description, whichever format it was read from.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <sampan/vision/box.hpp>
+#include <string>
+#include <vector>
+
+namespace sampan::vision {
+
+struct AnnotatedImage {
+  std::filesystem::path path;
+  std::int64_t id = 0;  ///< COCO's; in other formats, the image's place in its list
+  Index width = 0;      ///< of the image as read_image gives it, which is upright
+  Index height = 0;
+  std::vector<Object> objects;  ///< in those pixels
+
+  friend bool operator==(const AnnotatedImage&, const AnnotatedImage&) = default;
+};
+
+struct Annotations {
+  std::vector<std::string> classes;        ///< by label; the first is the background
+  std::vector<std::int64_t> category_ids;  ///< by label: COCO's ids; in other formats, the labels themselves
+  std::vector<AnnotatedImage> images;
+
+  Index dropped_boxes = 0;         ///< those with no area
+  Index skipped_images = 0;        ///< those left out under `skip_bad_files`
+  std::vector<std::string> notes;  ///< what was derived, dropped or skipped, in sentences for the user
+};
+
+}  // namespace sampan::vision
