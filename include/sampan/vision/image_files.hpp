@@ -1,0 +1,84 @@
+// Finding the pictures in a folder.
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <sampan/io/descriptor.hpp>
+#include <string>
+#include <system_error>
+#include <vector>
+
+namespace sampan::detail {
+
+/// With its dot, in lower case.
+inline std::string lower_extension(const std::filesystem::path& path) {
+  std::string extension = path.extension().string();
+  for (char& letter : extension) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return extension;
+}
+
+inline bool has_jpeg_extension(const std::filesystem::path& path) {
+  const std::string extension = lower_extension(path);
+  return extension == ".jpg" || extension == ".jpeg" || extension == ".jpe" || extension == ".jfif";
+}
+
+inline bool has_image_extension(const std::filesystem::path& path) {
+  return has_jpeg_extension(path) || lower_extension(path) == ".png";
+}
+
+/// What a folder holds, in no order, without hidden entries and what macOS adds to archives.
+struct VisibleEntries {
+  std::vector<std::filesystem::path> folders;
+  std::vector<std::filesystem::path> files;  ///< broken links too, so that reading one reports it
+};
+
+inline VisibleEntries visible_entries(const std::filesystem::path& folder) {
+  VisibleEntries found;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    if (name.starts_with('.') || name == "__MACOSX") continue;
+    std::error_code broken_link;
+    (entry->is_directory(broken_link) ? found.folders : found.files).push_back(entry->path());
+  }
+  if (error) fail_call(display_name(folder), "list the folder", error.value());
+  return found;
+}
+
+/// Every visible file in `folder`, or below it, sorted. Links are followed, unless they lead back up.
+inline std::vector<std::filesystem::path> visible_files(const std::filesystem::path& folder, bool recursive,
+                                                        std::vector<std::filesystem::path> above = {}) {
+  auto [folders, files] = visible_entries(folder);
+  if (!recursive) folders.clear();
+  above.push_back(folder);
+  for (const std::filesystem::path& child : folders) {
+    std::error_code error;
+    const auto is_child = [&](const std::filesystem::path& outer) { return equivalent(outer, child, error); };
+    if (std::ranges::any_of(above, is_child)) continue;
+    const std::vector<std::filesystem::path> below = visible_files(child, true, above);
+    files.insert(files.end(), below.begin(), below.end());
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+}  // namespace sampan::detail
+
+namespace sampan::vision {
+
+struct ListImagesOptions {
+  bool recursive = false;  ///< also look in sub-folders
+};
+
+/// The files named .jpg, .jpeg, .jpe, .jfif or .png, in any case, sorted by path. Hidden files and folders, and
+/// `__MACOSX`, are left out. No file is opened. Throws IoError if a folder cannot be listed.
+inline std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder,
+                                                      const ListImagesOptions& options = {}) {
+  std::vector<std::filesystem::path> files = detail::visible_files(folder, options.recursive);
+  std::erase_if(files, [](const std::filesystem::path& file) { return !detail::has_image_extension(file); });
+  return files;
+}
+
+}  // namespace sampan::vision
