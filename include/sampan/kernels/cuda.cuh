@@ -4,6 +4,7 @@
 #include <sampan/kernels/cuda/batch_norm.cuh>
 #include <sampan/kernels/cuda/convolution.cuh>
 #include <sampan/kernels/cuda/cross_entropy.cuh>
+#include <sampan/kernels/cuda/detection.cuh>
 #include <sampan/kernels/cuda/gemm.cuh>
 #include <sampan/kernels/cuda/indexing.cuh>
 #include <sampan/kernels/cuda/layer_norm.cuh>

@@ -1,0 +1,165 @@
+// Non-maximum suppression: of boxes that overlap, only the best stays. It runs on the host, in float.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <sampan/kernels/functors/boxes.hpp>
+#include <sampan/vision/box.hpp>
+#include <sampan/vision/box_coding.hpp>
+#include <tuple>
+#include <vector>
+
+namespace sampan {
+namespace vision {
+
+/// A limit of -1 is none.
+struct DetectionOptions {
+  double score_threshold = 0.01;  ///< a box needs a score above this
+  double nms_threshold = 0.45;    ///< a box goes if its IoU with a kept one of its class is above this
+  Index nms_top_k = 400;          ///< how many of each class's best boxes are considered
+  Index keep_top_k = 200;         ///< how many of an image's best are returned
+};
+
+}  // namespace vision
+
+namespace diagnostic {
+struct NmsBoxes;
+struct NmsScores;
+}  // namespace diagnostic
+
+namespace detail {
+
+inline void check_detection_options(const char* operation, const vision::DetectionOptions& options) {
+  if (functor::is_not_a_number(options.score_threshold))
+    fail<ValueError>(operation, ": score_threshold must be a number, but it is NaN");
+  if (!(options.nms_threshold >= 0 && options.nms_threshold <= 1))
+    fail<ValueError>(operation, ": nms_threshold must be from 0 to 1, but it is ", options.nms_threshold);
+  if (options.nms_top_k < -1 || options.keep_top_k < -1) {
+    fail<ValueError>(operation, ": nms_top_k and keep_top_k must be counts, or -1 for no limit, but they are ",
+                     options.nms_top_k, " and ", options.keep_top_k);
+  }
+}
+
+struct NmsCandidate {
+  float score;
+  Index label;
+  Index box;
+
+  /// Whether `a` has its turn after `b`.
+  friend bool operator<(const NmsCandidate& a, const NmsCandidate& b) {
+    return a.score != b.score ? a.score < b.score : std::tie(a.label, a.box) > std::tie(b.label, b.box);
+  }
+};
+
+/// One image, in host memory.
+struct NmsInput {
+  Index count;
+  Index classes;
+  Index first_class;    ///< those below it are left out
+  const float* boxes;   ///< [count, 4]
+  const float* scores;  ///< [count, classes]
+};
+
+/// Each class's best `nms_top_k` finite boxes above the score threshold, in no order.
+inline std::vector<NmsCandidate> nms_candidates(const NmsInput& in, const vision::DetectionOptions& options) {
+  const auto threshold = static_cast<float>(options.score_threshold);
+  std::vector<NmsCandidate> all;
+  for (Index label = in.first_class; label < in.classes; ++label) {
+    const Index start = std::ssize(all);
+    for (Index box = 0; box < in.count; ++box) {
+      const float score = in.scores[box * in.classes + label];
+      if (score > threshold && functor::count_non_finite_corners(in.boxes + box * 4) == 0)
+        all.push_back({score, label, box});
+    }
+    if (options.nms_top_k < 0 || std::ssize(all) - start <= options.nms_top_k) continue;
+    const auto end = all.begin() + start + options.nms_top_k;
+    std::nth_element(all.begin() + start, end, all.end(), [](const auto& a, const auto& b) { return b < a; });
+    all.erase(end, all.end());
+  }
+  return all;
+}
+
+/// The boxes that stay, by class and then best first. A box's fate depends only on better ones, so all classes take
+/// their turns in one order of scores, and the work stops once `keep_top_k` have stayed.
+inline std::vector<std::vector<NmsCandidate>> nms_survivors(const NmsInput& in,
+                                                            const vision::DetectionOptions& options) {
+  const auto threshold = static_cast<float>(options.nms_threshold);
+  std::vector<NmsCandidate> waiting = nms_candidates(in, options);
+  std::make_heap(waiting.begin(), waiting.end());
+  std::vector<std::vector<NmsCandidate>> kept(static_cast<std::size_t>(in.classes));
+  for (Index total = 0; total != options.keep_top_k && !waiting.empty(); waiting.pop_back()) {
+    std::pop_heap(waiting.begin(), waiting.end());
+    const NmsCandidate& next = waiting.back();
+    std::vector<NmsCandidate>& rivals = kept[next.label];
+    const auto hides_it = [&](const NmsCandidate& rival) {
+      return functor::box_overlap(in.boxes + rival.box * 4, in.boxes + next.box * 4) > threshold;
+    };
+    if (std::any_of(rivals.begin(), rivals.end(), hides_it)) continue;
+    rivals.push_back(next);
+    ++total;
+  }
+  return kept;
+}
+
+/// For contiguous float arrays on the host.
+inline std::vector<std::vector<vision::Detection>> suppressed_detections(const Array& boxes, const Array& scores,
+                                                                         const vision::DetectionOptions& options) {
+  const Index count = scores.dims()[1];
+  const Index classes = scores.dims()[2];
+  std::vector<std::vector<vision::Detection>> images(static_cast<std::size_t>(scores.dims()[0]));
+  for (Index image = 0; image < std::ssize(images); ++image) {
+    const NmsInput in{count, classes, 1, boxes.data<float>() + image * count * 4,
+                      scores.data<float>() + image * count * classes};
+    for (const std::vector<NmsCandidate>& of_class : nms_survivors(in, options)) {
+      for (const NmsCandidate& kept : of_class) {
+        const float* const box = in.boxes + kept.box * 4;
+        images[image].push_back({{box[0], box[1], box[2], box[3]}, kept.label, kept.score});
+      }
+    }
+  }
+  return images;
+}
+
+template <FloatingTensor X>
+Array floats_on_host(const X& x) {
+  return on_host<float>(x.device(), converted<float, ElementOf<X>>(x.device(), value_of(x).array));
+}
+
+}  // namespace detail
+
+namespace vision {
+
+/// For one class: the rows of `boxes` [count, 4] that stay, by descending `scores` [count], the earlier of equals
+/// first. A box goes if its IoU with one that stays is above `nms_threshold`, if it is not finite, or if its score is
+/// NaN or minus infinity.
+template <FloatingTensor Boxes, FloatingTensor Scores>
+std::vector<Index> non_max_suppression(const Boxes& boxes, const Scores& scores, double nms_threshold = 0.45) {
+  detail::require_shapes<diagnostic::NmsBoxes, Shape<dyn, 4>, detail::ShapeOf<Boxes>>();
+  detail::require_shapes<diagnostic::NmsScores, Shape<dyn>, detail::ShapeOf<Scores>>();
+  const DetectionOptions options{detail::lowest<double>, nms_threshold, -1, -1};
+  detail::check_detection_options("non_max_suppression", options);
+  const detail::Array corners = detail::floats_on_host(boxes);
+  const detail::Array values = detail::floats_on_host(scores);
+  if (corners.dims() != Dims{values.size(), 4}) {
+    detail::fail<ShapeError>("non_max_suppression: got ", corners.dims(), " and ", values.dims(),
+                             ", but it needs boxes [count, 4] and scores [count]");
+  }
+  const auto kept = detail::nms_survivors({values.size(), 1, 0, corners.data<float>(), values.data<float>()}, options);
+  std::vector<Index> rows;
+  for (const detail::NmsCandidate& each : kept[0]) rows.push_back(each.box);
+  return rows;
+}
+
+/// Suppresses within each class but 0, the background, given corners [images, count, 4] and `scores` [images, count,
+/// classes]. An image's detections come by ascending label, then by descending score. Ties favour the lower label, then
+/// the earlier box. Boxes that are not finite and scores that are NaN are left out.
+template <FloatingTensor Boxes, FloatingTensor Scores>
+std::vector<std::vector<Detection>> multiclass_nms(const Boxes& boxes, const Scores& scores,
+                                                   const DetectionOptions& options = {}) {
+  detail::check_predictions("multiclass_nms", boxes, scores);
+  detail::check_detection_options("multiclass_nms", options);
+  return detail::suppressed_detections(detail::floats_on_host(boxes), detail::floats_on_host(scores), options);
+}
+
+}  // namespace vision
+}  // namespace sampan

@@ -1,0 +1,115 @@
+// Prior boxes: the fixed guesses that a single-shot detector corrects.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <sampan/ops/window.hpp>
+#include <sampan/tensor/tensor.hpp>
+#include <span>
+#include <vector>
+
+namespace sampan::vision {
+
+/// In fractions of the input's width and height, so that priors follow its size.
+struct PriorShape {
+  double width = 0;
+  double height = 0;
+
+  friend bool operator==(const PriorShape&, const PriorShape&) = default;
+};
+
+/// The priors that each cell of one feature map has.
+using PriorShapes = std::vector<PriorShape>;
+
+/// Sizes are fractions of the input's sides.
+struct PriorOptions {
+  double min_size = 0;
+  std::optional<double> max_size{};     ///< adds a square of side sqrt(min_size * max_size)
+  std::vector<double> aspect_ratios{};  ///< width over height, besides 1; each has the area of the first square
+  bool flip = true;                     ///< follows each ratio with its reciprocal
+  bool square_second = false;           ///< puts max_size's square second, as Caffe does, instead of last
+};
+
+/// The square of side `min_size`, then a shape for each distinct ratio, then the larger square.
+inline PriorShapes prior_shapes(const PriorOptions& options) {
+  const double side = options.min_size;
+  if (!(detail::is_finite(side) && side > 0)) {
+    detail::fail<ValueError>("prior_shapes: min_size must be a positive fraction of the input's side, but it is ",
+                             side);
+  }
+  if (options.max_size && !(detail::is_finite(*options.max_size) && *options.max_size > side)) {
+    detail::fail<ValueError>("prior_shapes: max_size must be above min_size, ", side, ", but it is ",
+                             *options.max_size);
+  }
+  std::vector<double> ratios{1};
+  for (const double ratio : options.aspect_ratios) {
+    if (!(detail::is_finite(ratio) && ratio > 0))
+      detail::fail<ValueError>("prior_shapes: an aspect ratio must be positive, but one is ", ratio);
+    if (std::any_of(ratios.begin(), ratios.end(), [=](double known) { return std::abs(known - ratio) < 1e-6; }))
+      continue;
+    ratios.push_back(ratio);
+    if (options.flip) ratios.push_back(1 / ratio);
+  }
+  PriorShapes shapes;
+  for (const double ratio : ratios) shapes.push_back({side * std::sqrt(ratio), side / std::sqrt(ratio)});
+  if (options.max_size) {
+    const double larger = std::sqrt(side * *options.max_size);
+    shapes.insert(options.square_second ? shapes.begin() + 1 : shapes.end(), {larger, larger});
+  }
+  return shapes;
+}
+
+/// Those of Paddle's MobileNet-SSD, for its six feature maps: from 60 to 300 pixels of a 300x300 input.
+inline std::vector<PriorShapes> mobilenet_ssd_priors() {
+  const auto between = [](double least, double most) {
+    return prior_shapes({.min_size = least / 300, .max_size = most / 300, .aspect_ratios = {2, 3}});
+  };
+  return {prior_shapes({.min_size = 60.0 / 300, .aspect_ratios = {2}}),
+          between(105, 150),
+          between(150, 195),
+          between(195, 240),
+          between(240, 285),
+          between(285, 300)};
+}
+
+/// Centres each level's shapes on every cell of its grid. The rows are (xmin, ymin, xmax, ymax), normalised and not
+/// clipped, in the order (level, row, column, shape).
+inline Tensor<Shape<dyn, 4>> prior_boxes(std::span<const PriorShapes> levels, std::span<const Size2d> grids) {
+  if (levels.size() != grids.size()) {
+    detail::fail<ShapeError>("prior_boxes: there are shapes for ", levels.size(), " feature maps, but ", grids.size(),
+                             " grids");
+  }
+  Index count = 0;
+  for (std::size_t level = 0; level < levels.size(); ++level) {
+    const auto [rows, columns] = grids[level];
+    if (rows < 1 || columns < 1)
+      detail::fail<ShapeError>("prior_boxes: grid ", level, " is ", rows, "x", columns, ", but it needs a cell");
+    if (levels[level].empty()) detail::fail<ValueError>("prior_boxes: level ", level, " needs at least one shape");
+    for (const PriorShape& shape : levels[level]) {
+      if (shape.width > 0 && shape.height > 0 && detail::is_finite(shape.width * shape.height)) continue;
+      detail::fail<ValueError>("prior_boxes: level ", level, " has a shape of ", shape.width, " by ", shape.height,
+                               ", but both must be positive and finite");
+    }
+    count += detail::checked_size({rows, columns, std::ssize(levels[level])});
+  }
+  auto priors = Tensor<Shape<dyn, 4>>::zeros({count, 4});
+  float* out = priors.mutable_data();
+  for (std::size_t level = 0; level < levels.size(); ++level) {
+    const auto [rows, columns] = grids[level];
+    for (Index row = 0; row < rows; ++row) {
+      const double y = (static_cast<double>(row) + 0.5) / static_cast<double>(rows);
+      for (Index column = 0; column < columns; ++column) {
+        const double x = (static_cast<double>(column) + 0.5) / static_cast<double>(columns);
+        for (const auto [width, height] : levels[level]) {
+          for (const double edge : {x - width / 2, y - height / 2, x + width / 2, y + height / 2})
+            *out++ = static_cast<float>(edge);
+        }
+      }
+    }
+  }
+  return priors;
+}
+
+}  // namespace sampan::vision

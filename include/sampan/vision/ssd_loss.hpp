@@ -1,0 +1,153 @@
+// The loss of a single-shot detector (Liu et al., "SSD: Single Shot MultiBox Detector"), as Paddle computes it.
+#pragma once
+
+#include <cstdint>
+#include <sampan/kernels/functors/ssd_loss.hpp>
+#include <sampan/tensor/loss.hpp>
+#include <sampan/tensor/ragged.hpp>
+#include <sampan/vision/box_coding.hpp>
+#include <sampan/vision/matching.hpp>
+#include <utility>
+
+namespace sampan {
+namespace vision {
+
+struct SsdLossOptions {
+  double overlap_threshold = 0.5;  ///< as in MatchOptions
+  double negative_ratio = 3;       ///< hard negatives for each positive of an image
+  double location_weight = 1;
+  double confidence_weight = 1;
+  BoxVariances variances{};
+};
+
+}  // namespace vision
+
+namespace detail {
+
+inline void check_ssd_targets(Index images, const Lengths& boxes, const Lengths& labels) {
+  if (boxes.size() != images || labels.size() != images) {
+    fail<ShapeError>("ssd_loss: there are predictions for ", images, " images, boxes for ", boxes.size(),
+                     " and labels for ", labels.size());
+  }
+  for (Index image = 0; image < images; ++image) {
+    if (boxes[image] != labels[image])
+      fail<ShapeError>("ssd_loss: image ", image, " has ", boxes[image], " boxes but ", labels[image], " labels");
+  }
+}
+
+inline void check_ssd_weights(const vision::SsdLossOptions& options) {
+  for (const double weight : {options.location_weight, options.confidence_weight}) {
+    if (is_finite(weight) && weight >= 0) continue;
+    fail<ValueError>("ssd_loss: location_weight and confidence_weight must be finite and not negative, but one is ",
+                     weight);
+  }
+  check_box_variances("ssd_loss", options.variances);
+}
+
+/// One pass of cross-entropy serves both the positives and the ranking of the negatives. Its backward pass skips the
+/// priors that were not chosen, which are nearly all.
+template <Floating T, AnyDevice Device>
+Loss<Compute<T>, Device> ssd_loss_value(const Value& locations, const Value& scores, const Array& priors,
+                                        const Array& given_boxes, const Array& given_labels, const Lengths& lengths,
+                                        const vision::SsdLossOptions& options) {
+  using C = Compute<T>;
+  const auto device = device_of<Device>("ssd_loss", locations.array, scores.array, priors, given_boxes, given_labels);
+  check_prior_count("ssd_loss", locations.dims(), priors);
+  check_ssd_weights(options);
+  const Dims each = scores.dims().without(2);
+  const Index count = each.product();
+  const Index classes = scores.dims()[2];
+
+  const Array truths = contiguous<float>(device, given_boxes);
+  const Array labels = contiguous<std::int64_t>(device, given_labels);
+  launch(device,
+         CheckTruths<float>{"ssd_loss", labels.size(), classes, truths.data<float>(), labels.data<std::int64_t>()});
+  const Array offsets = index_array(device.memory(), lengths.offsets());
+  const Array matches =
+      prior_matches("ssd_loss", device, priors, truths, offsets, {.overlap_threshold = options.overlap_threshold});
+  const Array targets = allocate<std::int64_t>(device, each);
+  launch(device, EachItem<functor::LabelPriors>{{each[1], classes, offsets.data<Index>(), labels.data<std::int64_t>(),
+                                                 matches.data<std::int64_t>(), targets.data<std::int64_t>()},
+                                                count,
+                                                2});
+
+  const auto classification = [=](const Array& rows, const Array& wanted) {
+    return CrossEntropyInputs<T>{
+        count, classes, functor::ignored_prior, 0, rows.data<T>(), wanted.data<std::int64_t>(), nullptr};
+  };
+  const auto location = [=](const Array& predicted, const Array& corners, const Array& boxes, const Array& starts,
+                            const Array& places) {
+    return functor::LocationTerm<T>{prior_coding<C>(corners, options.variances),
+                                    static_cast<C>(options.location_weight),
+                                    starts.data<Index>(),
+                                    boxes.data<float>(),
+                                    places.data<std::int64_t>(),
+                                    predicted.data<T>()};
+  };
+  const Array logits = contiguous<T>(device, scores.array);
+  const Array codes = contiguous<T>(device, locations.array);
+  const Array entropies = allocate<C>(device, each);
+  const Array weights = allocate<C>(device, each);
+  launch(device, CrossEntropyForward<T>{classification(logits, targets), entropies.data<C>(), weights.data<C>()});
+  const Array hard = hard_negative_mask<C>("ssd_loss", device, entropies, matches, options.negative_ratio);
+  const Array terms = allocate<C>(device, each);
+  const auto confidence_weight = static_cast<C>(options.confidence_weight);
+  launch(device, EachItem<functor::SsdTerms<T>>{
+                     {location(codes, priors, truths, offsets, matches), confidence_weight, hard.data<std::uint8_t>(),
+                      entropies.data<C>(), targets.data<std::int64_t>(), terms.data<C>(), weights.data<C>()},
+                     count,
+                     16});
+
+  const Array positives = reduce<SumReducer, C>(device, weights, ~AxisSet{0}).reshaped({});
+  const Array total = reduce<SumReducer, C>(device, terms, ~AxisSet{0}).reshaped({});
+  const Value mean = record<C, Device>(
+      "ssd_loss", map<C>(device, {}, functor::PerPositive{}, total, positives), {&locations, &scores},
+      {&codes, &priors, &truths, &offsets, &matches, &logits, &targets, &positives}, [=](BackwardStep& step) {
+        const Array dsum = map<C>(device, {}, functor::PerPositive{}, step.gradient(), step.kept(7));
+        if (step.wants(0)) {
+          Array dcodes = allocate<T>(device, step.kept(0).dims());
+          launch(device, EachItem<functor::SsdLocationGradient<T>>{
+                             {location(step.kept(0), step.kept(1), step.kept(2), step.kept(3), step.kept(4)),
+                              dsum.data<C>(), dcodes.data<T>()},
+                             count,
+                             8});
+          step.give(0, std::move(dcodes));
+        }
+        if (step.wants(1)) {
+          const Array dentropies = map<C>(device, each, functor::Affine<C>{confidence_weight, 0}, dsum);
+          Array dlogits = allocate<T>(device, step.kept(5).dims());
+          launch(device, CrossEntropyBackward<T>{classification(step.kept(5), step.kept(6)), dentropies.data<C>(),
+                                                 dlogits.data<T>()});
+          step.give(1, std::move(dlogits));
+        }
+      });
+  return {make_tensor<Shape<>, C, Device>(mean), make_tensor<Shape<>, C, Device>({positives})};
+}
+
+}  // namespace detail
+
+namespace vision {
+
+/// (the cross-entropy of the positives and the hard negatives + the smooth L1 of the positives' codes) / positives,
+/// over the whole batch. The number of positives is the loss's weight; if it is zero, so are the loss and its
+/// gradients.
+///
+/// `locations` [images, priors, 4] are codes, and `scores` [images, priors, classes] are logits, class 0 being the
+/// background. `priors` [priors, 4] and `boxes` are normalised corners, and `labels` are from 1. The loss is float for
+/// 16-bit predictions, and NaN if any of them is.
+template <FloatingTensor Locations, FloatingTensor Scores, FloatingTensor Priors>
+auto ssd_loss(const Locations& locations, const Scores& scores, const Priors& priors,
+              const Ragged<Shape<4>, float, detail::DeviceOf<Scores>>& boxes,
+              const Ragged<Shape<>, std::int64_t, detail::DeviceOf<Scores>>& labels,
+              const SsdLossOptions& options = {}) {
+  using Device = detail::DeviceOf<Scores>;
+  detail::require_same_kind<Locations, Scores>();
+  detail::check_predictions("ssd_loss", locations, scores);
+  detail::check_ssd_targets(scores.dims()[0], boxes.lengths(), labels.lengths());
+  return detail::ssd_loss_value<detail::ElementOf<Scores>, Device>(
+      detail::value_of(locations), detail::value_of(scores), detail::prior_array<Device>("ssd_loss", priors),
+      detail::value_of(boxes.values()).array, detail::value_of(labels.values()).array, boxes.lengths(), options);
+}
+
+}  // namespace vision
+}  // namespace sampan
