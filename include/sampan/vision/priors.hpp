@@ -10,7 +10,8 @@
 #include <span>
 #include <vector>
 
-namespace sampan::vision {
+namespace sampan {
+namespace vision {
 
 /// In fractions of the input's width and height, so that priors follow its size.
 struct PriorShape {
@@ -20,7 +21,9 @@ struct PriorShape {
   friend bool operator==(const PriorShape&, const PriorShape&) = default;
 };
 
-/// The priors that each cell of one feature map has.
+/// The priors that each cell of one feature map has. A shape lies at the cell's centre, unless it is listed several
+/// times: the copies are then spread evenly over the cell (four as 2x2), for objects that are smaller than a cell or
+/// two.
 using PriorShapes = std::vector<PriorShape>;
 
 /// Sizes are fractions of the input's sides.
@@ -74,7 +77,39 @@ inline std::vector<PriorShapes> mobilenet_ssd_priors() {
           between(285, 300)};
 }
 
-/// Centres each level's shapes on every cell of its grid. The rows are (xmin, ymin, xmax, ymax), normalised and not
+}  // namespace vision
+
+namespace detail {
+
+/// A shape, and where its centre lies in a cell, from 0 to 1.
+struct PlacedPrior {
+  vision::PriorShape shape;
+  double across;
+  double down;
+};
+
+/// The copies of a shape fill, row by row, the squarest grid that has as many cells.
+inline std::vector<PlacedPrior> placed_priors(const vision::PriorShapes& shapes) {
+  std::vector<PlacedPrior> placed;
+  for (auto shape = shapes.begin(); shape != shapes.end(); ++shape) {
+    const Index earlier = std::count(shapes.begin(), shape, *shape);
+    const Index copies = earlier + std::count(shape, shapes.end(), *shape);
+    auto rows = static_cast<Index>(std::sqrt(copies));
+    while (copies % rows != 0) --rows;
+    const Index columns = copies / rows;
+    const auto middle = [](Index cell, Index cells) {
+      return (static_cast<double>(cell) + 0.5) / static_cast<double>(cells);
+    };
+    placed.push_back({*shape, middle(earlier % columns, columns), middle(earlier / columns, rows)});
+  }
+  return placed;
+}
+
+}  // namespace detail
+
+namespace vision {
+
+/// Puts each level's shapes on every cell of its grid. The rows are (xmin, ymin, xmax, ymax), normalised and not
 /// clipped, in the order (level, row, column, shape).
 inline Tensor<Shape<dyn, 4>> prior_boxes(std::span<const PriorShapes> levels, std::span<const Size2d> grids) {
   if (levels.size() != grids.size()) {
@@ -98,11 +133,13 @@ inline Tensor<Shape<dyn, 4>> prior_boxes(std::span<const PriorShapes> levels, st
   float* out = priors.mutable_data();
   for (std::size_t level = 0; level < levels.size(); ++level) {
     const auto [rows, columns] = grids[level];
+    const std::vector<detail::PlacedPrior> cell = detail::placed_priors(levels[level]);
     for (Index row = 0; row < rows; ++row) {
-      const double y = (static_cast<double>(row) + 0.5) / static_cast<double>(rows);
       for (Index column = 0; column < columns; ++column) {
-        const double x = (static_cast<double>(column) + 0.5) / static_cast<double>(columns);
-        for (const auto [width, height] : levels[level]) {
+        for (const auto& [shape, across, down] : cell) {
+          const auto [width, height] = shape;
+          const double x = (static_cast<double>(column) + across) / static_cast<double>(columns);
+          const double y = (static_cast<double>(row) + down) / static_cast<double>(rows);
           for (const double edge : {x - width / 2, y - height / 2, x + width / 2, y + height / 2})
             *out++ = static_cast<float>(edge);
         }
@@ -112,4 +149,5 @@ inline Tensor<Shape<dyn, 4>> prior_boxes(std::span<const PriorShapes> levels, st
   return priors;
 }
 
-}  // namespace sampan::vision
+}  // namespace vision
+}  // namespace sampan
