@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <sampan/vision/box.hpp>
 #include <string>
 #include <vector>
@@ -18,6 +19,9 @@ struct AnnotatedImage {
 
   friend bool operator==(const AnnotatedImage&, const AnnotatedImage&) = default;
 };
+
+/// The category id of a class that a COCO file does not have, and of its background.
+inline constexpr std::int64_t no_category = std::numeric_limits<std::int64_t>::min();
 
 struct Annotations {
   std::vector<std::string> classes;        ///< by label; the first is the background
