@@ -52,7 +52,7 @@ inline ImageInfo read_image_info(const std::filesystem::path& path, const ImageO
   return detail::with_image_reader(detail::ByteSource(path), options, [](auto&& reader) { return reader.info(); });
 }
 
-/// Throws if read_image would, in less time and without making the image.
+/// Throws if read_image would, without making the image. For a JPEG that takes half the time or less.
 inline ImageInfo check_image(const std::filesystem::path& path, const ImageOptions& options = {}) {
   return detail::with_image_reader(detail::ByteSource(path), options, [](auto&& reader) {
     reader.check();
