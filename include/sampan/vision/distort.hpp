@@ -93,7 +93,7 @@ inline void blend_band(PixelBand& band, double factor, std::optional<float> base
     for_each_band_pixel<L>(band, [&](L(&rgb)[3], Index /*row*/) SAMPAN_INLINE_LAMBDA {
       const L from = own ? grey_level(rgb) : shared;
       SAMPAN_UNROLL
-      for (int channel = 0; channel < 3; ++channel) rgb[channel] = level_below(fma(weight, rgb[channel] - from, from));
+      for (L& channel : rgb) channel = level_below(fma(weight, channel - from, from));
     });
   });
 }

@@ -1,7 +1,7 @@
 // The one pass over an image that crops, pads, recolours, resizes and mirrors it.
 //
-// As in Pillow, rows are filtered first and rounded to levels, then columns. Only the filtered rows that the next
-// output needs are kept, so working memory stays in the cache.
+// Rows are filtered first and rounded to levels, as in Pillow before 13, then columns. Only the filtered rows that the
+// next output needs are kept, so working memory stays in the cache.
 #pragma once
 
 #include <algorithm>

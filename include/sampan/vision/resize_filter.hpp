@@ -59,8 +59,8 @@ class ResizeTaps {
     outputs_.resize(static_cast<std::size_t>(outputs));
     for (Index index = 0; index < outputs; ++index) {
       const double centre = (static_cast<double>(index) + 0.5) * step;
-      const Index low = start + std::max<Index>(static_cast<Index>(centre - reach + 0.5), 0);
-      const Index high = start + std::min(static_cast<Index>(centre + reach + 0.5), length);
+      const Index low = start + std::max<Index>(std::lround(centre - reach), 0);
+      const Index high = start + std::min<Index>(std::lround(centre + reach), length);
       const Index first = std::clamp(low, begin_, end_);
       Output& output = outputs_[index];
       output = {first - begin_, std::clamp(high, begin_, end_) - first, static_cast<Index>(weights_.size()), 1};
