@@ -22,8 +22,7 @@ struct PriorShape {
 };
 
 /// The priors that each cell of one feature map has. A shape lies at the cell's centre, unless it is listed several
-/// times: the copies are then spread evenly over the cell (four as 2x2), for objects that are smaller than a cell or
-/// two.
+/// times: the copies are then spread evenly over the cell (four as 2x2), for objects about as small as a cell.
 using PriorShapes = std::vector<PriorShape>;
 
 /// Sizes are fractions of the input's sides.
