@@ -11,6 +11,8 @@ SAMPAN_INSTANTIATE(Gemm);
 template void launch_compiled(const Gemm<bfloat16, float>&);
 template void launch_compiled(const Gemm<float16, float>&);
 SAMPAN_INSTANTIATE(ConvForward);
+template void launch_compiled(const ConvPack<float>&);
+template void launch_compiled(const ConvPack<double>&);
 SAMPAN_INSTANTIATE(ConvBatchNormForward);
 SAMPAN_INSTANTIATE(ConvBackwardInput);
 SAMPAN_INSTANTIATE(ConvBackwardWeight);

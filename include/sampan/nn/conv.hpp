@@ -70,6 +70,12 @@ class Conv2d {
 
   Index groups() const { return groups_; }
 
+  /// See nn::prepare_for_inference.
+  void prepare_for_inference() {
+    if constexpr (std::same_as<Device, Cpu>)
+      packed_ = detail::PackedWeight::of<T>(detail::value_of(weight).array, groups_);
+  }
+
   std::string describe() const {
     return detail::text("Conv2d(", weight.dims()[3] * groups_, " -> ", weight.dims()[0], ", ",
                         detail::describe_window(window), groups_ > 1 ? detail::text(", ", groups_, " groups)") : ")");
@@ -82,10 +88,14 @@ class Conv2d {
   template <AnyTensor X>
   auto prepare(const X& x) const {
     detail::require_extent<diagnostic::Conv2dInputChannels, In, detail::extent_of<detail::ShapeOf<X>, -1>>();
-    return detail::prepare_convolution(x, weight, bias, {window.stride, window.padding, window.dilation, groups_});
+    auto convolution =
+        detail::prepare_convolution(x, weight, bias, {window.stride, window.padding, window.dilation, groups_});
+    convolution.offer(packed_);
+    return convolution;
   }
 
   Index groups_;
+  detail::PackedWeight packed_;
 
   friend detail::Fusion;
 };

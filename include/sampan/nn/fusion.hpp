@@ -34,6 +34,18 @@ constexpr Clamp clamp_of() {
   return {};
 }
 
+/// The result of a convolution and a batch norm, for another such pair: `tensor` may be yet to be normalised.
+template <AnyTensor X>
+struct Handed {
+  X tensor;
+  PendingNorm norm{};
+};
+
+template <class>
+inline constexpr bool is_handed = false;
+template <class X>
+inline constexpr bool is_handed<Handed<X>> = true;
+
 struct Fusion {
   template <class Layer>
   static constexpr bool takes_clamp = is_linear<Layer> || is_conv<Layer> || is_batch_norm<Layer>;
@@ -49,11 +61,17 @@ struct Fusion {
     }
   }
 
+  /// Unless it `hands_on`, the result's tensor is finished.
   template <class Conv, class Norm, AnyTensor X>
-  static auto conv_with_norm(const Conv& conv, const Norm& norm, const X& x, Clamp clamp) {
-    const auto convolution = conv.prepare(x);
+  static auto conv_with_norm(const Conv& conv, const Norm& norm, const X& x, const PendingNorm& before, Clamp clamp,
+                             bool hands_on) {
+    auto convolution = conv.prepare(x);
+    convolution.normalize_input(before);
     using Result = Tensor<typename Conv::template OutputShape<X>, ElementOf<X>, DeviceOf<X>>;
-    return tensor_like<Result>(conv_batch_norm(convolution, norm.template state_for<Result>(), clamp));
+    Handed<Result> result;
+    result.tensor = tensor_like<Result>(
+        conv_batch_norm(convolution, norm.template state_for<Result>(), clamp, hands_on ? &result.norm : nullptr));
+    return result;
   }
 };
 

@@ -27,6 +27,17 @@ void eval(M& module) {
   set_training(module, false);
 }
 
+/// Eval mode, for weights that will now stay as they are: on the CPU, each convolution keeps a copy of its weight in
+/// the order that its kernel reads, which it would otherwise make in each call. A later change of the weight drops the
+/// gain and is safe, unless it is made through a pointer that was taken before.
+template <Module M>
+void prepare_for_inference(M& module) {
+  eval(module);
+  detail::visit(module, [](const std::string& /*name*/, [[maybe_unused]] auto& part) {
+    if constexpr (requires { part.prepare_for_inference(); }) part.prepare_for_inference();
+  });
+}
+
 /// Stops the training of every parameter in `module`. Batch-norm statistics follow the mode instead.
 template <Module M>
 void freeze(M& module) {

@@ -47,10 +47,31 @@ class Sequential {
   template <std::size_t Position>
   using LayerAt = std::tuple_element_t<Position, std::tuple<Layers..., void, void, void>>;
 
+  template <std::size_t At>
+  static constexpr bool starts_conv_with_norm = detail::is_conv<LayerAt<At>> && detail::is_batch_norm<LayerAt<At + 1>>;
+
+  template <std::size_t At, bool HandsOn, class Input>
+  auto run_conv_with_norm(const Input& x) const {
+    const auto run = [&](const auto& tensor, const detail::PendingNorm& before) {
+      auto result = detail::Fusion::conv_with_norm(layer<At>(), layer<At + 1>(), tensor, before,
+                                                   detail::clamp_of<LayerAt<At + 2>>(), HandsOn);
+      if constexpr (HandsOn) {
+        return result;
+      } else {
+        return std::move(result.tensor);
+      }
+    };
+    if constexpr (detail::is_handed<Input>) {
+      return run(x.tensor, x.norm);
+    } else {
+      return run(x, {});
+    }
+  }
+
   /// Lets go of an activation once the next one is there, so that inference holds two at a time, not all of them.
   template <std::size_t At, class Spent, class Output>
   auto hand_on([[maybe_unused]] Spent&& spent, Output&& output) const {
-    if constexpr (AnyTensor<Spent> && !std::is_const_v<Spent>) spent = Spent{};
+    if constexpr ((AnyTensor<Spent> || detail::is_handed<Spent>)&&!std::is_const_v<Spent>) spent = Spent{};
     return run_from<At>(std::forward<Output>(output));
   }
 
@@ -59,10 +80,9 @@ class Sequential {
     using detail::Fusion;
     if constexpr (At == sizeof...(Layers)) {
       return std::forward<Input>(x);
-    } else if constexpr (detail::is_conv<LayerAt<At>> && detail::is_batch_norm<LayerAt<At + 1>>) {
+    } else if constexpr (starts_conv_with_norm<At>) {
       constexpr std::size_t next = At + (detail::is_clamp<LayerAt<At + 2>> ? 3 : 2);
-      return hand_on<next>(std::forward<Input>(x), Fusion::conv_with_norm(layer<At>(), layer<At + 1>(), x,
-                                                                          detail::clamp_of<LayerAt<At + 2>>()));
+      return hand_on<next>(std::forward<Input>(x), run_conv_with_norm<At, starts_conv_with_norm<next>>(x));
     } else if constexpr (Fusion::takes_clamp<LayerAt<At>> && detail::is_clamp<LayerAt<At + 1>>) {
       return hand_on<At + 2>(std::forward<Input>(x),
                              Fusion::with_clamp(layer<At>(), x, detail::clamp_of<LayerAt<At + 1>>()));

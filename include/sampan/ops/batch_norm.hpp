@@ -34,13 +34,14 @@ class Normalization {
   using C = Compute<T>;
 
  public:
-  Normalization(const Array& x, const NormState& state, Clamp clamp)
+  /// Unless it `writes`, the result has the input's array, and its reader must apply `pending()`.
+  Normalization(const Array& x, const NormState& state, Clamp clamp, bool writes = true)
       : state_(state),
         clamp_(clamp),
         device_(device_of<Device>("batch_norm", x, state.weight.array)),
         input_(contiguous<T>(device_, x)),
         statistics_(allocate<C>(device_, {2, checked_channels(x.dims(), state)})),
-        output_(allocate<T>(device_, x.dims())) {
+        output_(writes ? allocate<T>(device_, x.dims()) : Array{}) {
     if (report_norm(state) && state.training) discarded_ = zeros<C>(device_, statistics_.dims());
   }
 
@@ -82,7 +83,7 @@ class Normalization {
       }
     }
     return detail::record<T, Device>(
-        "batch_norm", output_, {&x, &state_.weight, &state_.bias},
+        "batch_norm", output_.defined() ? output_ : input_, {&x, &state_.weight, &state_.bias},
         {&input_, &state_.weight.array, &state_.bias.array, &statistics_},
         [device = device_, clamp = clamp_, training = state_.training, epsilon = state_.epsilon](BackwardStep& step) {
           const Dims& dims = step.gradient().dims();
@@ -110,6 +111,20 @@ class Normalization {
           if (step.wants(1)) step.give(1, std::move(dweight));
           if (step.wants(2)) step.give(2, std::move(dbias));
         });
+  }
+
+  /// After the launch, on the CPU. The weight and the bias are copied, so that the reader's backward does not mind if
+  /// another optimizer has moved them.
+  PendingNorm pending() const {
+    if (output_.defined()) return {};
+    const BatchNormForward<T> norm = problem();
+    const Array terms = allocate<C>(device_, {3, norm.channels});
+    for (Index channel = 0; channel < norm.channels; ++channel) {
+      terms.data<C>()[channel] = norm.mean[channel];
+      terms.data<C>()[norm.channels + channel] = norm.inverse_std[channel] * norm.weight[channel];
+      terms.data<C>()[2 * norm.channels + channel] = norm.bias[channel];
+    }
+    return {terms, clamp_};
   }
 
   Value run(const Value& x) const {
@@ -159,18 +174,25 @@ Value conv_with_folded_norm(const Convolution<T, Device>& conv, const NormState&
   return {conv.output()};
 }
 
+/// With `pending`, whose reader must be a convolution, the norm may be left to that: see InputNorm.
 template <Floating T, AnyDevice Device>
-Value conv_batch_norm(const Convolution<T, Device>& conv, const NormState& state, Clamp clamp) {
+Value conv_batch_norm(const Convolution<T, Device>& conv, const NormState& state, Clamp clamp,
+                      PendingNorm* pending = nullptr) {
   const Value convolved = conv.record({});
   if (!state.training && !needs_gradient({&convolved, &state.weight, &state.bias}))
     return conv_with_folded_norm(conv, state, clamp);
-  const Normalization<T, Device> norm(conv.output(), state, clamp);
-  if (!state.training) {
+  // cuDNN cannot normalise as it reads, and a 16-bit result would miss a rounding.
+  const bool defers = pending != nullptr && std::same_as<Device, Cpu> && std::same_as<T, Compute<T>>;
+  const Normalization<T, Device> norm(conv.output(), state, clamp, !defers);
+  if (state.training) {
+    launch(conv.device(), ConvBatchNormForward<T>{conv.problem({}), norm.problem()});
+  } else {
     launch(conv.device(), conv.problem({}));
-    return norm.run(convolved);
+    launch(conv.device(), norm.problem());
   }
-  launch(conv.device(), ConvBatchNormForward<T>{conv.problem({}), norm.problem()});
-  return norm.record(convolved);
+  Value result = norm.record(convolved);
+  if (defers) *pending = norm.pending();
+  return result;
 }
 
 }  // namespace sampan::detail

@@ -1,6 +1,9 @@
 // Two-dimensional convolution of channels-last images.
 #pragma once
 
+#include <concepts>
+#include <cstdint>
+#include <memory>
 #include <sampan/ops/linear.hpp>
 #include <sampan/ops/window.hpp>
 
@@ -19,6 +22,51 @@ struct Conv2dWeight;
 }  // namespace diagnostic
 
 namespace detail {
+
+/// An InputNorm's mean, scale and bias as the rows of one array on the CPU. Without that, it does nothing.
+struct PendingNorm {
+  Array terms{};
+  Clamp clamp{};
+
+  template <class C>
+  InputNorm<C> as_input() const {
+    if (!terms.defined()) return {};
+    const Index channels = terms.dims().back();
+    return {terms.data<C>(), terms.data<C>() + channels, terms.data<C>() + 2 * channels, clamp};
+  }
+};
+
+/// A weight in the order in which the CPU's kernel reads it. It is used only while the weight stays as it was.
+class PackedWeight {
+ public:
+  PackedWeight() = default;
+
+  template <std::floating_point C>
+  static PackedWeight of(const Array& weight, Index groups) {
+    const Dims& dims = weight.dims();
+    PackedWeight result;
+    const ConvGeometry geometry{1, {dims[1], dims[1]}, {dims[2], dims[2]}, dims[3] * groups, dims[0], groups};
+    launch(Cpu{}, ConvPack<C>{geometry, weight.data<C>(), &result.packed_});
+    result.source_ = weight.weak_storage();
+    result.version_ = weight.storage().version();
+    result.set_ = instruction_set();
+    return result;
+  }
+
+  /// Null unless it was made from `weight` as that is now.
+  template <class C>
+  const C* for_weight(const Array& weight) const {
+    const bool holds = packed_.defined() && source_.lock().get() == &weight.storage() &&
+                       version_ == weight.storage().version() && set_ == instruction_set();
+    return holds ? packed_.data<C>() : nullptr;
+  }
+
+ private:
+  Array packed_;
+  std::weak_ptr<const Storage> source_;
+  std::uint64_t version_ = 0;
+  InstructionSet set_ = InstructionSet::baseline;
+};
 
 /// One convolution, in three steps that a fused operation can take separately: check and allocate; launch `problem`;
 /// record.
@@ -43,21 +91,27 @@ class Convolution {
   const Array& shift() const { return shift_; }
   const Array& output() const { return output_; }
 
+  /// The input's array is from before `norm`, and its node from after it.
+  void normalize_input(const PendingNorm& norm) { input_norm_ = norm; }
+  void offer(const PackedWeight& packed) { packed_ = packed.for_weight<C>(filters_); }
+
   ConvForward<T> problem(Clamp clamp) const {
-    return {geometry_, input_.data<T>(), filters_.data<T>(), nullptr, shift_.data<C>(), clamp, output_.data<T>()};
+    return {geometry_, input_.data<T>(),  filters_.data<T>(),        nullptr, shift_.data<C>(),
+            clamp,     output_.data<T>(), input_norm_.as_input<C>(), packed_};
   }
 
   Value record(Clamp clamp) const {
     return detail::record<T, Device>(
         "conv2d", output_, {x_, weight_, bias_},
         {keep_if(weight_->requires_grad(), input_), keep_if(x_->requires_grad(), filters_),
-         keep_if(!clamp.is_identity(), output_)},
-        [clamp, device = device_, geometry = geometry_, x_dims = input_.dims(),
+         keep_if(!clamp.is_identity(), output_), &input_norm_.terms},
+        [clamp, input_clamp = input_norm_.clamp, device = device_, geometry = geometry_, x_dims = input_.dims(),
          weight_dims = filters_.dims()](BackwardStep& step) {
           const Array dy = before_clamp<T>(device, clamp, step.kept(2), step.gradient());
           if (step.wants(1)) {
             Array dweight = allocate<C>(device, weight_dims);
-            launch(device, ConvBackwardWeight<T>{geometry, step.kept(0).data<T>(), dy.data<T>(), dweight.data<C>()});
+            launch(device, ConvBackwardWeight<T>{geometry, step.kept(0).data<T>(), dy.data<T>(), dweight.data<C>(),
+                                                 PendingNorm{step.kept(3), input_clamp}.as_input<C>()});
             step.give(1, std::move(dweight));
           }
           if (step.wants(2)) step.give(2, sum_to<T, C>(device, dy, {geometry.out_channels}));
@@ -97,6 +151,8 @@ class Convolution {
   Array filters_;
   Array shift_;
   Array output_;
+  PendingNorm input_norm_;
+  const C* packed_ = nullptr;
 };
 
 template <AnyTensor X, AnyTensor Weight, AnyTensor Bias>

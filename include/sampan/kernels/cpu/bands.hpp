@@ -1,12 +1,14 @@
 // Walking over a batch of images in bands of output rows, each small enough to stay in cache.
 //
 // A band whose windows reach past the image is copied with its zero padding. Every window then has the same taps at
-// the same offsets, so that kernels need no cases for the borders, however few channels there are.
+// the same offsets, so that kernels need no cases for the borders, however few channels there are. An
+// InputNorm is applied during that copy.
 #pragma once
 
 #include <algorithm>
 #include <sampan/core/array.hpp>
 #include <sampan/kernels/cpu/blocks.hpp>
+#include <sampan/kernels/cpu/input_norm.hpp>
 #include <sampan/kernels/cpu/parallel.hpp>
 #include <sampan/kernels/problems/window.hpp>
 
@@ -63,10 +65,11 @@ template <class C>
 class Bands {
  public:
   /// A band has about `pixels` outputs, and a row at least.
-  SAMPAN_NOINLINE Bands(const Windows& windows, const C* images, Index pixels)
+  SAMPAN_NOINLINE Bands(const Windows& windows, const C* images, Index pixels, const InputNorm<C>& norm)
       : windows_(windows),
         images_(images),
-        in_place_(windows.rows.stays_inside() && windows.columns.stays_inside()),
+        norm_(norm),
+        in_place_(norm.is_identity() && windows.rows.stays_inside() && windows.columns.stays_inside()),
         rows_(even_block(windows.rows.outputs, divide_up(pixels, windows.columns.outputs))),
         count_(std::clamp<Index>(pixels / (windows.rows.outputs * windows.columns.outputs), 1, windows.batch)) {
     const Index row = (in_place_ ? windows.columns.input : windows.columns.reach(windows.columns.outputs)) * channels();
@@ -150,12 +153,22 @@ class Bands {
     if (left >= right || first == last) return;
     const Index row_size = columns.input * channels();
     const C* const from = images_ + (image * windows_.rows.input + top + first) * row_size + left * channels();
-    copy_block<C>(last - first, (right - left) * channels(), {from, row_size, 1},
-                  to + first * strides_.row + (left + columns.padding) * channels(), strides_.row);
+    to += first * strides_.row + (left + columns.padding) * channels();
+    if (norm_.is_identity()) {
+      copy_block<C>(last - first, (right - left) * channels(), {from, row_size, 1}, to, strides_.row);
+    } else if (right - left == 1) {
+      copy_normalized(last - first, channels(), norm_, from, row_size, to, strides_.row);
+    } else {
+      for (Index row = 0; row < last - first; ++row) {
+        copy_normalized(right - left, channels(), norm_, from + row * row_size, channels(), to + row * strides_.row,
+                        channels());
+      }
+    }
   }
 
   Windows windows_;
   const C* images_;
+  InputNorm<C> norm_;
   bool in_place_;
   Index rows_;
   Index count_;

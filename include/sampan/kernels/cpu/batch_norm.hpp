@@ -183,6 +183,7 @@ void normalize(const BatchNormForward<T>& norm, const Compute<T>* x, const Momen
     norm.inverse_std[channel] = static_cast<C>(1 / std::sqrt(variance + norm.epsilon));
   }
   if (moments != nullptr) update_running_statistics(norm, *moments);
+  if (norm.y == nullptr) return;
 
   const ChannelMap<C> map{norm.channels, norm.mean, norm.inverse_std, norm.weight, norm.bias, norm.clamp};
   parallel_for(norm.rows, norm.channels, [&](Range rows) { normalize_rows(map, rows, x, y.data()); });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <sampan/kernels/cpu/input_norm.hpp>
 #include <sampan/kernels/cpu/tiles.hpp>
 #include <sampan/kernels/cpu/transpose.hpp>
 
@@ -45,11 +46,17 @@ class PanelLayout {
   Index size() const { return depth_ * round_up(columns_, width_); }
   Panels<C> panels(const C* packed) const { return {packed, width_, depth_ * width_}; }
 
-  /// Fills `count` rows, from `first` on.
-  SAMPAN_NOINLINE void pack(const MatrixView<C>& rows, Index first, Index count, C* packed) const {
+  /// Fills `count` rows, from `first` on. With a norm, they must be row-major.
+  SAMPAN_NOINLINE void pack(const MatrixView<C>& rows, Index first, Index count, C* packed,
+                            const InputNorm<C>& norm = {}) const {
     for (Index column = 0; column < columns_; column += width_) {
-      copy_block(count, std::min(width_, columns_ - column), rows.from(0, column),
-                 packed + column * depth_ + first * width_, width_);
+      const Index columns = std::min(width_, columns_ - column);
+      C* const panel = packed + column * depth_ + first * width_;
+      if (norm.is_identity()) {
+        copy_block(count, columns, rows.from(0, column), panel, width_);
+      } else {
+        copy_normalized(count, columns, norm.from_channel(column), rows.data + column, rows.row_stride, panel, width_);
+      }
     }
   }
 

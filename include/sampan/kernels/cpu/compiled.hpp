@@ -17,10 +17,10 @@ void launch(Cpu /*device*/, const Gemm<T, Out>& problem) {
 }
 
 template <template <class> class Problem, Floating T>
-  requires OneOf<Problem<T>, ConvForward<T>, ConvBatchNormForward<T>, ConvBackwardInput<T>, ConvBackwardWeight<T>,
-                 BatchNormForward<T>, BatchNormBackward<T>, LayerNormForward<T>, LayerNormBackward<T>, PoolForward<T>,
-                 PoolBackward<T>, SoftmaxForward<T>, SoftmaxBackward<T>, CrossEntropyForward<T>,
-                 CrossEntropyBackward<T>>
+  requires OneOf<Problem<T>, ConvForward<T>, ConvPack<T>, ConvBatchNormForward<T>, ConvBackwardInput<T>,
+                 ConvBackwardWeight<T>, BatchNormForward<T>, BatchNormBackward<T>, LayerNormForward<T>,
+                 LayerNormBackward<T>, PoolForward<T>, PoolBackward<T>, SoftmaxForward<T>, SoftmaxBackward<T>,
+                 CrossEntropyForward<T>, CrossEntropyBackward<T>>
 void launch(Cpu /*device*/, const Problem<T>& problem) {
   launch_compiled(problem);
 }

@@ -15,19 +15,37 @@ namespace sampan::detail {
 namespace cpu {
 
 template <class C>
+Filters<C> forward_filters(const ConvGeometry& geometry) {
+  return {Groups::of(geometry), geometry.rows.taps * geometry.columns.taps};
+}
+
+template <class C>
+SAMPAN_NOINLINE void pack_forward_filters(const ConvGeometry& geometry, const C* weight, C* packed) {
+  const Groups groups = Groups::of(geometry);
+  const Index filter_size = geometry.weight_size() / geometry.out_channels;
+  const auto matrix = [&](Index tap) { return MatrixView<C>{weight + tap * groups.inputs, 1, filter_size}; };
+  forward_filters<C>(geometry).pack(groups.outputs * filter_size, matrix, packed);
+}
+
+template <class C>
 SAMPAN_NOINLINE void convolve(const ConvForward<C>& conv, const BandObserver<C>& observer = {}) {
   const ConvGeometry geometry = simplified(conv.geometry);
-  const Groups groups = Groups::of(geometry);
   const Windows windows = input_windows(geometry);
-  const Index filter_size = windows.taps() * groups.inputs;
-  Filters<C> filters(groups, windows.taps());
-  filters.pack(groups.outputs * filter_size, [&](Index tap) {
-    return MatrixView<C>{conv.weight + tap * groups.inputs, 1, filter_size};
-  });
+  const Filters<C> filters = forward_filters<C>(geometry);
+  const Scratch<C> packed(conv.packed != nullptr ? 0 : filters.size());
+  if (conv.packed == nullptr) pack_forward_filters(geometry, conv.weight, packed.data());
 
   const Index row_size = windows.columns.outputs * geometry.out_channels;
   const PixelStrides strides{windows.rows.outputs * row_size, row_size, geometry.out_channels};
-  correlate<C>({windows, conv.x, filters, conv.y, strides, {conv.scale, conv.shift, conv.clamp}, observer});
+  correlate<C>({windows,
+                conv.x,
+                filters,
+                conv.packed != nullptr ? conv.packed : packed.data(),
+                conv.y,
+                strides,
+                {conv.scale, conv.shift, conv.clamp},
+                observer,
+                conv.input_norm});
 }
 
 /// Convolves, and returns the statistics of the output's channels.
@@ -61,8 +79,16 @@ void launch(Cpu /*device*/, const ConvForward<T>& conv) {
   const cpu::WideInput<T> x(conv.x, geometry.input_size());
   const cpu::WideInput<T> weight(conv.weight, geometry.weight_size());
   const cpu::WideOutput<T> y(conv.y, geometry.output_size());
-  cpu::convolve<Compute<T>>({geometry, x.data(), weight.data(), conv.scale, conv.shift, conv.clamp, y.data()});
+  cpu::convolve<Compute<T>>(
+      {geometry, x.data(), weight.data(), conv.scale, conv.shift, conv.clamp, y.data(), conv.input_norm, conv.packed});
   y.commit();
+}
+
+template <std::floating_point C>
+void launch(Cpu /*device*/, const ConvPack<C>& pack) {
+  const Array packed(Cpu::memory(), dtype_of<C>, {cpu::forward_filters<C>(pack.geometry).size()});
+  cpu::pack_forward_filters(pack.geometry, pack.weight, packed.data<C>());
+  *pack.packed = packed;
 }
 
 template <Floating T>
@@ -95,7 +121,7 @@ void launch(Cpu /*device*/, const ConvBackwardWeight<T>& conv) {
   }
   const cpu::WideInput<T> x(conv.x, geometry.input_size());
   const cpu::WideInput<T> dy(conv.dy, geometry.output_size());
-  cpu::convolve_backward_weight<Compute<T>>({geometry, x.data(), dy.data(), conv.dweight});
+  cpu::convolve_backward_weight<Compute<T>>({geometry, x.data(), dy.data(), conv.dweight, conv.input_norm});
 }
 
 }  // namespace sampan::detail

@@ -44,13 +44,16 @@ SAMPAN_NOINLINE void convolve_backward_input(const ConvBackwardInput<C>& conv) {
       const Phase rows(geometry.rows, row);
       const Phase columns(geometry.columns, column);
       const Windows windows{geometry.batch, rows.sweep, columns.sweep, geometry.out_channels};
-      Filters<C> filters({groups.count, groups.outputs, groups.inputs}, windows.taps());
-      filters.pack(groups.outputs * filter_size, [&](Index tap) {
+      const Filters<C> filters({groups.count, groups.outputs, groups.inputs}, windows.taps());
+      const Scratch<C> packed(filters.size());
+      const auto matrix = [&](Index tap) {
         const Index source = rows.weight_tap(tap / columns.sweep.taps) * geometry.columns.taps +
                              columns.weight_tap(tap % columns.sweep.taps);
         return MatrixView<C>{conv.weight + source * groups.inputs, filter_size, 1};
-      });
-      correlate<C>({windows, conv.dy, filters, conv.dx + row * row_size + column * geometry.in_channels, strides});
+      };
+      filters.pack(groups.outputs * filter_size, matrix, packed.data());
+      correlate<C>({windows, conv.dy, filters, packed.data(), conv.dx + row * row_size + column * geometry.in_channels,
+                    strides});
     }
   }
 }
@@ -123,13 +126,20 @@ SAMPAN_NOINLINE void convolve_backward_weight(const ConvBackwardWeight<C>& conv)
   if (is_pointwise(geometry) && geometry.groups == 1) {
     const MatrixView<C> dy{conv.dy, channels, 1};
     const MatrixView<C> x{conv.x, filter_size, 1};
-    return multiply_in_parallel<C>(
-        {channels, filter_size, geometry.output_pixels(), dy.transposed(), x, conv.dweight, filter_size});
+    return multiply_in_parallel<C>({channels,
+                                    filter_size,
+                                    geometry.output_pixels(),
+                                    dy.transposed(),
+                                    x,
+                                    conv.dweight,
+                                    filter_size,
+                                    {},
+                                    conv.input_norm});
   }
 
   const Groups groups = Groups::of(geometry);
   const Windows windows = input_windows(geometry);
-  const Bands<C> bands(windows, conv.x, band_pixels(windows, groups));
+  const Bands<C> bands(windows, conv.x, band_pixels(windows, groups), conv.input_norm);
   // Each thread sums its own pixels into its own copy of the gradient, unless the copies would outweigh the images.
   const int row_parts = product_parts(divide_up(filter_size, 24), 24 * geometry.output_size());
   const bool by_rows =

@@ -57,28 +57,27 @@ inline int line_parts(const Windows& windows, const Groups& groups) {
   return product_parts(windows.lines(), windows.columns.outputs * per_pixel);
 }
 
-/// For each group, a [taps * inputs, outputs] matrix in panels. Depthwise filters are one [taps, channels] matrix.
+/// The layout of packed filters: for each group, a [taps * inputs, outputs] matrix in panels. Depthwise filters are one
+/// [taps, channels] matrix.
 template <class C>
 class Filters {
  public:
   Filters(const Groups& groups, Index taps)
-      : groups_(groups),
-        taps_(taps),
-        layout_(taps * groups.inputs, groups.outputs),
-        packed_(groups.count * (groups.is_depthwise() ? taps : layout_.size())) {}
+      : groups_(groups), taps_(taps), layout_(taps * groups.inputs, groups.outputs) {}
 
   const Groups& groups() const { return groups_; }
-  Panels<C> panels(Index group) const {
-    if (groups_.is_depthwise()) return {packed_.data(), groups_.count, 0};
-    return layout_.panels(packed_.data() + group * layout_.size());
+  Index size() const { return groups_.count * (groups_.is_depthwise() ? taps_ : layout_.size()); }
+  Panels<C> panels(const C* packed, Index group) const {
+    if (groups_.is_depthwise()) return {packed, groups_.count, 0};
+    return layout_.panels(packed + group * layout_.size());
   }
 
   /// `matrix(tap)` is group 0's [inputs, outputs] matrix for that tap. Each next group's is `group_stride` further on.
   template <class Matrix>
-  void pack(Index group_stride, const Matrix& matrix) {
+  void pack(Index group_stride, const Matrix& matrix, C* packed) const {
     if (groups_.is_depthwise()) {
       for (Index tap = 0; tap < taps_; ++tap) {
-        convert_run(packed_.data() + tap * groups_.count, 1, matrix(tap).data, group_stride, groups_.count);
+        convert_run(packed + tap * groups_.count, 1, matrix(tap).data, group_stride, groups_.count);
       }
       return;
     }
@@ -91,7 +90,7 @@ class Filters {
         const Index count = std::min(range.size(), inputs - row % inputs);
         MatrixView<C> source = matrix(row / inputs).from(row % inputs, 0);
         source.data += group * group_stride;
-        layout_.pack(source, row, count, packed_.data() + group * layout_.size());
+        layout_.pack(source, row, count, packed + group * layout_.size());
         range.begin += count;
       }
     };
@@ -102,7 +101,6 @@ class Filters {
   Groups groups_;
   Index taps_;
   PanelLayout<C> layout_;
-  Scratch<C> packed_;
 };
 
 /// Is shown each band of a dense output, while that is in cache. `part` is below line_parts().
@@ -117,16 +115,18 @@ struct Correlation {
   Windows windows;
   const C* images;
   const Filters<C>& filters;
+  const C* packed;
   C* out;
   PixelStrides out_strides;
   Epilogue<C> epilogue{};
   BandObserver<C> observer{};
+  InputNorm<C> input_norm{};
 };
 
 template <class C>
 SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
   const Groups& groups = job.filters.groups();
-  const Bands<C> bands(job.windows, job.images, band_pixels(job.windows, groups));
+  const Bands<C> bands(job.windows, job.images, band_pixels(job.windows, groups), job.input_norm);
   const Index depth = job.windows.taps() * groups.inputs;
   const int parts = line_parts(job.windows, groups);
   const bool dense = job.out_strides.row == job.windows.columns.outputs * groups.all_outputs();
@@ -155,7 +155,7 @@ SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
                          .a = band.data,
                          .a_rows = windows,
                          .a_depth = taps,
-                         .b = job.filters.panels(0),
+                         .b = job.filters.panels(job.packed, 0),
                          .c = out,
                          .c_rows = pixels,
                          .accumulate = false,
@@ -167,7 +167,7 @@ SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
         product.columns = groups.outputs;
         for (Index group = 0; group < groups.count; ++group) {
           product.a = band.data + group * groups.inputs;
-          product.b = job.filters.panels(group);
+          product.b = job.filters.panels(job.packed, group);
           product.c = out + group * groups.outputs;
           product.epilogue = job.epilogue.from_column(group * groups.outputs);
           multiply(product);

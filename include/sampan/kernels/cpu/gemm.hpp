@@ -21,8 +21,15 @@ void multiply_by_depth(const MatrixProduct<C>& whole, int parts) {
   const Scratch<C> partial(parts * size);
   parallel_parts(parts, [&](int part) {
     const Range share = share_of(whole.depth, part, parts);
-    multiply_serially<C>({whole.rows, whole.columns, share.size(), whole.a.from(0, share.begin),
-                          whole.b.from(share.begin, 0), partial.data() + part * size, whole.columns});
+    multiply_serially<C>({whole.rows,
+                          whole.columns,
+                          share.size(),
+                          whole.a.from(0, share.begin),
+                          whole.b.from(share.begin, 0),
+                          partial.data() + part * size,
+                          whole.columns,
+                          {},
+                          whole.b_norm});
   });
   parallel_for(whole.rows, whole.columns * parts, [&](Range range) {
     finish_block<C>(range.size(), whole.columns,

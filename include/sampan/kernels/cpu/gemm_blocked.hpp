@@ -11,7 +11,7 @@
 
 namespace sampan::detail::cpu {
 
-/// c = epilogue(a b), with a row-major c.
+/// c = epilogue(a b_norm(b)), with a row-major c.
 template <class C>
 struct MatrixProduct {
   Index rows;
@@ -22,9 +22,11 @@ struct MatrixProduct {
   C* c;
   Index c_stride;
   Epilogue<C> epilogue{};
+  InputNorm<C> b_norm{};  ///< of the columns of a row-major b
 
   MatrixProduct only_rows(Range range) const {
-    return {range.size(), columns, depth, a.from(range.begin, 0), b, c + range.begin * c_stride, c_stride, epilogue};
+    return {range.size(), columns,  depth, a.from(range.begin, 0), b, c + range.begin * c_stride,
+            c_stride,     epilogue, b_norm};
   }
   MatrixProduct only_columns(Range range) const {
     return {rows,
@@ -34,7 +36,8 @@ struct MatrixProduct {
             b.from(0, range.begin),
             c + range.begin,
             c_stride,
-            epilogue.from_column(range.begin)};
+            epilogue.from_column(range.begin),
+            b_norm.from_channel(range.begin)};
   }
   /// Applies the epilogue to a c that holds the plain sums.
   void finish_in_place() const {
@@ -82,7 +85,8 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
   constexpr Index most_depth = 4 * depth_block;
   const Index width = panel_width<C>();
   // A copy pays only if several tiles read it.
-  const bool packs_b = !whole.b.is_row_major() || (whole.rows > 32 && is_awkward_stride<C>(whole.b.row_stride));
+  const bool packs_b = !whole.b_norm.is_identity() || !whole.b.is_row_major() ||
+                       (whole.rows > 32 && is_awkward_stride<C>(whole.b.row_stride));
   const bool packs_a = !whole.a.is_row_major() && whole.columns > width && is_awkward_stride<C>(whole.a.column_stride);
 
   const Index row_step = even_block(whole.rows, row_block, 24);
@@ -114,7 +118,7 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
       Panels<C> panels{b.data, b.row_stride, width};
       if (packs_b) {
         const PanelLayout<C> layout(depth, columns);
-        layout.pack(b, 0, depth, packed.data());
+        layout.pack(b, 0, depth, packed.data(), whole.b_norm.from_channel(column));
         panels = layout.panels(packed.data());
       }
       const Epilogue<C> epilogue = done + depth == whole.depth ? whole.epilogue.from_column(column) : Epilogue<C>{};
@@ -150,6 +154,7 @@ SAMPAN_NOINLINE void multiply_transposed(const MatrixProduct<C>& whole) {
 template <class C>
 void multiply_serially(const MatrixProduct<C>& product) {
   if (product.rows == 0 || product.columns == 0) return;
+  if (!product.b_norm.is_identity()) return multiply_blocked(product);
   const Index lanes = lane_width<C>();
   if (product.rows <= 4 && product.depth >= 4 * lanes && product.a.is_row_major() && !product.b.is_row_major()) {
     multiply_by_dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);

@@ -1,6 +1,7 @@
 // Two-dimensional convolution (cross-correlation, as everywhere in deep learning).
 #pragma once
 
+#include <sampan/core/array.hpp>
 #include <sampan/kernels/lane.hpp>
 #include <sampan/kernels/problems/normalization.hpp>
 #include <sampan/kernels/problems/window.hpp>
@@ -35,6 +36,18 @@ struct ConvForward {
   const Compute<T>* shift = nullptr;  ///< [out_channels], optional
   Clamp clamp{};
   T* y;
+  // Only the CPU takes these two.
+  InputNorm<Compute<T>> input_norm{};
+  const Compute<T>* packed = nullptr;  ///< optional: what ConvPack made of `weight`, under this instruction set
+};
+
+/// Puts a weight in the order in which the CPU's forward pass reads it. Only the channels and the taps of `geometry`
+/// count.
+template <Floating T>
+struct ConvPack {
+  ConvGeometry geometry;
+  const T* weight;
+  Array* packed;  ///< is allocated here
 };
 
 /// `conv`, then `norm` in training mode on its output (norm.x is conv.y). As one problem, a back end can take the
@@ -59,6 +72,7 @@ struct ConvBackwardWeight {
   const T* x;
   const T* dy;
   Compute<T>* dweight;
+  InputNorm<Compute<T>> input_norm{};  ///< only on the CPU
 };
 
 }  // namespace sampan::detail

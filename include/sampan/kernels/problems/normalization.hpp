@@ -27,7 +27,22 @@ struct BatchNormForward {
   Clamp clamp{};
   Compute<T>* mean;         ///< [channels], written in both modes, for backward
   Compute<T>* inverse_std;  ///< [channels], likewise
-  T* y;
+  T* y;                     ///< on the CPU it can be null, for a reader that takes an InputNorm
+};
+
+/// The rest of a batch norm, left to whatever reads its result: x stands for clamp((x - mean) * scale + bias). That
+/// saves a pass through memory, and the result need not be kept for backward. The vectors are [channels].
+template <class C>
+struct InputNorm {
+  const C* mean = nullptr;
+  const C* scale = nullptr;
+  const C* bias = nullptr;
+  Clamp clamp{};
+
+  bool is_identity() const { return mean == nullptr; }
+  InputNorm from_channel(Index first) const {
+    return is_identity() ? *this : InputNorm{mean + first, scale + first, bias + first, clamp};
+  }
 };
 
 /// The clamp's mask is recomputed from x, so that y need not be kept.
