@@ -19,7 +19,7 @@ struct ExpandOptions {
   double probability = 0.5;
   double max_ratio = 4;  ///< of the canvas's sides to the image's
 
-  void check() const {
+  void validate() const {
     detail::check_augment_setting("ExpandOptions", "probability", probability, 0, 1);
     detail::check_augment_setting("ExpandOptions", "max_ratio", max_ratio, 1, 64);
   }
@@ -37,7 +37,7 @@ struct CropOptions {
   double min_aspect = 0.5;
   double max_aspect = 2;
 
-  void check() const {
+  void validate() const {
     for (const double least : min_ious) detail::check_augment_setting("CropOptions", "one of min_ious", least, 0, 1);
     detail::check_augment_setting("CropOptions", "tries", static_cast<double>(tries), 1, 10000);
     detail::check_augment_setting("CropOptions", "min_scale", min_scale, 0.001, 1);
@@ -60,10 +60,10 @@ struct Augmentation {
   CropOptions crop_options{};
   double flip_probability = 0.5;
 
-  void check() const {
-    distort_options.check();
-    expand_options.check();
-    crop_options.check();
+  void validate() const {
+    distort_options.validate();
+    expand_options.validate();
+    crop_options.validate();
     detail::check_augment_setting("Augmentation", "flip_probability", flip_probability, 0, 1);
   }
 
@@ -83,7 +83,7 @@ struct AugmentationPlan {
 /// When chance leaves the image alone, the canvas has the image's size.
 inline Expansion random_expansion(ImageSize image, const ExpandOptions& options = {}) {
   detail::check_image_size("random_expansion", image.width, image.height);
-  options.check();
+  options.validate();
   detail::UniformDraws draws;
   if (!draws.chance(options.probability)) return {image};
   const double ratio = draws.between(1, options.max_ratio);
@@ -135,7 +135,7 @@ namespace sampan::vision {
 /// Chooses evenly among the whole image and the samplers' offers. An offer that would lose every object is withdrawn.
 inline Region random_crop(ImageSize image, std::span<const Object> objects, const CropOptions& options = {}) {
   detail::check_image_size("random_crop", image.width, image.height);
-  options.check();
+  options.validate();
   detail::UniformDraws draws;
   std::vector<Region> offers{Region{0, 0, image.width, image.height}};
   for (const double min_iou : options.min_ious) {
@@ -146,7 +146,7 @@ inline Region random_crop(ImageSize image, std::span<const Object> objects, cons
 
 inline AugmentationPlan plan_augmentation(ImageSize image, std::span<const Object> objects,
                                           const Augmentation& augmentation = {}) {
-  augmentation.check();
+  augmentation.validate();
   AugmentationPlan plan;
   if (augmentation.distort) plan.distortion = random_distortion(augmentation.distort_options);
   if (augmentation.expand) plan.expansion = random_expansion(image, augmentation.expand_options);

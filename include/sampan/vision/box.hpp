@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <optional>
 #include <sampan/core/config.hpp>
+#include <span>
+#include <vector>
 
 namespace sampan::vision {
 
@@ -59,5 +61,15 @@ struct Detection {
 
   friend bool operator==(const Detection&, const Detection&) = default;
 };
+
+/// From normalised boxes to those in an image of this size, clipped to it. One that lies wholly outside is left out.
+inline std::vector<Detection> in_pixels(std::span<const Detection> normalised, Index width, Index height) {
+  std::vector<Detection> detections;
+  for (Detection each : normalised) {
+    each.box = each.box.clipped(1, 1).scaled(static_cast<double>(width), static_cast<double>(height));
+    if (each.box.area() > 0) detections.push_back(each);
+  }
+  return detections;
+}
 
 }  // namespace sampan::vision

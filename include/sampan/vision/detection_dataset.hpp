@@ -21,8 +21,8 @@ class DetectionDataset {
       : annotations_(std::make_shared<const Annotations>(std::move(annotations))),
         format_(format),
         augmentation_(std::move(augmentation)) {
-    format_.check();
-    if (augmentation_) augmentation_->check();
+    format_.validate();
+    if (augmentation_) augmentation_->validate();
     for (const AnnotatedImage& image : annotations_->images) check_objects(image);
   }
 

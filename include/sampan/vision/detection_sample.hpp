@@ -59,8 +59,8 @@ inline DetectionSample apply_augmentation(const ImageView& image, std::span<cons
                                           const InputFormat& format, const AugmentationPlan& plan) {
   constexpr const char* operation = "apply_augmentation";
   detail::check_image_view(operation, image);
-  format.check();
-  plan.distortion.check();
+  format.validate();
+  plan.distortion.validate();
   const ImageSize size{image.width, image.height};
   const Expansion placed = plan.expansion.value_or(Expansion{size});
   detail::check_expansion(operation, placed, size);

@@ -20,7 +20,7 @@ struct Distortion {
   double hue = 0;              ///< in turns of the colour circle: 1/3 makes red green
   bool contrast_last = false;  ///< moves contrast behind hue
 
-  void check() const {
+  void validate() const {
     detail::check_augment_setting("Distortion", "brightness", brightness, 0, 255);
     detail::check_augment_setting("Distortion", "contrast", contrast, 0, 255);
     detail::check_augment_setting("Distortion", "saturation", saturation, 0, 255);
@@ -38,7 +38,7 @@ struct DistortOptions {
   double saturation = 0.5;
   double hue = 18.0 / 255;
 
-  void check() const {
+  void validate() const {
     detail::check_augment_setting("DistortOptions", "probability", probability, 0, 1);
     detail::check_augment_setting("DistortOptions", "brightness", brightness, 0, 1);
     detail::check_augment_setting("DistortOptions", "contrast", contrast, 0, 1);
@@ -50,7 +50,7 @@ struct DistortOptions {
 };
 
 inline Distortion random_distortion(const DistortOptions& options = {}) {
-  options.check();
+  options.validate();
   detail::UniformDraws draws;
   const auto change = [&](double most) { return draws.chance(options.probability) ? draws.between(-most, most) : 0; };
   return {1 + change(options.brightness), 1 + change(options.contrast), 1 + change(options.saturation),
@@ -168,7 +168,7 @@ namespace sampan::vision {
 
 inline Image distort(const ImageView& image, const Distortion& distortion) {
   detail::check_image_view("distort", image);
-  distortion.check();
+  distortion.validate();
   return detail::resampled_image(image, {.window = detail::whole_region(image),
                                          .size = {image.width, image.height},
                                          .recolor = detail::band_distorter(image, distortion)});

@@ -24,7 +24,7 @@ struct InputFormat {
   static constexpr Index longest_side = 16384;
 
   /// Throws ValueError, naming the member that is out of range.
-  void check() const {
+  void validate() const {
     for (const auto& [name, side] : {std::pair{"height", height}, std::pair{"width", width}}) {
       if (side >= 1 && side <= longest_side) continue;
       detail::fail<ValueError>("InputFormat: ", name, " is ", side, ", but must be from 1 to ", longest_side);
@@ -85,7 +85,7 @@ namespace sampan::vision {
 /// Resizes and normalises: [height, width, 3]. It runs on the calling thread, and on any number of them at once.
 inline Tensor<Shape<dyn, dyn, 3>> to_input(const ImageView& image, const InputFormat& format) {
   detail::check_image_view("to_input", image);
-  format.check();
+  format.validate();
   return detail::resampled_input(image, {detail::whole_region(image), {format.width, format.height}, format.filter},
                                  format);
 }

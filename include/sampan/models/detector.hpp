@@ -1,0 +1,120 @@
+// A trained SSD that a program serves from. Link sampan::vision.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <sampan/models/detector_file.hpp>
+#include <sampan/nn/modes.hpp>
+#include <sampan/vision/image_io.hpp>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace sampan::models {
+
+struct DetectOptions {
+  double score_threshold = 0.5;  ///< a box needs a score above this
+  double nms_threshold = 0.45;   ///< a box goes if its IoU with a better one of its class is above this
+  Index max_detections = 200;    ///< -1 for no limit
+};
+
+struct NamedDetection : vision::Detection {
+  std::string name;
+
+  friend bool operator==(const NamedDetection&, const NamedDetection&) = default;
+};
+
+/// Its members can be called from several threads at once, and its copies share the network.
+template <AnyDevice Device = Cpu, FeatureBackbone<Device> Backbone = MobileNetV1<Device>>
+class Detector {
+  static constexpr bool is_mobilenet = std::same_as<Backbone, MobileNetV1<Device>>;
+
+ public:
+  using Network = Ssd<Backbone, Device>;
+
+  Detector(Network net, DetectorSettings settings) : settings_(std::move(settings)) {
+    detail::check_settings_fit("Detector", net, settings_);
+    nn::prepare_for_inference(net);
+    net_ = std::make_shared<const Network>(std::move(net));
+  }
+
+  /// From what save_detector wrote, from its folder, or from a checkpoint that holds DetectorSettings.
+  static Detector load(const std::filesystem::path& path)
+    requires is_mobilenet
+  {
+    return load_mobilenet(io::SafetensorsReader(detail::detector_file_at(path)));
+  }
+  /// From such a file's content, which is not needed afterwards.
+  static Detector load(std::span<const std::byte> bytes)
+    requires is_mobilenet
+  {
+    return load_mobilenet(io::SafetensorsReader(bytes));
+  }
+
+  /// For any backbone: give one like the saved one, whose weights are then replaced.
+  static Detector load(const std::filesystem::path& path, Backbone backbone) {
+    return load_with(io::SafetensorsReader(detail::detector_file_at(path)),
+                     [&](const DetectorSettings& /*settings*/) { return std::move(backbone); });
+  }
+  static Detector load(std::span<const std::byte> bytes, Backbone backbone) {
+    return load_with(io::SafetensorsReader(bytes),
+                     [&](const DetectorSettings& /*settings*/) { return std::move(backbone); });
+  }
+
+  void save(const std::filesystem::path& path) const { save_detector(path, *net_, settings_); }
+
+  const DetectorSettings& settings() const { return settings_; }
+  /// In eval mode.
+  const Network& network() const { return *net_; }
+
+  /// The best first. Boxes are in the image's pixels, and clipped to it.
+  std::vector<NamedDetection> detect(const vision::ImageView& image, const DetectOptions& options = {}) const {
+    const auto input = to_device(unsqueeze<0>(vision::to_input(image, settings_.input)), net_->device());
+    const Index per_class = options.max_detections < 0 ? -1 : std::max<Index>(options.max_detections, 400);
+    const auto found =
+        net_->detect(input, {options.score_threshold, options.nms_threshold, per_class, options.max_detections});
+    std::vector<NamedDetection> named;
+    for (const vision::Detection& each : vision::in_pixels(found[0], image.width, image.height)) {
+      named.push_back({each, settings_.classes[static_cast<std::size_t>(each.label)]});
+    }
+    std::stable_sort(named.begin(), named.end(), [](const auto& a, const auto& b) { return a.score > b.score; });
+    return named;
+  }
+
+  /// From the content of a JPEG or PNG file. Boxes are in the upright picture, as decode_image gives it.
+  std::vector<NamedDetection> detect(std::span<const std::byte> encoded, const DetectOptions& options = {}) const {
+    return detect(vision::decode_image(encoded).view(), options);
+  }
+
+ private:
+  static Detector load_mobilenet(const io::SafetensorsReader& file) {
+    return load_with(file, [&](const DetectorSettings& settings) {
+      if (!settings.mobilenet)
+        detail::ReaderAccess::source(file).refuse("its backbone is no MobileNet; pass one like it to load");
+      return Backbone(*settings.mobilenet);
+    });
+  }
+
+  template <class MakeBackbone>
+  static Detector load_with(const io::SafetensorsReader& file, const MakeBackbone& make_backbone) {
+    const detail::ByteSource& source = detail::ReaderAccess::source(file);
+    const std::optional<DetectorSettings> settings = detail::stored_settings(file);
+    if (!settings) source.refuse("it is no saved detector, since it has no class names and input settings");
+    const detail::PrivateRandom random({});  // so that loading does not move the program's random stream
+    try {
+      Network net(make_backbone(*settings), settings->ssd_options());
+      io::load_weights(file, net);
+      return {std::move(net), *settings};
+    } catch (const ValueError& error) {
+      source.refuse("its settings cannot be used: ", error.what());
+    }
+  }
+
+  DetectorSettings settings_;
+  std::shared_ptr<const Network> net_;
+};
+
+}  // namespace sampan::models
