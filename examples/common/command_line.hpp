@@ -6,8 +6,10 @@
 #include <concepts>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <iostream>
 #include <limits>
+#include <sampan/io/line_reader.hpp>
 #include <sstream>
 #include <string>
 
@@ -39,6 +41,30 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, 
   return option;
 }
 
+/// Adds a flag that takes true, yes or 1, or false, no or 0, in any case. Alone, it means true.
+inline CLI::Option* add_switch(CLI::App& app, const std::string& name, const std::function<void(bool)>& set,
+                               const std::string& help) {
+  const auto parse = [=](const std::string& given) {
+    const std::string word = sampan::detail::lowercased(given);
+    const bool on = word.empty() || word == "true" || word == "yes" || word == "1";
+    if (!on && word != "false" && word != "no" && word != "0") {
+      throw CLI::ValidationError(name, "needs true or false, but got '" + given + "'");
+    }
+    set(on);
+  };
+  return app.add_option_function<std::string>(name, parse, help)->expected(0, 1)->type_name("true|false");
+}
+
+template <class Target>
+  requires std::assignable_from<Target&, bool>
+CLI::Option* add_switch(CLI::App& app, const std::string& name, Target& target, const std::string& help) {
+  CLI::Option* const option = add_switch(
+      app, name, [&target](bool on) { target = on; }, help);
+  // Not as its default_str, which CLI11 would pass for a flag that stands alone.
+  if constexpr (std::same_as<Target, bool>) option->description(help + (target ? " (true)" : " (false)"));
+  return option;
+}
+
 inline void add_training_flags(CLI::App& app, TrainingFlags& flags) {
   add_number(app, "--seed", flags.seed, std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max(),
              "The same seed and thread count give the same run");
@@ -54,13 +80,7 @@ inline void add_training_flags(CLI::App& app, TrainingFlags& flags) {
              std::numeric_limits<sampan::Index>::max(), "Steps between checkpoints")
       ->needs(folder);
   app.add_flag("--resume", flags.resume, "Go on from the newest checkpoint, if there is one")->needs(folder);
-  const auto choose = [&flags](const std::string& given) {
-    flags.use_gpu = given.empty() || given == "true" || given == "1";
-  };
-  app.add_option_function<std::string>("--use_gpu", choose, "Train on the GPU; by default, where one works")
-      ->expected(0, 1)
-      ->check(CLI::IsMember({"", "true", "false", "1", "0"}).description(""))
-      ->type_name("true|false");
+  add_switch(app, "--use_gpu", flags.use_gpu, "Use the GPU; by default, where one works");
 }
 
 /// Parses the flags and calls `body`. The result is the exit code: 2 for a bad flag, 1 for any other error, and 128

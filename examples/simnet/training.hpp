@@ -15,6 +15,7 @@
 
 #include "common/checkpoints.hpp"
 #include "common/metrics_log.hpp"
+#include "common/order.hpp"
 #include "simnet/flags.hpp"
 #include "simnet/test_set.hpp"
 
@@ -80,21 +81,12 @@ class Training {
                              sampler, options});
     } else {
       const text::PairDataset samples(config_.train_file, matcher_.vocabulary, config_.train_options());
-      train(data::DataLoader{samples, data::BatchSampler{Order{samples.size(), config_.shuffle}, config_.batch_size},
-                             options});
+      train(data::DataLoader{
+          samples, data::BatchSampler{examples::Order{samples.size(), config_.shuffle}, config_.batch_size}, options});
     }
   }
 
  private:
-  struct Order {
-    Index size;
-    bool shuffles;
-
-    data::Selection order(const data::Epoch& epoch) const {
-      return shuffles ? data::Shuffle{size}.order(epoch) : data::InOrder{size}.order(epoch);
-    }
-  };
-
   static models::Matcher<Device> fresh_matcher(const models::AnyQConfig& config) {
     text::Vocabulary vocabulary = config.make_vocabulary();
     models::SimNetOptions options = config.net;

@@ -1,0 +1,118 @@
+// Trains MobileNet-SSD on a folder of labelled images, evaluates it, and draws its detections.
+#include <iomanip>
+#include <iostream>
+#include <sampan/vision/coco_results.hpp>
+#include <sampan/vision/fit_priors.hpp>
+#include <sampan/vision/generated_scenes.hpp>
+
+#include "mobilenet_ssd/command_line.hpp"
+#include "mobilenet_ssd/data.hpp"
+#include "mobilenet_ssd/inference.hpp"
+#include "mobilenet_ssd/model.hpp"
+#include "mobilenet_ssd/training.hpp"
+
+namespace ssd {
+namespace {
+
+void train_on_cpu(const Flags& flags, const Plan& plan) {
+  Training<Cpu>(flags, plan, std::vector<Cpu>(flags.parallel ? dist::cpu_num() : 1)).run();
+}
+
+void choose_priors(const Flags& flags, const vision::Annotations& training, models::DetectorSettings& settings) {
+  const std::vector<Size2d> grids = models::ssd_grids({settings.input.height, settings.input.width});
+  if (flags.fit_priors) settings.priors = vision::fit_priors(training, grids);
+  const std::vector<double> coverage = vision::prior_coverage(training, vision::prior_boxes(settings.priors, grids));
+  for (std::size_t label = 1; label < coverage.size() && !flags.fit_priors; ++label) {
+    if (coverage[label] >= 0.25) continue;
+    std::cout << "only " << std::lround(100 * coverage[label]) << "% of the boxes of "
+              << detail::in_quotes(settings.classes[label]) << " overlap well with a prior; --fit_priors may help\n";
+  }
+}
+
+Plan make_plan(const Flags& flags) {
+  Plan plan;
+  if (!flags.pretrained_model.empty()) plan.settings = plan.pretrained.emplace(flags.pretrained_model).settings();
+  vision::AnnotationSplit split = DataFolder(flags).for_training();
+  plan.training = std::move(split.training);
+  plan.test = std::move(split.held_out);
+  if (std::ranges::all_of(plan.training.images, [](const auto& image) { return image.objects.empty(); })) {
+    throw IoError(data_folder(flags).string() + ": no training image has a box");
+  }
+  plan.settings.classes = plan.training.classes;
+  plan.settings.input = with_flags(plan.settings.input, flags);
+  if (flags.width && plan.settings.mobilenet) {
+    plan.settings.mobilenet->width = *flags.width;
+    plan.settings.extras = models::ssd_extras(*flags.width);
+  }
+  choose_priors(flags, plan.training, plan.settings);
+  return plan;
+}
+
+void evaluate(const Flags& flags, const Model& model) {
+  const vision::Annotations truth = DataFolder(flags).for_evaluation(model.classes);
+  examples::MetricsLog log(flags.metrics_file);
+  // Opened and dropped: a path that cannot be written should fail before the work, not after it.
+  if (!flags.result_file.empty()) static_cast<void>(io::AtomicFile(flags.result_file));
+  const Detections found = model.detect_all(truth);
+  if (const double map = report_scores(flags, truth, found, true); !std::isnan(map)) log.evaluation(0, "map", map);
+  if (!flags.result_file.empty()) vision::write_coco_results(flags.result_file, truth, found);
+}
+
+void run(const Flags& flags, const Backend& backend) {
+  if (flags.task == "train") return backend.train(flags, make_plan(flags));
+  const Model model =
+      backend.load(flags, flags.model_dir.empty() ? flags.model_save_dir + "/best_model" : flags.model_dir);
+  flags.task == "eval" ? evaluate(flags, model) : infer(flags, model);
+}
+
+/// Trains a small network on generated scenes, and draws what it finds in new ones. Flags that are given still hold.
+void run_demo(const CLI::App& app, Flags flags, const Backend& backend) {
+  const std::filesystem::path folder = "ssd_demo";
+  std::cout << "no --data_dir is given, so this uses generated scenes, in " << folder.string() << std::endl;
+  vision::write_scenes(folder / "scenes", 640, {160, 160});
+  vision::write_scenes(folder / "new_scenes", 4, {480, 480}, 1);
+  flags.data_dir = folder / "scenes";
+  if (app.count("--model_save_dir") == 0) flags.model_save_dir = folder / "model";
+  if (flags.task == "eval") {
+    flags.val_fraction = flags.val_fraction.value_or(0.2);
+    return run(flags, backend);
+  }
+  if (app.count("--num_passes") == 0) flags.num_passes = 20;
+  if (app.count("--learning_rate") == 0) flags.learning_rate = 0.003;
+  if (app.count("--apply_expand") == 0) flags.apply_expand = false;
+  if (flags.pretrained_model.empty()) flags.width = flags.width.value_or(0.25);
+  flags.batch_size = flags.batch_size.value_or(16);
+  flags.resize_h = flags.resize_h.value_or(96);
+  flags.resize_w = flags.resize_w.value_or(96);
+  run(flags, backend);
+
+  flags.task = "infer";
+  flags.image_path = folder / "new_scenes";
+  if (app.count("--output_dir") == 0) flags.output_dir = folder / "detections";
+  run(flags, backend);
+}
+
+bool has_no_data(const Flags& flags) {
+  return flags.task != "infer" && flags.data_dir.empty() && flags.train_list.empty() && flags.test_list.empty() &&
+         !flags.reads_coco() && !exists(data_folder(flags));
+}
+
+}  // namespace
+}  // namespace ssd
+
+int main(int argc, char** argv) {
+  CLI::App app("Trains MobileNet-SSD on a folder of labelled images, evaluates it, and draws its detections.",
+               "mobilenet_ssd");
+  ssd::Flags flags;
+  ssd::add_flags(app, flags);
+  return examples::run(app, argc, argv, [&] {
+    ssd::check_flags(app, flags);
+    if (flags.enable_ce) flags.seed = 111;
+    flags.apply();
+    std::cout << std::fixed << std::setprecision(4);
+    const ssd::Backend backend = flags.choose_gpu(ssd::diagnose_gpu)
+                                     ? ssd::gpu_backend()
+                                     : ssd::Backend{ssd::train_on_cpu, ssd::load_model<sampan::Cpu>};
+    ssd::has_no_data(flags) ? ssd::run_demo(app, flags, backend) : ssd::run(flags, backend);
+  });
+}

@@ -1,0 +1,11 @@
+// Takes the place of gpu.cu in a build without CUDA.
+#include "common/gpu_driver.hpp"
+#include "mobilenet_ssd/backend.hpp"
+
+namespace ssd {
+
+sampan::gpu::Diagnosis diagnose_gpu() { return examples::built_without_cuda(); }
+
+Backend gpu_backend() { throw sampan::DeviceError(diagnose_gpu().message); }
+
+}  // namespace ssd
