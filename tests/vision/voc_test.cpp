@@ -42,7 +42,7 @@ struct VocScratch {
   VocNames paths(const std::string& list = "") const {
     VocNames all;
     for (const AnnotatedImage& image : read({.list = list}).images)
-      all.push_back(image.path.lexically_relative(folder.path()));
+      all.push_back(std::filesystem::path(image.path).lexically_relative(folder.path()));
     return all;
   }
 };
@@ -126,6 +126,15 @@ TEST_CASE("VOC is read from ImageSets, with classes that every split shares") {
   CHECK(read_voc(voc.folder / "VOCdevkit/VOC2007/", {.list = "train"}).images.size() == 1);
 }
 
+TEST_CASE("a stem in ImageSets can start with folders, as CVAT writes it") {
+  const VocScratch voc;
+  for (const std::string day : {"mon", "tue"}) voc.add("JPEGImages/" + day + "/a.PNG", "Annotations/" + day + "/a.xml");
+  voc.write("ImageSets/Main/default.txt", "tue/a\nmon\\a\n");
+  CHECK(voc.paths("default") == VocNames{"JPEGImages/tue/a.PNG", "JPEGImages/mon/a.PNG"});
+  voc.write("ImageSets/Main/default.txt", "a\n");
+  CHECK_THROWS_WITH(voc.paths("default"), ContainsSubstring("line 1: 'a' can mean"));
+}
+
 TEST_CASE("VOC is read from just images and XML") {
   const VocScratch voc;
   SECTION("side by side, among other files") {
@@ -190,7 +199,7 @@ TEST_CASE("the XML of labelImg, CVAT, Roboflow and VOC2012 is read as meant") {
     <object><part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>
       <bndbox><ymax>19</ymax><xmax>30</xmax><ymin>4</ymin><xmin>5</xmin></bndbox><difficult>1</difficult>
       <actions><other>1</other></actions><name> person </name></object>
-    <object><name>cat &amp; dog</name><difficult>Unspecified</difficult>
+    <object><name>cat&#160;&amp;  dog</name><difficult>Unspecified</difficult>
       <bndbox><xmin>0.0</xmin><ymin> 1.25 </ymin><xmax>1.05e1</xmax><ymax>7,5</ymax></bndbox>
       <attributes><attribute><name>rotation</name><value>0.0</value></attribute></attributes></object>
     <object><name><![CDATA[person]]></name><difficult>False</difficult>
@@ -339,6 +348,7 @@ TEST_CASE("a split of annotations repeats, and barely changes when images are ad
   };
   const auto ids = [](const Annotations& part) {
     std::vector<std::int64_t> all;
+    all.reserve(part.images.size());
     for (const AnnotatedImage& image : part.images) all.push_back(image.id);
     return all;
   };

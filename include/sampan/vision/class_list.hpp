@@ -14,6 +14,17 @@
 
 namespace sampan::detail {
 
+/// Each run of spaces of any kind becomes one plain space, so that names which look the same are the same.
+inline std::string tidy_class_name(std::string_view given) {
+  std::string name;
+  for (std::string_view rest = trimmed(given); !rest.empty();) {
+    const std::size_t gap = space_length(rest);
+    if (gap == 0 || !name.ends_with(' ')) name += gap > 0 ? ' ' : rest[0];
+    rest.remove_prefix(std::max<std::size_t>(gap, 1));
+  }
+  return name;
+}
+
 inline bool is_background_name(std::string_view name) {
   const std::string lower = lowercased(name);
   return lower == "background" || lower == "_background_" || lower == "__background__";
@@ -46,13 +57,13 @@ inline std::vector<std::string> class_names_in(const std::filesystem::path& path
   std::vector<std::string> names;
   std::map<std::string, Index> first_lines;
   while (const std::optional<std::string_view> line = lines.next()) {
-    const std::string_view name = trimmed(is_label_map ? line->substr(0, line->find(':')) : *line);
+    const std::string name = tidy_class_name(is_label_map ? line->substr(0, line->find(':')) : *line);
     if (name.empty() || name.starts_with("# ") || (is_label_map && name.starts_with('#'))) continue;
     if (!is_utf8(name)) lines.refuse_at(lines.number(), in_quotes(name), " is not UTF-8; save the file as UTF-8");
     if (const auto [first, is_new] = first_lines.emplace(name, lines.number()); !is_new) {
       lines.refuse_at(lines.number(), "the class ", in_quotes(name), " is already on line ", first->second);
     }
-    names.emplace_back(name);
+    names.push_back(name);
   }
   if (std::ranges::all_of(names, is_background_name)) lines.refuse_file("it names no class; expected one name a line");
   return names;
@@ -66,7 +77,7 @@ class ClassLabels {
       : names_(std::move(names)), origin_(std::move(origin)) {
     put_background_first(names_);
     for (const std::string& name : names_) {
-      if (!labels_.emplace(name, std::ssize(labels_)).second) {
+      if (!labels_.emplace(tidy_class_name(name), std::ssize(labels_)).second) {
         fail<ValueError>("the class ", in_quotes(name), " is twice in ", origin_);
       }
     }

@@ -91,7 +91,8 @@ class CocoReader {
 
   void add_category(const CocoRecord& record) {
     const nlohmann::json& parent = record.at("supercategory");
-    const Category category{record.name("name"), parent.is_string() ? parent.get<std::string>() : ""};
+    const Category category{tidy_class_name(record.name("name")),
+                            tidy_class_name(parent.is_string() ? parent.get<std::string>() : "")};
     const auto [first, is_new] = categories_.emplace(record.whole("id"), category);
     if (!is_new && first->second.name != category.name) {
       record.refuse("the id ", first->first, " already belongs to ", in_quotes(first->second.name));
@@ -177,7 +178,7 @@ class CocoReader {
                                  above / "JPEGImages", above});
     std::vector<Path> names;
     for (const vision::AnnotatedImage& image : result_.images) {
-      if (!image.path.empty() && names.size() < 100) names.push_back(image.path);
+      if (!image.path.empty() && names.size() < 100) names.emplace_back(image.path);
     }
     const auto images_in = [&](const Path& place) {
       std::error_code ignored;
@@ -185,7 +186,7 @@ class CocoReader {
     };
     Path best = std::ranges::max(places, {}, images_in);
     if (names.empty() || images_in(best) > 0) return best;
-    if (!options_.check_images) return beside;
+    if (!options_.check_images) return path_.parent_path();
     fail<IoError>(name_, ": found its images, such as ", in_quotes(names.front().native()),
                   ", in no folder beside it or near it; give their folder as image_folder");
   }
@@ -204,8 +205,8 @@ class CocoReader {
         }
         object.label = category->second.label;
       }
-      // By way of the string, which leaves the path no spare room.
-      image.path = Path((folder / image.path).c_str());
+      // A copy has no spare room.
+      image.path = (folder / image.path).c_str();
       review_.measure(image);
     } catch (const IoError& error) {
       review_.tolerate(error.what());

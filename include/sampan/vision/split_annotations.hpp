@@ -28,12 +28,13 @@ inline AnnotationSplit split_annotations(Annotations annotations, double fractio
                              fraction);
   }
   const auto ticket = [&](const AnnotatedImage& image) {
+    const std::filesystem::path path(image.path);
     std::uint64_t hash = 0;
-    for (const char letter : image.path.filename().string()) {
+    for (const char letter : path.filename().string()) {
       const detail::RandomBlock block = detail::philox(seed, hash, static_cast<unsigned char>(letter));
       hash = std::uint64_t{block.words[0]} << 32 | block.words[1];
     }
-    return std::pair{hash, image.path};
+    return std::pair{hash, path};
   };
   // An image that is listed twice has one ticket, so it cannot be in both parts.
   std::set<std::pair<std::uint64_t, std::filesystem::path>> drawn;

@@ -9,6 +9,7 @@
 #include <sampan/io/line_reader.hpp>
 #include <sampan/io/written_numbers.hpp>
 #include <sampan/vision/box.hpp>
+#include <sampan/vision/class_list.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -125,7 +126,7 @@ class VocXml {
   }
 
   std::string class_name(pugi::xml_node element) const {
-    std::string name = content_of(element);
+    std::string name = tidy_class_name(content_of(element));
     if (name.empty()) refuse(element, "<name> is empty; expected the object's class");
     if (!is_utf8(name)) refuse(element, "the name ", in_quotes(name), " is not UTF-8; save the file as UTF-8");
     return name;
