@@ -2,6 +2,9 @@
 add_executable(sampan_bench main.cpp)
 target_link_libraries(sampan_bench PRIVATE sampan::io)
 
+add_executable(sampan_ssd_bench ssd.cpp)
+target_link_libraries(sampan_ssd_bench PRIVATE sampan::vision)
+
 add_executable(sampan_fma_peak fma_peak.cpp)
 target_link_libraries(sampan_fma_peak PRIVATE sampan::sampan)
 

@@ -32,6 +32,8 @@ class Workload:
     has_images: bool = False
     has_libtorch_twin: bool = False
     compiles: bool = True  # not with sparse gradients or packed sequences
+    optimizers: tuple[str, ...] = ("fused", "foreach")
+    memory: float | None = None  # the required share of PyTorch's peak
 
 
 WORKLOADS = {
@@ -41,6 +43,7 @@ WORKLOADS = {
     "simnet": Workload(3, 5, has_libtorch_twin=True),
     "simnet-lazy": Workload(8, 15, compiles=False),
     "simnet-lstm": Workload(1, 1, compiles=False),
+    "ssd": Workload(1.3, 1.7, has_images=True, optimizers=("foreach",), memory=0.6),
 }
 
 
@@ -153,7 +156,8 @@ class Comparison:
 
     def best_for_pytorch(self) -> Setting:
         formats = [False, True] if self.workload.has_images else [False]
-        eager = [Setting(*choice) for choice in itertools.product(self.thread_counts, ["fused", "foreach"], formats)]
+        choices = itertools.product(self.thread_counts, self.workload.optimizers, formats)
+        eager = [Setting(*choice) for choice in choices]
         times = self.survey("PyTorch", self.pytorch, eager)
         if self.options.compile and self.workload.compiles:
             best = fastest(times)
@@ -204,6 +208,10 @@ def print_result(name: str, sides: list[Series], peak_gflops: float, foreign_loa
                     verdict = "unknown"
                 target = f"{f'{workload.required:g}x {verdict}':13}{workload.goal:g}x"
         print(f"{line}{ratio:21} {target:18} {side.name}")
+    if workload.memory is not None:
+        share = ours.median("peak_mib") / pytorch.median("peak_mib")
+        verdict = "met" if share <= workload.memory else "MISSED"
+        print(f"{'':12}{share:.0%} of PyTorch's memory; at most {workload.memory:.0%} {verdict}")
     if foreign_load > MOST_FOREIGN_LOAD:
         print(f"{'':12}Other work took {foreign_load:.0%} of the cores: do not rely on these figures.")
 

@@ -15,7 +15,10 @@ struct Trainer {
   using Target = decltype(Workload::target());
 
   // A single batch would stay in cache and be learnt by heart at once, unlike real data.
-  static constexpr std::size_t batches = 8;
+  static constexpr std::size_t batches = [] {
+    if constexpr (requires { Workload::batches; }) return Workload::batches;
+    return std::size_t{8};
+  }();
 
   decltype(Workload::model()) model = Workload::model();
   decltype(Workload::optimizer(model)) optimizer = Workload::optimizer(model);

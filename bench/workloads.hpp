@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <sampan/models/mobilenet_ssd.hpp>
 #include <sampan/models/simnet.hpp>
 #include <sampan/sampan.hpp>
 #include <string>
@@ -126,12 +127,36 @@ struct SimNetLstm : Triples<Device, models::SimNetKind::lstm, false, 4, 20> {
   static constexpr Index flop = step_flop(3 * 64, 0, 12 * 256 * 512 + 128 * 128);
 };
 
+/// The loss is the sum of each head's mean square, so the target is the share that each prior has of its head.
+template <class Device>
+struct Ssd {
+  static constexpr std::string_view name = "ssd";
+  static constexpr Index batch = std::same_as<Device, Cpu> ? 16 : 64;
+  static constexpr std::size_t batches = 2;  // each is larger than a cache, and counts in the peak of memory
+  static constexpr Index stem = 150 * 150 * 27 * 32;
+  static constexpr Index flop = step_flop(batch, stem, 1'148'000'000 - stem);
+
+  static auto model() { return models::mobilenet_ssd<Device>(21); }
+  static auto optimizer(auto& model) { return optim::Optimizer{model, optim::RmsProp{}, optim::L2Decay{5e-5}}; }
+  static auto input() { return Tensor<Shape<dyn, 300, 300, 3>, float, Device>::randn({batch, 300, 300, 3}); }
+  static auto target() {
+    std::vector<float> shares;
+    for (const std::size_t priors : {1083, 600, 150, 54, 24, 6})
+      shares.insert(shares.end(), priors, 1.0F / static_cast<float>(priors));
+    return Tensor<Shape<dyn>, float, Device>(shares);
+  }
+  static auto loss(const auto& net, const auto& x, const auto& shares) {
+    const auto output = net(x);
+    return sum((mean<0, 2>(square(output.locations)) + mean<0, 2>(square(output.scores))) * shares);
+  }
+};
+
 /// Calls `visit(Workload{})` for the workload of this name.
 template <class Device, class Visit>
 void with_workload(const std::string& name, const Visit& visit) {
   const auto any_of = [&](auto... workloads) { return ((name == workloads.name && (visit(workloads), true)) || ...); };
   if (!any_of(Tiny<Device>{}, Mlp<Device>{}, Cnn<Device>{}, Bow<Device, false>{}, Bow<Device, true>{},
-              SimNetLstm<Device>{}))
+              SimNetLstm<Device>{}, Ssd<Device>{}))
     throw UsageError("there is no workload named '" + name + "'");
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
+from ssd_twin import MobileNetSsd
 from torch import nn
 
 
@@ -75,6 +76,33 @@ class LazyAdam:
             part.step()
 
 
+def head_squares(outputs: tuple[torch.Tensor, torch.Tensor], shares: torch.Tensor) -> torch.Tensor:
+    locations, scores = outputs
+    return ((locations.square().mean((0, 2)) + scores.square().mean((0, 2))) * shares).sum()
+
+
+class RmsProp:
+    """The steps of PyTorch's foreach RMSprop, its fastest, but with epsilon under the root."""
+
+    def __init__(self, parameters: Iterable[nn.Parameter], **_: bool) -> None:
+        self.parameters = list(parameters)
+        self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        gradients = [parameter.grad for parameter in self.parameters]
+        torch._foreach_add_(gradients, self.parameters, alpha=5e-5)
+        torch._foreach_mul_(self.squares, 0.95)
+        torch._foreach_addcmul_(self.squares, gradients, gradients, value=0.05)
+        roots = torch._foreach_add(self.squares, 1e-6)
+        torch._foreach_sqrt_(roots)
+        torch._foreach_addcdiv_(self.parameters, gradients, roots, value=-1e-3)
+
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "tiny": tiny,
     "mlp": mlp,
@@ -82,4 +110,5 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "simnet": lambda: Workload(Triples(sparse=False, lstm=False)),
     "simnet-lazy": lambda: Workload(Triples(sparse=True, lstm=False), optimizer=LazyAdam),
     "simnet-lstm": lambda: Workload(Triples(sparse=False, lstm=True)),
+    "ssd": lambda: Workload(MobileNetSsd(), head_squares, RmsProp),
 }

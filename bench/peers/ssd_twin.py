@@ -1,7 +1,5 @@
 """MobileNet-SSD in PyTorch, with the names of Sampan's weights."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import nn
 
@@ -75,7 +73,7 @@ class MobileNetSsd(nn.Module):
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         def rows(output: torch.Tensor, width: int) -> torch.Tensor:
-            return output.permute(0, 2, 3, 1).reshape(len(images), -1, width)
+            return output.permute(0, 2, 3, 1).reshape(output.shape[0], -1, width)
 
         maps = self.backbone(images)
         for extra in self.extras:
@@ -83,10 +81,3 @@ class MobileNetSsd(nn.Module):
         locations = [rows(head.location(x), 4) for head, x in zip(self.heads, maps, strict=True)]
         scores = [rows(head.score(x), self.classes) for head, x in zip(self.heads, maps, strict=True)]
         return torch.cat(locations, 1), torch.cat(scores, 1)
-
-
-def rmsprop(parameters: Iterable[nn.Parameter], *, capturable: bool, **_: bool) -> torch.optim.Optimizer:
-    """PyTorch has no fused RMSprop, so every setting gets the foreach one."""
-    return torch.optim.RMSprop(
-        parameters, lr=1e-3, alpha=0.95, eps=1e-3, weight_decay=5e-5, foreach=True, capturable=capturable
-    )

@@ -39,7 +39,7 @@ struct Plan {
 inline std::string checksum_of(const vision::Annotations& annotations) {
   uLong checksum = 0;
   for (const vision::AnnotatedImage& image : annotations.images) {
-    std::string record = image.path.filename().string();
+    std::string record = std::filesystem::path(image.path).filename().string();
     for (const vision::Object& object : image.objects) {
       const auto [xmin, ymin, xmax, ymax] = object.box;
       for (const double value : {static_cast<double>(object.label), xmin, ymin, xmax, ymax})

@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 EXIT_SKIPPED = 77
 SUITES = ["cuda", "tensor", "ops", "nn", "optim"]
-WORKLOADS = ["tiny", "mlp", "cnn", "simnet"]
+WORKLOADS = ["tiny", "mlp", "cnn", "simnet", "ssd"]
 LISTED_CASE = re.compile(r"^sampan_add_case\( \[==\[(.*?)\]==\] \[==\[(.*?)\]==\]", re.MULTILINE)
 # Relative. The first loss shows only rounding; after it, Adam magnifies rounding in gradients that are near zero.
 FIRST_LOSS_TOLERANCE = 1e-4
@@ -161,10 +161,11 @@ def bench(runner: Runner, workload: str) -> tuple[str, str]:
     if not all(map(importlib.util.find_spec, ["torch", "safetensors"])):
         return "skipped", f"{ours}; python3 lacks PyTorch or safetensors, so there is no ratio"
 
-    formats = [False, True] if workload == "cnn" else [False]
+    formats = [False, True] if workload in ("cnn", "ssd") else [False]
     settings = [
         {"channels_last": channels_last, "compiled": compiled, "captured": graph}
-        for compiled in (False, True)
+        # Compiling ssd would take more than its share of the time.
+        for compiled in ((False,) if workload == "ssd" else (False, True))
         for channels_last in formats
         for graph in (False, True)
     ]

@@ -61,6 +61,47 @@ void check_conv(const detail::ConvGeometry& geometry, std::initializer_list<int>
   });
 }
 
+/// A norm that is left to the convolution must give what the normalised input gives; so must a packed weight.
+template <class C>
+void check_conv_shortcuts(const detail::ConvGeometry& geometry, std::initializer_list<int> threads) {
+  INFO(describe_conv(geometry));
+  test::Seeded seeded(7);
+  const Index channels = geometry.in_channels;
+  const auto x = seeded.integers<C>(geometry.input_size(), -3, 3);
+  const auto weight = seeded.integers<C>(geometry.weight_size(), -3, 3);
+  const auto dy = seeded.integers<C>(geometry.output_size(), -3, 3);
+  const auto terms = seeded.integers<C>(3 * channels, -2, 2);
+  const detail::InputNorm<C> norm{terms.data(), terms.data() + channels, terms.data() + 2 * channels, {0, 6}};
+  auto normalised = x;
+  for (Index i = 0; i < geometry.input_size(); ++i) {
+    const Index channel = i % channels;
+    normalised[i] = std::clamp<C>((x[i] - norm.mean[channel]) * norm.scale[channel] + norm.bias[channel], 0, 6);
+  }
+  auto y = test::unwritten<C>(geometry.output_size());
+  auto dweight = test::unwritten<C>(geometry.weight_size());
+  detail::launch(
+      detail::Reference{},
+      detail::ConvForward<C>{.geometry = geometry, .x = normalised.data(), .weight = weight.data(), .y = y.data()});
+  detail::launch(detail::Reference{},
+                 detail::ConvBackwardWeight<C>{geometry, normalised.data(), dy.data(), dweight.data()});
+
+  test::for_each_configuration(threads, [&] {
+    detail::Array packed;
+    detail::launch(Cpu{}, detail::ConvPack<C>{geometry, weight.data(), &packed});
+    auto own_y = test::unwritten<C>(geometry.output_size());
+    auto own_dweight = test::unwritten<C>(geometry.weight_size());
+    detail::launch(Cpu{}, detail::ConvForward<C>{.geometry = geometry,
+                                                 .x = x.data(),
+                                                 .weight = nullptr,
+                                                 .y = own_y.data(),
+                                                 .input_norm = norm,
+                                                 .packed = packed.data<C>()});
+    detail::launch(Cpu{}, detail::ConvBackwardWeight<C>{geometry, x.data(), dy.data(), own_dweight.data(), norm});
+    CHECK_CLOSE(own_y, y, 0);
+    CHECK_CLOSE(own_dweight, dweight, 0);
+  });
+}
+
 detail::SlidingAxis random_conv_axis(test::Seeded& seeded) {
   detail::SlidingAxis axis{0, seeded.integer(1, 4), seeded.integer(1, 4), seeded.integer(0, 1) * seeded.integer(0, 4),
                            seeded.integer(1, 3)};
@@ -193,6 +234,16 @@ TEMPLATE_TEST_CASE("a convolution with batch norm equals the two in turn", "[thr
   check_conv_norm<TestType>({3, {11, 1}, {13, 1}, 5, 19}, {1});
   check_conv_norm<TestType>({2, {9, 3, 1, 1}, {9, 3, 1, 1}, 21, 21, 21}, {1});
   check_conv_norm<TestType>({2, {37, 3, 1, 1}, {29, 3, 1, 1}, 1, 35}, {3});
+}
+
+TEST_CASE("a convolution can normalise its input, and take its weight packed", "[threads]") {
+  test::Seeded seeded(3);
+  for (int trial = 0; trial < 60; ++trial) check_conv_shortcuts<float>(random_conv_geometry(seeded), {1});
+  for (int trial = 0; trial < 10; ++trial) check_conv_shortcuts<double>(random_conv_geometry(seeded), {1});
+  check_conv_shortcuts<float>({3, {21, 1}, {23, 1}, 29, 31}, {1, 3});                  // threads share the pixels
+  check_conv_shortcuts<float>({1, {5, 1}, {4, 1}, 531, 150}, {1, 3});                  // or the weight's rows
+  check_conv_shortcuts<float>({1, {9, 1}, {8, 1}, 531, 40}, {3});                      // or its columns
+  check_conv_shortcuts<float>({2, {23, 3, 2, 1}, {19, 3, 1, 1}, 67, 67, 67}, {1, 3});  // depthwise, in bands
 }
 
 TEST_CASE("the weight gradient rounds real values closely, and the same way every time", "[threads]") {

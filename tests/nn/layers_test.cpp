@@ -53,6 +53,73 @@ TEST_CASE("fused layers give the values, gradients and statistics of separate on
   }
 }
 
+TEST_CASE("a chain of convolutions and batch norms gives what its layers give in turn, and keeps less") {
+  constexpr Window padded{.size = 3, .padding = 1};
+  using Chain = nn::Sequential<nn::Conv2d<2, 8, padded, Device>, nn::BatchNorm<8, Device>, nn::Relu6,
+                               nn::Conv2d<8, 8, padded, Device>, nn::BatchNorm<8, Device>, nn::Conv2d<8, 8, 1, Device>,
+                               nn::BatchNorm<8, Device>, nn::Relu>;
+  const auto in_turn = [](const Chain& net, const auto& x) {
+    const auto first = relu6(net.layer<1>()(net.layer<0>()(x)));
+    return relu(net.layer<6>()(net.layer<5>()(net.layer<4>()(net.layer<3>()(first)))));
+  };
+  for (const bool training : {true, false}) {
+    manual_seed(5);
+    Chain fused;
+    nn::init::uniform(fused.layer<1>().weight, -5, 5);
+    nn::init::uniform(fused.layer<4>().bias, -1, 1);
+    nn::set_training(fused, training);
+    const Chain separate = fused;
+    const auto x = Tensor<Shape<4, 8, 8, 2>, float, Device>::randn();
+    const auto target = Tensor<Shape<4, 8, 8, 8>, float, Device>::randn();
+
+    const std::size_t before = Device{}.memory().usage().in_use;
+    const auto y = fused(x);
+    const std::size_t activations = (Device{}.memory().usage().in_use - before) / (y.size() * sizeof(float));
+    CHECK(activations == (std::same_as<Device, Cpu> ? 4 : 6));
+    const auto expected = in_turn(separate, x);
+    CHECK(largest_difference(y, expected) < 1e-4);
+
+    mean(y * target).backward();
+    mean(expected * target).backward();
+    CHECK(max(abs(fused.layer<3>().weight.grad())).item() > 1e-3F);
+    CHECK(largest_difference(fused.layer<0>().weight.grad(), separate.layer<0>().weight.grad()) < 1e-5);
+    CHECK(largest_difference(fused.layer<1>().weight.grad(), separate.layer<1>().weight.grad()) < 1e-5);
+    CHECK(largest_difference(fused.layer<3>().weight.grad(), separate.layer<3>().weight.grad()) < 1e-5);
+    CHECK(largest_difference(fused.layer<5>().weight.grad(), separate.layer<5>().weight.grad()) < 1e-5);
+    CHECK(largest_difference(fused.layer<4>().running_var, separate.layer<4>().running_var) < 1e-5);
+  }
+}
+
+TEST_CASE("a layer that was prepared for inference still follows its weight") {
+  using Conv = nn::Conv2d<2, 20, 3, Device>;
+  manual_seed(6);
+  const auto x = SmallImages<float>::randn({2, 4, 4, 2});
+  const auto is_current = [&](const Conv& conv) {
+    return largest_difference(conv(x), conv2d(x, conv.weight, conv.bias)) == 0;
+  };
+  Conv conv;
+  nn::prepare_for_inference(conv);
+  CHECK(is_current(conv));
+  Conv copy = conv;
+  nn::init::uniform(copy.weight);
+  CHECK((is_current(copy) && is_current(conv)));
+
+  optim::Optimizer opt{conv, optim::Sgd{.lr = 1}};
+  opt.minimize(sum(conv(x)));
+  CHECK(is_current(conv));
+  nn::prepare_for_inference(conv);
+  conv.weight.assign(copy.weight);
+  CHECK(is_current(conv));
+  nn::prepare_for_inference(conv);
+  conv.weight = Conv().weight;
+  CHECK(is_current(conv));
+  nn::prepare_for_inference(conv);
+  const InstructionSet usual = instruction_set();
+  set_instruction_set(InstructionSet::baseline);
+  CHECK(is_current(conv));
+  set_instruction_set(usual);
+}
+
 TEST_CASE("a whole network passes the gradient check, dropout included") {
   manual_seed(2);
   SmallCnn<double> net;

@@ -99,6 +99,17 @@ way_subdirectory() {
   build/io_user
 }
 
+way_detector() {
+  cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
+  local package=(-DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=vision)
+  refused libpugixml-dev configure "${package[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_pugixml=ON
+  configure "${package[@]}" -DCMAKE_CXX_FLAGS="-O1 -fsanitize=thread"
+  cmake --build build --target detector_user
+  # With no data, the example trains on generated scenes, and then runs --task=infer on new ones.
+  "$sampan_build/bin/mobilenet_ssd_cpu" --use_gpu=false --num_passes=2 --confs_threshold=0.01
+  TSAN_OPTIONS=halt_on_error=1 build/detector_user ssd_demo/model/best_model ssd_demo/detections/detections.json
+}
+
 way_cuda() {
   cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
   local package=(-DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=cuda)

@@ -127,7 +127,7 @@ TEST_CASE("Written scenes read back as Pascal VOC") {
   const vision::Annotations annotations = vision::read_voc(folder / "new");
   CHECK(annotations.classes == vision::scene_classes());
   REQUIRE(annotations.images.size() == 6);
-  CHECK(annotations.images[5].path.filename() == "scene_00005.jpg");
+  CHECK(std::filesystem::path(annotations.images[5].path).filename() == "scene_00005.jpg");
   for (Index index = 0; index < 6; ++index) {
     const vision::LabelledImage scene = vision::generate_scene(7, index, {48, 32});
     CHECK(annotations.images[index].objects == scene.objects);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <limits>
 #include <sampan/vision/box.hpp>
 #include <string>
@@ -11,7 +10,8 @@
 namespace sampan::vision {
 
 struct AnnotatedImage {
-  std::filesystem::path path;
+  /// Not a std::filesystem::path, which also stores each of its parts, and would outweigh the boxes of a large set.
+  std::string path;
   std::int64_t id = 0;  ///< COCO's; in other formats, the image's place in its list
   Index width = 0;      ///< of the image as read_image gives it, which is upright
   Index height = 0;

@@ -36,12 +36,12 @@ void for_each_normalised_box(const char* operation, const vision::Annotations& a
   for (const vision::AnnotatedImage& image : annotations.images) {
     if (image.objects.empty()) continue;
     if (image.width < 1 || image.height < 1) {
-      fail<ValueError>(operation, ": ", image.path.string(), " has objects, but its size is given as ", image.width,
-                       "x", image.height);
+      fail<ValueError>(operation, ": ", image.path, " has objects, but its size is given as ", image.width, "x",
+                       image.height);
     }
     for (const vision::Object& object : image.objects) {
       if (object.label < 1 || object.label >= std::ssize(annotations.classes)) {
-        fail<ValueError>(operation, ": ", image.path.string(), " has an object with the label ", object.label,
+        fail<ValueError>(operation, ": ", image.path, " has an object with the label ", object.label,
                          ", but it must be from 1 to ", std::ssize(annotations.classes) - 1);
       }
       const vision::Box box =

@@ -36,6 +36,11 @@ if(TARGET sampan::io)
   target_link_libraries(io_user PRIVATE sampan::text)
 endif()
 
+if("vision" IN_LIST WANTED_COMPONENTS)
+  add_executable(detector_user detector_user.cpp)
+  target_link_libraries(detector_user PRIVATE sampan::vision)
+endif()
+
 if("cuda" IN_LIST WANTED_COMPONENTS)
   enable_language(CUDA)
   add_executable(cuda_user cuda_user.cu)

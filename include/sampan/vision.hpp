@@ -1,0 +1,23 @@
+// Images, their annotations and augmentation, and detection's operations and metrics. Link sampan::vision.
+#pragma once
+
+#include <sampan/vision/augment.hpp>
+#include <sampan/vision/average_precision.hpp>
+#include <sampan/vision/box_coding.hpp>
+#include <sampan/vision/class_list.hpp>
+#include <sampan/vision/coco.hpp>
+#include <sampan/vision/coco_evaluator.hpp>
+#include <sampan/vision/coco_results.hpp>
+#include <sampan/vision/detection_dataset.hpp>
+#include <sampan/vision/detection_output.hpp>
+#include <sampan/vision/draw.hpp>
+#include <sampan/vision/fit_priors.hpp>
+#include <sampan/vision/generated_scenes.hpp>
+#include <sampan/vision/image_files.hpp>
+#include <sampan/vision/image_folder.hpp>
+#include <sampan/vision/image_io.hpp>
+#include <sampan/vision/matching.hpp>
+#include <sampan/vision/resize.hpp>
+#include <sampan/vision/split_annotations.hpp>
+#include <sampan/vision/ssd_loss.hpp>
+#include <sampan/vision/voc.hpp>

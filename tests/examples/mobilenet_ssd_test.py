@@ -1,0 +1,214 @@
+#!/usr/bin/env python3
+"""Runs the mobilenet_ssd example on generated scenes."""
+
+import json
+import math
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from xml.etree import ElementTree
+
+BIN = Path(sys.argv[1]).resolve()
+PROGRAM = BIN / "mobilenet_ssd_cpu"
+# Its GPU code, built for the model of CUDA.
+ON_MODEL = BIN / "model" / "mobilenet_ssd"
+CASES = Path(__file__).resolve().parents[1] / "models" / "cases"
+TINY = ["--width=0.0625", "--image_shape=3,32,48", "--batch_size=4"]
+
+
+def launch(folder, *flags, program=PROGRAM, status=0, replicas=1):
+    environment = os.environ | {"CPU_NUM": str(replicas)}
+    done = subprocess.run(
+        [program, "--threads=1", *flags], cwd=folder, env=environment, capture_output=True, text=True, timeout=600
+    )
+    if done.returncode != status:
+        raise AssertionError(f"{flags} exited {done.returncode}: {done.stderr}")
+    return done.stdout if status == 0 else done.stderr
+
+
+def records(path, key):
+    return [record[key] for record in map(json.loads, path.read_text().splitlines()) if key in record]
+
+
+def mean_ap(output):
+    return float(re.findall(r"^mAP \(\w+\) (\S+)", output, re.MULTILINE)[-1])
+
+
+def objects_in(xml):
+    return [
+        (each.findtext("name"), [float(each.findtext(f"bndbox/{edge}")) for edge in ("xmin", "ymin", "xmax", "ymax")])
+        for each in ElementTree.parse(xml).iter("object")
+    ]
+
+
+def floats_in(path, name):
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    first, last = json.loads(content[8:start])[name]["data_offsets"]
+    return memoryview(content[start + first : start + last]).cast("f")
+
+
+def iou(a, b):
+    shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
+
+
+class SsdTest(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        home = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.demo_output = launch(home, "--metrics_file=log")
+        cls.demo = home / "ssd_demo"
+        cls.demo_scores = records(home / "log", "map")
+        cls.trained = f"--model_dir={cls.demo / 'model/best_model'}"
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.data = self.folder / "my données"
+        self.data.mkdir()
+        for path in sorted((self.demo / "scenes").iterdir())[:40]:
+            shutil.copy(path, self.data)
+
+    def run_task(self, *flags, **how):
+        return launch(self.folder, f"--data_dir={self.data}", *flags, **how)
+
+    def test_the_demo_learns_and_draws_the_objects_of_new_scenes(self):
+        self.assertIn("generated", self.demo_output)
+        self.assertLess(self.demo_scores[0], 0.2)
+        self.assertGreater(max(self.demo_scores), 0.7)
+        hits = total = 0
+        for picture in json.loads((self.demo / "detections/detections.json").read_text()):
+            source = self.demo.parent / picture["image"]
+            self.assertNotEqual((self.demo / "detections" / source.name).read_bytes(), source.read_bytes())
+            for name, box in objects_in(source.with_suffix(".xml")):
+                total += 1
+                hits += any(each["name"] == name and iou(each["box"], box) > 0.5 for each in picture["detections"])
+        self.assertGreater(hits, total / 2)
+
+    def test_eval_needs_only_the_model_and_repeats_the_best_score(self):
+        flags = ["--task=eval", self.trained, f"--data_dir={self.demo / 'scenes'}", "--val_fraction=0.2"]
+        output = launch(self.folder, *flags)
+        self.assertAlmostEqual(mean_ap(output), max(self.demo_scores), delta=1e-4)
+        self.assertIn("AP of triangle", output)
+        self.assertLess(mean_ap(launch(self.folder, *flags, "--image_shape=3,16,16")), mean_ap(output) - 0.1)
+
+    def test_coco_files_give_what_voc_files_give(self):
+        ids = {"disc": 0, "square": 7, "triangle": 2**40}
+        coco = {"images": [], "annotations": [], "categories": [{"id": i, "name": name} for name, i in ids.items()]}
+        for number, xml in enumerate(sorted(self.data.glob("*.xml")), start=100):
+            coco["images"].append({"id": number, "file_name": f"{xml.stem}.jpg"})
+            for name, (left, top, right, bottom) in objects_in(xml):
+                box = [left, top, right - left, bottom - top]
+                coco["annotations"].append({"image_id": number, "category_id": ids[name], "bbox": box})
+        (self.data / "_annotations.coco.json").write_text(json.dumps(coco))
+
+        for version in ("integral", "voc2010", "cocoMAP"):
+            flags = ["--task=eval", self.trained, f"--ap_version={version}"]
+            output = self.run_task(*flags, "--dataset=coco", "--result_file=results.json")
+            self.assertEqual(mean_ap(output), mean_ap(self.run_task(*flags)))
+            self.assertGreater(mean_ap(output), 0.3)
+        results = json.loads((self.folder / "results.json").read_text())
+        self.assertEqual({each["category_id"] for each in results}, set(ids.values()))
+        self.assertEqual({each["image_id"] for each in results}, set(range(100, 120)))
+
+        for dataset in ("coco", "pascalvoc"):
+            self.run_task(*TINY, "--num_passes=1", f"--dataset={dataset}", f"--metrics_file={dataset}")
+        self.assertEqual(records(self.folder / "coco", "loss"), records(self.folder / "pascalvoc", "loss"))
+
+    def test_a_resumed_run_equals_an_unbroken_one(self):
+        def train(name, *flags, **how):
+            paths = [f"--{flag}={name}/{flag}" for flag in ("checkpoint_dir", "model_save_dir")]
+            return self.run_task(*TINY, "--epoc_num=3", "--resume", f"--metrics_file={name}.log", *paths, *flags, **how)
+
+        train("whole", "--workers=3", "--fit_priors")
+        for stop in (3, 8, 12):
+            train("parts", f"--iterations={stop}", "--use_multiprocess=False", "--fit_priors")
+        self.assertEqual(records(self.folder / "whole.log", "loss"), records(self.folder / "parts.log", "loss"))
+        whole, parts = (self.folder / name / "model_save_dir/2/model.safetensors" for name in ("whole", "parts"))
+        self.assertEqual(whole.read_bytes(), parts.read_bytes())
+        self.assertIn("'priors' was", train("parts", status=1))
+        self.assertIn("--apply_expand was true", train("parts", "--fit_priors", "--apply_expand=no", status=1))
+
+    def test_the_recipe_sets_the_rates(self):
+        def step_taken(step, *flags):
+            """The median rate of one step of the first convolution, found from RMSProp's state in checkpoints."""
+            shutil.rmtree(self.folder / "run", ignore_errors=True)
+            self.run_task(
+                *TINY, "--is_toy=9", *flags, f"--iterations={step}", "--checkpoint_dir=run", "--checkpoint_every=1"
+            )
+            paths = [self.folder / f"run/step-{number:09}.safetensors" for number in (step - 1, step)]
+            weights = [floats_in(path, "model/backbone.conv_stem.weight") for path in paths]
+            squares = [
+                floats_in(path, "optimizer/state.backbone.conv_stem.weight.rmsprop.mean_square") for path in paths
+            ]
+            return statistics.median(
+                abs(after - before) * math.sqrt((new + 1e-6) / max((new - 0.95 * old) / 0.05, 1e-30))
+                for before, after, old, new in zip(*weights, *squares, strict=True)
+            )
+
+        # Nine images make two steps a pass, so the first boundary is at 80.
+        self.assertAlmostEqual(step_taken(80), 0.001, delta=1e-5)
+        self.assertAlmostEqual(step_taken(81), 0.0005, delta=1e-5)
+        self.assertAlmostEqual(step_taken(2, f"--pretrained_model={CASES / 'paddle-ssd'}"), 0.0001, delta=1e-6)
+
+    def test_fine_tuning_says_what_is_fresh_and_starts_well(self):
+        tuning = ["--num_passes=0", "--batch_size=4", f"--pretrained_model={self.demo / 'model/best_model'}"]
+        self.assertGreater(mean_ap(self.run_task(*tuning)), 0.5)
+        (self.data / "label_list").write_text("disc\nsquare\ntriangle\nstar\n")
+        self.assertIn("class heads are left fresh", self.run_task(*tuning))
+        timm = f"--pretrained_model={CASES / 'timm-mobilenet.safetensors'}"
+        self.assertIn("the file is a backbone", self.run_task(timm, "--iterations=1", "--image_shape=3,32,32"))
+        self.assertIn("absent", self.run_task("--pretrained_model=absent", status=1))
+
+    def test_bad_input_is_named_before_anything_is_written(self):
+        damaged = self.data / "scene_00007.jpg"
+        damaged.write_bytes(damaged.read_bytes()[:-400])
+        infer = ["--task=infer", self.trained, f"--image_path={self.data}"]
+        for flags in (TINY, infer):
+            self.assertIn("scene_00007.jpg", self.run_task(*flags, status=1))
+        self.assertEqual(list(self.folder.iterdir()), [self.data])
+        self.assertIn("19 images", self.run_task(*TINY, "--iterations=1", "--skip_bad_files"))
+        self.assertIn("skipped 1 of 20", self.run_task(*infer, "--skip_bad_files"))
+        self.assertIn("would replace it", self.run_task(*infer, f"--output_dir={self.data}", status=1))
+        self.assertIn("no such folder", launch(self.folder, "--data_dir=absent", status=1))
+        self.assertIn("at step", self.run_task(*TINY, "--skip_bad_files", "--learning_rate=1e30", status=1))
+        for flag in (
+            "--apply_distort=maybe",
+            "--image_shape=1,30,30",
+            "--mean_BGR=1,2",
+            "--task=infer",
+            "--model_dir=m",
+        ):
+            self.assertIn(flag.split("=")[0], self.run_task(flag, status=2))
+
+    def test_replicas_share_the_batch(self):
+        self.assertIn("3 replica(s)", self.run_task(*TINY, "--batch_size=7", "--num_passes=1", replicas=3))
+        self.assertIn("1 replica(s)", self.run_task(*TINY, "--iterations=0", "--parallel=False", replicas=3))
+
+    @unittest.skipUnless(ON_MODEL.exists(), "the program for the model of CUDA has not been built")
+    def test_the_gpu_code_gives_what_the_cpu_gives(self):
+        tuning = [*TINY, "--iterations=2", "--parallel=false", "--batch_size=8", "--learning_rate=1e-6"]
+        self.run_task(*tuning, "--metrics_file=cpu")
+        self.assertIn("cuda", self.run_task(*tuning, "--metrics_file=gpu", "--use_gpu=True", program=ON_MODEL))
+        for ours, theirs in zip(*(records(self.folder / name, "loss") for name in ("gpu", "cpu")), strict=True):
+            self.assertAlmostEqual(ours / theirs, 1, delta=2e-3)
+
+        def boxes(*flags, **how):
+            self.run_task("--task=infer", self.trained, f"--image_path={self.data / 'scene_00001.jpg'}", *flags, **how)
+            found = json.loads((self.folder / "detections/detections.json").read_text())[0]["detections"]
+            return [edge for each in found for edge in each["box"]]
+
+        expected = boxes()
+        self.assertTrue(expected)
+        for ours, theirs in zip(boxes("--use_gpu", program=ON_MODEL), expected, strict=True):
+            self.assertAlmostEqual(ours, theirs, delta=0.01)
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1])

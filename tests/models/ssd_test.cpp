@@ -1,0 +1,188 @@
+#include <array>
+#include <sampan/io/checkpoint.hpp>
+#include <sampan/models/detector.hpp>
+#include <sampan/nn/pool.hpp>
+#include <sampan/nn/sequential.hpp>
+#include <sampan/nn/summary.hpp>
+#include <sampan/vision/generated_scenes.hpp>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "support/files.hpp"
+#include "support/saved_forms.hpp"
+
+namespace {
+
+using namespace sampan;
+
+using SsdImages = Tensor<Shape<dyn, dyn, dyn, 3>>;
+
+models::DetectorSettings narrow_settings() {
+  return {.classes = {"background", "a \"disc\"", "carré"},
+          .input = {.height = 40, .width = 56, .mean = {100, 110, 120}},
+          .extras = models::ssd_extras(1.0 / 16),
+          .mobilenet = models::MobileNetOptions{.width = 1.0 / 16}};
+}
+
+/// As a user would write one.
+struct PlainBackbone {
+  nn::Sequential<nn::Conv2d<3, 4, Window{.size = 3, .stride = 4}>, nn::BatchNorm<4>, nn::Relu> body;
+  SAMPAN_MEMBERS(body)
+
+  static std::array<Index, 1> feature_channels() { return {4}; }
+  auto feature_maps(const auto& images) const { return std::array{body(images)}; }
+};
+
+const std::string stored_detector = SAMPAN_TEST_DATA "/models/cases/detector-v1.safetensors";
+constexpr models::DetectOptions anything{.score_threshold = 0.01};
+
+}  // namespace
+
+TEST_CASE("MobileNet-SSD has 5,796,089 trainable values and 1,917 priors") {
+  CHECK(nn::count_parameters(models::mobilenet_ssd(21)).trainable == 5'796'089);
+  const auto net = models::mobilenet_ssd(21, 1.0 / 32);
+  const auto output = net(SsdImages::randn({1, 300, 300, 3}));
+  CHECK(output.locations.dims() == Dims{1, 1917, 4});
+  CHECK(output.scores.dims() == Dims{1, 1917, 21});
+  CHECK(net.priors(output).dims() == Dims{1917, 4});
+  CHECK(output.grids == std::vector<Size2d>{19, 10, 5, 3, 2, 1});
+}
+
+TEST_CASE("SSD's priors follow the size of its input") {
+  const auto net = models::mobilenet_ssd(2, 1.0 / 32);
+  for (const Size2d size : {Size2d(1, 1), Size2d(33, 130), Size2d(97, 16)}) {
+    const auto output = net(SsdImages::randn({2, size.rows, size.columns, 3}));
+    CHECK(output.grids == models::ssd_grids(size));
+    const auto priors = net.priors(output);
+    CHECK(priors.extent<0>() == output.scores.extent<1>());
+    CHECK(priors.at(0, 2) - priors.at(0, 0) == Approx(0.2));
+    CHECK(priors.at(0, 2) + priors.at(0, 0) == Approx(1.0 / static_cast<double>(output.grids[0].columns)));
+  }
+}
+
+TEST_CASE("SSD has a finite loss and gradients on a batch without objects, and on a batch of one") {
+  auto net = models::mobilenet_ssd(3, 1.0 / 32);
+  using Boxes = Ragged<Shape<4>>;
+  const auto none = net.loss(SsdImages::randn({2, 20, 20, 3}), Boxes(Boxes::Values::zeros({0, 4}), Lengths({0, 0})),
+                             RaggedIds<>(RaggedIds<>::Values::zeros({0}), Lengths({0, 0})));
+  const auto one = net.loss(SsdImages::randn({1, 20, 20, 3}),
+                            Boxes(Boxes::Values{0.1F, 0.2F, 0.8F, 0.9F}, Lengths({1})), RaggedIds<>{{2}});
+  CHECK((none.item() == 0 && one.item() > 0));
+  (none + one).backward();
+  for_each_parameter(net, [](const std::string& name, const auto& parameter) {
+    INFO(name);
+    CHECK(std::isfinite(sum(parameter.grad()).item()));
+  });
+}
+
+TEST_CASE("SSD refuses options that do not fit its backbone") {
+  const auto make = [](const models::SsdOptions& options) { return models::Ssd(PlainBackbone{}, options); };
+  CHECK_THROWS_WITH(make({}), ContainsSubstring("1 feature maps and the 4 extras, but got 6"));
+  CHECK_THROWS_WITH(make({1, {{{0.5, 0.5}}}, {}}), ContainsSubstring("at least 2 classes"));
+  CHECK_THROWS_WITH(make({2, {{{0.5, -1}}}, {}}), ContainsSubstring("must be positive"));
+  CHECK_THROWS_WITH(models::mobilenet_ssd(21, 0), ContainsSubstring("width factor"));
+}
+
+TEST_CASE("a detector finds the prior that its heads point at, in the picture's pixels") {
+  const models::DetectorSettings settings{.classes = {"background", "thing"},
+                                          .input = {.height = 3, .width = 7},
+                                          .priors = {{{0.25, 1.5}}},
+                                          .extras = {},
+                                          .mobilenet = {}};
+  models::Ssd net(PlainBackbone{}, settings.ssd_options());
+  for_each_parameter(net, [](const std::string& /*name*/, auto& parameter) { parameter.fill(0); });
+  net.heads[0].score.bias.assign(Tensor<Shape<2>>{0, std::log(3.0F)});
+  const test::ScratchFolder folder;
+  models::save_detector(folder.path(), net, settings);
+  CHECK_THROWS_WITH(models::Detector<>::load(folder.path()), ContainsSubstring("its backbone is no MobileNet"));
+
+  const auto detector = models::Detector<Cpu, PlainBackbone>::load(folder.path(), {});
+  const std::vector<models::NamedDetection> found = detector.detect(vision::Image(80, 30));
+  REQUIRE(found.size() == 2);
+  CHECK(found[0].box == vision::Box{10, 0, 30, 30});
+  CHECK(found[1].box == vision::Box{50, 0, 70, 30});
+  CHECK((found[0].name == "thing" && found[0].score == Approx(0.75)));
+  CHECK(detector.detect(vision::Image(80, 30), {.score_threshold = 0.8}).empty());
+  CHECK(detector.detect(vision::Image(80, 30), {.max_detections = 1}).size() == 1);
+}
+
+TEST_CASE("a detector is the same from a file, from memory and from a checkpoint, on any form of a picture") {
+  models::DetectorSettings settings = narrow_settings();
+  auto net = models::mobilenet_ssd(settings);
+  const test::ScratchFolder folder;
+  io::save_checkpoint(folder / "checkpoint", net, settings);
+  const models::Detector<> detector(net, settings);
+  detector.save(folder / "saved");
+  const vision::Image image = vision::generate_scene(0, 0, {70, 50}).image;
+  const auto expected = detector.detect(image, anything);
+  REQUIRE(expected.size() > 10);
+
+  const RandomState random = random_state();
+  const auto from_memory = models::Detector<>::load(test::bytes_of(test::read_file(folder / "saved")));
+  CHECK(random_state() == random);
+  for (const auto& loaded :
+       {models::Detector<>::load(folder / "saved"), models::Detector<>::load(folder / "checkpoint"), from_memory}) {
+    CHECK(loaded.settings() == settings);
+    CHECK(loaded.detect(image, anything) == expected);
+  }
+  CHECK(detector.detect(vision::encode_png(image), anything) == expected);
+  std::vector<std::uint8_t> bgra(std::size_t{50} * 300);
+  for (Index i = 0; i < Index{70} * 50 * 3; ++i) bgra[i / 210 * 300 + i % 210 / 3 * 4 + 2 - i % 3] = image.data()[i];
+  CHECK(detector.detect({bgra.data(), 70, 50, vision::PixelFormat::bgra, 300}, anything) == expected);
+  CHECK_THROWS_AS(detector.detect(test::bytes_of("no picture")), IoError);
+
+  settings.classes[1] = "other";
+  CHECK_THROWS_WITH(io::load_checkpoint(folder / "checkpoint", net, settings), ContainsSubstring("'classes' was"));
+  settings.classes.pop_back();
+  CHECK_THROWS_WITH(models::save_detector(folder / "saved", net, settings), ContainsSubstring("the settings name 2"));
+}
+
+TEST_CASE("a detector serves several threads at once", "[threads]") {
+  const auto detector = models::Detector<>::load(stored_detector);
+  const auto run = [&](Index scene) {
+    return detector.detect(vision::encode_jpeg(vision::generate_scene(1, scene, {64, 48}).image), anything);
+  };
+  std::array<std::vector<models::NamedDetection>, 8> found;
+  std::vector<std::thread> threads;
+  threads.reserve(found.size());
+  for (Index scene = 0; scene < 8; ++scene) threads.emplace_back([&, scene] { found.at(scene) = run(scene); });
+  for (std::thread& thread : threads) thread.join();
+  for (Index scene = 0; scene < 8; ++scene) CHECK(found.at(scene) == run(scene));
+  CHECK(found[0] != found[1]);
+}
+
+TEST_CASE("a detector of format 1 loads, and a false one is refused") {
+  const auto detector = models::Detector<>::load(stored_detector);
+  models::DetectorSettings expected = narrow_settings();
+  expected.input.height = 33;
+  expected.input.width = 47;
+  expected.input.mean.fill(127.5);
+  CHECK(detector.settings() == expected);
+  // Its weights are those that Paddle ran.
+  const io::SafetensorsReader run(SAMPAN_TEST_DATA "/models/cases/paddle-ssd-run.safetensors");
+  const auto pixels = cast<std::uint8_t>(run.read<Shape<1, 33, 47, 3>>("pixels")).to_vector();
+  const auto scores =
+      detector.network()(unsqueeze<0>(vision::to_input({pixels.data(), 47, 33}, expected.input))).scores;
+  CHECK(max(abs(scores - run.read<Shape<dyn, dyn, dyn>>("scores"))).item() < 1e-4F);
+
+  const test::ScratchFolder folder;
+  const auto refused = [&](const char* old, const char* fresh, const std::string& message) {
+    io::Metadata metadata = io::SafetensorsReader(stored_detector).metadata();
+    metadata["detector"] = test::replaced(metadata["detector"], old, fresh);
+    io::save_weights(folder / "false", detector.network(), metadata);
+    CHECK_THROWS_WITH(models::Detector<>::load(folder / "false"),
+                      ContainsSubstring("false: ") && ContainsSubstring(message));
+  };
+  refused("\"format\":1", "\"format\":2", "newer release");
+  refused("\"width\":0.0625", "\"width\":16", "a larger network than it holds");
+  refused("[16,32]", "[16,2000000000]", "a larger network than it holds");
+  refused("[16,32]", "[16,-3]", "its settings cannot be used");
+  refused("[16,32]", "[16,32.5]", "'extras' must be a list");
+  refused("\"height\":33", "\"height\":99999", "its settings cannot be used");
+  refused("\"background\",", "", "the weights do not fit");
+  io::save_weights(folder / "bare", detector.network());
+  CHECK_THROWS_WITH(models::Detector<>::load(folder / "bare"), ContainsSubstring("no saved detector"));
+  CHECK_THROWS_WITH(models::Detector<>::load(folder / "absent"), ContainsSubstring("absent"));
+}
