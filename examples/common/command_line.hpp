@@ -12,6 +12,8 @@
 #include <sampan/io/line_reader.hpp>
 #include <sstream>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "common/stop_signals.hpp"
 #include "common/training_flags.hpp"
@@ -83,12 +85,26 @@ inline void add_training_flags(CLI::App& app, TrainingFlags& flags) {
   add_switch(app, "--use_gpu", flags.use_gpu, "Use the GPU; by default, where one works");
 }
 
+/// Last first, as CLI11 takes them. It would give `--name=` the next flag as its value, so that becomes two arguments.
+inline std::vector<std::string> arguments_of(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  for (int place = argc - 1; place > 0; --place) {
+    std::string argument = argv[place];
+    if (argument.starts_with("--") && argument.find('=') == argument.size() - 1) {
+      arguments.emplace_back();
+      argument.pop_back();
+    }
+    arguments.push_back(std::move(argument));
+  }
+  return arguments;
+}
+
 /// Parses the flags and calls `body`. The result is the exit code: 2 for a bad flag, 1 for any other error, and 128
 /// plus the number of a signal that stopped the run.
 template <std::invocable Body>
 int run(CLI::App& app, int argc, char** argv, const Body& body) {
   try {
-    app.parse(argc, argv);
+    app.parse(arguments_of(argc, argv));
     body();
     return 0;
   } catch (const CLI::Success& request) {

@@ -31,7 +31,8 @@ inline std::array<double, 3> three_numbers(const std::string& flag, const std::s
 }
 
 inline void add_data_flags(CLI::App& app, Flags& flags) {
-  app.add_option("--dataset", flags.dataset, "The format; coco2014 and coco2017 also name COCO's own files")
+  app.add_option("--dataset", flags.dataset,
+                 "The format, which is also found by itself; coco2014 and coco2017 also name COCO's own files")
       ->check(CLI::IsMember({"pascalvoc", "coco", "coco2014", "coco2017"}))
       ->capture_default_str();
   app.add_option("--data_dir", flags.data_dir,

@@ -1,129 +1,116 @@
-// Finds the training and the test images in a folder.
+// Chooses and reads the training and the test images.
 #pragma once
 
 #include <algorithm>
 #include <filesystem>
-#include <initializer_list>
 #include <iostream>
 #include <optional>
 #include <sampan/vision/coco.hpp>
 #include <sampan/vision/split_annotations.hpp>
-#include <sampan/vision/voc.hpp>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "mobilenet_ssd/flags.hpp"
+#include "mobilenet_ssd/splits.hpp"
 
 namespace ssd {
 
-using namespace sampan;
-
 inline std::filesystem::path data_folder(const Flags& flags) {
   if (!flags.data_dir.empty()) return flags.data_dir;
-  return flags.reads_coco() ? "data/coco" : "data/pascalvoc";
+  std::filesystem::path usual = flags.dataset == "pascalvoc" ? "data/pascalvoc" : "data/coco";
+  const std::filesystem::path list = flags.train_list.empty() ? flags.test_list : flags.train_list;
+  return !exists(usual) && is_regular_file(list) ? absolute(list).parent_path() : usual;
 }
 
 class DataFolder {
  public:
-  explicit DataFolder(const Flags& flags) : flags_(flags), folder_(data_folder(flags)) {
-    if (!is_directory(folder_))
-      throw IoError(folder_.string() + ": there is no such folder; name yours with --data_dir");
-    if (!flags.reads_coco()) splits_ = vision::voc_splits(folder_);
-  }
+  explicit DataFolder(const Flags& flags)
+      : flags_(flags), folder_(existing(data_folder(flags))), splits_(folder_, flags.dataset) {}
 
-  /// The held-out part has no images if there is nothing to evaluate on.
-  vision::AnnotationSplit for_training() {
+  /// The held-out part has no images if there is nothing to evaluate on. If the classes are `known` in another order,
+  /// they take that order.
+  vision::AnnotationSplit for_training(const std::vector<std::string>& known) {
     const std::string list = training_list();
     vision::AnnotationSplit split{read(list, {}), {}};
-    const std::optional<std::string> test = flags_.val_fraction ? std::nullopt : validation_list(list);
-    if (test) {
+    if (split.training.classes != known && std::ranges::is_permutation(split.training.classes, known)) {
+      split.training = read(list, known);
+    }
+    if (const std::optional<std::string> test = flags_.val_fraction ? std::nullopt : validation_list(list)) {
       split.held_out = read(*test, split.training.classes);
+      separate(split);
     } else {
-      const double fraction = flags_.val_fraction.value_or(0.2);
-      if (!flags_.val_fraction)
-        std::cout << "there is no test split, so a fifth is held out; --val_fraction sets that\n";
-      split = vision::split_annotations(std::move(split.training), fraction);
+      if (!flags_.val_fraction) say("there is no test split, so a fifth is held out; --val_fraction sets that");
+      split = vision::split_annotations(std::move(split.training), flags_.val_fraction.value_or(usual_fraction));
     }
     return {shortened(std::move(split.training)), shortened(std::move(split.held_out))};
   }
 
   vision::Annotations for_evaluation(const std::vector<std::string>& classes) {
-    if (flags_.val_fraction.value_or(0) > 0) {
-      return shortened(vision::split_annotations(read(training_list(), classes), *flags_.val_fraction).held_out);
+    if (!flags_.test_list.empty()) return shortened(read(splits_.list_for(flags_.test_list), classes));
+    if (const std::optional<std::string> test =
+            flags_.val_fraction ? std::nullopt : splits_.first_of({"test", "val"})) {
+      return shortened(read(*test, classes));
     }
-    const std::optional<std::string> test =
-        flags_.test_list.empty() ? first_of({"test", "val", "valid"}) : flags_.test_list;
-    if (!test)
-      std::cout
-          << "there is no test split, so all images count; --val_fraction=0.2 gives those that training holds out\n";
-    return shortened(read(test.value_or(training_list()), classes));
+    vision::Annotations all = read(training_list(), classes);
+    const double fraction = flags_.val_fraction.value_or(usual_fraction);
+    if (fraction == 0) return shortened(std::move(all));
+    say("only the images that training holds out count; give the --val_fraction that it had, or 0 for all images");
+    return shortened(vision::split_annotations(std::move(all), fraction).held_out);
   }
 
  private:
-  /// Where the usual tools put the COCO file of a split.
-  std::optional<std::string> coco_file(const std::string& split) const {
-    const std::string year = flags_.dataset.substr(std::string("coco").size());
-    for (const std::string& name :
-         {"annotations/instances_" + split + year + ".json", split + "/_annotations.coco.json",
-          "annotations/" + split + ".json", split + ".json"}) {
-      if (exists(folder_ / name)) return name;
-    }
-    return {};
-  }
+  static constexpr double usual_fraction = 0.2;
 
-  std::optional<std::string> first_of(std::initializer_list<std::string> splits) const {
-    for (const std::string& split : splits) {
-      if (std::ranges::count(splits_, split) > 0) return split;
-      if (std::optional<std::string> file = flags_.reads_coco() ? coco_file(split) : std::nullopt) return file;
-    }
-    return {};
-  }
-
-  std::string only_coco_file() const {
-    std::vector<std::string> found;
-    for (const std::filesystem::path& place : {folder_, folder_ / "annotations"}) {
-      if (!is_directory(place)) continue;
-      for (const std::filesystem::path& path : std::filesystem::directory_iterator(place)) {
-        if (path.extension() == ".json" && !path.filename().string().starts_with('.'))
-          found.push_back(absolute(path).string());
-      }
-    }
-    if (found.size() == 1) return found.front();
-    throw IoError(folder_.string() + ": it has " + std::to_string(found.size()) +
-                  " JSON files and no split; name the COCO files with --train_list and --test_list");
+  static std::filesystem::path existing(std::filesystem::path folder) {
+    if (!is_directory(folder)) throw IoError(folder.string() + ": there is no such folder; name yours with --data_dir");
+    return folder;
   }
 
   /// Empty for all of a VOC folder.
   std::string training_list() const {
-    if (!flags_.train_list.empty()) return flags_.train_list;
-    if (const std::optional<std::string> list = first_of({"trainval", "train"})) return *list;
-    return flags_.reads_coco() ? only_coco_file() : "";
+    if (!flags_.train_list.empty()) return splits_.list_for(flags_.train_list);
+    const bool needs_val = flags_.test_list.empty() && !splits_.first_of({"test"}) && splits_.first_of({"val"});
+    const std::optional<std::string> list =
+        needs_val ? splits_.first_of({"train", "trainval"}) : splits_.first_of({"trainval", "train"});
+    return list ? *list : splits_.everything();
   }
 
   /// The best model is chosen on it, so a validation split comes before the test split unless it is trained on.
   std::optional<std::string> validation_list(const std::string& training) const {
-    if (!flags_.test_list.empty()) return flags_.test_list;
-    if (training.empty()) return {};
-    const bool has_validation = std::filesystem::path(training).stem() == "trainval";
-    const std::optional<std::string> list = has_validation ? first_of({"test"}) : first_of({"val", "valid", "test"});
+    if (!flags_.test_list.empty()) return splits_.list_for(flags_.test_list);
+    const bool has_val = Splits::usual_name(std::filesystem::path(training).stem().string()) == "trainval";
+    const std::optional<std::string> list = has_val ? splits_.first_of({"test"}) : splits_.first_of({"val", "test"});
     return list == training ? std::nullopt : list;
   }
 
+  /// Takes the test images out of the training set, unless the user has named that set.
+  void separate(vision::AnnotationSplit& split) {
+    std::set<std::filesystem::path> tested;
+    for (const vision::AnnotatedImage& image : split.held_out.images)
+      tested.insert(std::filesystem::weakly_canonical(image.path));
+    const auto is_tested = [&](const vision::AnnotatedImage& image) {
+      return tested.contains(std::filesystem::weakly_canonical(image.path));
+    };
+    std::vector<vision::AnnotatedImage>& images = split.training.images;
+    const auto shared = std::ranges::count_if(images, is_tested);
+    if (shared == 0) return;
+    if (!flags_.train_list.empty() || shared == std::ssize(images)) {
+      return say(std::to_string(shared) + " test images are trained on too, so the mAP will be too high");
+    }
+    std::erase_if(images, is_tested);
+    say(std::to_string(shared) + " test images are left out of the training");
+  }
+
   vision::Annotations read(const std::string& list, const std::vector<std::string>& classes) {
-    const bool is_coco = flags_.reads_coco() || std::filesystem::path(list).extension() == ".json";
     const std::filesystem::path file = exists(folder_ / list) ? folder_ / list : std::filesystem::path(list);
     vision::Annotations annotations =
-        is_coco
+        splits_.is_coco() || detail::lower_extension(list) == ".json"
             ? vision::read_coco(file, {.classes = classes, .skip_bad_files = flags_.skip_bad_files})
             : vision::read_voc(folder_, {.list = list, .classes = classes, .skip_bad_files = flags_.skip_bad_files});
-    for (const std::string& note : annotations.notes) {
-      if (said_.insert(note).second) std::cout << note << '\n';
-    }
-    const std::string name = list.empty() ? folder_.string() : list;
-    if (annotations.images.empty()) throw IoError(name + ": it has no usable image");
-    std::cout << name << ": " << annotations.images.size() << " images" << std::endl;
+    for (const std::string& note : annotations.notes) say(note);
+    say((list.empty() ? folder_.string() : list) + ": " + std::to_string(annotations.images.size()) + " images");
     return annotations;
   }
 
@@ -132,9 +119,13 @@ class DataFolder {
     return annotations;
   }
 
+  void say(const std::string& note) {
+    if (said_.insert(note).second) std::cout << note << std::endl;
+  }
+
   const Flags& flags_;
   std::filesystem::path folder_;
-  std::vector<std::string> splits_;
+  Splits splits_;
   std::set<std::string> said_;
 };
 

@@ -46,7 +46,6 @@ struct Flags : examples::TrainingFlags {
   std::string output_dir = "detections";
   double confs_threshold = 0.5;
 
-  bool reads_coco() const { return dataset != "pascalvoc"; }
   bool scores_as_coco() const { return ap_version == "cocoMAP"; }
   double suppression() const { return nms_threshold.value_or(scores_as_coco() ? 0.5 : 0.45); }
 };

@@ -1,7 +1,9 @@
 // --task=infer: pictures with their boxes drawn, and the same as JSON.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <sampan/io/atomic_file.hpp>
@@ -20,7 +22,9 @@ using namespace sampan;
 
 inline std::vector<std::filesystem::path> pictures_at(const std::filesystem::path& path) {
   if (!is_directory(path)) return {path};
-  std::vector<std::filesystem::path> pictures = vision::list_images(path);
+  std::vector<std::filesystem::path> pictures = detail::visible_entries(path).files;
+  std::erase_if(pictures, std::not_fn(detail::has_picture_extension));
+  std::ranges::sort(pictures);
   if (pictures.empty()) throw IoError(path.string() + ": the folder has no JPEG or PNG file");
   return pictures;
 }
@@ -53,10 +57,28 @@ inline std::vector<std::filesystem::path> usable_pictures(const Flags& flags) {
   return usable;
 }
 
+using Json = nlohmann::ordered_json;
+
+inline void write_json(const std::filesystem::path& path, const Json& value) {
+  // A file's name need not be UTF-8.
+  const std::string json = value.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  io::AtomicFile file(path);
+  file.write(std::as_bytes(std::span(json)));
+  file.commit();
+}
+
 inline void infer(const Flags& flags, const Model& model) {
-  using Json = nlohmann::ordered_json;
+  const std::vector<std::filesystem::path> pictures = usable_pictures(flags);
   Json report = Json::array();
-  for (const std::filesystem::path& picture : usable_pictures(flags)) {
+  // It marks the folder as one of drawings, which can be replaced.
+  const std::filesystem::path listing = std::filesystem::path(flags.output_dir) / "detections.json";
+  if (!exists(listing)) {
+    if (std::filesystem::is_directory(flags.output_dir) && !vision::list_images(flags.output_dir).empty()) {
+      throw IoError(flags.output_dir + ": it has pictures that are not drawings; choose another --output_dir");
+    }
+    write_json(listing, report);
+  }
+  for (const std::filesystem::path& picture : pictures) {
     vision::Image image = vision::read_image(picture);
     const Model::Found found = model.detect(image);
     Json boxes = Json::array();
@@ -73,13 +95,8 @@ inline void infer(const Flags& flags, const Model& model) {
     vision::write_image(drawing, image);
     std::cout << detail::printable(drawing.string()) << ": " << found.size() << " boxes\n";
   }
-  const std::filesystem::path path = std::filesystem::path(flags.output_dir) / "detections.json";
-  // A file's name need not be UTF-8.
-  const std::string json = report.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
-  io::AtomicFile file(path);
-  file.write(std::as_bytes(std::span(json)));
-  file.commit();
-  std::cout << "the boxes are in " << path.string() << std::endl;
+  write_json(listing, report);
+  std::cout << "the boxes are in " << listing.string() << std::endl;
 }
 
 }  // namespace ssd

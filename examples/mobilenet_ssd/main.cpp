@@ -1,8 +1,8 @@
 // Trains MobileNet-SSD on a folder of labelled images, evaluates it, and draws its detections.
 #include <iomanip>
 #include <iostream>
+#include <sampan/models/fit_detector.hpp>
 #include <sampan/vision/coco_results.hpp>
-#include <sampan/vision/fit_priors.hpp>
 #include <sampan/vision/generated_scenes.hpp>
 
 #include "mobilenet_ssd/command_line.hpp"
@@ -18,11 +18,10 @@ void train_on_cpu(const Flags& flags, const Plan& plan) {
   Training<Cpu>(flags, plan, std::vector<Cpu>(flags.parallel ? dist::cpu_num() : 1)).run();
 }
 
-void choose_priors(const Flags& flags, const vision::Annotations& training, models::DetectorSettings& settings) {
-  const std::vector<Size2d> grids = models::ssd_grids({settings.input.height, settings.input.width});
-  if (flags.fit_priors) settings.priors = vision::fit_priors(training, grids);
-  const std::vector<double> coverage = vision::prior_coverage(training, vision::prior_boxes(settings.priors, grids));
-  for (std::size_t label = 1; label < coverage.size() && !flags.fit_priors; ++label) {
+void report_missed_classes(const vision::Annotations& training, const models::DetectorSettings& settings) {
+  const std::vector<double> coverage =
+      vision::prior_coverage(training, vision::prior_boxes(settings.priors, models::ssd_grids(settings)));
+  for (std::size_t label = 1; label < coverage.size(); ++label) {
     if (coverage[label] >= 0.25) continue;
     std::cout << "only " << std::lround(100 * coverage[label]) << "% of the boxes of "
               << detail::in_quotes(settings.classes[label]) << " overlap well with a prior; --fit_priors may help\n";
@@ -32,7 +31,11 @@ void choose_priors(const Flags& flags, const vision::Annotations& training, mode
 Plan make_plan(const Flags& flags) {
   Plan plan;
   if (!flags.pretrained_model.empty()) plan.settings = plan.pretrained.emplace(flags.pretrained_model).settings();
-  vision::AnnotationSplit split = DataFolder(flags).for_training();
+  if (flags.width && !plan.pretrained) plan.settings.set_width(*flags.width);
+  if (flags.width && plan.pretrained && plan.settings.extras != models::ssd_extras(*flags.width)) {
+    throw ValueError("--width: the pretrained model has another; leave the flag out to take that");
+  }
+  vision::AnnotationSplit split = DataFolder(flags).for_training(plan.settings.classes);
   plan.training = std::move(split.training);
   plan.test = std::move(split.held_out);
   if (std::ranges::all_of(plan.training.images, [](const auto& image) { return image.objects.empty(); })) {
@@ -40,17 +43,21 @@ Plan make_plan(const Flags& flags) {
   }
   plan.settings.classes = plan.training.classes;
   plan.settings.input = with_flags(plan.settings.input, flags);
-  if (flags.width && plan.settings.mobilenet) {
-    plan.settings.mobilenet->width = *flags.width;
-    plan.settings.extras = models::ssd_extras(*flags.width);
+  if (flags.fit_priors) {
+    plan.settings = models::with_fitted_priors(plan.settings, plan.training);
+  } else {
+    report_missed_classes(plan.training, plan.settings);
   }
-  choose_priors(flags, plan.training, plan.settings);
   return plan;
 }
 
 void evaluate(const Flags& flags, const Model& model) {
   const vision::Annotations truth = DataFolder(flags).for_evaluation(model.classes);
   examples::MetricsLog log(flags.metrics_file);
+  if (std::filesystem::exists(flags.result_file) && !holds_json_list(flags.result_file)) {
+    throw IoError(flags.result_file +
+                  ": it exists and holds no results, so it is not replaced; choose another --result_file");
+  }
   // Opened and dropped: a path that cannot be written should fail before the work, not after it.
   if (!flags.result_file.empty()) static_cast<void>(io::AtomicFile(flags.result_file));
   const Detections found = model.detect_all(truth);
@@ -69,16 +76,15 @@ void run(const Flags& flags, const Backend& backend) {
 void run_demo(const CLI::App& app, Flags flags, const Backend& backend) {
   const std::filesystem::path folder = "ssd_demo";
   std::cout << "no --data_dir is given, so this uses generated scenes, in " << folder.string() << std::endl;
-  vision::write_scenes(folder / "scenes", 640, {160, 160});
-  vision::write_scenes(folder / "new_scenes", 4, {480, 480}, 1);
   flags.data_dir = folder / "scenes";
   if (app.count("--model_save_dir") == 0) flags.model_save_dir = folder / "model";
-  if (flags.task == "eval") {
-    flags.val_fraction = flags.val_fraction.value_or(0.2);
-    return run(flags, backend);
-  }
-  if (app.count("--num_passes") == 0) flags.num_passes = 20;
-  if (app.count("--learning_rate") == 0) flags.learning_rate = 0.003;
+  if (flags.task == "eval") return run(flags, backend);
+
+  vision::write_scenes(flags.data_dir, 640, {160, 160});
+  vision::write_scenes(folder / "new_scenes", 4, {480, 480}, 1);
+  if (app.count("--num_passes") == 0) flags.num_passes = 30;
+  if (app.count("--learning_rate") == 0) flags.learning_rate = 0.01;
+  if (app.count("--apply_distort") == 0) flags.apply_distort = false;
   if (app.count("--apply_expand") == 0) flags.apply_expand = false;
   if (flags.pretrained_model.empty()) flags.width = flags.width.value_or(0.25);
   flags.batch_size = flags.batch_size.value_or(16);
@@ -94,7 +100,7 @@ void run_demo(const CLI::App& app, Flags flags, const Backend& backend) {
 
 bool has_no_data(const Flags& flags) {
   return flags.task != "infer" && flags.data_dir.empty() && flags.train_list.empty() && flags.test_list.empty() &&
-         !flags.reads_coco() && !exists(data_folder(flags));
+         flags.dataset == "pascalvoc" && !exists(data_folder(flags));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The mAP that --ap_version names, as it is printed.
 #pragma once
 
+#include <cmath>
 #include <iostream>
 #include <optional>
 #include <sampan/io/printable.hpp>
@@ -42,7 +43,8 @@ inline double report_scores(const Flags& flags, const vision::Annotations& truth
     const std::optional<double>& value = scores.per_class[label];
     if (value) std::cout << "  AP of " << detail::printable(truth.classes[label]) << ' ' << *value << '\n';
   }
-  std::cout << "mAP (" << flags.ap_version << ") " << scores.mean << " on " << found.size() << " images" << std::endl;
+  std::cout << "mAP (" << flags.ap_version << ") " << scores.mean << " on " << found.size() << " images"
+            << (std::isnan(scores.mean) ? ", which have no object that counts" : "") << std::endl;
   return scores.mean;
 }
 

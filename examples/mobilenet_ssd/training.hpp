@@ -17,6 +17,7 @@
 #include <sampan/optim/decay.hpp>
 #include <sampan/optim/optimizer.hpp>
 #include <sampan/optim/schedules.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -90,6 +91,8 @@ class Training {
     examples::Checkpoints checkpoints(flags_, fixed, settings, net_, opt_, loader, log_, best);
     const examples::StopSignals stop_signals;
     step_ = checkpoints.start();
+    is_resumed_ = step_ > 0;
+    if (!exists(model_file("best_model"))) best_map_ = -1;
     if (step_ >= last_step_) finish_pass();
     while (step_ < last_step_) run_pass(loader, checkpoints);
     std::cout << "the last model is in " << model_file(std::to_string(pass())).parent_path().string()
@@ -127,6 +130,19 @@ class Training {
     return std::filesystem::path(flags_.model_save_dir) / name / models::detector_file_name;
   }
 
+  /// An earlier run's model, which may be the pretrained one, is kept beside the new.
+  void save(const std::string& name) {
+    const std::filesystem::path file = model_file(name);
+    if (saved_.insert(name).second && !is_resumed_ && exists(file)) {
+      std::filesystem::path kept = file;
+      for (int number = 1; exists(kept); ++number)
+        kept.replace_filename("earlier-" + std::to_string(number) + ".safetensors");
+      copy_file(file, kept);
+      std::cout << "an earlier run's model is kept as " << kept.string() << '\n';
+    }
+    models::save_detector(file, net_, plan_.settings);
+  }
+
   void run_pass(auto& loader, auto& checkpoints) {
     const auto loss_of = [](const Net& net, const auto& share) {
       const auto& [images, boxes, labels] = share;
@@ -152,7 +168,7 @@ class Training {
   /// Evaluates and saves. Returns the mAP, or NaN if there is none; the best model is then the latest.
   double finish_pass() {
     const bool is_last = step_ >= last_step_;
-    if (is_last || pass() % 10 == 0) models::save_detector(model_file(std::to_string(pass())), net_, plan_.settings);
+    if (is_last || pass() % 10 == 0) save(std::to_string(pass()));
     double map = NAN;
     if (!plan_.test.images.empty()) {
       nn::eval(net_);
@@ -163,7 +179,7 @@ class Training {
       map = report_scores(flags_, plan_.test, found, is_last);
     }
     if (!std::isnan(map)) log_.evaluation(step_, "map", map);
-    if (!(map <= best_map_)) models::save_detector(model_file("best_model"), net_, plan_.settings);
+    if (!(map <= best_map_)) save("best_model");
     if (map > best_map_) best_map_ = map;
     return map;
   }
@@ -180,6 +196,8 @@ class Training {
   examples::MetricsLog log_{flags_.metrics_file};
   Index step_ = 0;
   double best_map_ = -1;
+  bool is_resumed_ = false;
+  std::set<std::string> saved_;
 };
 
 }  // namespace ssd

@@ -92,7 +92,7 @@ class SsdTest(unittest.TestCase):
         self.assertGreater(hits, total / 2)
 
     def test_eval_needs_only_the_model_and_repeats_the_best_score(self):
-        flags = ["--task=eval", self.trained, f"--data_dir={self.demo / 'scenes'}", "--val_fraction=0.2"]
+        flags = ["--task=eval", self.trained, f"--data_dir={self.demo / 'scenes'}"]
         output = launch(self.folder, *flags)
         self.assertAlmostEqual(mean_ap(output), max(self.demo_scores), delta=1e-4)
         self.assertIn("AP of triangle", output)
@@ -109,7 +109,7 @@ class SsdTest(unittest.TestCase):
         (self.data / "_annotations.coco.json").write_text(json.dumps(coco))
 
         for version in ("integral", "voc2010", "cocoMAP"):
-            flags = ["--task=eval", self.trained, f"--ap_version={version}"]
+            flags = ["--task=eval", self.trained, f"--ap_version={version}", "--val_fraction=0"]
             output = self.run_task(*flags, "--dataset=coco", "--result_file=results.json")
             self.assertEqual(mean_ap(output), mean_ap(self.run_task(*flags)))
             self.assertGreater(mean_ap(output), 0.3)
@@ -160,10 +160,14 @@ class SsdTest(unittest.TestCase):
     def test_fine_tuning_says_what_is_fresh_and_starts_well(self):
         tuning = ["--num_passes=0", "--batch_size=4", f"--pretrained_model={self.demo / 'model/best_model'}"]
         self.assertGreater(mean_ap(self.run_task(*tuning)), 0.5)
+        (self.data / "label_list").write_text("triangle\ndisc\nsquare\n")
+        self.assertGreater(mean_ap(self.run_task(*tuning)), 0.5)
         (self.data / "label_list").write_text("disc\nsquare\ntriangle\nstar\n")
         self.assertIn("class heads are left fresh", self.run_task(*tuning))
         timm = f"--pretrained_model={CASES / 'timm-mobilenet.safetensors'}"
         self.assertIn("the file is a backbone", self.run_task(timm, "--iterations=1", "--image_shape=3,32,32"))
+        self.assertIn("--width", self.run_task(*tuning, "--width=1", status=1))
+        self.assertNotIn("fresh", self.run_task("--pretrained_model=", *TINY, "--iterations=0"))
         self.assertIn("absent", self.run_task("--pretrained_model=absent", status=1))
 
     def test_bad_input_is_named_before_anything_is_written(self):
@@ -186,6 +190,54 @@ class SsdTest(unittest.TestCase):
             "--model_dir=m",
         ):
             self.assertIn(flag.split("=")[0], self.run_task(flag, status=2))
+
+    def test_test_images_stay_out_of_the_training(self):
+        def sizes(lists, *flags):
+            sets = self.data / "ImageSets/Main"
+            shutil.rmtree(sets, ignore_errors=True)
+            sets.mkdir(parents=True)
+            for name, numbers in lists.items():
+                (sets / f"{name}.txt").write_text("".join(f"scene_{number:05}\n" for number in numbers))
+            output = self.run_task(*TINY, "--iterations=0", *flags)
+            trained, tested = re.findall(r"(\d+) training and (\d+) test", output)[0]
+            scored = re.findall(r"on (\d+) images", self.run_task("--task=eval", *flags))[0]
+            return int(trained), int(tested), int(scored), "too high" in output
+
+        self.assertEqual(sizes({}), (16, 4, 4, False))
+        self.assertEqual(sizes({"test": range(3)}), (17, 3, 3, False))
+        cvat = {"Train": range(11), "Validation": range(11, 18), "Test": range(18, 20)}
+        self.assertEqual(sizes(cvat), (11, 7, 2, False))
+        voc2012 = {"train": range(11), "val": range(11, 20), "trainval": range(20)}
+        self.assertEqual(sizes(voc2012), (11, 9, 9, False))
+        self.assertEqual(sizes(voc2012, "--train_list=trainval", "--test_list=val"), (20, 9, 9, True))
+
+    def test_coco_splits_are_found_by_their_names(self):
+        for xml in self.data.glob("*.xml"):
+            xml.unlink()
+        (self.data / "annotations").mkdir()
+        for name, numbers in {"instances_Train2017": range(11), "instances_Validation2017": range(11, 14)}.items():
+            images = [{"id": number, "file_name": f"scene_{number:05}.jpg"} for number in numbers]
+            boxes = [{"image_id": number, "category_id": 1, "bbox": [9, 9, 50, 50]} for number in numbers]
+            coco = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "disc"}]}
+            (self.data / f"annotations/{name}.json").write_text(json.dumps(coco))
+        self.assertIn("11 training and 3 test", self.run_task(*TINY, "--iterations=0"))
+        self.assertIn("on 11 images", self.run_task("--task=eval", "--test_list=train"))
+
+    def test_nothing_of_the_user_is_replaced(self):
+        self.run_task(*TINY, "--iterations=1")
+        first = (self.folder / "model/best_model/model.safetensors").read_bytes()
+        self.run_task("--pretrained_model=model", "--num_passes=3")
+        self.assertEqual((self.folder / "model/best_model/earlier-1.safetensors").read_bytes(), first)
+        self.assertEqual(len(list((self.folder / "model/best_model").iterdir())), 2)
+
+        labels = self.data / "scene_00000.xml"
+        self.assertIn("not replaced", self.run_task("--task=eval", f"--result_file={labels}", status=1))
+        infer = ["--task=infer", f"--image_path={self.demo / 'new_scenes'}"]
+        self.assertIn("not drawings", self.run_task(*infer, f"--output_dir={self.data}", status=1))
+        self.run_task(*infer)
+        self.run_task(*infer)
+        (self.data / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
+        self.assertIn("phone.HEIC", self.run_task("--task=infer", f"--image_path={self.data}", status=1))
 
     def test_replicas_share_the_batch(self):
         self.assertIn("3 replica(s)", self.run_task(*TINY, "--batch_size=7", "--num_passes=1", replicas=3))

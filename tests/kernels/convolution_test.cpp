@@ -220,6 +220,7 @@ TEST_CASE("convolutions are right across the edges of bands and threads", "[thre
       {2, {33, 5, 2, 2}, {29, 5, 2, 2}, 67, 67, 67},   // and strided
       {1, {7, 7, 1, 3}, {6, 7, 1, 3}, 131, 131, 131},  // and with many taps
       {3, {21, 1}, {23, 1}, 29, 31},                   // pointwise
+      {1, {3, 1}, {5, 1}, 531, 150},                   // few pixels, so threads share the outputs, and a deep product
       {1, {1, 1}, {1500, 5, 1, 4, 2}, 3, 18},          // one line, which cannot be shared
   };
   std::uint64_t seed = 0;
@@ -234,6 +235,19 @@ TEMPLATE_TEST_CASE("a convolution with batch norm equals the two in turn", "[thr
   check_conv_norm<TestType>({3, {11, 1}, {13, 1}, 5, 19}, {1});
   check_conv_norm<TestType>({2, {9, 3, 1, 1}, {9, 3, 1, 1}, 21, 21, 21}, {1});
   check_conv_norm<TestType>({2, {37, 3, 1, 1}, {29, 3, 1, 1}, 1, 35}, {3});
+}
+
+TEST_CASE("depthwise filters three taps wide agree with the reference", "[threads]") {
+  test::Seeded seeded(4);
+  for (std::uint64_t trial = 0; trial < 60; ++trial) {
+    const Index channels = seeded.integer(4, 41);
+    const detail::SlidingAxis columns{seeded.integer(6, 27), 3, seeded.integer(1, 2), seeded.integer(0, 4)};
+    const detail::ConvGeometry geometry{
+        seeded.integer(1, 3), random_conv_axis(seeded), columns, channels, channels, channels};
+    check_conv<float>(geometry, {1}, trial);
+    check_conv_shortcuts<float>(geometry, {1});
+    if (trial < 4) check_conv<double>(geometry, {1}, trial);
+  }
 }
 
 TEST_CASE("a convolution can normalise its input, and take its weight packed", "[threads]") {

@@ -71,7 +71,8 @@ TEST_CASE("timm's MobileNet gives timm's outputs, with its activation, channel o
   const FineTuned model(pretrained_cases / "timm-mobilenet.safetensors");
   CHECK(pretrained_gap(model.net.backbone.feature_maps(model.input(run)).back(), run, "features") < 1e-3F);
   CHECK(model.notes ==
-        std::vector<std::string>{"the extra layers and the heads are left fresh, since the file is a backbone"});
+        std::vector<std::string>{"the weights are taken for timm's, with ReLU6 and red first",
+                                 "the extra layers and the heads are left fresh, since the file is a backbone"});
 
   const auto logits_gap = [&](models::Rectifier rectifier) {
     models::MobileNetV1<> classifier({.width = 0.25, .rectifier = rectifier, .classes = 3});
@@ -108,6 +109,25 @@ TEST_CASE("heads for other classes or other priors are left fresh, and the rest 
   auto net = models::mobilenet_ssd(model.settings);
   CHECK_THAT(model.pretrained.load_into(net, model.settings).at(0), ContainsSubstring("other priors"));
   CHECK(!same_weight(net.heads[0].location, source.net.heads[0].location));
+}
+
+TEST_CASE("weights that do not list their settings take the caller's") {
+  const test::ScratchFolder folder;
+  const models::MobileNetV1<> classifier({.width = 1.0 / 16, .classes = 5});
+  io::save_checkpoint(folder / "checkpoint", classifier);
+  io::save_weights(folder / "weights", classifier);
+  FineTuned model(folder / "checkpoint");
+  CHECK(model.settings.mobilenet == models::MobileNetOptions{.width = 1.0 / 16});
+  CHECK(models::PretrainedSsd(folder / "weights").load_into(model.fresh, model.settings).size() == 1);
+  CHECK(same_weight(model.fresh.backbone.conv_stem, classifier.conv_stem));
+
+  model.settings.priors[0].pop_back();
+  const auto source = models::mobilenet_ssd(model.settings);
+  io::save_checkpoint(folder / "own priors", source);
+  auto net = models::mobilenet_ssd(model.settings);
+  CHECK(models::PretrainedSsd(folder / "own priors").load_into(net, model.settings).empty());
+  CHECK(same_weight(net.heads[0].score, source.heads[0].score));
+  CHECK_THAT(FineTuned(folder / "own priors").notes.at(0), ContainsSubstring("other priors"));
 }
 
 TEST_CASE("pretrained weights that are missing, damaged or of another network are refused") {

@@ -1,7 +1,7 @@
 #include <array>
 #include <sampan/io/checkpoint.hpp>
 #include <sampan/models/detector.hpp>
-#include <sampan/nn/pool.hpp>
+#include <sampan/models/fit_detector.hpp>
 #include <sampan/nn/sequential.hpp>
 #include <sampan/nn/summary.hpp>
 #include <sampan/vision/generated_scenes.hpp>
@@ -62,6 +62,26 @@ TEST_CASE("SSD's priors follow the size of its input") {
   }
 }
 
+TEST_CASE("fitted priors cover small objects, on a finer map") {
+  for (const auto& [side, finest] : {std::pair(18.0, 38), std::pair(40.0, 19)}) {
+    vision::Annotations annotations;
+    annotations.classes = {"background", "rare", "common"};
+    for (int image = 0; image < 20; ++image) {
+      const double at = 13.7 * image;
+      annotations.images.push_back(
+          {"", image, 300, 300, {{{at, 7, at + side, 7 + side}, 1}, {{0, 0, 90, 80}, 2}, {{99, 99, 200, 250}, 2}}});
+    }
+    auto settings = narrow_settings();
+    settings.input = {};
+    settings = models::with_fitted_priors(settings, annotations);
+    const auto net = models::mobilenet_ssd(settings);
+    const auto output = net(SsdImages::randn({1, 300, 300, 3}));
+    CHECK(output.grids == models::ssd_grids(settings));
+    CHECK(output.grids[0] == finest);
+    CHECK(vision::prior_coverage(annotations, net.priors(output))[1] > 0.9);
+  }
+}
+
 TEST_CASE("SSD has a finite loss and gradients on a batch without objects, and on a batch of one") {
   auto net = models::mobilenet_ssd(3, 1.0 / 32);
   using Boxes = Ragged<Shape<4>>;
@@ -79,10 +99,15 @@ TEST_CASE("SSD has a finite loss and gradients on a batch without objects, and o
 
 TEST_CASE("SSD refuses options that do not fit its backbone") {
   const auto make = [](const models::SsdOptions& options) { return models::Ssd(PlainBackbone{}, options); };
-  CHECK_THROWS_WITH(make({}), ContainsSubstring("1 feature maps and the 4 extras, but got 6"));
+  CHECK_THROWS_WITH(make({.classes = 2}), ContainsSubstring("1 feature maps and the 4 extras, but got 6"));
   CHECK_THROWS_WITH(make({1, {{{0.5, 0.5}}}, {}}), ContainsSubstring("at least 2 classes"));
   CHECK_THROWS_WITH(make({2, {{{0.5, -1}}}, {}}), ContainsSubstring("must be positive"));
   CHECK_THROWS_WITH(models::mobilenet_ssd(21, 0), ContainsSubstring("width factor"));
+
+  const auto net = make({2, {{{0.5, 0.5}}}, {}});
+  const auto images = SsdImages::randn({1, 8, 8, 3});
+  CHECK_THROWS_WITH(net.detect(images), ContainsSubstring("nn::eval"));
+  CHECK_THROWS_WITH(net.loss(images, {}, {}, {.variances = {1, 1, 1, 1}}), ContainsSubstring("usual variances"));
 }
 
 TEST_CASE("a detector finds the prior that its heads point at, in the picture's pixels") {
@@ -178,7 +203,8 @@ TEST_CASE("a detector of format 1 loads, and a false one is refused") {
   refused("\"format\":1", "\"format\":2", "newer release");
   refused("\"width\":0.0625", "\"width\":16", "a larger network than it holds");
   refused("[16,32]", "[16,2000000000]", "a larger network than it holds");
-  refused("[16,32]", "[16,-3]", "its settings cannot be used");
+  refused("[16,32]", "[1000000,0]", "'extras' must be positive");
+  refused("[16,32]", "[3000,1]", "a larger network than it holds");
   refused("[16,32]", "[16,32.5]", "'extras' must be a list");
   refused("\"height\":33", "\"height\":99999", "its settings cannot be used");
   refused("\"background\",", "", "the weights do not fit");

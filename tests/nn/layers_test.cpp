@@ -79,7 +79,10 @@ TEST_CASE("a chain of convolutions and batch norms gives what its layers give in
     const auto expected = in_turn(separate, x);
     CHECK(largest_difference(y, expected) < 1e-4);
 
+    const Chain repeated = separate;
+    mean(recompute([&](const auto& input) { return repeated(input); }, x) * target).backward();
     mean(y * target).backward();
+    CHECK(largest_difference(repeated.layer<3>().weight.grad(), fused.layer<3>().weight.grad()) < 1e-6);
     mean(expected * target).backward();
     CHECK(max(abs(fused.layer<3>().weight.grad())).item() > 1e-3F);
     CHECK(largest_difference(fused.layer<0>().weight.grad(), separate.layer<0>().weight.grad()) < 1e-5);

@@ -1,6 +1,7 @@
 // What the tests of the annotation readers share.
 #pragma once
 
+#include <cstdlib>
 #include <filesystem>
 #include <sampan/vision/annotations.hpp>
 #include <string>
@@ -11,9 +12,10 @@
 
 namespace sampan::test {
 
-/// A real data set that is no part of the repository, and may be absent.
+/// A real data set that is no part of the repository, in the folder that SAMPAN_DATA_SETS names. It may be absent.
 inline std::filesystem::path outside_data(const char* name) {
-  return std::filesystem::path(SAMPAN_TEST_DATA) / "../../shared/data" / name;
+  const char* const folder = std::getenv("SAMPAN_DATA_SETS");  // NOLINT(concurrency-mt-unsafe): no test sets it
+  return folder == nullptr ? std::filesystem::path() : std::filesystem::path(folder) / name;
 }
 
 /// Creates the folders too.

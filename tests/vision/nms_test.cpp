@@ -17,7 +17,7 @@ using NmsRows = Tensor<Shape<dyn, dyn, dyn>>;
 
 /// For one image: every class in full, and only then the limit on all of them.
 std::vector<Detection> plain_multiclass_nms(const std::vector<float>& corners, const std::vector<float>& scores,
-                                            Index classes, const DetectionOptions& options) {
+                                            Index classes, const NmsOptions& options) {
   const auto keep_best = [](std::vector<Detection>& list, Index most) {
     std::stable_sort(list.begin(), list.end(), [](const auto& a, const auto& b) { return a.score > b.score; });
     if (most >= 0 && std::ssize(list) > most) list.resize(most);
@@ -50,7 +50,7 @@ TEST_CASE("multiclass_nms matches Paddle's multiclass_nms3, ties included") {
     CAPTURE(name);
     const test::DetectionCase stored = test::detection_case(name);
     const std::vector<double>& given = stored.entries.at("options").values;
-    const DetectionOptions options{given[0], given[1], static_cast<Index>(given[2]), static_cast<Index>(given[3])};
+    const NmsOptions options{given[0], given[1], static_cast<Index>(given[2]), static_cast<Index>(given[3])};
     std::vector<double> rows;
     std::vector<Index> counts;
     for (const auto& image :
@@ -72,9 +72,8 @@ TEST_CASE("multiclass_nms stops early without changing the result") {
     const Index classes = random.integer(2, 5);
     const std::vector<float> corners = test::lattice_boxes(random, count, 8);
     const std::vector<float> scores = random.integers<float>(count * classes, 0, 9);
-    const DetectionOptions options{static_cast<double>(random.integer(-1, 5)),
-                                   static_cast<double>(random.integer(0, 4)) / 4, random.integer(-1, 20),
-                                   random.integer(-1, 20)};
+    const NmsOptions options{static_cast<double>(random.integer(-1, 5)), static_cast<double>(random.integer(0, 4)) / 4,
+                             random.integer(-1, 20), random.integer(-1, 20)};
     const auto found = multiclass_nms(NmsRows(corners, {1, count, 4}), NmsRows(scores, {1, count, classes}), options);
     const bool same = found.at(0) == plain_multiclass_nms(corners, scores, classes, options);
     CHECK(same);

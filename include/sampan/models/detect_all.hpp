@@ -12,10 +12,10 @@ namespace sampan::models {
 struct DetectAllOptions {
   Index batch_size = 32;
   int workers = 1;
-  vision::DetectionOptions detection{};
+  vision::NmsOptions nms{};
 };
 
-/// The detections of each image of `annotations`, in its pixels and clipped to it. Put the network in eval mode first.
+/// The detections of each image of `annotations`, in its pixels and clipped to it. It needs eval mode.
 template <class Backbone, AnyDevice Device>
 std::vector<std::vector<vision::Detection>> detect_all(const Ssd<Backbone, Device>& net,
                                                        const vision::Annotations& annotations,
@@ -29,7 +29,7 @@ std::vector<std::vector<vision::Detection>> detect_all(const Ssd<Backbone, Devic
                           data::BatchSampler{data::InOrder{dataset.size()}, options.batch_size},
                           {.workers = options.workers, .seed = 0}};
   for (const auto& [images, boxes, labels] : loader) {
-    for (const auto& found : net.detect(to_device(images, net.device()), options.detection)) {
+    for (const auto& found : net.detect(to_device(images, net.device()), options.nms)) {
       const vision::AnnotatedImage& image = annotations.images[all.size()];
       all.push_back(vision::in_pixels(found, image.width, image.height));
     }

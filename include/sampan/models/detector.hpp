@@ -45,7 +45,7 @@ class Detector {
   static Detector load(const std::filesystem::path& path)
     requires is_mobilenet
   {
-    return load_mobilenet(io::SafetensorsReader(detail::detector_file_at(path)));
+    return load_mobilenet(io::SafetensorsReader(detail::saved_detector_at(path)));
   }
   /// From such a file's content, which is not needed afterwards.
   static Detector load(std::span<const std::byte> bytes)
@@ -56,7 +56,7 @@ class Detector {
 
   /// For any backbone: give one like the saved one, whose weights are then replaced.
   static Detector load(const std::filesystem::path& path, Backbone backbone) {
-    return load_with(io::SafetensorsReader(detail::detector_file_at(path)),
+    return load_with(io::SafetensorsReader(detail::saved_detector_at(path)),
                      [&](const DetectorSettings& /*settings*/) { return std::move(backbone); });
   }
   static Detector load(std::span<const std::byte> bytes, Backbone backbone) {
@@ -78,7 +78,7 @@ class Detector {
         net_->detect(input, {options.score_threshold, options.nms_threshold, per_class, options.max_detections});
     std::vector<NamedDetection> named;
     for (const vision::Detection& each : vision::in_pixels(found[0], image.width, image.height)) {
-      named.push_back({each, settings_.classes[static_cast<std::size_t>(each.label)]});
+      if (each.box.area() > 0) named.push_back({each, settings_.classes[static_cast<std::size_t>(each.label)]});
     }
     std::stable_sort(named.begin(), named.end(), [](const auto& a, const auto& b) { return a.score > b.score; });
     return named;

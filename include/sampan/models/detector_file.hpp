@@ -4,11 +4,12 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
+#include <sampan/io/checkpoint_list.hpp>
 #include <sampan/io/weights.hpp>
 #include <sampan/models/detector_settings.hpp>
 #include <string>
 #include <string_view>
-#include <variant>
+#include <vector>
 
 namespace sampan {
 namespace models {
@@ -43,10 +44,21 @@ void check_settings_fit(const char* operation, const models::Ssd<Backbone, Devic
 /// Roughly, and never more than the network has.
 inline double least_weights(const models::DetectorSettings& settings) {
   const auto product = [](auto... sizes) { return (static_cast<double>(sizes) * ...); };
-  const double last = settings.mobilenet ? std::floor(1024 * settings.mobilenet->width) : 0;
-  double count = last * (last + product(settings.mobilenet ? settings.mobilenet->classes : 0));
-  for (const auto [middle, out] : settings.extras) count += std::abs(product(middle, out, 9));
-  for (const vision::PriorShapes& level : settings.priors) count += product(level.size(), settings.classes.size());
+  const std::optional<models::MobileNetOptions>& net = settings.mobilenet;
+  const double last = net ? std::floor(1024 * net->width) : 1;
+  double count = net ? last * (last + product(net->classes)) : 0;
+  // Each of a backbone's maps has at least half the channels of the next.
+  std::vector<double> channels(settings.priors.size() - std::min(settings.priors.size(), settings.extras.size()));
+  for (std::size_t map = 0; map < channels.size(); ++map) {
+    channels[map] = std::max(std::floor(last / std::exp2(static_cast<double>(channels.size() - 1 - map))), 1.0);
+  }
+  for (const auto [middle, out] : settings.extras) {
+    count += product(channels.empty() ? last : channels.back(), middle) + product(middle, out, 9);
+    channels.push_back(product(out));
+  }
+  for (std::size_t map = 0; map < settings.priors.size(); ++map) {
+    count += product(channels[map], settings.priors[map].size(), 4 + settings.classes.size());
+  }
   return count;
 }
 
@@ -76,6 +88,16 @@ inline std::optional<models::DetectorSettings> stored_settings(const io::Safeten
 inline std::filesystem::path detector_file_at(const std::filesystem::path& path) {
   std::error_code ignored;
   return std::filesystem::is_directory(path, ignored) ? path / models::detector_file_name : path;
+}
+
+/// A folder stands for its model, its best model, or its newest checkpoint.
+inline std::filesystem::path saved_detector_at(const std::filesystem::path& path) {
+  std::filesystem::path file = detector_file_at(path);
+  std::error_code ignored;
+  if (file == path || exists(file, ignored)) return file;
+  if (std::filesystem::path best = path / "best_model" / models::detector_file_name; exists(best, ignored)) return best;
+  const std::vector<io::CheckpointInfo> checkpoints = io::list_checkpoints(path);
+  return checkpoints.empty() ? file : checkpoints.back().path;
 }
 
 }  // namespace detail

@@ -26,6 +26,12 @@ struct DetectorSettings {
   std::vector<SsdExtra> extras = ssd_extras();
   std::optional<MobileNetOptions> mobilenet = MobileNetOptions{};  ///< empty for another backbone
 
+  /// Of MobileNet and of the extras, which become the usual ones at that width.
+  void set_width(double width) {
+    extras = ssd_extras(width);
+    if (mobilenet) mobilenet->width = width;
+  }
+
   SsdOptions ssd_options() const { return {std::ssize(classes), priors, extras}; }
 
   void save_state(StateWriter& writer) const;
@@ -46,6 +52,7 @@ MobileNetSsd<Device> mobilenet_ssd(const DetectorSettings& settings) {
 namespace detail {
 
 inline constexpr Index detector_format = 1;
+inline constexpr std::size_t most_priors_in_a_cell = 1024;
 
 inline JsonConfig::Json detector_json(const models::DetectorSettings& settings) {
   using Json = JsonConfig::Json;
@@ -68,6 +75,8 @@ inline JsonConfig::Json detector_json(const models::DetectorSettings& settings) 
             {"extras", Json::array()},
             {"mobilenet", nullptr}};
   for (const vision::PriorShapes& level : settings.priors) {
+    if (level.size() > most_priors_in_a_cell)
+      fail<ValueError>("a saved detector has at most ", most_priors_in_a_cell, " priors in a cell");
     Json& shapes = json["priors"].emplace_back(Json::array());
     for (const auto [width, height] : level) shapes.push_back(std::array{width, height});
   }
@@ -111,11 +120,14 @@ inline models::DetectorSettings parse_detector_settings(std::string_view json, c
                                     .mobilenet = {}};
   using Levels = std::vector<std::vector<std::array<double, 2>>>;
   for (const auto& level : detector_field<Levels>(saved, "priors", "lists of [width, height]")) {
+    if (level.size() > most_priors_in_a_cell)
+      saved.refuse("priors", "has more than ", most_priors_in_a_cell, " in a cell");
     vision::PriorShapes& shapes = settings.priors.emplace_back();
     for (const auto [width, height] : level) shapes.push_back({width, height});
   }
   using Pairs = std::vector<std::array<Index, 2>>;
   for (const auto [middle, out] : detector_field<Pairs>(saved, "extras", "a list of [middle, out]")) {
+    if (middle < 1 || out < 1) saved.refuse("extras", "must be positive");
     settings.extras.push_back({middle, out});
   }
   if (saved.has("mobilenet")) {

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
-#include <sampan/io/checkpoint_list.hpp>
 #include <sampan/models/detector_file.hpp>
 #include <sampan/models/paddle_ssd.hpp>
 #include <string>
@@ -28,16 +27,15 @@ class PretrainedSsd {
       detail::fail<IoError>(origin_, ": these are not the weights of a MobileNet-v1, under Sampan's or timm's names");
     }
     if (!settings_.classes.empty()) return;
-    settings_.mobilenet->width = static_cast<double>(last->dims[0]) / 1024;
-    settings_.extras = ssd_extras(settings_.mobilenet->width);
-    if (!is_backbone_) return;
+    settings_.set_width(static_cast<double>(last->dims[0]) / 1024);
+    if (!is_timm()) return;
     settings_.mobilenet->rectifier = Rectifier::relu6;
     settings_.input.order = vision::ChannelOrder::rgb;
     settings_.input.scale.fill(1 / 127.5);
   }
 
-  /// What the weights were trained with. `classes` is empty unless they are a saved detector's. Give the network to be
-  /// trained these settings, with your own classes.
+  /// What the weights were trained with, as far as the file tells; `classes` is empty unless it lists its settings.
+  /// Give the network to be trained these settings, with your own classes.
   const DetectorSettings& settings() const { return settings_; }
 
   /// `settings` are those of `net`. Heads for another number of classes or other priors, and layers after the backbone
@@ -46,8 +44,8 @@ class PretrainedSsd {
   template <AnyDevice Device>
   std::vector<std::string> load_into(MobileNetSsd<Device>& net, const DetectorSettings& settings) const {
     detail::check_settings_fit("PretrainedSsd", net, settings);
-    if (settings.mobilenet->rectifier != settings_.mobilenet->rectifier ||
-        settings.input.order != settings_.input.order) {
+    const bool is_certain = !settings_.classes.empty() || converted_ != nullptr;
+    if (is_certain && !works_alike(settings)) {
       detail::fail<ValueError>(origin_,
                                ": the weights are for another rectifier or channel order; start from settings()");
     }
@@ -59,16 +57,34 @@ class PretrainedSsd {
 
   static io::SafetensorsReader open(const std::filesystem::path& path, Bytes& converted) {
     std::error_code ignored;
-    const std::filesystem::path file = detail::detector_file_at(path);
+    const std::filesystem::path file = detail::saved_detector_at(path);
     if (file == path || exists(file, ignored)) return io::SafetensorsReader(file);
     if (detail::is_paddle_ssd_folder(path)) {
       converted = std::make_shared<const std::vector<std::byte>>(detail::paddle_ssd_as_safetensors(path));
       return io::SafetensorsReader(*converted);
     }
-    const std::vector<io::CheckpointInfo> checkpoints = io::list_checkpoints(path);
-    if (!checkpoints.empty()) return io::SafetensorsReader(checkpoints.back().path);
     detail::fail<IoError>(detail::display_name(path), ": the folder has no ", detector_file_name,
                           ", no checkpoint, and none of Paddle's variables, such as conv2d_0.w_0");
+  }
+
+  /// A backbone's file says nothing of its activation or its input, but a checkpoint is surely not timm's.
+  bool is_timm() const { return is_backbone_ && prefix_.empty(); }
+
+  bool works_alike(const DetectorSettings& settings) const {
+    const auto rectifier = [](const DetectorSettings& each) {
+      return each.mobilenet.value_or(MobileNetOptions{}).rectifier;
+    };
+    return rectifier(settings) == rectifier(settings_) && settings.input.order == settings_.input.order;
+  }
+
+  /// Where the file does not list its priors, their numbers decide.
+  bool has_priors_of(const DetectorSettings& settings) const {
+    if (!settings_.classes.empty() || converted_ != nullptr) return settings.priors == settings_.priors;
+    for (std::size_t map = 0; map < settings.priors.size(); ++map) {
+      const io::TensorInfo* const bias = file_.find(detail::text(prefix_, "heads.", map, ".location.bias"));
+      if (bias == nullptr || bias->dims.product() != 4 * std::ssize(settings.priors[map])) return false;
+    }
+    return true;
   }
 
   /// The number that the file's class heads are for; zero if it has none.
@@ -89,7 +105,7 @@ class PretrainedSsd {
     };
     const Index classes = stored_classes();
     if (classes == 0) return {};
-    if (settings.priors != settings_.priors) {
+    if (!has_priors_of(settings)) {
       drop("");
       return {"the heads are left fresh, since the file's are for other priors"};
     }
@@ -99,11 +115,13 @@ class PretrainedSsd {
                            " classes and these for ", settings.classes.size(), ", with the background")};
     }
     if (settings_.classes.empty() || settings_.classes == settings.classes) return {};
-    return {"the class heads are loaded, though the file's classes have other names"};
+    return {"the class heads are loaded, though the file's classes have other names or another order"};
   }
 
   std::vector<std::string> load(std::vector<detail::StateEntry> entries, const DetectorSettings& settings) const {
     std::vector<std::string> notes = drop_other_heads(entries, settings);
+    if (is_timm() && works_alike(settings))
+      notes.emplace_back("the weights are taken for timm's, with ReLU6 and red first");
     if (is_backbone_) notes.emplace_back("the extra layers and the heads are left fresh, since the file is a backbone");
     for (const auto& [part, title] : {std::pair{"extras.", "extra layers"}, std::pair{"heads.", "heads"}}) {
       const std::string start = prefix_ + part;

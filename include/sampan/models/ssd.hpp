@@ -50,7 +50,7 @@ inline std::vector<Size2d> ssd_grids(Size2d input, Index stride = 16, Index coun
 }
 
 struct SsdOptions {
-  Index classes = 21;  ///< with the background
+  Index classes = 0;  ///< with the background; it must be given
   /// One list for each of the backbone's maps, and then one for each extra.
   std::vector<vision::PriorShapes> priors = vision::mobilenet_ssd_priors();
   std::vector<SsdExtra> extras = ssd_extras();
@@ -137,6 +137,8 @@ class Ssd {
   }
 
   const SsdOptions& options() const { return options_; }
+  bool training() const { return training_; }
+  void set_training(bool training) { training_ = training; }
   Device device() const { return heads.front().score.weight.device(); }
 
   template <FloatingTensor X>
@@ -176,14 +178,20 @@ class Ssd {
   template <FloatingTensor X>
   auto loss(const X& images, const Ragged<Shape<4>, float, Device>& boxes,
             const Ragged<Shape<>, std::int64_t, Device>& labels, const vision::SsdLossOptions& options = {}) const {
+    if (options.variances != vision::BoxVariances{}) {
+      detail::fail<ValueError>("Ssd: detect decodes with the usual variances, so the loss takes no others");
+    }
     const auto output = (*this)(images);
     return vision::ssd_loss(output.locations, output.scores, priors(output), boxes, labels, options);
   }
 
-  /// Each image's detections, as normalised corners that may reach past it. Put the network in eval mode first.
+  /// Each image's detections, as normalised corners that may reach past it. It needs eval mode.
   template <FloatingTensor X>
-  std::vector<std::vector<vision::Detection>> detect(const X& images,
-                                                     const vision::DetectionOptions& options = {}) const {
+  std::vector<std::vector<vision::Detection>> detect(const X& images, const vision::NmsOptions& options = {}) const {
+    if (training_) {
+      detail::fail<ValueError>(
+          "Ssd: in training mode, detecting would change batch norm's statistics; call nn::eval(net) first");
+    }
     const NoGrad no_grad;
     const auto output = (*this)(images);
     return vision::detection_output(output.locations, output.scores, priors(output), options);
@@ -204,6 +212,7 @@ class Ssd {
   }
 
   SsdOptions options_;
+  bool training_ = true;
 };
 
 }  // namespace models

@@ -80,7 +80,8 @@ class AnnotationReview {
     std::vector<std::string>& notes = annotations_.notes;
     if (annotations_.images.empty()) {
       fail<IoError>(display_name(source), ": it gives no image that can be used.",
-                    faults_ > 0 ? " " + notes.back() : "");
+                    faults_ > 0 ? " " + notes.back()
+                                : " Export the labels as Pascal VOC, with an XML file for each image, or as COCO.");
     }
     if (annotations_.skipped_images > 0) notes.push_back(text("Images skipped: ", annotations_.skipped_images, "."));
     annotations_.dropped_boxes += empty_.count;

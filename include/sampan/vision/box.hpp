@@ -62,12 +62,11 @@ struct Detection {
   friend bool operator==(const Detection&, const Detection&) = default;
 };
 
-/// From normalised boxes to those in an image of this size, clipped to it. One that lies wholly outside is left out.
+/// From normalised boxes to those in an image of this size, clipped to it. One that lies wholly outside gets no area.
 inline std::vector<Detection> in_pixels(std::span<const Detection> normalised, Index width, Index height) {
-  std::vector<Detection> detections;
-  for (Detection each : normalised) {
+  std::vector<Detection> detections(normalised.begin(), normalised.end());
+  for (Detection& each : detections) {
     each.box = each.box.clipped(1, 1).scaled(static_cast<double>(width), static_cast<double>(height));
-    if (each.box.area() > 0) detections.push_back(each);
   }
   return detections;
 }

@@ -12,10 +12,10 @@ namespace sampan::vision {
 /// then does as multiclass_nms. The boxes are normalised like the priors, and not clipped.
 template <FloatingTensor Locations, FloatingTensor Scores, FloatingTensor Priors>
 std::vector<std::vector<Detection>> detection_output(const Locations& locations, const Scores& scores,
-                                                     const Priors& priors, const DetectionOptions& options = {},
+                                                     const Priors& priors, const NmsOptions& options = {},
                                                      const BoxVariances& variances = {}) {
   detail::check_predictions("detection_output", locations, scores);
-  detail::check_detection_options("detection_output", options);
+  detail::check_nms_options("detection_output", options);
   const auto boxes = detail::apply_box_coding("detection_output", true, locations.detach(), priors, variances);
   // Widened first: 16-bit probabilities would tie.
   const auto probabilities = softmax(cast<Compute<detail::ElementOf<Scores>>>(scores.detach()));

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <sampan/io/descriptor.hpp>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <vector>
 
@@ -26,6 +28,13 @@ inline bool has_jpeg_extension(const std::filesystem::path& path) {
 
 inline bool has_image_extension(const std::filesystem::path& path) {
   return has_jpeg_extension(path) || lower_extension(path) == ".png";
+}
+
+/// Also of the formats that cannot be read, so that no picture is lost without a word.
+inline bool has_picture_extension(const std::filesystem::path& path) {
+  constexpr std::array<std::string_view, 12> others{".avif", ".bmp", ".gif", ".heic", ".heif", ".jp2",
+                                                    ".jxl",  ".pgm", ".ppm", ".tif",  ".tiff", ".webp"};
+  return has_image_extension(path) || std::ranges::count(others, lower_extension(path)) > 0;
 }
 
 /// What a folder holds, in no order, without hidden entries and what macOS adds to archives.

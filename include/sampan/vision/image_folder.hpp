@@ -59,13 +59,6 @@ class ImageFolderListing {
   std::vector<std::string> notes;
 
  private:
-  /// Pictures in formats that cannot be read are listed too, so that none is lost without a word.
-  static bool is_picture(const std::filesystem::path& path) {
-    constexpr std::array<std::string_view, 12> others{".avif", ".bmp", ".gif", ".heic", ".heif", ".jp2",
-                                                      ".jxl",  ".pgm", ".ppm", ".tif",  ".tiff", ".webp"};
-    return has_image_extension(path) || std::ranges::count(others, lower_extension(path)) > 0;
-  }
-
   void list(const std::filesystem::path& root) {
     auto [folders, loose] = visible_entries(root);
     if (folders.empty()) {
@@ -73,7 +66,7 @@ class ImageFolderListing {
                     ": it has no sub-folder; needs one for each class, as in cats/1.jpg and "
                     "dogs/1.jpg");
     }
-    if (const auto strays = std::ranges::count_if(loose, is_picture); strays > 0) {
+    if (const auto strays = std::ranges::count_if(loose, has_picture_extension); strays > 0) {
       notes.push_back(text(display_name(root), ": pictures left out for being in no class's folder: ", strays));
     }
     std::sort(folders.begin(), folders.end());
@@ -85,7 +78,7 @@ class ImageFolderListing {
       const auto found = labels.find(folder.filename().string());
       if (found == labels.end()) refuse_class(folder);
       for (std::filesystem::path& path : visible_files(folder, true)) {
-        if (is_picture(path)) files.push_back({std::move(path), found->second});
+        if (has_picture_extension(path)) files.push_back({std::move(path), found->second});
       }
     }
   }

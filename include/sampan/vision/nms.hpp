@@ -13,7 +13,7 @@ namespace sampan {
 namespace vision {
 
 /// A limit of -1 is none.
-struct DetectionOptions {
+struct NmsOptions {
   double score_threshold = 0.01;  ///< a box needs a score above this
   double nms_threshold = 0.45;    ///< a box goes if its IoU with a kept one of its class is above this
   Index nms_top_k = 400;          ///< how many of each class's best boxes are considered
@@ -29,7 +29,7 @@ struct NmsScores;
 
 namespace detail {
 
-inline void check_detection_options(const char* operation, const vision::DetectionOptions& options) {
+inline void check_nms_options(const char* operation, const vision::NmsOptions& options) {
   if (functor::is_not_a_number(options.score_threshold))
     fail<ValueError>(operation, ": score_threshold must be a number, but it is NaN");
   if (!(options.nms_threshold >= 0 && options.nms_threshold <= 1))
@@ -61,7 +61,7 @@ struct NmsInput {
 };
 
 /// Each class's best `nms_top_k` finite boxes above the score threshold, in no order.
-inline std::vector<NmsCandidate> nms_candidates(const NmsInput& in, const vision::DetectionOptions& options) {
+inline std::vector<NmsCandidate> nms_candidates(const NmsInput& in, const vision::NmsOptions& options) {
   const auto threshold = static_cast<float>(options.score_threshold);
   std::vector<NmsCandidate> all;
   for (Index label = in.first_class; label < in.classes; ++label) {
@@ -81,8 +81,7 @@ inline std::vector<NmsCandidate> nms_candidates(const NmsInput& in, const vision
 
 /// The boxes that stay, by class and then best first. A box's fate depends only on better ones, so all classes take
 /// their turns in one order of scores, and the work stops once `keep_top_k` have stayed.
-inline std::vector<std::vector<NmsCandidate>> nms_survivors(const NmsInput& in,
-                                                            const vision::DetectionOptions& options) {
+inline std::vector<std::vector<NmsCandidate>> nms_survivors(const NmsInput& in, const vision::NmsOptions& options) {
   const auto threshold = static_cast<float>(options.nms_threshold);
   std::vector<NmsCandidate> waiting = nms_candidates(in, options);
   std::make_heap(waiting.begin(), waiting.end());
@@ -103,7 +102,7 @@ inline std::vector<std::vector<NmsCandidate>> nms_survivors(const NmsInput& in,
 
 /// For contiguous float arrays on the host.
 inline std::vector<std::vector<vision::Detection>> suppressed_detections(const Array& boxes, const Array& scores,
-                                                                         const vision::DetectionOptions& options) {
+                                                                         const vision::NmsOptions& options) {
   const Index count = scores.dims()[1];
   const Index classes = scores.dims()[2];
   std::vector<std::vector<vision::Detection>> images(static_cast<std::size_t>(scores.dims()[0]));
@@ -136,8 +135,8 @@ template <FloatingTensor Boxes, FloatingTensor Scores>
 std::vector<Index> non_max_suppression(const Boxes& boxes, const Scores& scores, double nms_threshold = 0.45) {
   detail::require_shapes<diagnostic::NmsBoxes, Shape<dyn, 4>, detail::ShapeOf<Boxes>>();
   detail::require_shapes<diagnostic::NmsScores, Shape<dyn>, detail::ShapeOf<Scores>>();
-  const DetectionOptions options{detail::lowest<double>, nms_threshold, -1, -1};
-  detail::check_detection_options("non_max_suppression", options);
+  const NmsOptions options{detail::lowest<double>, nms_threshold, -1, -1};
+  detail::check_nms_options("non_max_suppression", options);
   const detail::Array corners = detail::floats_on_host(boxes);
   const detail::Array values = detail::floats_on_host(scores);
   if (corners.dims() != Dims{values.size(), 4}) {
@@ -155,9 +154,9 @@ std::vector<Index> non_max_suppression(const Boxes& boxes, const Scores& scores,
 /// the earlier box. Boxes that are not finite and scores that are NaN are left out.
 template <FloatingTensor Boxes, FloatingTensor Scores>
 std::vector<std::vector<Detection>> multiclass_nms(const Boxes& boxes, const Scores& scores,
-                                                   const DetectionOptions& options = {}) {
+                                                   const NmsOptions& options = {}) {
   detail::check_predictions("multiclass_nms", boxes, scores);
-  detail::check_detection_options("multiclass_nms", options);
+  detail::check_nms_options("multiclass_nms", options);
   return detail::suppressed_detections(detail::floats_on_host(boxes), detail::floats_on_host(scores), options);
 }
 

@@ -71,7 +71,9 @@ class VocReader {
     }
     if (!entries.empty()) return entries;
     if (folder_.annotations().empty()) {
-      fail<IoError>(display_name(source_), ": found no XML file in it; Pascal VOC has one for each image");
+      fail<IoError>(display_name(source_),
+                    ": found no XML file in it; Pascal VOC has one for each image. Export YOLO's or other labels as "
+                    "Pascal VOC or COCO");
     }
     const std::vector<std::string> splits = voc_split_names(folder_);
     fail<IoError>(display_name(source_), ": found no list file or split called ", in_quotes(wanted), "; ",

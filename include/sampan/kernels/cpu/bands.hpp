@@ -61,15 +61,28 @@ struct Band {
   Index source_end;  ///< how many of the batch's elements come before the first row that the band does not read
 };
 
+/// The rows that the windows of one line cover, less those in the padding.
+template <class C>
+struct WindowRows {
+  const C* data;  ///< column 0 of the first
+  Index stride;
+  Index first_tap;
+  Index count;
+  Index width;
+  Index padding;  ///< at the left
+};
+
 template <class C>
 class Bands {
  public:
-  /// A band has about `pixels` outputs, and a row at least.
-  SAMPAN_NOINLINE Bands(const Windows& windows, const C* images, Index pixels, const InputNorm<C>& norm)
+  /// A band has about `pixels` outputs, and a row at least. A reader that goes `by_rows_of` needs no padding.
+  SAMPAN_NOINLINE Bands(const Windows& windows, const C* images, Index pixels, const InputNorm<C>& norm,
+                        bool by_rows_of = false)
       : windows_(windows),
         images_(images),
         norm_(norm),
-        in_place_(norm.is_identity() && windows.rows.stays_inside() && windows.columns.stays_inside()),
+        in_place_(norm.is_identity() &&
+                  (by_rows_of || (windows.rows.stays_inside() && windows.columns.stays_inside()))),
         rows_(even_block(windows.rows.outputs, divide_up(pixels, windows.columns.outputs))),
         count_(std::clamp<Index>(pixels / (windows.rows.outputs * windows.columns.outputs), 1, windows.batch)) {
     const Index row = (in_place_ ? windows.columns.input : windows.columns.reach(windows.columns.outputs)) * channels();
@@ -118,7 +131,8 @@ class Bands {
 
     const C* data = buffer;
     if (in_place_) {
-      data = images_ + image * strides_.image + top * strides_.row - windows_.columns.padding * channels();
+      data = images_ + image * strides_.image + std::clamp<Index>(top, 0, rows.input) * strides_.row -
+             std::min<Index>(windows_.columns.padding, 0) * channels();
     } else {
       for (Index i = 0; i < count; ++i) copy_padded(image + i, top, rows.reach(height), buffer + i * strides_.image);
     }
@@ -129,6 +143,23 @@ class Bands {
             count * height,
             count * height * windows_.columns.outputs,
             bottom * windows_.columns.input * channels()};
+  }
+
+  WindowRows<C> rows_of(const Band<C>& band, Index line) const {
+    const Sweep& rows = windows_.rows;
+    const Index stride = rows.dilation * strides_.row;
+    const Index image = line / rows.outputs;
+    const Index row = line % rows.outputs;
+    if (!in_place_) {
+      const C* const data = band.data + image * strides_.image + row * rows.stride * strides_.row;
+      return {data, stride, 0, rows.taps, strides_.row / channels(), 0};
+    }
+    const Index top = (band.row + row) * rows.stride - rows.padding;
+    const Index first = divide_up(std::max<Index>(-top, 0), rows.dilation);
+    const Index end = std::min(rows.taps, divide_up(std::max<Index>(rows.input - top, 0), rows.dilation));
+    if (first >= end) return {images_, 0, 0, 0, 0, 0};
+    const C* const data = images_ + (band.image + image) * strides_.image + (top * strides_.row + first * stride);
+    return {data, stride, first, end - first, windows_.columns.input, windows_.columns.padding};
   }
 
   /// Adds to `lookahead` about as much of the input as the next band will be the first to read.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <sampan/kernels/cpu/bands.hpp>
 #include <sampan/kernels/cpu/depthwise.hpp>
+#include <sampan/kernels/cpu/depthwise_line.hpp>
 #include <sampan/kernels/cpu/gemm.hpp>
 #include <sampan/kernels/problems/convolution.hpp>
 
@@ -123,13 +124,56 @@ struct Correlation {
   InputNorm<C> input_norm{};
 };
 
+/// Calls `body(band, out, lookahead)` for the bands of one thread's lines.
+template <class C, class Body>
+void for_each_output_band(const Correlation<C>& job, const Bands<C>& bands, Range lines, int part, const Body& body) {
+  const Index row_size = job.out_strides.row;
+  const bool dense = row_size == job.windows.columns.outputs * job.filters.groups().all_outputs();
+  for (BandReader<C> reader(bands, lines); !reader.done();) {
+    const Band<C> band = reader.next();
+    C* const out = job.out + band.image * job.out_strides.image + band.row * row_size;
+    Lookahead lookahead;
+    if (!reader.done()) {
+      bands.look_past(band, lookahead);
+      if (dense) lookahead.add(out + band.lines * row_size, reader.lines_after(band) * row_size);
+    }
+    body(band, out, lookahead);
+    if (job.observer.see != nullptr) job.observer.see(job.observer.state, part, out, band.pixels);
+  }
+}
+
+template <class C>
+SAMPAN_NOINLINE void correlate_by_lines(const Correlation<C>& job) {
+  const Windows& windows = job.windows;
+  const Bands<C> bands(windows, job.images, band_pixels(windows, job.filters.groups()), job.input_norm, true);
+  const Scratch<C> zeros(windows.channels);
+  std::fill_n(zeros.data(), windows.channels, C{});
+  const int parts = line_parts(windows, job.filters.groups());
+  parallel_parts(parts, [&](int part) {
+    const auto run = [&](const Band<C>& band, C* out, Lookahead& /*lookahead*/) {
+      for (Index line = 0; line < band.lines; ++line) {
+        const Index offset =
+            line / windows.rows.outputs * job.out_strides.image + line % windows.rows.outputs * job.out_strides.row;
+        convolve_depthwise_line<C>({windows, bands.rows_of(band, line), zeros.data(), job.packed, out + offset,
+                                    job.out_strides.column, job.epilogue});
+      }
+    };
+    for_each_output_band(job, bands, share_of(windows.lines(), part, parts), part, run);
+  });
+}
+
 template <class C>
 SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
   const Groups& groups = job.filters.groups();
+  if (groups.is_depthwise() && DepthwiseLine<C>::suits(job.windows)) return correlate_by_lines(job);
   const Bands<C> bands(job.windows, job.images, band_pixels(job.windows, groups), job.input_norm);
   const Index depth = job.windows.taps() * groups.inputs;
-  const int parts = line_parts(job.windows, groups);
-  const bool dense = job.out_strides.row == job.windows.columns.outputs * groups.all_outputs();
+  const Index all_pixels = job.windows.lines() * job.windows.columns.outputs;
+  const Index width = panel_width<C>();
+  // Where the filters outweigh the images, as for one small image, each thread reads only its own filters.
+  const bool by_outputs = groups.count == 1 && job.observer.see == nullptr && 2 * all_pixels < groups.outputs;
+  const int parts = by_outputs ? product_parts(divide_up(groups.outputs, width), width * depth * all_pixels)
+                               : line_parts(job.windows, groups);
 
   parallel_parts(parts, [&](int part) {
     const Scratch<Index> tables(2 * bands.most_pixels() + depth);
@@ -139,16 +183,9 @@ SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
     bands.fill_window_offsets(windows);
     bands.fill_pixel_offsets(pixels, job.out_strides);
     bands.fill_tap_offsets(taps, groups.inputs);
+    const Range outputs = by_outputs ? share_of(groups.outputs, part, parts, width) : Range{0, groups.outputs};
 
-    for (BandReader<C> reader(bands, share_of(job.windows.lines(), part, parts)); !reader.done();) {
-      const Band<C> band = reader.next();
-      C* const out = job.out + band.image * job.out_strides.image + band.row * job.out_strides.row;
-      Lookahead lookahead;
-      if (!reader.done()) {
-        bands.look_past(band, lookahead);
-        const Index row_size = job.out_strides.row;
-        if (dense) lookahead.add(out + band.lines * row_size, reader.lines_after(band) * row_size);
-      }
+    const auto run = [&](const Band<C>& band, C* out, Lookahead& lookahead) {
       Product<C> product{.rows = band.pixels,
                          .columns = groups.count,
                          .depth = depth,
@@ -160,21 +197,22 @@ SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
                          .c_rows = pixels,
                          .accumulate = false,
                          .epilogue = job.epilogue,
-                         .lookahead = &lookahead};
-      if (groups.is_depthwise()) {
-        multiply_channelwise(product);
-      } else {
-        product.columns = groups.outputs;
-        for (Index group = 0; group < groups.count; ++group) {
-          product.a = band.data + group * groups.inputs;
-          product.b = job.filters.panels(job.packed, group);
-          product.c = out + group * groups.outputs;
-          product.epilogue = job.epilogue.from_column(group * groups.outputs);
-          multiply(product);
-        }
+                         .lookahead = &lookahead,
+                         .b_is_far = job.filters.size() > packed_block};
+      if (groups.is_depthwise()) return multiply_channelwise(product);
+      product.columns = outputs.size();
+      for (Index group = 0; group < groups.count; ++group) {
+        const Index first = group * groups.outputs + outputs.begin;
+        product.a = band.data + group * groups.inputs;
+        product.b = job.filters.panels(job.packed, group);
+        product.b.data += outputs.begin / width * product.b.panel_stride;
+        product.c = out + first;
+        product.epilogue = job.epilogue.from_column(first);
+        multiply(product);
       }
-      if (job.observer.see != nullptr) job.observer.see(job.observer.state, part, out, band.pixels);
-    }
+    };
+    const Index lines = job.windows.lines();
+    for_each_output_band(job, bands, by_outputs ? Range{0, lines} : share_of(lines, part, parts), part, run);
   });
 }
 

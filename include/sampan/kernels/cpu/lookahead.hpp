@@ -5,6 +5,7 @@
 // line in each turn of its inner loop.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -41,9 +42,21 @@ class Lookahead {
     add_lines(first, rows, stride * size, divide_up(columns * size, cache_line));
   }
 
+  /// Once the blocks are used up, `steps` steps are to cover these elements, less than a line each if need be.
+  template <class C>
+  void then_spread(const C* first, Index count, Index steps) {
+    const Index stride = divide_up(count * static_cast<Index>(sizeof(C)), std::max<Index>(steps, 1));
+    spread_ = {reinterpret_cast<std::uintptr_t>(first), static_cast<std::uintptr_t>(std::min(stride, cache_line))};
+  }
+
   /// The next `steps` lines. When there are none left, the trail stays at `cached`.
   SAMPAN_INLINE Trail take(Index steps, const void* cached) {
-    if (current_ == count_) return {reinterpret_cast<std::uintptr_t>(cached), 0};
+    if (current_ == count_) {
+      if (spread_.stride == 0) return {reinterpret_cast<std::uintptr_t>(cached), 0};
+      const Trail trail = spread_;
+      spread_.address += static_cast<std::uintptr_t>(steps) * spread_.stride;
+      return trail;
+    }
     Block& block = blocks_[current_];
     const Trail trail{block.address + static_cast<std::uintptr_t>(row_ * block.stride),
                       static_cast<std::uintptr_t>(block.stride)};
@@ -72,6 +85,7 @@ class Lookahead {
   }
 
   std::array<Block, 2> blocks_{};
+  Trail spread_{0, 0};
   std::size_t count_ = 0;
   std::size_t current_ = 0;
   Index row_ = 0;

@@ -58,7 +58,10 @@ void multiply_strip(const Product<C>& product, Index count) {
       multiply_tiles<L, 8>(product, 0, tall, columns);
       multiply_tiles<L, 5>(product, tall, product.rows, columns);
     } else if constexpr (Width == 2) {
-      multiply_tiles<L, 6>(product, 0, product.rows, columns);
+      // Four rows of two are the fewest that keep both multipliers busy.
+      const Index tall = (product.rows + 1) / 6 * 6;
+      multiply_tiles<L, 6>(product, 0, tall, columns);
+      multiply_tiles<L, 4>(product, tall, product.rows, columns);
     }
   });
 }
@@ -72,7 +75,7 @@ void multiply_narrow_strip(const Product<C>& product, Index first, Index count) 
 }
 
 /// The most rows of b that are used at a time: that much of a panel stays in the first-level cache while the rows of a
-/// pass by. Twice as many do, of a narrow panel.
+/// pass by. More do, of a narrower panel.
 inline constexpr Index depth_block = 128;
 
 /// Computes a product on this thread. The caller keeps its rows few enough to stay in the second-level cache.
@@ -80,7 +83,8 @@ template <class C>
 SAMPAN_NOINLINE void multiply(const Product<C>& whole) {
   const Index lanes = lane_width<C>();
   const Index width = panel_width<C>();
-  const Index step = even_block(whole.depth, std::min(width, whole.columns) > 32 ? depth_block : 2 * depth_block);
+  const Index used = std::min(width, whole.columns);
+  const Index step = even_block(whole.depth, depth_block * (used > 32 ? 1 : used > 16 ? 2 : 4));
   for (Index first = 0, panel_start = 0; first < whole.columns; first += width, panel_start += whole.b.panel_stride) {
     const Index count = std::min(width, whole.columns - first);
     Product<C> block = whole;
@@ -92,6 +96,11 @@ SAMPAN_NOINLINE void multiply(const Product<C>& whole) {
       block.a_depth = whole.a_depth + done;
       done += block.depth;
       block.epilogue = done == whole.depth ? whole.epilogue.from_column(first) : Epilogue<C>{};
+      if (whole.b_is_far) {
+        // The next block follows this one in memory. Without this, the first tile of each would wait for it.
+        const Index size = block.depth * whole.b.row_stride;
+        whole.lookahead->then_spread(block.b.data + size, size, block.depth * divide_up(whole.rows, 6));
+      }
 
       if (count > 3 * lanes) {
         multiply_strip<4>(block, count);

@@ -45,7 +45,8 @@ struct Product {
   const Index* c_rows;
   bool accumulate;  ///< whether the sums start from what c holds
   Epilogue<C> epilogue;
-  Lookahead* lookahead;  ///< what to prefetch meanwhile
+  Lookahead* lookahead;   ///< what to prefetch meanwhile
+  bool b_is_far = false;  ///< b is packed, and too large to have stayed in the second-level cache
 };
 
 /// The widest tile, in registers. Six rows of it, a row of b and a broadcast value fill the register file.
@@ -126,6 +127,10 @@ struct Tile {
       }
       return;
     }
+    clear();
+  }
+
+  SAMPAN_INLINE void clear() {
     SAMPAN_UNROLL
     for (int i = 0; i < Rows; ++i) {
       SAMPAN_UNROLL
@@ -135,13 +140,20 @@ struct Tile {
 
   SAMPAN_INLINE void finish(const Epilogue<C>& epilogue, const Columns& columns) {
     const L low(epilogue.clamp.low);
-    const L high(epilogue.clamp.high);
     SAMPAN_UNROLL
     for (int j = 0; j < width; ++j) {
       const L scale = epilogue.scale != nullptr ? columns.load(epilogue.scale, j) : L(1);
       const L shift = epilogue.shift != nullptr ? columns.load(epilogue.shift, j) : L(0);
       SAMPAN_UNROLL
-      for (int i = 0; i < Rows; ++i) sums[i][j] = min(max(fma(sums[i][j], scale, shift), low), high);
+      for (int i = 0; i < Rows; ++i) sums[i][j] = max(fma(sums[i][j], scale, shift), low);
+    }
+    // Most activations have no upper bound, and a shallow product feels each instruction here.
+    if (epilogue.clamp.high == highest<double>) return;
+    const L high(epilogue.clamp.high);
+    SAMPAN_UNROLL
+    for (int j = 0; j < width; ++j) {
+      SAMPAN_UNROLL
+      for (int i = 0; i < Rows; ++i) sums[i][j] = min(sums[i][j], high);
     }
   }
 
