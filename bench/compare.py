@@ -34,6 +34,8 @@ class Workload:
     compiles: bool = True  # not with sparse gradients or packed sequences
     optimizers: tuple[str, ...] = ("fused", "foreach")
     memory: float | None = None  # the required share of PyTorch's peak
+    tolerances: tuple[float, float] = (FIRST_LOSS_TOLERANCE, LATER_LOSS_TOLERANCE)
+    tries_one_thread: bool = True
 
 
 WORKLOADS = {
@@ -43,7 +45,10 @@ WORKLOADS = {
     "simnet": Workload(3, 5, has_libtorch_twin=True),
     "simnet-lazy": Workload(8, 15, compiles=False),
     "simnet-lstm": Workload(1, 1, compiles=False),
-    "ssd": Workload(1.3, 1.7, has_images=True, optimizers=("foreach",), memory=0.6),
+    # PyTorch's own settings give first losses 3e-5 apart, and second ones 1.3%. One thread takes twice as long.
+    "ssd": Workload(
+        1.3, 1.7, has_images=True, optimizers=("foreach",), memory=0.6, tolerances=(1e-4, 0.04), tries_one_thread=False
+    ),
 }
 
 
@@ -108,12 +113,14 @@ def foreign_seconds(cores: Sequence[int]) -> float:
     return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
 
-def loss_difference(what: str, ours: Sequence[float | None], theirs: Sequence[float | None]) -> float:
+def loss_difference(
+    what: str, ours: Sequence[float | None], theirs: Sequence[float | None], tolerances: tuple[float, float]
+) -> float:
     """The largest relative difference. Exits if one is too large, or if a loss is not a number (null in JSON)."""
     largest = 0.0
     for step, (a, b) in enumerate(zip(ours, theirs, strict=True), start=1):
         difference = math.nan if a is None or b is None else abs(a - b) / max(abs(b), sys.float_info.min)
-        if not difference <= (FIRST_LOSS_TOLERANCE if step == 1 else LATER_LOSS_TOLERANCE):
+        if not difference <= tolerances[step > 1]:
             sys.exit(f"error: {what}: from the same weights, step {step} has the loss {b}, but {a} in Sampan")
         largest = max(largest, difference)
     return largest
@@ -125,7 +132,7 @@ class Comparison:
     def __init__(self, name: str, folder: Path, options: argparse.Namespace) -> None:
         self.name, self.folder, self.options = name, folder, options
         self.workload = WORKLOADS[name]
-        self.thread_counts = sorted({1, options.threads})
+        self.thread_counts = sorted({1, options.threads}) if self.workload.tries_one_thread else [options.threads]
         self.losses = self.sampan(0.01, f"--save={folder}")["losses"]
 
     def sampan(self, seconds: float, *flags: str) -> Report:
@@ -149,7 +156,12 @@ class Comparison:
         reports = peer(settings * 2, self.options.seconds / 3)
         times = {}
         for position, setting in enumerate(settings):
-            difference = loss_difference(f"{self.name}, {title}, {setting}", self.losses, reports[position]["losses"])
+            difference = loss_difference(
+                f"{self.name}, {title}, {setting}",
+                self.losses,
+                reports[position]["losses"],
+                self.workload.tolerances,
+            )
             times[setting] = min(report["ms_per_step"] for report in reports[position :: len(settings)])
             say(f"  {title:9}{setting!s:58}{times[setting]:9.3f} ms; losses agree within {difference:.0e}")
         return times

@@ -82,7 +82,8 @@ void run_demo(const CLI::App& app, Flags flags, const Backend& backend) {
 
   vision::write_scenes(flags.data_dir, 640, {160, 160});
   vision::write_scenes(folder / "new_scenes", 4, {480, 480}, 1);
-  if (app.count("--num_passes") == 0) flags.num_passes = 30;
+  if (app.count("--num_passes") == 0) flags.num_passes = 20;
+  if (app.count("--fit_priors") == 0) flags.fit_priors = flags.pretrained_model.empty();
   if (app.count("--learning_rate") == 0) flags.learning_rate = 0.01;
   if (app.count("--apply_distort") == 0) flags.apply_distort = false;
   if (app.count("--apply_expand") == 0) flags.apply_expand = false;

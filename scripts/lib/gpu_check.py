@@ -25,6 +25,7 @@ LISTED_CASE = re.compile(r"^sampan_add_case\( \[==\[(.*?)\]==\] \[==\[(.*?)\]==\
 # Relative. The first loss shows only rounding; after it, Adam magnifies rounding in gradients that are near zero.
 FIRST_LOSS_TOLERANCE = 1e-4
 LATER_LOSS_TOLERANCE = 5e-3
+LATER_SSD_TOLERANCE = 0.04  # as in bench/compare.py
 
 Row = tuple[str, str, str]  # what was checked; "passed", "FAILED" or "skipped"; details
 
@@ -75,13 +76,15 @@ def use_pip_libraries() -> None:
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
 
 
-def loss_difference(expected: list[float | None], found: list[float | None]) -> float:
+def loss_difference(
+    expected: list[float | None], found: list[float | None], later: float = LATER_LOSS_TOLERANCE
+) -> float:
     """The largest relative difference, unless one is too large. A loss that is not a number is null in JSON."""
     if not expected or len(expected) != len(found):
         raise CheckError(f"there are {len(found)} losses against {len(expected)}")
     largest = 0.0
     for step, (a, b) in enumerate(zip(expected, found, strict=True), start=1):
-        tolerance = FIRST_LOSS_TOLERANCE if step == 1 else LATER_LOSS_TOLERANCE
+        tolerance = FIRST_LOSS_TOLERANCE if step == 1 else later
         if a is None or b is None or not abs(a - b) <= tolerance * abs(a):
             raise CheckError(f"step {step} has the loss {b} against {a}")
         largest = max(largest, abs(a - b) / abs(a))
@@ -156,7 +159,8 @@ def bench(runner: Runner, workload: str) -> tuple[str, str]:
     eager, captured = (json.loads(runner.run(*command, f"--captured={flag}")) for flag in ("false", "true"))
     if not captured["captured"]:
         raise CheckError("the step was not captured")
-    loss_difference(eager["losses"], captured["losses"])
+    later = LATER_SSD_TOLERANCE if workload == "ssd" else LATER_LOSS_TOLERANCE
+    loss_difference(eager["losses"], captured["losses"], later)
     ours = f"eager {eager['ms_per_step']:.3f} ms, captured {captured['ms_per_step']:.3f} ms"
     if not all(map(importlib.util.find_spec, ["torch", "safetensors"])):
         return "skipped", f"{ours}; python3 lacks PyTorch or safetensors, so there is no ratio"
@@ -175,7 +179,7 @@ def bench(runner: Runner, workload: str) -> tuple[str, str]:
     if not theirs:
         raise CheckError(f"{ours}; PyTorch finished no setting")
     for report in theirs:
-        loss_difference(report["losses"], eager["losses"])
+        loss_difference(report["losses"], eager["losses"], later)
     best = min(range(len(theirs)), key=lambda position: theirs[position]["ms_per_step"])
     ms = theirs[best]["ms_per_step"]
     name = ", ".join(key for key, value in settings[best].items() if value) or "eager"

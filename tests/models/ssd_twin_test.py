@@ -30,11 +30,10 @@ class TwinTest(unittest.TestCase):
                 parameter.data += torch.randn_like(parameter) / 10
         save_file(twin.state_dict(), folder / "weights")
 
-        # One box for each feature map, so that every head has a gradient; the second image has none.
+        # A box near a prior of each feature map, so that every head has a gradient; the second image has none.
         counts = [4, 0, 3]
-        sides = torch.tensor([0.2, 0.36, 0.52, 0.68, 0.84, 0.97, 0.05])[:, None] * torch.tensor([1, 0.97])
-        corners = torch.rand(7, 2) * (1 - sides)
-        boxes, labels = torch.cat([corners, corners + sides], 1), torch.randint(1, 21, (7,))
+        boxes = prior_boxes()[[500, 1400, 1755, 1857, 1887, 1911, 700]] + torch.rand(7, 4) / 50
+        labels = torch.randint(1, 21, (7,))
         images = torch.randn(3, 300, 300, 3)
         save_file(
             {"images": images, "boxes": boxes, "labels": labels, "counts": torch.tensor(counts)}, folder / "batch"

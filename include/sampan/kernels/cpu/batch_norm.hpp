@@ -257,8 +257,12 @@ void batch_norm_backward(const BatchNormBackward<C>& norm) {
   }
   if (norm.dx == nullptr) return;
   parallel_for(norm.rows, channels, [&](Range rows) {
-    norm_input_gradients<C>(map, rows, norm.x, norm.dy, norm.training ? offsets.data() : nullptr, slopes.data(),
-                            norm.dx);
+    // Last rows first: those are what the sums left in the cache, and the next kernel starts where this one ends.
+    const Index step = round_up(divide_up(65536, std::max<Index>(channels, 1)), band_rows);
+    for (Index end = rows.end; end > rows.begin; end -= step) {
+      norm_input_gradients<C>(map, {std::max(end - step, rows.begin), end}, norm.x, norm.dy,
+                              norm.training ? offsets.data() : nullptr, slopes.data(), norm.dx);
+    }
   });
 }
 
