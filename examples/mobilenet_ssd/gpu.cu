@@ -10,7 +10,8 @@ namespace {
 
 void train_on_gpu(const Flags& flags, const Plan& plan) {
   std::vector<Cuda> devices;
-  for (int ordinal = 0; ordinal < (flags.parallel ? gpu::count() : 1); ++ordinal) devices.emplace_back(ordinal);
+  const int count = flags.parallel ? gpu::count() : 1;
+  while (std::ssize(devices) < count) devices.emplace_back(static_cast<int>(devices.size()));
   Training<Cuda>(flags, plan, devices).run();
 }
 
