@@ -240,12 +240,12 @@ class SsdTest(unittest.TestCase):
         self.assertIn("phone.HEIC", self.run_task("--task=infer", f"--image_path={self.data}", status=1))
 
     def test_replicas_share_the_batch(self):
-        self.assertIn("3 replica(s)", self.run_task(*TINY, "--batch_size=7", "--num_passes=1", replicas=3))
+        self.assertIn("3 replica(s)", self.run_task(*TINY[:2], "--batch_size=7", "--num_passes=1", replicas=3))
         self.assertIn("1 replica(s)", self.run_task(*TINY, "--iterations=0", "--parallel=False", replicas=3))
 
     @unittest.skipUnless(ON_MODEL.exists(), "the program for the model of CUDA has not been built")
     def test_the_gpu_code_gives_what_the_cpu_gives(self):
-        tuning = [*TINY, "--iterations=2", "--parallel=false", "--batch_size=8", "--learning_rate=1e-6"]
+        tuning = [*TINY[:2], "--iterations=2", "--parallel=false", "--batch_size=8", "--learning_rate=1e-6"]
         self.run_task(*tuning, "--metrics_file=cpu")
         self.assertIn("cuda", self.run_task(*tuning, "--metrics_file=gpu", "--use_gpu=True", program=ON_MODEL))
         for ours, theirs in zip(*(records(self.folder / name, "loss") for name in ("gpu", "cpu")), strict=True):
