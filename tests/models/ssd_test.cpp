@@ -78,7 +78,9 @@ TEST_CASE("fitted priors cover small objects, on a finer map") {
     const auto output = net(SsdImages::randn({1, 300, 300, 3}));
     CHECK(output.grids == models::ssd_grids(settings));
     CHECK(output.grids[0] == finest);
-    CHECK(vision::prior_coverage(annotations, net.priors(output))[1] > 0.9);
+    CHECK(vision::prior_coverage(annotations, net.priors(output))[1] >= 0.9);
+    const auto usual = vision::prior_boxes(vision::mobilenet_ssd_priors(), models::ssd_grids(Size2d(300)));
+    CHECK(vision::prior_coverage(annotations, usual)[1] == 0);
   }
 }
 
