@@ -48,6 +48,7 @@ struct SAMPAN_VISIBLE Replayable {
 };
 
 struct RandomSource;
+struct TableStore;
 struct TensorCopier;
 struct Watcher;
 
@@ -63,6 +64,7 @@ struct ThreadContext {
   Watcher* watcher = nullptr;
   TensorCopier* copier = nullptr;         ///< set while a replica copies its model
   const TensorCopier* replica = nullptr;  ///< set while a replica runs
+  TableStore* table_store = nullptr;      ///< set while a model is made whose tables are kept elsewhere
 };
 
 SAMPAN_VISIBLE inline ThreadContext& thread_context() {

@@ -42,6 +42,8 @@ class SAMPAN_VISIBLE Memory {
 
   virtual bool is_host() const = 0;
   virtual int ordinal() const = 0;
+  /// Whether it lies in other processes, so that `upload` and `download` are the only ways to it.
+  virtual bool is_remote() const { return false; }
   /// As in "cpu" or "cuda:1".
   virtual std::string name() const = 0;
 };

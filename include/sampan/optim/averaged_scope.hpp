@@ -15,6 +15,7 @@ class [[nodiscard]] AveragedScope {
   AveragedScope(std::shared_ptr<detail::OptimizerEngine> engine, std::string_view averager)
       : engine_(std::move(engine)) {
     engine_->refuse_averaged("call averaged() again");
+    if (engine_->exchange != nullptr) engine_->exchange->set_averaged(true);
     for (const detail::PolicyInfo& policy : engine_->layout.policies) {
       if (policy.name != averager) continue;
       engine_->parameters.for_each([&](const detail::Tracked& tracked) {
@@ -36,6 +37,7 @@ class [[nodiscard]] AveragedScope {
     try {
       for (const Swap& swap : swaps_) swap.value.overwrite(swap.live);
       engine_->averaged = false;
+      if (engine_->exchange != nullptr) engine_->exchange->set_averaged(false);
     } catch (const Error&) {
       // The device has failed. The optimizer goes on refusing to step or save.
     }

@@ -4,9 +4,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <sampan/optim/exchange.hpp>
 #include <sampan/optim/parameter_set.hpp>
 #include <sampan/optim/schedule_feed.hpp>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -26,21 +29,47 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   }
 
   /// Updates the parameters that have gradients, and consumes those.
-  SAMPAN_NOINLINE void update(const void* program) {
-    std::vector<Shelf>& shelves = parameters.shelves();
+  void update(const void* program) {
+    if (exchange == nullptr) return update_here(program);
+    if (thread_context().replayables != nullptr) fail<ValueError>("a step of a job cannot be captured");
+    exchange->update(program, contribution(group_size > 0 ? Array{} : first_loss_weight()));
+  }
+
+  /// The same without the exchange.
+  SAMPAN_NOINLINE void update_here(const void* program) {
+    choose_targets();
+    const std::vector<Array> sums = zero_sums();
+    for (int pass = layout.passes - 1; pass >= 0; --pass) measure(program, pass, sums);
+    apply(program, sums);
+  }
+
+  // The parts of an update, for those who must share the sums between them.
+
+  void choose_targets() {
+    for (Shelf& shelf : parameters.shelves()) gather_targets(shelf);
+  }
+
+  /// StepTables::sums for each shelf; none without a reading pass.
+  std::vector<Array> zero_sums() const {
     std::vector<Array> sums;
-    for (Shelf& shelf : shelves) {
-      gather_targets(shelf);
-      if (layout.passes == 0) continue;
+    for (const Shelf& shelf : parameters.shelves()) {
+      if (layout.passes == 0) break;
       const auto rows = static_cast<Index>(shelf.targets.size()) + 1;
       sums.push_back(Array::zeros(shelf.memory(), DType::f64, {layout.passes, rows, sums_per_pass}));
     }
-    for (int pass = layout.passes - 1; pass >= 0; --pass) {
-      for (std::size_t i = 0; i < shelves.size(); ++i) {
-        shelves[i].kernels.measure(shelves[i], program, tables_of(i, sums), pass);
-      }
-      if (shelves.size() > 1) share_totals(pass, sums);
+    return sums;
+  }
+
+  void measure(const void* program, int pass, const std::vector<Array>& sums) {
+    const std::vector<Shelf>& shelves = parameters.shelves();
+    for (std::size_t i = 0; i < shelves.size(); ++i) {
+      shelves[i].kernels.measure(shelves[i], program, tables_of(i, sums), pass);
     }
+    if (shelves.size() > 1 || add_other_stages) share_totals(pass, sums);
+  }
+
+  void apply(const void* program, const std::vector<Array>& sums) {
+    const std::vector<Shelf>& shelves = parameters.shelves();
     for (std::size_t i = 0; i < shelves.size(); ++i) {
       shelves[i].kernels.update(shelves[i], program, tables_of(i, sums), scaling);
     }
@@ -50,6 +79,30 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
     parameters.clear_gradients();
     feed.count_attempt();
     note_for_replay(true);
+  }
+
+  StepTables tables_of(std::size_t position, const std::vector<Array>& sums) const {
+    const Shelf& shelf = parameters.shelves()[position];
+    return {shelf.control.data<StepControl>(),
+            shelf.lr_factors.data<double>(),
+            shelf.lr_factors.size(),
+            sums.empty() ? nullptr : sums[position].data<double>(),
+            layout.passes,
+            static_cast<Index>(shelf.targets.size())};
+  }
+
+  /// `loss_weight` is as in Leaf; absent, it stands for 1. It waits for a GPU.
+  SAMPAN_NOINLINE Contribution contribution(const Array& loss_weight) const {
+    if (group_size > 0) {
+      const double weight = parameters.read_control().weight;
+      return {weight, 1, weight};
+    }
+    double weight = 1;
+    if (loss_weight.defined()) {
+      const Array on_host = loss_weight.copied_to(Cpu::memory());
+      weight = on_host.dtype() == DType::f64 ? *on_host.data<double>() : *on_host.data<float>();
+    }
+    return {weight, weight, batch_samples >= 0 ? static_cast<double>(batch_samples) : weight};
   }
 
   /// Takes the gradients into the open group, and updates if that fills it.
@@ -63,10 +116,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
     } else if (capturing && !group_is_captured_) {
       report_split_group();
     }
-    Array weight;
-    for (const Leaf* leaf : parameters.leaves()) {
-      if (!weight.defined()) weight = leaf->loss_weight;
-    }
+    const Array weight = first_loss_weight();
     for (Shelf& shelf : parameters.shelves()) shelf.kernels.merge(shelf, weight);
     parameters.clear_gradients();
     note_for_replay(false);
@@ -105,6 +155,10 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   std::int64_t merged_calls = 0;
   std::int64_t group_changes = 0;
   bool averaged = false;
+  std::shared_ptr<Exchange> exchange;  ///< set by a job
+  /// Set by a pipeline whose other stages have their own optimizers: it adds theirs to the totals of a reading pass.
+  std::function<void(std::span<double>)> add_other_stages;
+  Index batch_samples = -1;  ///< while a step is made of a batch
 
  private:
   /// Also keeps alive all the memory that the captured step uses.
@@ -151,14 +205,11 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
     }
   }
 
-  StepTables tables_of(std::size_t position, const std::vector<Array>& sums) const {
-    const Shelf& shelf = parameters.shelves()[position];
-    return {shelf.control.data<StepControl>(),
-            shelf.lr_factors.data<double>(),
-            shelf.lr_factors.size(),
-            sums.empty() ? nullptr : sums[position].data<double>(),
-            layout.passes,
-            static_cast<Index>(shelf.targets.size())};
+  Array first_loss_weight() const {
+    for (const Leaf* leaf : parameters.leaves()) {
+      if (leaf->loss_weight.defined()) return leaf->loss_weight;
+    }
+    return {};
   }
 
   /// Through the host, so a model on several devices waits for them here.
@@ -169,6 +220,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
       sums[i].memory().download(own.data(), tables_of(i, sums).totals_of(pass), sizeof own);
       for (std::size_t sum = 0; sum < own.size(); ++sum) totals[sum] += own[sum];
     }
+    if (add_other_stages) add_other_stages(totals);
     for (std::size_t i = 0; i < sums.size(); ++i) {
       sums[i].memory().upload(tables_of(i, sums).totals_of(pass), totals.data(), sizeof totals);
     }

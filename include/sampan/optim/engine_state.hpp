@@ -56,6 +56,7 @@ inline void save_tracked(const Tracked& tracked, const StateLayout& layout, Stat
 
 inline void save_engine(OptimizerEngine& engine, StateWriter& writer) {
   engine.refuse_averaged("save a checkpoint (save_weights saves the averages)");
+  if (engine.exchange != nullptr) engine.exchange->before_save();
   const StepControl control = engine.parameters.read_control();
   writer.text("rule", std::string(rule_name(engine.layout)));
   writer.real("lr", engine.lr);
@@ -111,8 +112,10 @@ inline void load_tracked(Tracked& tracked, const StateLayout& layout, StateReade
     if (exists) reader.on_commit([&tracked, &layout] { tracked.restart(layout); });
     return;
   }
-  const Array state = exists ? tracked.state : tracked.fresh_state(layout);
-  const Array scalars = exists ? tracked.scalars : Array(tracked.value.memory(), DType::f64, {layout.scalars});
+  const bool is_remote = tracked.remote_state.defined();
+  const Array state = is_remote ? tracked.remote_state : exists ? tracked.state : tracked.fresh_state(layout);
+  Memory& memory = is_remote ? Cpu::memory() : tracked.value.memory();
+  const Array scalars = exists ? tracked.scalars : Array(memory, DType::f64, {layout.scalars});
   const Array stored = Array::zeros(Cpu::memory(), DType::f64, {layout.scalars});
   stored.data<double>()[0] = stored_count(reader, updates);
   bool complete = true;
@@ -154,6 +157,7 @@ inline void load_engine(OptimizerEngine& engine, StateReader& reader) {
     control.weight = reader.real("gradient_merge.weight");
   }
   if (engine.feed.schedule() != nullptr) engine.feed.schedule()->load_state(reader);
+  if (engine.exchange != nullptr) engine.exchange->before_load();
   engine.parameters.for_each([&](Tracked& tracked) {
     load_merged(tracked, calls > 0, reader);
     load_tracked(tracked, engine.layout, reader);
@@ -164,6 +168,7 @@ inline void load_engine(OptimizerEngine& engine, StateReader& reader) {
     engine.parameters.clear_gradients();
     engine.parameters.write_control(control);
     engine.feed.refill(engine.parameters, static_cast<std::int64_t>(control.updates));
+    if (engine.exchange != nullptr) engine.exchange->after_load();
   });
 }
 

@@ -34,6 +34,23 @@ concept RunsOwnPasses = M::runs_own_passes;
 template <class F, class Model, class Batch>
 concept LossFunctionFor = RunsOwnPasses<Model> || std::invocable<F, Model&, const Batch&>;
 
+struct OptimizerAccess {
+  static const std::shared_ptr<OptimizerEngine>& engine(const auto& optimizer) { return optimizer.engine_; }
+  static const auto& program(const auto& optimizer) { return optimizer.program_; }
+};
+
+/// Tells the engine the size of the batch for as long as it lives.
+struct BatchScope {
+  BatchScope(OptimizerEngine& stepping, [[maybe_unused]] const auto& batch) : engine(stepping) {
+    if constexpr (requires { batch.fillers(); }) engine.batch_samples = batch.size();
+  }
+  BatchScope(const BatchScope&) = delete;
+  BatchScope& operator=(const BatchScope&) = delete;
+  ~BatchScope() { engine.batch_samples = -1; }
+
+  OptimizerEngine& engine;
+};
+
 [[noreturn]] inline void report_unowned(const Leaf& leaf) {
   fail<AutogradError>("optimizer: the loss depends on a parameter of ", leaf.value.dims(),
                       " that belongs to no optimizer, and would never be trained. List it in SAMPAN_MEMBERS, and make "
@@ -126,7 +143,8 @@ class Optimizer {
   /// Backward, for this optimizer's parameters only, and then a step. They must hold no earlier gradients.
   template <FloatingTensor X>
   void minimize(const X& loss, BackwardOptions options = {}) {
-    whole_step([&] { backward(loss, options); });
+    static_assert(!per_example, "Dpsgd must run the forward pass itself: use minimize(model, batch, loss_of)");
+    whole_step([&] { differentiate(loss, options, true); });
   }
 
   /// Minimizes `loss_of(model, batch)` over the batch's real samples, and returns that loss without its graph. A loop
@@ -134,6 +152,7 @@ class Optimizer {
   template <class Model, class Batch, detail::LossFunctionFor<Model, Batch> LossFunction>
   auto minimize(Model& model, const Batch& batch, LossFunction&& loss_of) {
     const auto& samples = detail::without_fillers(batch);
+    const detail::BatchScope scope(*engine_, samples);
     if constexpr (per_example) {
       static_assert(!detail::RunsOwnPasses<Model>,
                     "Dpsgd runs each example's passes itself, so it cannot have replicas");
@@ -259,7 +278,10 @@ class Optimizer {
   struct Trainer {
     Optimizer& self;
 
-    void backward(const auto& loss) const { self.differentiate(loss, {}); }
+    /// The step's only backward pass.
+    void backward(const auto& loss) const { self.differentiate(loss, {}, true); }
+
+    detail::OptimizerEngine& engine() const { return *self.engine_; }
 
     bool trains(const detail::Leaf& leaf) const {
       self.check_owned(leaf);
@@ -279,16 +301,24 @@ class Optimizer {
       }
     }
 
-    /// Tells GradientMerge what the gradients that have been left are worth.
+    /// Tells GradientMerge or a job what the gradients that have been left are worth.
     template <FloatingTensor X>
-    void note_weight([[maybe_unused]] const X& loss) const {
-      if constexpr (merges && !per_example && detail::is_loss<X>) {
+    void note_weight(const X& loss) const {
+      if (per_example || (!merges && engine().exchange == nullptr)) return;
+      const detail::Array weight = weight_of(loss);
+      for (detail::Leaf* leaf : engine().parameters.leaves()) {
+        if (leaf->has_gradient() && !leaf->loss_weight.defined()) leaf->loss_weight = weight;
+      }
+    }
+
+    /// Absent unless it is a Loss.
+    template <FloatingTensor X>
+    static detail::Array weight_of([[maybe_unused]] const X& loss) {
+      if constexpr (detail::is_loss<X>) {
         using T = detail::ElementOf<X>;
-        const detail::Array weight =
-            detail::converted<Compute<T>, T>(loss.device(), detail::value_of(loss.weight()).array);
-        for (detail::Leaf* leaf : self.engine_->parameters.leaves()) {
-          if (leaf->has_gradient() && !leaf->loss_weight.defined()) leaf->loss_weight = weight;
-        }
+        return detail::converted<Compute<T>, T>(loss.device(), detail::value_of(loss.weight()).array);
+      } else {
+        return {};
       }
     }
   };
@@ -336,12 +366,14 @@ class Optimizer {
   }
 
   template <FloatingTensor X>
-  void differentiate(const X& loss, BackwardOptions options) {
+  void differentiate(const X& loss, BackwardOptions options, bool is_only_pass = false) {
     static_assert(X::rank == 0, "an optimizer needs a scalar loss: reduce it with mean_loss, mean or sum");
     const Trainer trainer{*this};
     detail::BackwardPass pass(detail::value_of(loss));
     if (!pass.want([&](const detail::Leaf& leaf) { return trainer.trains(leaf); })) trainer.report_unreached();
-    pass.run(trainer.template root_gradient<detail::ElementOf<X>>(loss.device()), options);
+    detail::Exchange* const exchange = is_only_pass && !merges ? engine_->exchange.get() : nullptr;
+    if (exchange != nullptr) exchange->begin_backward(engine_->contribution(Trainer::weight_of(loss)));
+    pass.run(trainer.template root_gradient<detail::ElementOf<X>>(loss.device()), options, exchange);
     trainer.note_weight(loss);
   }
 
@@ -361,6 +393,7 @@ class Optimizer {
       leave_gradients();
       consume_gradients();
     } catch (...) {
+      if (engine_->exchange != nullptr) engine_->exchange->abandon_step();
       clear_grad();
       throw;
     }
@@ -380,6 +413,8 @@ class Optimizer {
   std::shared_ptr<detail::OptimizerEngine> engine_ = std::make_shared<detail::OptimizerEngine>();
   std::uint64_t seen_backward_calls_ = detail::backward_calls().load();
   bool allows_unowned_ = false;
+
+  friend detail::OptimizerAccess;
 };
 
 template <class M, class... Policies>

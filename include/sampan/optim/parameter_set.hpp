@@ -51,6 +51,7 @@ struct Tracked {
   // The weighted gradients of an unfinished group.
   Array merged{};
   std::vector<RowGradient> merged_rows{};
+  Array remote_state{};  ///< stands for `state` where parameter servers keep it
 
   /// Null for a buffer.
   Leaf* leaf() const { return claim.leaf(); }
@@ -63,14 +64,18 @@ struct Tracked {
     return all.view(value.dims(), contiguous_strides(value.dims()), slot * all.dims()[1]);
   }
 
-  /// Zeros.
-  Array fresh_state(const StateLayout& layout) const {
+  Dims state_dims(const StateLayout& layout) const {
     int states = layout.states;
     for (const PolicyInfo& policy : layout.policies) {
       if (leaf() == nullptr && policy.stage != optim::Stage::averager) states = policy.first_state;
     }
     // The spare cache line keeps the arrays of a power-of-two size from meeting in the same cache sets.
-    return Array::zeros(value.memory(), value.dtype(), {states, round_up(value.size(), 32) + 32});
+    return {states, round_up(value.size(), 32) + 32};
+  }
+
+  /// Zeros.
+  Array fresh_state(const StateLayout& layout) const {
+    return Array::zeros(value.memory(), value.dtype(), state_dims(layout));
   }
 
   /// Gives it the state of a parameter that has had no update.

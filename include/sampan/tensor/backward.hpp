@@ -20,6 +20,13 @@ struct BackwardOptions {
 
 namespace detail {
 
+/// Hears of each dense gradient as soon as a pass has finished it, so that it can be sent while the pass goes on.
+struct SAMPAN_VISIBLE GradientObserver {
+  virtual ~GradientObserver() = default;
+  /// `gradient` may be shared, and must not be written to. The leaf gets it at the end of the pass.
+  virtual void gradient_ready(const Leaf& leaf, const Array& gradient) = 0;
+};
+
 /// One pass from a root to some or all of its leaves. Nothing recurses, so a graph can be of any depth.
 class BackwardPass {
  public:
@@ -49,7 +56,7 @@ class BackwardPass {
 
   /// Runs only the operations between the root and a wanted leaf; the others stay usable by a later pass. The leaves
   /// get their gradients at the very end, so a rule that throws leaves them as they were.
-  SAMPAN_NOINLINE void run(Array root_gradient, BackwardOptions options) {
+  SAMPAN_NOINLINE void run(Array root_gradient, BackwardOptions options, GradientObserver* observer = nullptr) {
     for (PassSlot& slot : slots_) {
       for (std::size_t input = 0; input < slot.node->inputs.size(); ++input) {
         const std::size_t from = edges_[slot.first_edge + input];
@@ -64,7 +71,13 @@ class BackwardPass {
     root_->accumulate(slots_.back().gradient, std::move(root_gradient));
     for (auto slot = slots_.rbegin(); slot != slots_.rend(); ++slot) {
       Node& node = *slot->node;
-      if (node.is_leaf || !slot->gradient.defined()) continue;
+      if (!slot->gradient.defined()) continue;
+      if (node.is_leaf) {
+        if (observer != nullptr && slot->row_gradients.empty()) {
+          observer->gradient_ready(static_cast<const Leaf&>(node), slot->gradient);
+        }
+        continue;
+      }
       check_usable(node);  // again, since a user's rule can do anything
       BackwardStep step(*slot, slots_.data(), edges_.data());
       node.backward(step);
@@ -74,7 +87,7 @@ class BackwardPass {
       node.released = true;
     }
     for (PassSlot& slot : slots_) {
-      if (slot.node->is_leaf) deliver(slot, static_cast<Leaf&>(*slot.node));
+      if (slot.node->is_leaf) deliver(slot, static_cast<Leaf&>(*slot.node), observer == nullptr);
     }
   }
 
@@ -143,12 +156,12 @@ class BackwardPass {
     }
   }
 
-  static void deliver(PassSlot& slot, Leaf& leaf) {
+  static void deliver(PassSlot& slot, Leaf& leaf, bool users_see_it) {
     for (RowGradient& rows : slot.row_gradients) leaf.row_gradients.push_back(std::move(rows));
     if (!slot.gradient.defined()) return;
     leaf.accumulate(leaf.gradient, std::exchange(slot.gradient, {}));
     // Users can write to a leaf's gradient, so it must not be another leaf's too.
-    if (!leaf.gradient.is_exclusive()) leaf.gradient = leaf.gradient.copied_to(leaf.gradient.memory());
+    if (users_see_it && !leaf.gradient.is_exclusive()) leaf.gradient = leaf.gradient.copied_to(leaf.gradient.memory());
   }
 
   static void check_usable(const Node& node) {

@@ -1,0 +1,46 @@
+// A model and its optimizer without their static types, as a job takes them over.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <sampan/dist/signature.hpp>
+#include <sampan/optim/optimizer.hpp>
+#include <sampan/tensor/state.hpp>
+#include <string>
+#include <vector>
+
+namespace sampan::detail {
+
+struct Attachment {
+  /// The job sets its `exchange`, which must therefore not own it.
+  std::shared_ptr<OptimizerEngine> engine;
+  /// The model's parameters and buffers in the order of their listing; a tied one is there once.
+  std::vector<StateEntry> entries;
+  std::string policies;  ///< the optimizer's signature
+};
+
+SAMPAN_NOINLINE inline Attachment checked_attachment(Attachment attachment) {
+  if (attachment.engine->exchange != nullptr) fail<ValueError>("attach: this optimizer belongs to a job already");
+  std::vector<StateEntry> distinct;
+  const auto is_listed = [&](const Array& array) {
+    return std::ranges::any_of(distinct, [&](const StateEntry& entry) { return entry.array.shares_storage(array); });
+  };
+  for (StateEntry& entry : attachment.entries) {
+    if (!is_listed(entry.array)) distinct.push_back(std::move(entry));
+  }
+  attachment.engine->parameters.for_each([&](const Tracked& tracked) {
+    if (is_listed(tracked.value)) return;
+    fail<ValueError>("attach: the optimizer's '", tracked.names.front(), "' is no part of this model");
+  });
+  attachment.entries = std::move(distinct);
+  return attachment;
+}
+
+template <Module M, class... Policies>
+Attachment attachment_for(const M& model, optim::Optimizer<Policies...>& optimizer) {
+  const std::shared_ptr<OptimizerEngine>& engine = OptimizerAccess::engine(optimizer);
+  return checked_attachment(
+      {engine, collect_state(model), optimizer_signature(OptimizerAccess::program(optimizer), *engine)});
+}
+
+}  // namespace sampan::detail
