@@ -1,9 +1,10 @@
-// One replica's tensors for one step, and the way back from them to the model's.
+// One replica's or stage's tensors for one step, and the way back from them to the model's.
 #pragma once
 
 #include <algorithm>
 #include <sampan/ops/embedding.hpp>
-#include <sampan/tensor/parameter.hpp>
+#include <sampan/tensor/state.hpp>
+#include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -77,6 +78,14 @@ class Mirror final : public TensorCopier {
     }
   }
 
+  /// Gives the model the buffers that this copy has written.
+  void hand_over_buffers() const {
+    for (const Reflection& each : reflections_) {
+      if (each.own.leaf() != nullptr || each.own.array.storage().version() == each.version) continue;
+      each.original.array.overwrite(each.own.array);
+    }
+  }
+
  private:
   struct Restore {
     TensorCopier* previous;
@@ -88,6 +97,49 @@ class Mirror final : public TensorCopier {
   std::unordered_map<const Storage*, std::size_t> places_;
   std::unordered_map<const Leaf*, const Leaf*> originals_;
 };
+
+/// Makes this thread a replica's or a stage's, with its GPU and its random stream, and has it record gradients.
+class [[nodiscard]] ReplicaScope {
+ public:
+  ReplicaScope(const Mirror& mirror, int gpu_ordinal, const RandomState& random)
+      : random_(random),
+        ordinal_(std::exchange(thread_context().gpu_ordinal, gpu_ordinal)),
+        replica_(std::exchange(thread_context().replica, &mirror)) {}
+  ReplicaScope(const ReplicaScope&) = delete;
+  ReplicaScope& operator=(const ReplicaScope&) = delete;
+  ~ReplicaScope() {
+    thread_context().gpu_ordinal = ordinal_;
+    thread_context().replica = replica_;
+  }
+
+ private:
+  GradMode recording_{true};
+  PrivateRandom random_;
+  int ordinal_;
+  const TensorCopier* replica_;
+};
+
+/// What a copy reaches through a pointer is not its own, and threads would race on it.
+template <Module M>
+void refuse_shared_parts(const char* user, const M& model) {
+  Mirror mirror(Cpu::memory());
+  const M copy = mirror.copy(model);
+  for (const StateEntry& entry : collect_state(copy)) {
+    if (mirror.has_made(entry.array)) continue;
+    fail<ValueError>(user, ": a copy of the model still points at '", entry.name,
+                     "'; hold layers by value, and share weights with tie_to");
+  }
+}
+
+/// The fewest samples that a batch is to be cut into: batch norm learns nothing from one row.
+template <Module M>
+Index least_share_for(const M& model) {
+  Index least = 1;
+  detail::visit(model, [&]<class Part>(const std::string& /*name*/, const Part& /*part*/) {
+    if (MixesExamples<Part>) least = 2;
+  });
+  return least;
+}
 
 template <std::floating_point T, AnyDevice Device>
 Array weighted_mean(Memory& memory, const std::vector<Array>& arrays, const std::vector<double>& shares) {

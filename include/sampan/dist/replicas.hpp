@@ -20,27 +20,6 @@ namespace detail {
 
 inline constexpr Index most_replicas = 1024;
 
-/// Makes a thread of the pool a replica's, with its GPU and its random stream, and has it record gradients.
-class [[nodiscard]] ReplicaScope {
- public:
-  ReplicaScope(const Mirror& mirror, const Memory& memory, const RandomState& random)
-      : random_(random),
-        ordinal_(std::exchange(thread_context().gpu_ordinal, memory.ordinal())),
-        replica_(std::exchange(thread_context().replica, &mirror)) {}
-  ReplicaScope(const ReplicaScope&) = delete;
-  ReplicaScope& operator=(const ReplicaScope&) = delete;
-  ~ReplicaScope() {
-    thread_context().gpu_ordinal = ordinal_;
-    thread_context().replica = replica_;
-  }
-
- private:
-  GradMode recording_{true};
-  PrivateRandom random_;
-  int ordinal_;
-  const TensorCopier* replica_;
-};
-
 }  // namespace detail
 
 namespace dist {
@@ -81,10 +60,8 @@ class Replicas {
   Replicas(M model, std::vector<Device> devices) : model_(std::forward<M>(model)), devices_(std::move(devices)) {
     checked(size());
     for (const Device& device : devices_) static_cast<void>(device.memory());  // a missing GPU is reported now
-    refuse_shared_parts();
-    detail::visit(model_, [&]<class Part>(const std::string& /*name*/, const Part& /*part*/) {
-      if (detail::MixesExamples<Part>) least_share_ = 2;
-    });
+    detail::refuse_shared_parts("Replicas", model_);
+    least_share_ = detail::least_share_for(model_);
   }
 
   Index size() const { return std::ssize(devices_); }
@@ -129,7 +106,7 @@ class Replicas {
     for (int i = 0; i < count; ++i) replicas.emplace_back(devices_[i].memory());
     const auto on_each = [&](Index phase, const auto& body) {
       detail::cpu::parallel_parts(count, [&](int i) {
-        const detail::ReplicaScope scope(replicas[i].mirror, devices_[i].memory(),
+        const detail::ReplicaScope scope(replicas[i].mirror, devices_[i].memory().ordinal(),
                                          {.seed = detail::random_word(random, i, phase)});
         body(replicas[i], i);
       });
@@ -184,17 +161,6 @@ class Replicas {
     }
   }
 
-  /// What a copy reaches through a pointer is not its own, and replicas would race on it.
-  void refuse_shared_parts() const {
-    detail::Mirror mirror(Cpu::memory());
-    const Model copy = mirror.copy(model_);
-    for (const detail::StateEntry& entry : detail::collect_state(copy)) {
-      if (mirror.has_made(entry.array)) continue;
-      detail::fail<ValueError>("Replicas: a copy of the model still points at '", entry.name,
-                               "'; hold layers by value, and share weights with tie_to");
-    }
-  }
-
   /// Sets the shares, and gives the loss of the whole batch. It waits for GPUs.
   template <class Own, class Result = decltype(Own::loss)>
   static Result weigh(std::deque<Own>& replicas) {
@@ -230,7 +196,7 @@ class Replicas {
 
   M model_;
   std::vector<Device> devices_;
-  Index least_share_ = 1;  ///< batch norm learns nothing from one row
+  Index least_share_ = 1;
 };
 
 template <class M, std::integral Count>
