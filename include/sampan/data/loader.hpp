@@ -14,6 +14,7 @@
 #include <sampan/data/samplers.hpp>
 #include <sampan/data/stream_source.hpp>
 #include <sampan/tensor/saved_state.hpp>
+#include <sampan/tensor/state_origin.hpp>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -153,19 +154,20 @@ class DataLoader {
 
   void load_state(StateReader& reader) {
     require_idle("load_state");
-    const LoaderState position{static_cast<std::uint64_t>(reader.integer("seed")), reader.integer("epoch"),
+    const detail::StateOrigin origin = detail::StateOrigin::of(reader);
+    const auto seed = static_cast<std::uint64_t>(reader.integer("seed"));
+    const LoaderState position{origin.is_borrowed ? state_.seed : seed, reader.integer("epoch"),
                                reader.integer("batch")};
     if (const Index saved = reader.integer("samples"); saved != dataset_size()) {
       refuse_state("it was saved with a data set of ", saved, " samples, but this one has ", dataset_size());
     }
-    if (const Index saved = reader.integer("batch_size"); saved != batch_size()) {
-      refuse_state("it was saved with a batch size of ", saved, ", but this one has ", batch_size());
-    }
+    const Index saved_batch_size = reader.integer("batch_size");
     if (position.epoch < 0 || position.batch < 0) {
       refuse_state("its position is batch ", position.batch, " of epoch ", position.epoch);
     }
     const Epoch wanted{position.seed, position.epoch};
     if constexpr (Stateful<Sampler>) {
+      require_batch_size(saved_batch_size, origin);
       // The batches are known only once the sampler has its state, so it is the sampler that checks its settings.
       reader.part("sampler", sampler_);
       reader.on_commit([this, position, wanted] {
@@ -175,12 +177,16 @@ class DataLoader {
       });
     } else {
       const auto plan = std::make_shared<Plan>(sampler_, wanted, dataset_size());
-      if (reader.integer("order") != static_cast<std::int64_t>(plan->fingerprint()) || position.batch >= plan->size()) {
+      const bool has_order = reader.integer("order") == static_cast<std::int64_t>(plan->fingerprint());
+      if (!has_order || saved_batch_size != batch_size()) require_batch_size(saved_batch_size, origin);
+      // Another shard has other batches, and rounding can leave it one fewer.
+      if (origin.is_elsewhere() ? position.batch > plan->size() : !has_order || position.batch >= plan->size()) {
         refuse_state("it was saved with a sampler that gives other batches than this one");
       }
       reader.on_commit([this, position, plan] {
         plan_ = std::move(*plan);
         state_ = position;
+        state_ = state();
       });
     }
   }
@@ -258,6 +264,17 @@ class DataLoader {
     } else {
       return 0;
     }
+  }
+
+  /// A position counts batches, so it holds for another number of trainers if they take as many samples a step.
+  void require_batch_size(Index saved, const detail::StateOrigin& origin) const {
+    const Index step_samples = batch_size() * origin.trainers;
+    if (step_samples % origin.saved_trainers == 0 && step_samples / origin.saved_trainers == saved) return;
+    if (origin.saved_trainers == origin.trainers) {
+      refuse_state("it was saved with a batch size of ", saved, ", but this one has ", batch_size());
+    }
+    refuse_state("it was saved by ", origin.saved_trainers, " trainer(s) with a batch size of ", saved, ", but here ",
+                 origin.trainers, " have ", batch_size(), "; keep the product the same, or pass io::skip(\"loader\")");
   }
 
   std::int64_t order_of(const Epoch& epoch, Index samples) const {

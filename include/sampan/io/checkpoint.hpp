@@ -12,7 +12,8 @@ namespace sampan::io {
 /// as an AtomicFile does. Objects of one kind are numbered in their order, unless `named` names them.
 template <Checkpointable... Objects>
 void save_checkpoint(const std::filesystem::path& path, const Objects&... objects) {
-  detail::checkpoint::save(path, detail::checkpoint::objects_for<StateWriter>(objects...));
+  detail::checkpoint::save(path,
+                           detail::checkpoint::Snapshot(detail::checkpoint::objects_for<StateWriter>(objects...)));
 }
 
 /// Loads in place, into the objects that were saved, made as they were then. If the file is damaged or does not fit, it
@@ -21,10 +22,10 @@ template <Checkpointable... Objects>
 void load_checkpoint(const std::filesystem::path& path, Objects&&... objects) {
   const SafetensorsReader reader(path);
   const detail::checkpoint::File file(reader);
-  const detail::checkpoint::Load load(file,
+  const detail::checkpoint::Load load(file.contents(),
                                       detail::checkpoint::objects_for<StateReader>(std::forward<Objects>(objects)...));
   file.verify();
-  load.apply();
+  load.apply(file);
 }
 
 }  // namespace sampan::io

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <sampan/io/checkpoint_format.hpp>
+#include <sampan/io/checkpoint_contents.hpp>
 #include <sampan/io/safetensors_reader.hpp>
 #include <span>
 #include <string>
@@ -34,6 +34,7 @@ inline std::string listed(const std::vector<std::string>& names) {
 class File {
  public:
   explicit File(const io::SafetensorsReader& reader) : reader_(reader) {
+    contents_.source = source().name();
     if (!is_checkpoint(reader.metadata()))
       refuse("not a checkpoint, but plain safetensors; use load_weights(path, model)");
     const std::optional<std::int64_t> found = parse_number<std::int64_t>(entry(version_key));
@@ -45,19 +46,20 @@ class File {
     if (entry(header_checksum_key) != header_checksum(reader.metadata(), reader.tensors())) {
       damaged("its header does not match its checksum");
     }
-    names_ = names_in(objects_key);
-    models_ = names_in(models_key);
+    contents_.names = contents_.names_in(objects_key, entry(objects_key));
+    models_ = contents_.names_in(models_key, entry(models_key));
     sort_by_object();
   }
 
+  const Contents& contents() const { return contents_; }
   /// In the order in which they were saved.
-  const std::vector<std::string>& names() const { return names_; }
+  const std::vector<std::string>& names() const { return contents_.names; }
   /// Those of them that are modules.
   const std::vector<std::string>& models() const { return models_; }
   /// Null if there is no such object.
   const StateLoad* find(const std::string& object) const {
-    const auto found = objects_.find(object);
-    return found == objects_.end() ? nullptr : &found->second;
+    const auto found = contents_.objects.find(object);
+    return found == contents_.objects.end() ? nullptr : &found->second;
   }
 
   std::optional<double> score() const {
@@ -90,9 +92,14 @@ class File {
     const io::TensorInfo& tensor = *reader_.find(name);
     for (std::size_t offset = 0; offset < tensor.bytes; offset += piece_bytes) {
       const std::size_t count = std::min<std::size_t>(piece_bytes, tensor.bytes - offset);
-      source().read(ReaderAccess::start_of(reader_, tensor) + offset, buffer.data(), count);
+      read_range(name, offset, buffer.data(), count);
       take(offset, std::span<const std::byte>(buffer.data(), count));
     }
+  }
+
+  /// The range must lie within a tensor that the file has.
+  void read_range(const std::string& name, std::size_t offset, void* to, std::size_t count) const {
+    source().read(ReaderAccess::start_of(reader_, *reader_.find(name)) + offset, to, count);
   }
 
   template <class... Pieces>
@@ -105,7 +112,7 @@ class File {
 
   template <class... Pieces>
   [[noreturn]] void damaged(const Pieces&... pieces) const {
-    refuse("the checkpoint is damaged: ", text(pieces...));
+    contents_.damaged(pieces...);
   }
 
   const std::string& entry(const std::string& key) const {
@@ -114,27 +121,20 @@ class File {
     return found->second;
   }
 
-  std::vector<std::string> names_in(const char* key) const {
-    std::vector<std::string> names;
-    for (std::string_view rest = entry(key); !rest.empty();) {
-      names.emplace_back(rest.substr(0, rest.find(',')));
-      if (!is_object_name(names.back())) damaged(in_quotes(key), " lists the name ", in_quotes(names.back()));
-      rest.remove_prefix(std::min(rest.size(), names.back().size() + 1));
-    }
-    return names;
-  }
-
   void sort_by_object() {
-    for (const std::string& name : names_) objects_[name];
+    std::map<std::string, StateLoad>& objects = contents_.objects;
+    for (const std::string& name : names()) objects[name];
+    const std::string job_prefix = text(job_name, "/");
     const auto owner = [&](const std::string& key) -> StateLoad& {
+      if (key.starts_with(job_prefix)) return objects[job_name];
       const std::size_t slash = key.find('/');
-      const auto found = objects_.find(key.substr(0, slash));
-      if (slash == std::string::npos || found == objects_.end()) damaged(in_quotes(key), " belongs to no object");
+      const auto found = objects.find(key.substr(0, slash));
+      if (slash == std::string::npos || found == objects.end()) damaged(in_quotes(key), " belongs to no object");
       return found->second;
     };
     const auto own_name = [](const std::string& key) { return key.substr(key.find('/') + 1); };
     for (const auto& [key, stored] : reader_.metadata()) {
-      if (key.starts_with("sampan.") || key.find('/') == std::string::npos) continue;
+      if ((key.starts_with("sampan.") && !key.starts_with(job_prefix)) || key.find('/') == std::string::npos) continue;
       const std::optional<SavedValue> value = decode(stored);
       if (!value) damaged(in_quotes(key), " has the value ", in_quotes(stored));
       owner(key).values.emplace(own_name(key), *value);
@@ -142,13 +142,14 @@ class File {
     for (const io::TensorInfo& tensor : reader_.tensors()) {
       if (!tensor.dtype) damaged("the tensor ", in_quotes(tensor.name), " is ", describe(tensor));
       owner(tensor.name).arrays.emplace(own_name(tensor.name), StateLoad::Stored{*tensor.dtype, tensor.dims});
+      const auto checksum = reader_.metadata().find(checksum_key(tensor.name));
+      contents_.checksums[tensor.name] = checksum == reader_.metadata().end() ? "" : checksum->second;
     }
   }
 
   const io::SafetensorsReader& reader_;
-  std::vector<std::string> names_;
+  Contents contents_;
   std::vector<std::string> models_;
-  std::map<std::string, StateLoad> objects_;
 };
 
 }  // namespace sampan::detail::checkpoint

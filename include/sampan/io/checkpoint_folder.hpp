@@ -16,6 +16,10 @@
 #include <utility>
 #include <vector>
 
+namespace sampan::detail::checkpoint {
+class JobFolder;
+}
+
 namespace sampan::io {
 
 struct CheckpointFolderOptions {
@@ -40,18 +44,7 @@ class CheckpointFolder {
  public:
   /// Creates the folder if need be, and removes what killed saves have left in it.
   explicit CheckpointFolder(std::filesystem::path path, const CheckpointFolderOptions& options = {})
-      : path_(std::move(path)), options_(options) {
-    if (options.keep_last < 1 || options.keep_best < 0) {
-      detail::fail<ValueError>("CheckpointFolder: keep_last must be 1 or more and keep_best 0 or more, but they are ",
-                               options.keep_last, " and ", options.keep_best);
-    }
-    std::error_code error;
-    if (path_.empty() || (exists(path_, error) && !is_directory(path_, error))) refuse("checkpoints need a folder");
-    // Opened and dropped: it makes the folder, durably, and fails now if a save would.
-    static_cast<void>(AtomicFile(path_ / lock_name));
-    lock();
-    remove_leftovers();
-  }
+      : CheckpointFolder(std::move(path), options, false) {}
 
   const std::filesystem::path& path() const { return path_; }
 
@@ -59,13 +52,13 @@ class CheckpointFolder {
   /// down. Saving a step again replaces its file, and keeps its score.
   template <Checkpointable... Objects>
   std::filesystem::path save(std::int64_t step, const Objects&... objects) {
-    return save_objects(step, std::nullopt, detail::checkpoint::objects_for<StateWriter>(objects...));
+    return save_snapshot(step, std::nullopt, Snapshot(detail::checkpoint::objects_for<StateWriter>(objects...)));
   }
 
   /// The same, with a score for `keep_best`. NaN counts as none.
   template <Checkpointable... Objects>
   std::filesystem::path save_scored(std::int64_t step, double score, const Objects&... objects) {
-    return save_objects(step, score, detail::checkpoint::objects_for<StateWriter>(objects...));
+    return save_snapshot(step, score, Snapshot(detail::checkpoint::objects_for<StateWriter>(objects...)));
   }
 
   /// Loads the newest checkpoint that is not damaged, if there is any checkpoint. It throws, and changes nothing, if
@@ -87,7 +80,24 @@ class CheckpointFolder {
   }
 
  private:
+  using Snapshot = detail::checkpoint::Snapshot;
+
   static constexpr const char* lock_name = ".sampan-lock";
+
+  /// `takes_over` from a trainer that its job has lost, and that may hang on with the lock.
+  CheckpointFolder(std::filesystem::path path, const CheckpointFolderOptions& options, bool takes_over)
+      : path_(std::move(path)), options_(options) {
+    if (options.keep_last < 1 || options.keep_best < 0) {
+      detail::fail<ValueError>("CheckpointFolder: keep_last must be 1 or more and keep_best 0 or more, but they are ",
+                               options.keep_last, " and ", options.keep_best);
+    }
+    std::error_code error;
+    if (path_.empty() || (exists(path_, error) && !is_directory(path_, error))) refuse("checkpoints need a folder");
+    // Opened and dropped: it makes the folder, durably, and fails now if a save would.
+    static_cast<void>(AtomicFile(path_ / lock_name));
+    lock(takes_over);
+    remove_leftovers();
+  }
 
   template <class... Pieces>
   [[noreturn]] void refuse(const Pieces&... pieces) const {
@@ -95,11 +105,11 @@ class CheckpointFolder {
   }
 
   // The file is never removed: two runs could then each lock a file of that name.
-  void lock() {
+  void lock(bool takes_over) {
     lock_ = detail::Descriptor(::open((path_ / lock_name).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
     if (!lock_.is_open()) detail::fail_call(detail::display_name(path_), "lock it");
     // Any other failure means a file system without locks, which should not stop the training.
-    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && !takes_over) {
       refuse("another run is using this checkpoint folder; wait for it to end, or choose another folder");
     }
   }
@@ -122,8 +132,7 @@ class CheckpointFolder {
     return all;
   }
 
-  std::filesystem::path save_objects(std::int64_t step, std::optional<double> score,
-                                     const std::vector<detail::checkpoint::Object<StateWriter>>& objects) {
+  std::filesystem::path save_snapshot(std::int64_t step, std::optional<double> score, const Snapshot& snapshot) {
     if (step < 0) detail::fail<ValueError>("CheckpointFolder: the step must be 0 or more, but is ", step);
     const std::optional<CheckpointInfo> newest = latest();
     if (newest && options_.require_resume && !continues_run_) {
@@ -137,7 +146,7 @@ class CheckpointFolder {
     if (score && std::isnan(*score)) score.reset();
     if (!score && newest && newest->step == step) score = newest->score;
     std::filesystem::path file = path_ / detail::checkpoint::file_name(step);
-    detail::checkpoint::save(file, objects, score);
+    detail::checkpoint::save(file, snapshot, score);
     thin_out();
     return file;
   }
@@ -172,26 +181,38 @@ class CheckpointFolder {
     }
   }
 
-  ResumeReport resume_objects(const std::vector<detail::checkpoint::Object<StateReader>>& objects) {
-    const std::vector<CheckpointInfo> all = list_checkpoints(path_);
+  struct Newest {
     ResumeReport report;
+    std::optional<SafetensorsReader> reader;  ///< of `report.loaded`, verified
+    std::vector<CheckpointInfo> damaged;
+  };
+
+  ResumeReport resume_objects(const std::vector<detail::checkpoint::Object<StateReader>>& objects) {
+    const Newest newest = newest_sound();
+    if (!newest.reader) return newest.report;
+    const detail::checkpoint::File file(*newest.reader);
+    const detail::checkpoint::Load load(file.contents(), objects);
+    std::ranges::for_each(newest.damaged, set_aside);
+    load.apply(file);
+    continues_run_ = true;
+    return newest.report;
+  }
+
+  Newest newest_sound() const {
+    const std::vector<CheckpointInfo> all = list_checkpoints(path_);
+    Newest newest;
     for (auto candidate = all.rbegin(); candidate != all.rend(); ++candidate) {
-      std::optional<SafetensorsReader> reader;
-      if (std::optional<std::string> damage = find_damage(candidate->path, reader)) {
-        report.damaged.push_back(std::move(*damage));
-        continue;
+      std::optional<std::string> damage = find_damage(candidate->path, newest.reader);
+      if (!damage) {
+        newest.report.loaded = *candidate;
+        return newest;
       }
-      const detail::checkpoint::File file(*reader);
-      const detail::checkpoint::Load load(file, objects);
-      std::for_each(all.rbegin(), candidate, set_aside);
-      load.apply();
-      continues_run_ = true;
-      report.loaded = *candidate;
-      return report;
+      newest.report.damaged.push_back(std::move(*damage));
+      newest.damaged.push_back(*candidate);
     }
-    if (all.empty()) return report;
+    if (all.empty()) return newest;
     std::string causes;
-    for (const std::string& damage : report.damaged) causes += "\n  " + damage;
+    for (const std::string& damage : newest.report.damaged) causes += "\n  " + damage;
     refuse("every checkpoint is damaged; remove them to start afresh:", causes);
   }
 
@@ -206,6 +227,8 @@ class CheckpointFolder {
   CheckpointFolderOptions options_;
   detail::Descriptor lock_;
   bool continues_run_ = false;
+
+  friend detail::checkpoint::JobFolder;
 };
 
 }  // namespace sampan::io

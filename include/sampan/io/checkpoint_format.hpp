@@ -29,6 +29,19 @@ inline constexpr const char* models_key = "sampan.models";
 inline constexpr const char* score_key = "sampan.score";
 inline constexpr const char* header_checksum_key = "sampan.crc32";
 
+/// Holds what a job adds to the objects of the trainer that writes. No object can have this name.
+inline constexpr const char* job_name = "sampan.job";
+inline constexpr const char* job_trainers = "trainers";
+inline std::string trainer_prefix(Index rank) { return text(rank, "/"); }
+// The names under a trainer's prefix, besides "OBJECT/NAME" for each of its own objects.
+inline constexpr const char* trainer_step = "step";
+inline constexpr const char* trainer_objects = "objects";
+inline constexpr const char* trainer_own_objects = "own";
+/// Before "OBJECT/NAME", says that this tensor of an own object is the writer's.
+inline constexpr const char* same_mark = "same.";
+
+inline void add_to_list(std::string& list, const std::string& name) { list += text(list.empty() ? "" : ",", name); }
+
 inline std::string checksum_key(const std::string& tensor) { return text(header_checksum_key, "/", tensor); }
 
 /// Either key will do, so that damage to one is reported as damage.

@@ -11,6 +11,7 @@
 #include <sampan/io/printable.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <sampan/tensor/state.hpp>
+#include <sampan/tensor/state_origin.hpp>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -144,7 +145,9 @@ inline void transfer_random(StateWriter& writer) {
 
 inline void transfer_random(StateReader& reader) {
   const auto word = [&](const char* name) { return static_cast<std::uint64_t>(reader.integer(name)); };
-  reader.on_commit([state = RandomState{word("seed"), word("step"), word("call")}] { set_random_state(state); });
+  RandomState state{word("seed"), word("step"), word("call")};
+  if (StateOrigin::of(reader).is_borrowed) state.seed = random_state().seed;
+  reader.on_commit([state] { set_random_state(state); });
 }
 
 template <class T>
