@@ -1,0 +1,38 @@
+// The Transport over TCP, on Boost.Asio and OpenSSL. docs/protocol.md describes what it sends.
+#pragma once
+
+#include <memory>
+#include <sampan/dist/pserver/network/dialer.hpp>
+#include <sampan/dist/pserver/network/listener.hpp>
+#include <sampan/dist/pserver/transport.hpp>
+#include <system_error>
+#include <utility>
+
+namespace sampan::detail::pserver {
+
+/// Throws a ValueError for settings that are not valid, or that would send plaintext beyond loopback unasked.
+inline std::unique_ptr<Transport> open_transport(dist::ServerSettings settings, dist::Role role, Placer placer) {
+  settings.role = role;
+  settings.validate();
+  const auto refuse = [](const char* reason) { return JobError(text("the network cannot be set up: ", reason)); };
+  try {
+    if (role == dist::Role::server) return std::make_unique<Listener>(settings);
+    return std::make_unique<Dialer>(settings, std::move(placer));
+  } catch (const boost::system::system_error& error) {
+    throw refuse(error.what());
+  } catch (const std::system_error& error) {
+    throw refuse(error.what());
+  }
+}
+
+/// Binds now, and throws a JobError if it cannot.
+inline std::unique_ptr<Transport> listen_for_trainers(const dist::ServerSettings& settings) {
+  return open_transport(settings, dist::Role::server, {});
+}
+
+/// Returns at once, and keeps trying until the deadline. The placer is asked once for each payload that is not empty.
+inline std::unique_ptr<Transport> connect_to_servers(const dist::ServerSettings& settings, Placer placer = {}) {
+  return open_transport(settings, dist::Role::trainer, std::move(placer));
+}
+
+}  // namespace sampan::detail::pserver

@@ -1,0 +1,159 @@
+// The thread of a transport, its clock, and the callers' side of it.
+#pragma once
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <boost/asio/basic_waitable_timer.hpp>
+#include <boost/asio/post.hpp>
+#include <chrono>
+#include <csignal>
+#include <exception>
+#include <mutex>
+#include <sampan/dist/pserver/network/mailbox.hpp>
+#include <sampan/dist/pserver/network/sockets.hpp>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace sampan::detail::pserver {
+
+using Duration = std::chrono::steady_clock::duration;
+
+/// Measures how long this process has been able to listen. A stop or a starvation counts as two ticks at most, so that
+/// the process does not take its own absence for the silence of its peers.
+class WakingClock {
+ public:
+  explicit WakingClock(Duration tick) : tick_(tick) {}
+
+  Duration tick() const { return tick_; }
+  Duration now() const { return at(std::chrono::steady_clock::now()); }
+  /// To be called once in each tick.
+  void wind() {
+    const auto instant = std::chrono::steady_clock::now();
+    counted_ = at(instant);
+    wound_ = instant;
+  }
+
+ private:
+  Duration at(std::chrono::steady_clock::time_point instant) const {
+    return counted_ + std::min(instant - wound_, 2 * tick_);
+  }
+
+  Duration tick_;
+  Duration counted_{};
+  std::chrono::steady_clock::time_point wound_ = std::chrono::steady_clock::now();
+};
+
+/// The most derived class calls `launch` last in its constructor, and `close` in its destructor. All that is not public
+/// runs on the thread.
+class IoThread : public Transport {
+ public:
+  void send(Index peer, Message message) final {
+    check_peer(peer);
+    if (const Array& payload = message.payload; payload.defined()) {
+      if (payload.bytes() > most_payload_bytes) {
+        fail<ValueError>("a message can carry ", most_payload_bytes, " bytes, but this one has ", payload.bytes(),
+                         "; use more servers");
+      }
+      if (!is_plain(payload)) fail<ValueError>("a message's payload must be contiguous and on the host");
+    }
+    submit({Order::Kind::send, peer, std::move(message)});
+  }
+
+  Event next() final { return mailbox.next(); }
+
+  void refuse(Index peer, std::string_view reason) override {
+    check_peer(peer);
+    submit({Order::Kind::refuse, peer, {}, std::string(reason)});
+    mailbox.await_refusals();
+  }
+
+  void close(std::string_view failure) noexcept final {
+    const std::lock_guard lock(closing_mutex_);
+    if (!thread_.joinable()) return;
+    try {
+      submit({Order::Kind::close, 0, {}, std::string(failure)});
+    } catch (const std::exception&) {
+      io.stop();
+    }
+    thread_.join();
+  }
+
+ protected:
+  static constexpr std::string_view unclosed = "it ended without finishing its part of the job";
+
+  IoThread(Index peers, Duration tick) : mailbox(static_cast<std::size_t>(peers)), clock(tick), peers_(peers) {}
+
+  static bool is_plain(const Array& array) { return array.memory().is_host() && array.is_contiguous(); }
+
+  /// The thread inherits a mask that leaves every signal to the application's own threads.
+  void launch() {
+    struct BlockedSignals {
+      BlockedSignals() {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+      }
+      ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+      sigset_t before{};
+    };
+    const BlockedSignals blocked;
+    thread_ = std::thread([this] { run(); });
+  }
+
+  virtual void obey(std::vector<Order>& orders) = 0;
+  virtual void on_tick() = 0;
+  /// The thread ends: because `io` was stopped, or with this failure of its own.
+  virtual void on_end(const std::string& failure) = 0;
+
+  asio::io_context io{1};
+  Mailbox mailbox;
+  WakingClock clock;
+
+ private:
+  void check_peer(Index peer) const {
+    if (peer < 0 || peer >= peers_) fail<ValueError>("a peer must be from 0 to ", peers_ - 1, ", but it is ", peer);
+  }
+
+  void submit(Order order) {
+    if (!mailbox.put(std::move(order))) return;
+    asio::post(io.get_executor(), std::function<void()>([this] {
+                 mailbox.take_orders(orders_);
+                 obey(orders_);
+                 orders_.clear();
+               }));
+  }
+
+  void run() {
+    std::string failure;
+    try {
+      tick();
+      io.run();
+    } catch (const std::exception& error) {
+      failure = error.what();
+    }
+    orders_.clear();
+    on_end(failure);
+    mailbox.shut();
+  }
+
+  void tick() {
+    clock.wind();
+    on_tick();
+    timer_.expires_after(clock.tick());
+    timer_.async_wait(Handler([this](const ErrorCode& /*error*/) { tick(); }));
+  }
+
+  using Steady = std::chrono::steady_clock;
+
+  Index peers_;
+  asio::basic_waitable_timer<Steady, asio::wait_traits<Steady>, Executor> timer_{io};
+  std::vector<Order> orders_;
+  std::mutex closing_mutex_;
+  std::thread thread_;
+};
+
+}  // namespace sampan::detail::pserver

@@ -1,0 +1,294 @@
+// What a server's transport and a trainer's have in common: delivery, heartbeats, deadlines and goodbyes.
+#pragma once
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <sampan/dist/pserver/network/link.hpp>
+#include <sampan/io/printable.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace sampan::detail::pserver {
+
+class Node : public IoThread, protected ConnectionOwner {
+ protected:
+  using Milliseconds = std::chrono::milliseconds;
+
+  /// How long a process waits where it only does its peer a courtesy.
+  static constexpr Duration courtesy = std::chrono::seconds(2);
+  /// How long a connection can take over its greeting.
+  static constexpr Duration greeting_time = std::chrono::seconds(10);
+
+  Node(const dist::ServerSettings& given, Index peers, Placer placer)
+      : IoThread(peers, std::min<Duration>(bounded(given.deadline) / 8, Milliseconds(50))),
+        settings(given),
+        deadline(bounded(given.deadline)),
+        addresses(permitted_addresses(io, given)),
+        tls(given.token.empty() ? nullptr : std::make_unique<TlsContext>(given.token)),
+        links(static_cast<std::size_t>(peers)),
+        placer_(std::move(placer)) {
+    while (identity == 0) {
+      if (::getentropy(&identity, sizeof identity) != 0) fail<JobError>("getentropy failed: ", last_error().message());
+    }
+    for (Index rank = 0; rank < peers; ++rank) link_at(rank).rank = rank;
+  }
+
+  /// Lets go of the link's connection. `reason` is for the peer.
+  virtual void release(Link& link, const std::string& reason) = 0;
+  /// The peer's goodbye has been reported.
+  virtual void on_goodbye(Link& link) = 0;
+  /// The peer has all that was sent, and this process's goodbye.
+  virtual void on_delivered(Link& /*link*/) {}
+  virtual void on_dismissal(Link& link, const std::string& reason) = 0;
+  virtual void on_refusal_order(Link& /*link*/, const std::string& /*reason*/) {}
+  /// Whether a connection that belongs to no link still has something to tell.
+  virtual bool is_lingering() const { return false; }
+
+  Link& link_at(Index rank) { return links[static_cast<std::size_t>(rank)]; }
+  bool is_closing() const { return closing_since_.has_value(); }
+
+  void log(const std::string& line) const noexcept {
+    try {
+      if (settings.log) settings.log(line);
+    } catch (...) {  // NOLINT(bugprone-empty-catch): a failing log must not end the job
+    }
+  }
+
+  Greeting greeting_for(Index trainer, Index server) const {
+    return {.asynchronous = settings.asynchronous,
+            .trainer = static_cast<std::uint32_t>(trainer),
+            .trainers = static_cast<std::uint32_t>(settings.trainers),
+            .server = static_cast<std::uint32_t>(server),
+            .servers = static_cast<std::uint32_t>(settings.servers.size()),
+            .max_staleness = settings.max_staleness.value_or(-1),
+            .deadline_ms = settings.deadline.count(),
+            .identity = identity};
+  }
+
+  /// Takes up the conversation on the link's connection, where the peer's greeting says that it stopped.
+  void join(Link& link, const Greeting& theirs) {
+    link.identity = theirs.identity;
+    link.joined = true;
+    link.last_fault.clear();
+    link.heard = link.spoke = clock.now();
+    link.heartbeat_period = std::min({deadline, bounded(Milliseconds(theirs.deadline_ms)), courtesy}) / 8;
+    if (link.state == Link::State::live) note_progress(link, link.ledger.resume_at(theirs.received));
+  }
+
+  /// Closes a connection that may be made again.
+  void drop(Link& link, const std::string& why) {
+    const bool was_joined = link.joined;
+    link.hang_up();
+    link.last_fault = why;
+    if (!was_joined || link.state != Link::State::live) return;
+    log(text("dropped the connection with ", link.name, ": ", why));
+    if (link.ledger.is_settled()) return;
+    if (!link.stuck_since) link.stuck_since = clock.now();
+    if (clock.now() - *link.stuck_since < deadline) return;
+    lose(link, text(link.name, " has received no message for ", settings.deadline.count(),
+                    " ms, since its connection keeps breaking: ", why));
+  }
+
+  /// Gives the peer's last event, once the transport has let go of the callers' memory.
+  void report(Link& link, Event::Kind kind, const std::string& reason) {
+    if (is_closing()) return;
+    if (kind == Event::Kind::lost) log(reason);
+    events_.push_back({kind, link.rank, {}, reason});
+  }
+
+  void end(Link& link, const std::string& reason_for_peer) {
+    link.state = Link::State::ended;
+    link.ledger.abandon();
+    link.room = {};
+    release(link, reason_for_peer);
+  }
+
+  void lose(Link& link, const std::string& reason) {
+    const bool was_live = link.state == Link::State::live;
+    end(link, "it has been given up, since " + reason);
+    if (was_live) report(link, Event::Kind::lost, reason);
+    settle();
+  }
+
+  /// Hands the events to the callers, and ends the thread if closing is done.
+  void settle() {
+    mailbox.publish(events_);
+    const auto has_ended = [](const Link& link) { return link.state == Link::State::ended; };
+    if (is_closing() && std::all_of(links.begin(), links.end(), has_ended) && !is_lingering()) io.stop();
+  }
+
+  void on_tick() override {
+    for (Link& link : links) {
+      // What is waiting is read before anyone is blamed.
+      if (link.connection && is_overdue(link)) link.connection->serve();
+      if (is_overdue(link)) {
+        lose(link, silence_of(link));
+      } else if (link.joined) {
+        link.owes_heartbeat |= link.ledger.untold_bytes() > 0 || clock.now() - link.spoke >= link.heartbeat_period;
+        if (link.owes_heartbeat) link.connection->flush();
+      }
+    }
+    settle();
+  }
+
+  void on_end(const std::string& failure) override {
+    for (Link& link : links) {
+      link.hang_up();
+      if (link.state != Link::State::ended) lose(link, text(link.name, " is out of reach: ", printable(failure)));
+    }
+    settle();
+  }
+
+  const dist::ServerSettings settings;
+  const Duration deadline;
+  std::vector<std::vector<Tcp::endpoint>> addresses;
+  const std::unique_ptr<TlsContext> tls;
+  std::vector<Link> links;
+  std::uint64_t identity = 0;
+
+ private:
+  /// A payload is acknowledged at once from this size on. Less waits for an answer to ride on, or for the next tick.
+  static constexpr std::size_t prompt_bytes = std::size_t{64} << 10;
+
+  /// Keeps a deadline that stands for "never" from overflowing.
+  static Duration bounded(Milliseconds span) { return std::min<Milliseconds>(span, std::chrono::years(10)); }
+
+  static std::string text_in(const Array& payload) {
+    return payload.defined() ? printable({payload.data<char>(), payload.bytes()}, most_text_bytes) : std::string();
+  }
+
+  bool is_overdue(const Link& link) const {
+    if (link.state == Link::State::ended) return false;
+    const Duration now = clock.now();
+    const bool is_courtesy = has_failed_ || link.state == Link::State::parting;
+    return now - link.heard >= (is_courtesy ? std::min(deadline, courtesy) : deadline) ||
+           (is_closing() && now - *closing_since_ >= deadline);
+  }
+
+  std::string silence_of(const Link& link) const {
+    const std::string fault = link.last_fault.empty() ? "" : text(" (last connection: ", link.last_fault, ")");
+    return text(link.name, link.identity == 0 ? " never came in " : " has been silent for ", settings.deadline.count(),
+                " ms", fault);
+  }
+
+  void obey(std::vector<Order>& orders) final {
+    for (Order& order : orders) {
+      Link& link = link_at(order.peer);
+      if (order.kind == Order::Kind::refuse) {
+        if (!is_closing()) on_refusal_order(link, order.reason);
+        mailbox.publish(events_);
+        mailbox.forget(order.peer);
+      } else if (order.kind == Order::Kind::close) {
+        begin_closing(order.reason);
+      } else if (link.state == Link::State::live && !is_closing()) {
+        link.ledger.add(frame_of(FrameType::message, std::move(order.message)));
+      }
+    }
+    orders.clear();
+    for (Link& link : links) {
+      if (link.joined && link.ledger.has_unsent()) link.connection->flush();
+    }
+    settle();
+  }
+
+  void begin_closing(const std::string& failure) {
+    closing_since_ = clock.now();
+    has_failed_ = !failure.empty();
+    const Frame goodbye = frame_of(FrameType::goodbye, {.payload = text_payload(failure)});
+    for (Link& link : links) {
+      if (link.state == Link::State::live) link.ledger.add(goodbye);
+    }
+  }
+
+  void note_progress(Link& link, bool has_progressed) {
+    if (has_progressed) link.stuck_since.reset();
+    if (has_progressed && is_closing() && link.ledger.is_settled()) on_delivered(link);
+  }
+
+  /// Throws Broken for a frame that cannot come now. Returns whether the link goes on.
+  bool admit(Link& link, const FrameHeader& header) {
+    if (header.type == FrameType::dismissal) return true;
+    if (!link.joined) garbled("a frame follows a refusal");
+    if (header.is_numbered()) {
+      if (link.state != Link::State::live) garbled("a frame follows the goodbye");
+      link.ledger.check_order(header);
+    }
+    note_progress(link, link.ledger.acknowledge(header.received));
+    return link.state != Link::State::ended;
+  }
+
+  Array on_header(Connection& connection, const FrameHeader& header) final {
+    Link& link = link_at(connection.peer);
+    if (!admit(link, header)) return {};
+    if (header.type != FrameType::message) return fresh_bytes(header.payload_bytes);
+    if (link.room.defined() && link.room.bytes() == header.payload_bytes) return link.room;
+    try {
+      link.room = find_room(link.rank, header);
+    } catch (const std::exception& error) {
+      lose(link, text(link.name, " sent a message that cannot be taken: ", error.what()));
+    }
+    return link.room;
+  }
+
+  Array find_room(Index peer, const FrameHeader& header) const {
+    Array room = placer_ && !is_closing() ? placer_(peer, {header.kind, header.words}, header.payload_bytes) : Array();
+    if (!room.defined()) return fresh_bytes(header.payload_bytes);
+    if (room.bytes() != header.payload_bytes || !is_plain(room)) {
+      fail<JobError>("it has ", header.payload_bytes, " bytes, but its place has ", room.bytes(),
+                     " or is not contiguous and on the host");
+    }
+    return room;
+  }
+
+  void on_frame(Connection& connection, const FrameHeader& header, Array payload) final {
+    Link& link = link_at(connection.peer);
+    if (!admit(link, header) || header.type == FrameType::heartbeat) return;
+    if (header.type == FrameType::dismissal) return on_dismissal(link, text_in(payload));
+    link.ledger.count_received(header);
+    link.room = {};
+    if (header.type == FrameType::goodbye) {
+      const std::string failure = text_in(payload);
+      on_goodbye(link);
+      report(link, failure.empty() ? Event::Kind::left : Event::Kind::lost,
+             failure.empty() ? failure : text(link.name, " failed: ", failure));
+    } else if (!is_closing()) {
+      if (header.has_payload && !payload.defined()) payload = fresh_bytes(0);
+      events_.push_back({Event::Kind::message, link.rank, {header.kind, header.words, std::move(payload)}});
+    }
+  }
+
+  void on_sign_of_life(Connection& connection) final {
+    if (connection.peer >= 0) {
+      if (Link& link = link_at(connection.peer); link.joined && link.connection.get() == &connection) {
+        link.heard = clock.now();
+      }
+    }
+    settle();
+  }
+
+  void on_room(Connection& connection) final {
+    if (connection.peer < 0) return;
+    Link& link = link_at(connection.peer);
+    Ledger& ledger = link.ledger;
+    if (!link.joined || (!ledger.has_unsent() && !link.owes_heartbeat && ledger.untold_bytes() < prompt_bytes)) return;
+    if (!ledger.has_unsent()) connection.stage(Frame{}, ledger.tell());
+    while (ledger.has_unsent() && connection.has_room()) connection.stage(ledger.next_unsent(), ledger.tell());
+    link.owes_heartbeat = false;
+    link.spoke = clock.now();
+  }
+
+  Placer placer_;
+  std::vector<Event> events_;
+  std::optional<Duration> closing_since_;
+  bool has_failed_ = false;
+};
+
+}  // namespace sampan::detail::pserver
