@@ -16,8 +16,8 @@ inline std::unique_ptr<Transport> open_transport(dist::ServerSettings settings, 
   settings.validate();
   const auto refuse = [](const char* reason) { return JobError(text("the network cannot be set up: ", reason)); };
   try {
-    if (role == dist::Role::server) return std::make_unique<Listener>(settings);
-    return std::make_unique<Dialer>(settings, std::move(placer));
+    if (role == dist::Role::server) return std::make_unique<network::Listener>(settings);
+    return std::make_unique<network::Dialer>(settings, std::move(placer));
   } catch (const boost::system::system_error& error) {
     throw refuse(error.what());
   } catch (const std::system_error& error) {

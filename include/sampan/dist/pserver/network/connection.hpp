@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 class Connection;
 
@@ -238,4 +238,4 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool awaits_room_ = false;
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

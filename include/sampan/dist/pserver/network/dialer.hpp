@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 class Dialer final : public Node {
  public:
@@ -168,4 +168,4 @@ class Dialer final : public Node {
   Resolver resolver_{io};
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 /// It allocates nothing: its user gives it room for each payload, once the header has been checked.
 class FrameReader {
@@ -82,4 +82,4 @@ class FrameReader {
   Array payload_;
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

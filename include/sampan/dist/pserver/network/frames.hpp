@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 /// Ends a connection, and never reaches a caller of the transport.
 struct SAMPAN_VISIBLE Broken : Error {
@@ -122,4 +122,4 @@ inline Array text_payload(std::string_view words) {
   return Array::from_host(Cpu::memory(), DType::u8, Dims{std::ssize(words)}, words.data());
 }
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 struct Greeting {
   static constexpr std::string_view magic = "SAMPANPS";
@@ -105,4 +105,4 @@ inline std::string difference(const Greeting& trainer, const Greeting& server) {
   return {};
 }
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 using Duration = std::chrono::steady_clock::duration;
 
@@ -156,4 +156,4 @@ class IoThread : public Transport {
   std::thread thread_;
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

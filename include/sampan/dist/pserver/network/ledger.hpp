@@ -8,7 +8,7 @@
 #include <sampan/dist/pserver/network/frames.hpp>
 #include <utility>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 struct Frame {
   FrameHeader header;
@@ -82,4 +82,4 @@ class Ledger {
   std::size_t untold_bytes_ = 0;
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

@@ -9,7 +9,7 @@
 #include <sampan/dist/pserver/network/ledger.hpp>
 #include <string>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 /// Times are those of the WakingClock.
 struct Link {
@@ -46,4 +46,4 @@ struct Link {
   }
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

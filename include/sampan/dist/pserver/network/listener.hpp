@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 class Listener final : public Node {
  public:
@@ -230,4 +230,4 @@ class Listener final : public Node {
   std::vector<std::string> endings_;  // what each trainer that has ended is told if it comes back
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 struct Order {
   enum class Kind : std::uint8_t { send, refuse, close };
@@ -101,4 +101,4 @@ class Mailbox {
   bool shut_ = false;
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 class Node : public IoThread, protected ConnectionOwner {
  protected:
@@ -291,4 +291,4 @@ class Node : public IoThread, protected ConnectionOwner {
   bool has_failed_ = false;
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 namespace asio = boost::asio;
 using Tcp = asio::ip::tcp;
@@ -96,4 +96,4 @@ inline std::vector<std::vector<Tcp::endpoint>> permitted_addresses(asio::io_cont
   return all;
 }
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

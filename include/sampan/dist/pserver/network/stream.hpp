@@ -11,7 +11,7 @@
 #include <span>
 #include <utility>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 /// Only reading reports that the socket has failed, so that what the peer said before it went is not lost.
 class Stream final : private Wire {
@@ -125,4 +125,4 @@ class Stream final : private Wire {
   bool full_ = false;
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network

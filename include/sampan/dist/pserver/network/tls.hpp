@@ -13,7 +13,7 @@
 #include <string>
 #include <string_view>
 
-namespace sampan::detail::pserver {
+namespace sampan::detail::pserver::network {
 
 struct FreeOpenSsl {
   void operator()(SSL* tls) const { SSL_free(tls); }
@@ -143,4 +143,4 @@ class TlsContext {
   std::array<unsigned char, 32> key_{};
 };
 
-}  // namespace sampan::detail::pserver
+}  // namespace sampan::detail::pserver::network
