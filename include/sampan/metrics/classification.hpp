@@ -1,5 +1,5 @@
 // Metrics of classifiers. Each gathers batches with `update`, leaving out their last `fillers` samples, and joins
-// another of its kind with `merge`. A value that is not defined is NaN.
+// another of its kind with `merge`. Each is Stateful. A value that is not defined is NaN.
 #pragma once
 
 #include <algorithm>
@@ -34,6 +34,21 @@ class Accuracy {
   Index count() const { return count_; }
   double value() const {
     return count_ > 0 ? static_cast<double>(right_) / static_cast<double>(count_) : detail::undefined_metric;
+  }
+
+  void save_state(StateWriter& writer) const {
+    writer.integer("top_k", options_.top_k);
+    writer.integer("right", right_);
+    writer.integer("count", count_);
+  }
+  void load_state(StateReader& reader) {
+    if (const Index saved = reader.integer("top_k"); saved != options_.top_k) {
+      detail::fail<IoError>("Accuracy: it was saved with a top_k of ", saved, ", but this one has ", options_.top_k);
+    }
+    reader.on_commit([this, right = reader.integer("right"), count = reader.integer("count")] {
+      right_ = right;
+      count_ = count;
+    });
   }
 
  private:
@@ -109,6 +124,19 @@ class Auc {
     }
     return static_cast<double>(halves) / 2 / static_cast<double>(positives_.size()) /
            static_cast<double>(sorted.size());
+  }
+
+  void save_state(StateWriter& writer) const {
+    detail::save_list(writer, "positives", positives_);
+    detail::save_list(writer, "negatives", negatives_);
+  }
+  void load_state(StateReader& reader) {
+    const detail::LoadedList<double> positives(reader, "positives");
+    const detail::LoadedList<double> negatives(reader, "negatives");
+    reader.on_commit([this, positives, negatives] {
+      positives_ = positives.elements();
+      negatives_ = negatives.elements();
+    });
   }
 
  private:

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <limits>
 #include <ranges>
+#include <sampan/tensor/saved_state.hpp>
 #include <sampan/tensor/tensor.hpp>
+#include <string>
 #include <vector>
 
 namespace sampan {
@@ -53,6 +55,27 @@ struct Observations {
 
   Dims dims;
   std::vector<double> values;
+};
+
+template <Element T>
+void save_list(StateWriter& writer, const std::string& name, const std::vector<T>& list) {
+  writer.array(name, Array::from_host(Cpu::memory(), dtype_of<T>, {list.size()}, list.data()));
+}
+
+/// What save_list has written. Its elements are there once the reader commits.
+template <Element T>
+class LoadedList {
+ public:
+  LoadedList(StateReader& reader, const std::string& name)
+      : array_(Cpu::memory(), dtype_of<T>, {reader.dims(name).product()}) {
+    reader.array(name, array_);
+  }
+
+  Index size() const { return array_.size(); }
+  std::vector<T> elements() const { return {array_.data<T>(), array_.data<T>() + size()}; }
+
+ private:
+  Array array_;
 };
 
 }  // namespace detail

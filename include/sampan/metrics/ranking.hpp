@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <concepts>
+#include <cstdint>
 #include <map>
 #include <ranges>
 #include <sampan/metrics/observations.hpp>
@@ -59,6 +60,29 @@ class Ranking {
             ratio(totals.reciprocal_rank, totals.queries), static_cast<Index>(totals.queries)};
   }
 
+  /// Each candidate is three numbers: its score, its label and the place of its query. Names need not be UTF-8, so they
+  /// are bytes, each name with a -1 after it.
+  void save_state(StateWriter& writer) const {
+    std::vector<std::int16_t> names;
+    std::vector<double> numbers;
+    double place = 0;
+    for (const auto& [name, candidates] : groups_) {
+      for (const char byte : name) names.push_back(static_cast<unsigned char>(byte));
+      names.push_back(-1);
+      for (const Candidate& each : candidates) numbers.insert(numbers.end(), {each.score, each.label, place});
+      ++place;
+    }
+    detail::save_list(writer, "queries", names);
+    detail::save_list(writer, "candidates", numbers);
+  }
+  void load_state(StateReader& reader) {
+    const detail::LoadedList<std::int16_t> names(reader, "queries");
+    const detail::LoadedList<double> numbers(reader, "candidates");
+    if (numbers.size() % 3 != 0)
+      detail::fail<IoError>("Ranking: it has ", numbers.size(), " numbers, but needs 3 a candidate");
+    reader.on_commit([this, names, numbers] { groups_ = restored(names.elements(), numbers.elements()); });
+  }
+
  private:
   struct Candidate {
     double score;
@@ -66,6 +90,24 @@ class Ranking {
     bool is_relevant() const { return label > 0; }
   };
   using Groups = std::map<std::string, std::vector<Candidate>>;
+
+  static Groups restored(const std::vector<std::int16_t>& names, const std::vector<double>& numbers) {
+    Groups groups;
+    std::string name;
+    std::size_t at = 0;
+    for (const std::int16_t byte : names) {
+      if (byte >= 0) {
+        name += static_cast<char>(byte);
+        continue;
+      }
+      const auto place = static_cast<double>(groups.size());
+      std::vector<Candidate>& candidates = groups[name];
+      for (; at < numbers.size() && numbers[at + 2] == place; at += 3)
+        candidates.push_back({numbers[at], numbers[at + 1]});
+      name.clear();
+    }
+    return groups;
+  }
 
   struct Totals {
     double right = 0;

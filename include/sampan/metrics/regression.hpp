@@ -50,6 +50,27 @@ class Regression {
     return {std::sqrt(sums.rmse / elements), sums.mae / elements, sums.r2 / outputs};
   }
 
+  void save_state(StateWriter& writer) const {
+    std::vector<double> sums;
+    for (const Output& each : outputs_) {
+      sums.insert(sums.end(), {each.squared_error, each.absolute_error, each.mean, each.spread});
+    }
+    detail::save_list(writer, "sums", sums);
+    writer.integer("count", count_);
+  }
+  void load_state(StateReader& reader) {
+    const detail::LoadedList<double> saved(reader, "sums");
+    if (saved.size() % 4 != 0)
+      detail::fail<IoError>("Regression: it has ", saved.size(), " sums, but needs 4 an output");
+    reader.on_commit([this, saved, count = reader.integer("count")] {
+      const std::vector<double> sums = saved.elements();
+      outputs_.clear();
+      for (std::size_t i = 0; i < sums.size(); i += 4)
+        outputs_.push_back({sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+      count_ = count;
+    });
+  }
+
  private:
   struct Output {
     double squared_error = 0;
