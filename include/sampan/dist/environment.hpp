@@ -37,7 +37,7 @@ struct Family {
 
 /// Slurm also gives rank 0 and the whole task count to a batch script or an interactive shell, which is one process.
 inline bool is_started_by_srun() {
-  constexpr Index last_ordinary_step = 0xffffffef;
+  constexpr Index last_ordinary_step = 0xfffffff0;
   if (const Variable step = first_set({"SLURM_STEP_ID", "SLURM_STEPID"})) {
     return number_in(step.value, 0, last_ordinary_step).has_value();
   }
@@ -165,6 +165,10 @@ inline Ranks ranks_from_environment() {
     if (environment::is_this_machine(ranks.master)) ranks.local_rank = ranks.rank;
     if (local_rank) ranks.local_rank = environment::rank_below(local_rank, size, ranks.size);
     return ranks;
+  }
+  // With parameter servers, a server has no such rank, and a trainer's is 0 by default.
+  if (const environment::Variable& size = families.front().size; size && environment::Variable("TRAINING_ROLE")) {
+    return {.size = size.number(1, most_ranks)};
   }
   // Or each process of the job would train alone, with no sign of it.
   for (const environment::Family& family : families) {
