@@ -1,0 +1,8 @@
+add_executable(sampan_launch main.cpp)
+target_link_libraries(sampan_launch PRIVATE sampan::sampan)
+if(SAMPAN_TEST_ONLY)
+  set_target_properties(sampan_launch PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+if(SAMPAN_INSTALL)
+  install(TARGETS sampan_launch OPTIONAL)
+endif()
