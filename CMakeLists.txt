@@ -20,6 +20,8 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
+add_subdirectory(tools/launch)
+
 if(SAMPAN_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(tools)

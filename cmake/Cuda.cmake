@@ -1,4 +1,4 @@
-# Defines sampan::cuda if SAMPAN_CUDA allows it and everything that it needs is there.
+# Defines sampan::cuda if SAMPAN_CUDA allows it and everything that it needs is there, and sampan::nccl.
 include("${CMAKE_CURRENT_LIST_DIR}/SampanCuda.cmake")
 
 set(SAMPAN_CUDA_FOUND FALSE)
@@ -23,4 +23,16 @@ elseif(SAMPAN_CUDA AND NOT SAMPAN_CUDA STREQUAL "AUTO")
   message(FATAL_ERROR "SAMPAN_CUDA is on, but ${SAMPAN_CUDA_REPORT}")
 else()
   message(STATUS "Sampan: for the CPU only: ${SAMPAN_CUDA_REPORT}")
+endif()
+
+sampan_add_library(nccl INTERFACE)
+target_link_libraries(sampan_nccl INTERFACE sampan_cuda)
+set(SAMPAN_NCCL_FOUND FALSE)
+if(SAMPAN_CUDA_FOUND AND SAMPAN_NCCL_LIBRARY)
+  set(SAMPAN_NCCL_FOUND TRUE)
+  sampan_attach_nccl(sampan_nccl)
+else()
+  sampan_nccl_advice(advice)
+  string(REGEX REPLACE "[;\n]" "," advice "${advice}")
+  sampan_fetch_or_refuse(sampan_nccl nccl "-DADVICE=${advice}")
 endif()

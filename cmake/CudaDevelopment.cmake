@@ -81,3 +81,8 @@ if(SAMPAN_WERROR AND SAMPAN_CUDA_VERSION VERSION_EQUAL 13.0)
   list(APPEND cuda_warnings --Werror=all-warnings)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_warnings}>")
+
+# For CI, which without a GPU only compiles and links what nvcc builds.
+if(SAMPAN_UNOPTIMISED_NVCC AND NOT SAMPAN_HAS_GPU)
+  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0>)
+endif()

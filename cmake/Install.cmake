@@ -8,7 +8,7 @@ install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION "${CMAKE_INSTALL_DATAD
 
 # One export per target, so that the package defines only those that are usable where it is found.
 # OPTIONAL lets the headers be installed with nothing built.
-foreach(name sampan io text vision compiled cuda)
+foreach(name sampan io text vision compiled cuda pserver mpi nccl)
   install(TARGETS sampan_${name} EXPORT sampan-${name}-target OPTIONAL INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   install(EXPORT sampan-${name}-target NAMESPACE sampan:: DESTINATION "${package_dir}")
 endforeach()

@@ -22,6 +22,13 @@ sampan_add_library(vision INTERFACE)
 target_link_libraries(sampan_vision INTERFACE sampan::io
   $<BUILD_INTERFACE:sampan_dep_jpeg> $<BUILD_INTERFACE:sampan_dep_png> $<BUILD_INTERFACE:sampan_dep_pugixml>)
 
+sampan_add_library(pserver INTERFACE)
+target_link_libraries(sampan_pserver INTERFACE
+  sampan::sampan $<BUILD_INTERFACE:sampan_dep_asio> $<BUILD_INTERFACE:sampan_dep_openssl>)
+
+sampan_add_library(mpi INTERFACE)
+target_link_libraries(sampan_mpi INTERFACE sampan::sampan $<BUILD_INTERFACE:sampan_dep_mpi>)
+
 file(GLOB compiled_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.cpp")
 sampan_add_library(compiled STATIC ${compiled_sources})
 target_link_libraries(sampan_compiled PUBLIC sampan::sampan)

@@ -33,6 +33,7 @@ endfunction()
 # of one installation must not meet the library of another.
 function(_sampan_find_nvidia_library name header file)
   set(${name}_library "" PARENT_SCOPE)
+  set(${name}_include "" PARENT_SCOPE)
   set(target "targets/${CMAKE_SYSTEM_PROCESSOR}-linux")
   foreach(prefix IN LISTS ARGN)
     set(headers include "include/${CMAKE_LIBRARY_ARCHITECTURE}" "${target}/include" targets/sbsa-linux/include)
@@ -71,7 +72,7 @@ endmacro()
 
 # Sets SAMPAN_CUDA_FOUND, and SAMPAN_CUDA_REPORT to what was found or what is lacking. On success it also sets
 # SAMPAN_NVCC, SAMPAN_CUDA_VERSION, SAMPAN_CUDA_INCLUDE_DIRS, SAMPAN_CUDA_LIBRARIES, SAMPAN_CUDNN_LIBRARY, and
-# SAMPAN_NCCL_LIBRARY, which can be empty.
+# SAMPAN_NCCL_LIBRARY and SAMPAN_NCCL_INCLUDE_DIR, which can be empty.
 function(sampan_find_cuda)
   set(SAMPAN_CUDA_FOUND FALSE PARENT_SCOPE)
   _sampan_pip_prefixes(pip)
@@ -142,6 +143,7 @@ function(sampan_find_cuda)
   set(SAMPAN_CUDA_LIBRARIES "${cublas_library}" "${cublas_lt}" "${cudnn_library}" PARENT_SCOPE)
   set(SAMPAN_CUDNN_LIBRARY "${cudnn_library}" PARENT_SCOPE)
   set(SAMPAN_NCCL_LIBRARY "${nccl_library}" PARENT_SCOPE)
+  set(SAMPAN_NCCL_INCLUDE_DIR "${nccl_include}" PARENT_SCOPE)
 endfunction()
 
 # Gives an interface target what sampan_find_cuda() has found. None of it is exported: paths differ between machines.
@@ -161,4 +163,19 @@ function(sampan_attach_cuda target)
   target_compile_options(${target} INTERFACE "$<BUILD_INTERFACE:$<$<COMPILE_LANGUAGE:CUDA>:${flags}>>")
   target_include_directories(${target} SYSTEM INTERFACE "$<BUILD_INTERFACE:${SAMPAN_CUDA_INCLUDE_DIRS}>")
   target_link_libraries(${target} INTERFACE "$<BUILD_INTERFACE:${SAMPAN_CUDA_LIBRARIES}>")
+endfunction()
+
+function(sampan_attach_nccl target)
+  target_include_directories(${target} SYSTEM INTERFACE "$<BUILD_INTERFACE:${SAMPAN_NCCL_INCLUDE_DIR}>")
+  target_link_libraries(${target} INTERFACE "$<BUILD_INTERFACE:${SAMPAN_NCCL_LIBRARY}>")
+endfunction()
+
+# Why sampan::nccl cannot be used, after sampan_find_cuda().
+function(sampan_nccl_advice result)
+  set(${result} "sampan::nccl needs CUDA, but ${SAMPAN_CUDA_REPORT}." PARENT_SCOPE)
+  if(SAMPAN_CUDA_FOUND)
+    string(REGEX MATCH "^[0-9]+" major "${SAMPAN_CUDA_VERSION}")
+    set(${result} "sampan::nccl needs NCCL 2. Install it (pip install nvidia-nccl-cu${major}), or set NCCL_ROOT."
+      PARENT_SCOPE)
+  endif()
 endfunction()

@@ -1,6 +1,7 @@
 """The checks of scripts/gpu-check. It needs only Python's standard library."""
 
 import argparse
+import ctypes
 import importlib.util
 import json
 import os
@@ -19,7 +20,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 EXIT_SKIPPED = 77
-SUITES = ["cuda", "tensor", "ops", "nn", "optim"]
+SUITES = ["cuda", "tensor", "ops", "nn", "optim", "jobs"]
 WORKLOADS = ["tiny", "mlp", "cnn", "simnet", "ssd"]
 LISTED_CASE = re.compile(r"^sampan_add_case\( \[==\[(.*?)\]==\] \[==\[(.*?)\]==\]", re.MULTILINE)
 # Relative. The first loss shows only rounding; after it, Adam magnifies rounding in gradients that are near zero.
@@ -71,9 +72,18 @@ class Runner:
 
 
 def use_pip_libraries() -> None:
-    """Lets the programs find NVIDIA's pip packages, which may hold a machine's only cuDNN."""
+    """Lets the programs find NVIDIA's pip packages, which may hold a machine's only cuDNN and NCCL."""
     folders = [str(lib) for entry in sys.path if entry for lib in sorted(Path(entry).glob("nvidia/*/lib"))]
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
+
+
+def use_packed_libraries(folder: Path) -> None:
+    """Only if the machine lacks one of them, because PyTorch would get them too."""
+    try:
+        for library in folder.glob("*"):
+            ctypes.CDLL(library.name)
+    except OSError:
+        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), str(folder)]))
 
 
 def loss_difference(
@@ -227,6 +237,7 @@ def main() -> int:
         if (archive := programs / "programs.tar.xz").exists():
             programs = scratch / "bin"
             shutil.unpack_archive(archive, programs)
+            use_packed_libraries(programs / "lib")
         rows = check_all(programs, scratch, options)
 
     print()

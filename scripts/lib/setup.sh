@@ -3,6 +3,9 @@
 
 SAMPAN_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 SAMPAN_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/sampan
+# What sampan::pserver and sampan::mpi need, and their tests.
+# shellcheck disable=SC2034
+SAMPAN_JOB_PACKAGES=(libboost1.81-dev libssl-dev libopenmpi-dev openmpi-bin iproute2)
 
 # Builds and CTest use every core unless these say otherwise.
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || echo 2)}
@@ -94,12 +97,18 @@ require_python_env() {
 
 has_gpu() { [[ $(nvidia-smi --list-gpus 2>/dev/null) == GPU* ]]; }
 
-# Where CMake finds no CUDA, installs NVIDIA's pip packages and points this script's builds at them.
+# Where CMake finds no CUDA or no NCCL, installs NVIDIA's pip packages and points this script's builds at them.
 require_cuda() {
-  local packages
-  cmake -P "$SAMPAN_ROOT/cmake/HasCuda.cmake" &>/dev/null && return 0
+  local packages report
+  report=$(cmake -P "$SAMPAN_ROOT/cmake/HasCuda.cmake" 2>/dev/null) || report=
+  # The packages' NCCL fits only a toolkit of their own major version.
+  if [[ -n $report && $report != *" CUDA 13."*"no NCCL"* ]]; then return 0; fi
   require_python_env cuda
   packages=$("$(python_env cuda)/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/nvidia
+  if [[ -n $report ]]; then
+    export NCCL_ROOT=$packages/nccl
+    return 0
+  fi
   # Where nvcc looks for its run time.
   ln -sfn lib "$packages/cu13/lib64"
   export CUDAToolkit_ROOT=$packages/cu13

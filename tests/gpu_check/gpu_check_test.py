@@ -37,6 +37,7 @@ class GpuCheckTest(unittest.TestCase):
         self.install_suite("tensor", "exit 77")
         self.install_suite("nn", "sleep 100")
         self.install_suite("optim", "exit 0", "exit 77")
+        self.install_suite("jobs", "exit 0", "exit 0")
         self.assert_table(
             ["suite", "--seconds=8"],
             1,
@@ -45,12 +46,14 @@ class GpuCheckTest(unittest.TestCase):
             "suite ops +FAILED .*No such file",
             "suite nn +FAILED +0 passed, 1 failed",
             "suite optim +passed +1 passed, 0 failed, 1 skipped",
+            "suite jobs +passed +2 passed",
         )
 
     def test_packed_programs(self):
-        self.install("sampan_doctor", "exit 0")
+        self.install("sampan_doctor", 'test -f "${LD_LIBRARY_PATH##*:}/libcarried.so.3"')
         with tarfile.open(self.folder / "programs.tar.xz", "w:xz") as archive:
             archive.add(self.folder / "sampan_doctor", "sampan_doctor")
+            archive.addfile(tarfile.TarInfo("lib/libcarried.so.3"))
         (self.folder / "sampan_doctor").unlink()
         self.assert_table(["doctor"], 0, "doctor +passed")
 

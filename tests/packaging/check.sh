@@ -9,7 +9,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export CXX=${CXX:-g++}
 # CTest already runs one test on each core; and a user's own flags would read as leaked ones.
 export CMAKE_BUILD_PARALLEL_LEVEL=1
-unset CXXFLAGS CMAKE_BUILD_TYPE
+unset CXXFLAGS CMAKE_BUILD_TYPE CMAKE_GENERATOR
 
 work=$(mktemp -d "${TMPDIR:-/tmp}/sampan consumer.XXXXXX")
 trap 'rm -rf "$work"' EXIT
@@ -95,8 +95,31 @@ way_fetch_content() {
 way_subdirectory() {
   configure "-DSAMPAN_FOLDER=$root"
   check_parent_is_untouched
+  if grep -E 'MPI|OPENSSL|Boost' build/CMakeCache.txt; then fail "it searched for what nothing links"; fi
   cmake --build build --target io_user
   build/io_user
+}
+
+# Installed and vendored, each with the dependencies and without.
+way_jobs() {
+  cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
+  local package=(-DCMAKE_PREFIX_PATH="$work/prefix" "-DWANTED_COMPONENTS=pserver;mpi")
+  local vendored=("-DSAMPAN_FOLDER=$root" -DSAMPAN_CUDA=OFF "-DWANTED_COMPONENTS=pserver;mpi;nccl")
+  local without=(-DCMAKE_DISABLE_FIND_PACKAGE_Boost=ON -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON)
+  refused libboost1.81-dev configure "${package[@]}" "${without[@]}"
+  refused libopenmpi-dev configure "${package[@]}" "${without[@]}"
+  configure "${package[@]}"
+  cmake --build build --target pserver_user mpi_user
+  build/mpi_user
+  [[ $(prefix/bin/sampan_launch --servers 1 -- build/pserver_user) == *"[server 0] serves"* ]] || fail "no job ran"
+
+  configure "${vendored[@]}"
+  cmake --build build --target pserver_user mpi_user
+  if grep -E '^(MPI|OPENSSL|Boost)[^:]*:[^I]' build/CMakeCache.txt; then fail "the parent gained cache settings"; fi
+  configure "${vendored[@]}" "${without[@]}"
+  refused libboost1.81-dev cmake --build build --target pserver_user
+  refused libopenmpi-dev cmake --build build --target mpi_user
+  refused "needs CUDA" cmake --build build --target nccl_user
 }
 
 way_detector() {
@@ -114,8 +137,13 @@ way_cuda() {
   cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
   local package=(-DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=cuda)
   refused "nvcc was not found" configure "${package[@]}" -DCMAKE_CUDA_COMPILER="$work/absent"
+  local targets=(cuda_user)
+  if [[ -n ${SAMPAN_NCCL_LIBRARY:-} ]]; then
+    package+=("-DWANTED_COMPONENTS=cuda;nccl")
+    targets+=(nccl_user)
+  fi
   configure "${package[@]}" -DCMAKE_CUDA_COMPILER="$SAMPAN_NVCC" -DCMAKE_CUDA_ARCHITECTURES=80
-  cmake --build build --target cuda_user
+  cmake --build build --target "${targets[@]}"
   build/cuda_user
 }
 

@@ -46,3 +46,13 @@ if("cuda" IN_LIST WANTED_COMPONENTS)
   add_executable(cuda_user cuda_user.cu)
   target_link_libraries(cuda_user PRIVATE sampan::cuda)
 endif()
+
+if("nccl" IN_LIST WANTED_COMPONENTS)
+  add_executable(nccl_user nccl_user.cpp)
+  target_include_directories(nccl_user SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  target_link_libraries(nccl_user PRIVATE sampan::nccl)
+endif()
+
+if("pserver" IN_LIST WANTED_COMPONENTS)
+  add_subdirectory(jobs)
+endif()
