@@ -7,6 +7,7 @@
 #include <sampan/optim/optimizer.hpp>
 #include <sampan/tensor/state.hpp>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace sampan::detail {
@@ -17,6 +18,8 @@ struct Attachment {
   /// The model's parameters and buffers in the order of their listing; a tied one is there once.
   std::vector<StateEntry> entries;
   std::string policies;  ///< the optimizer's signature
+  /// A copy of the optimizer's, for steps that are sat out: the optimizer itself may have moved, or be gone.
+  std::shared_ptr<const void> program{};
 };
 
 SAMPAN_NOINLINE inline Attachment checked_attachment(Attachment attachment) {
@@ -39,8 +42,9 @@ SAMPAN_NOINLINE inline Attachment checked_attachment(Attachment attachment) {
 template <Module M, class... Policies>
 Attachment attachment_for(const M& model, optim::Optimizer<Policies...>& optimizer) {
   const std::shared_ptr<OptimizerEngine>& engine = OptimizerAccess::engine(optimizer);
-  return checked_attachment(
-      {engine, collect_state(model), optimizer_signature(OptimizerAccess::program(optimizer), *engine)});
+  const auto& program = OptimizerAccess::program(optimizer);
+  return checked_attachment({engine, collect_state(model), optimizer_signature(program, *engine),
+                             std::make_shared<std::remove_cvref_t<decltype(program)>>(program)});
 }
 
 }  // namespace sampan::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <sampan/nn/init.hpp>
 #include <sampan/ops/batch_norm.hpp>
 #include <sampan/ops/layer_norm.hpp>
@@ -16,7 +17,8 @@ struct BatchNormChannels;
 
 namespace detail {
 struct Fusion;
-}
+struct NormAccess;
+}  // namespace detail
 
 namespace nn {
 
@@ -90,21 +92,25 @@ class BatchNorm {
             value_of(num_batches_tracked).array,
             training_,
             options_.momentum,
-            options_.epsilon};
+            options_.epsilon,
+            training_ ? peers_.get() : nullptr};
   }
 
   template <AnyTensor X>
   auto forward(const X& x, detail::Clamp clamp) const {
     const detail::Value& input = detail::value_of(x);
     const detail::NormState state = state_for<X>();
+    if (state.peers != nullptr) return detail::tensor_like<X>(state.peers->normalize(input, state, clamp));
     return detail::tensor_like<X>(
         detail::Normalization<detail::ElementOf<X>, Device>(input.array, state, clamp).run(input));
   }
 
   BatchNormOptions options_;
   bool training_ = true;
+  std::shared_ptr<const detail::NormPeers> peers_;  ///< set by dist::synchronize_batch_norm
 
   friend detail::Fusion;
+  friend detail::NormAccess;
 };
 
 struct LayerNormOptions {

@@ -6,6 +6,8 @@
 
 namespace sampan::detail {
 
+struct NormPeers;
+
 /// What a batch-norm layer holds. The vectors are contiguous, with one value for each channel.
 struct NormState {
   const Value& weight;
@@ -16,6 +18,13 @@ struct NormState {
   bool training;
   double momentum;
   double epsilon;
+  const NormPeers* peers = nullptr;  ///< if set, it computes the result
+};
+
+/// Takes a training batch's statistics together with other processes. Abstract, so that few programs compile that.
+struct SAMPAN_VISIBLE NormPeers {
+  virtual ~NormPeers() = default;
+  virtual Value normalize(const Value& x, const NormState& state, Clamp clamp) const = 0;
 };
 
 /// Tells a recomputed call, if one is under way, what the result depends on. Returns whether this is its second run.
@@ -181,6 +190,10 @@ Value conv_batch_norm(const Convolution<T, Device>& conv, const NormState& state
   const Value convolved = conv.record({});
   if (!state.training && !needs_gradient({&convolved, &state.weight, &state.bias}))
     return conv_with_folded_norm(conv, state, clamp);
+  if (state.peers != nullptr) {
+    launch(conv.device(), conv.problem({}));
+    return state.peers->normalize(convolved, state, clamp);
+  }
   // cuDNN cannot normalise as it reads, and a 16-bit result would miss a rounding.
   const bool defers = pending != nullptr && std::same_as<Device, Cpu> && std::same_as<T, Compute<T>>;
   const Normalization<T, Device> norm(conv.output(), state, clamp, !defers);

@@ -1,0 +1,56 @@
+// The way from one batch-norm layer to its twins on the other ranks.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <sampan/dist/collective/collective_job.hpp>
+#include <utility>
+#include <vector>
+
+namespace sampan::detail {
+
+class NormChannel {
+ public:
+  /// What the ranks that were at the same call have said, in their order.
+  struct Meeting {
+    std::int64_t number;  ///< the same on all of them
+    std::vector<std::vector<double>> sums;
+  };
+
+  explicit NormChannel(CollectiveJob& job) : handle_(job.self_), layer_(job.norms_++) {}
+
+  /// Once the job is over, the layer is an ordinary one again.
+  bool is_open() const { return *handle_ != nullptr && !(*handle_)->has_finished_; }
+
+  Meeting meet_in_forward(std::vector<double> sums) const {
+    return meet(Intent::norm_forward, layer_, std::move(sums));
+  }
+  Meeting meet_in_backward(std::int64_t forward, std::vector<double> sums) const {
+    return meet(Intent::norm_backward, forward, std::move(sums));
+  }
+
+  /// Of the loss that is being differentiated, if its optimizer has told the job.
+  std::optional<double> loss_weight() const { return CollectiveJob::job_of(handle_).backward_weight_; }
+
+ private:
+  Meeting meet(Intent intent, std::int64_t subject, std::vector<double> sums) const {
+    CollectiveJob& job = CollectiveJob::job_of(handle_);
+    const std::size_t count = sums.size();
+    Meeting meeting{};
+    job.together([&] {
+      for (Statement& each : job.reach({.intent = intent, .subject = subject, .sums = std::move(sums)})) {
+        if (each.intent != intent || each.subject != subject) continue;
+        if (each.sums.size() != count) fail<JobError>("BatchNorm: another rank's layer has other channels");
+        meeting.sums.push_back(std::move(each.sums));
+      }
+    });
+    meeting.number = job.rounds_;
+    return meeting;
+  }
+
+  std::shared_ptr<CollectiveJob*> handle_;
+  std::int64_t layer_;
+};
+
+}  // namespace sampan::detail
