@@ -1,0 +1,145 @@
+// Pipeline parallelism with a stage on each MPI rank.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <sampan/dist/pipeline/mpi_job.hpp>
+#include <sampan/dist/pipeline/stage_list.hpp>
+#include <sampan/tensor/segment.hpp>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace sampan {
+namespace detail {
+
+/// Takes this rank's stage through a step.
+class StageOnRank final : public StageDriver {
+ public:
+  StageOnRank(StageLink& link, std::span<const Index> samples) : link_(link) {
+    for (const Index sample : samples) agreement_ = digest_with(agreement_, static_cast<std::uint64_t>(sample));
+  }
+
+  SAMPAN_NOINLINE StepTotals run(std::deque<StageRunner>& runners) override {
+    StageRunner& runner = runners.front();
+    while (!runner.is_done()) {
+      const Index sender = runner.sender();
+      const Index receiver = runner.receiver();
+      const Parcel result =
+          runner.advance(sender != StageRunner::nobody ? link_.receive(sender, Errand::step, agreement_) : Parcel{});
+      if (receiver != StageRunner::nobody) link_.send(receiver, Errand::step, result, agreement_);
+    }
+    // This is also what keeps every stage from its update until all have got through.
+    const StepTotals& own = runner.totals();
+    std::array totals{own.weighted_loss, own.weight, own.assumed_weight, own.stages_trained};
+    link_.add_up(Errand::loss, totals);
+    return {totals[0], totals[1], totals[2], totals[3]};
+  }
+
+ private:
+  StageLink& link_;
+  std::uint64_t agreement_ = 0;
+};
+
+}  // namespace detail
+
+namespace dist {
+
+/// A pipeline of which this rank holds one stage. To optimizers and files it is that stage, under the names that it has
+/// in an nn::Sequential of all. Every rank of the pipeline makes each step and forward pass, with the same batch.
+template <Module... Stages>
+class MpiPipeline {
+  using List = detail::StageList<std::tuple<detail::Repeat<detail::NoDevice, Stages>...>, Stages...>;
+
+ public:
+  /// Takes a function that makes each stage, and calls only this rank's.
+  template <std::invocable... Make>
+    requires(sizeof...(Make) == sizeof...(Stages))
+  MpiPipeline(MpiPipelineJob& job, PipelineOptions options, const Make&... make)
+      : link_(detail::PipelineJobAccess::link(job)), options_(detail::checked_pipeline_options(options)) {
+    if (link_->stages() != sizeof...(Stages)) {
+      detail::fail<ValueError>("MpiPipeline: the job has ", link_->stages(), " stages, but ", sizeof...(Stages),
+                               " are given");
+    }
+    link_->or_end_job([&] { make_own_stage(std::index_sequence_for<Stages...>{}, make...); });
+    detail::require_same_on_stages(
+        *link_, detail::text(options.micro_batches, " micro-batches\nthe schedule ",
+                             options.schedule == PipelineSchedule::forward_then_backward ? "F-then-B" : "1F1B", "\n"));
+    double mixing_stages = detail::least_share_for(stages_) > 1 ? 1 : 0;
+    link_->add_up(detail::Errand::setup, {&mixing_stages, 1});
+    least_share_ = mixing_stages > 0 ? 2 : 1;
+  }
+
+  /// A forward pass without gradients. Every rank gets the result.
+  template <class... Inputs>
+  auto operator()(const Inputs&... inputs) const {
+    using Result = decltype(detail::placed_on(detail::NoDevice{}, std::declval<typename List::Call&>()(inputs...)));
+    const NoGrad no_grad;
+    return link_->or_end_job([&] {
+      const Index stage = link_->stage();
+      const Index last = link_->stages() - 1;
+      const std::uint64_t seed = detail::random_word(detail::next_random_call(), stage);
+      detail::StageTurn turn{.stage = stage, .random = {.seed = seed}};
+      if (stage > 0) turn.inputs = detail::Unpacker(link_->receive(stage - 1, detail::Errand::forward));
+      const List list = stage_list();
+      detail::Parcel result;
+      try {
+        detail::pack(typename List::Call(list.stages, list.devices, turn)(inputs...), turn.outputs);
+        result = detail::parcel_of(turn.outputs, 0);
+        link_->send_to_others(detail::Errand::forward, result);
+      } catch (const detail::StageEnded&) {
+        link_->send(stage + 1, detail::Errand::forward, detail::parcel_of(turn.outputs, 0));
+        result = link_->receive(last, detail::Errand::forward);
+      }
+      link_->flush();
+      return detail::Unpacker(std::move(result)).take<Result>(detail::NoDevice{});
+    });
+  }
+
+  auto& sampan_members() { return stages_; }
+  const auto& sampan_members() const { return stages_; }
+  static constexpr std::string_view sampan_member_names() { return {}; }
+  static constexpr bool runs_own_passes = true;
+
+  /// For an optimizer. Leaves the whole batch's gradients in this rank's stage, and returns its loss.
+  template <class... Fields, class LossFunction, class Trainer>
+  auto sampan_leave_gradients(const data::Batch<Fields...>& batch, LossFunction& loss_of, const Trainer& trainer) {
+    if (!trainer.engine().add_other_stages) {
+      detail::fail<ValueError>("MpiPipeline: call job.attach(pipeline, optimizer) before the first step");
+    }
+    detail::StageOnRank driver(*link_, batch.indices());
+    return link_->or_end_job(
+        [&] { return stage_list().leave_gradients(batch, loss_of, trainer, options_, least_share_, driver); });
+  }
+
+ private:
+  template <std::size_t... At, class... Make>
+  void make_own_stage(std::index_sequence<At...> /*positions*/, const Make&... make) {
+    // From the shared stream, stages of one shape would start alike.
+    const detail::PrivateRandom random({.seed = detail::random_word(detail::next_random_call(), link_->stage())});
+    ((link_->stage() == At ? static_cast<void>(std::get<At>(stages_).emplace(make())) : void()), ...);
+    detail::refuse_shared_parts("MpiPipeline", stages_);
+  }
+
+  List stage_list() const {
+    return {std::apply([](const auto&... stage) { return std::tuple(stage ? &*stage : nullptr...); }, stages_), {}};
+  }
+
+  std::shared_ptr<detail::StageLink> link_;
+  PipelineOptions options_;
+  std::tuple<std::optional<Stages>...> stages_;
+  Index least_share_ = 1;
+};
+
+template <std::invocable... Make>
+MpiPipeline(MpiPipelineJob&, PipelineOptions, const Make&...)
+    -> MpiPipeline<std::decay_t<std::invoke_result_t<const Make&>>...>;
+
+}  // namespace dist
+}  // namespace sampan
