@@ -1,5 +1,6 @@
 #include "support/job_cases.hpp"
 
+#include <sampan/dist/pserver.hpp>
 #include <sampan/nn/cross_entropy.hpp>
 #include <sampan/ops/activations.hpp>
 #include <sampan/ops/arithmetic.hpp>
@@ -36,7 +37,10 @@ class TypedJobOptimizer final : public JobOptimizer {
 
 template <class... Policies>
 PolicyCase case_for(const char* name, const Policies&... policies) {
-  return {name, [=](JobNet& net) { return std::make_unique<TypedJobOptimizer<Policies...>>(net, policies...); }, {}};
+  return {name, [=](JobNet& net) { return std::make_unique<TypedJobOptimizer<Policies...>>(net, policies...); },
+          [=](const dist::ServerSettings& settings) {
+            detail::pserver::serve_over<double>(*detail::pserver::listen_for_trainers(settings), settings, policies...);
+          }};
 }
 
 }  // namespace
@@ -71,7 +75,8 @@ std::vector<double> job_weights(const JobNet& net) {
 const std::vector<PolicyCase>& policy_cases() {
   static const std::vector<PolicyCase> cases = [] {
     std::vector<PolicyCase> all;
-    for_each_policy_list([&](const char* name, const auto&... policies) { all.push_back(case_for(name, policies...)); });
+    for_each_policy_list(
+        [&](const char* name, const auto&... policies) { all.push_back(case_for(name, policies...)); });
     return all;
   }();
   return cases;
@@ -82,6 +87,14 @@ const PolicyCase& policy_case(std::string_view name) {
     if (each.name == name) return each;
   }
   detail::fail<ValueError>("there is no policy case named '", name, "'");
+}
+
+std::unique_ptr<dist::Job> server_job(const dist::ServerSettings& settings) {
+  return std::make_unique<dist::ServerJob>(settings);
+}
+
+void serve_clipped_momentum(const dist::ServerSettings& settings) {
+  dist::serve(settings, optim::ClipByGlobalNorm{1}, optim::Momentum{.lr = 0.1});
 }
 
 }  // namespace sampan::test

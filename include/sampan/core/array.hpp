@@ -11,10 +11,18 @@
 
 namespace sampan::detail {
 
+[[noreturn]] inline void refuse_remote_use() {
+  fail<DeviceError>(
+      "this table lies on parameter servers, so it can only be looked up, saved, loaded and given a random "
+      "initialiser; "
+      "to use it otherwise, make it outside the job's build()");
+}
+
 /// A block of one device's memory.
 class Storage {
  public:
-  Storage(Memory& memory, std::size_t bytes) : memory_(&memory), data_(memory.allocate(bytes)), bytes_(bytes) {}
+  Storage(Memory& memory, std::size_t bytes)
+      : memory_(&memory), data_(memory.allocate(bytes)), bytes_(bytes), is_remote_(memory.is_remote()) {}
   /// Someone else's memory.
   Storage(Memory& memory, void* borrowed) : memory_(&memory), data_(borrowed), owned_(false) {}
   Storage(const Storage&) = delete;
@@ -26,6 +34,7 @@ class Storage {
   Memory& memory() const { return *memory_; }
   void* data() const { return data_; }
   bool owned() const { return owned_; }
+  bool is_remote() const { return is_remote_; }
 
   /// Counts writes in place, so that backward can tell that a value it saved has changed.
   std::uint64_t version() const { return version_; }
@@ -37,6 +46,7 @@ class Storage {
   std::size_t bytes_ = 0;
   std::uint64_t version_ = 0;
   bool owned_ = true;
+  bool is_remote_ = false;
 };
 
 /// A strided window on a Storage. Copies share the memory. A default-constructed one stands for "absent".
@@ -93,8 +103,10 @@ class Array {
     if (!storage_) return nullptr;
     return static_cast<std::byte*>(storage_->data()) + offset_ * static_cast<Index>(size_of(dtype_));
   }
+  /// Of a remote array, only bytes can be asked for, to be passed to its memory.
   template <class T>
   T* data() const {
+    if (!std::same_as<T, std::byte> && storage_ && storage_->is_remote()) refuse_remote_use();
     return static_cast<T*>(address());
   }
 

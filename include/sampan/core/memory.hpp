@@ -44,6 +44,8 @@ class SAMPAN_VISIBLE Memory {
   virtual int ordinal() const = 0;
   /// Whether it lies in other processes, so that `upload` and `download` are the only ways to it.
   virtual bool is_remote() const { return false; }
+  /// The device's memory in which a remote array's rows and gradients are.
+  virtual Memory& home() { return *this; }
   /// As in "cpu" or "cuda:1".
   virtual std::string name() const = 0;
 };

@@ -6,6 +6,23 @@
 #include <sampan/tensor/members.hpp>
 #include <string>
 
+namespace sampan::detail {
+
+/// Standard normal. Within a job's `build`, it may be remote.
+template <AnyShape S, Floating T, AnyDevice Device>
+Parameter<S, T, Device> fresh_table(const Dims& dims) {
+  TableStore* const store = thread_context().table_store;
+  // Drawn in place, since a table can be most of the memory.
+  const Array values = store != nullptr ? store->make_table(Device{}.memory(), dtype_of<T>, dims)
+                                        : drawn<T>(Device{}, dims, NormalDraw{0, 1});
+  if (store != nullptr) RemoteMemory::of(values)->draw(NormalDraw{0, 1}, next_random_call());
+  Parameter<S, T, Device> table;
+  StateAccess::value(table) = parameter_value<T, Device>(values);
+  return table;
+}
+
+}  // namespace sampan::detail
+
 namespace sampan::nn {
 
 /// Integer ids of any shape to [ids..., Width]. The table starts standard normal, and its gradient is row-sparse.
@@ -19,7 +36,7 @@ struct Embedding {
       : Embedding(Count, Width) {}
   /// For sizes that are `dyn`.
   Embedding(Index count, Index width)
-      : weight(Tensor<Shape<Count, Width>, T, Device>::randn(
+      : weight(detail::fresh_table<Shape<Count, Width>, T, Device>(
             {detail::checked_layer_size("Embedding", "count", Count, count),
              detail::checked_layer_size("Embedding", "width", Width, width)})) {}
 

@@ -2,13 +2,18 @@
 #pragma once
 
 #include <cmath>
-#include <sampan/tensor/tensor.hpp>
+#include <sampan/tensor/parameter.hpp>
+#include <sampan/tensor/remote_table.hpp>
 
 namespace sampan {
 namespace detail {
 
 template <FloatingTensor X, class Draw>
 void fill_drawn(X& tensor, const Draw& draw) {
+  // Whoever keeps a remote table draws its rows.
+  if (RemoteMemory* const remote = RemoteMemory::of(value_of(tensor).array); remote != nullptr && is_parameter<X>) {
+    return remote->draw(draw, next_random_call());
+  }
   tensor.assign(tensor_like<X>({drawn<ElementOf<X>>(tensor.device(), tensor.dims(), draw)}));
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <sampan/ops/gather.hpp>
+#include <sampan/tensor/remote_table.hpp>
 
 namespace sampan {
 
@@ -64,8 +65,17 @@ void settle_row_gradients(Leaf& leaf, bool dense) {
   leaf.row_gradients = {merged};
 }
 
+/// The table and the ids themselves, unless the table is remote.
 template <Floating T, AnyDevice Device>
-Value embedding_value(const Value& table, const Array& ids) {
+RemoteMemory::Rows rows_at_hand(const Value& table, const Array& ids) {
+  RemoteMemory* const remote = RemoteMemory::of(table.array);
+  return remote != nullptr ? remote->look_up(table, ids, settle_row_gradients<T, Device>)
+                           : RemoteMemory::Rows{table, ids};
+}
+
+template <Floating T, AnyDevice Device>
+Value embedding_value(const Value& any_table, const Array& any_ids) {
+  const auto [table, ids] = rows_at_hand<T, Device>(any_table, any_ids);
   const Device device = device_of<Device>("embedding", table.array, ids);
   const Index count = ids.size();
   const Index width = table.dims()[1];

@@ -91,14 +91,16 @@ Value sequence_pool_value(const Value& values, const Lengths& lengths, SequenceP
 
 /// No row of the table is copied, in either direction: the gradient names, for each id, the row of its sequence.
 template <std::floating_point C, AnyDevice Device>
-Value embedding_bag_value(const Value& table, const Array& ids, const Lengths& lengths, SequencePooling pooling) {
+Value embedding_bag_value(const Value& any_table, const Array& any_ids, const Lengths& lengths,
+                          SequencePooling pooling) {
+  const auto [table, ids] = rows_at_hand<C, Device>(any_table, any_ids);
   if (!is_summing(pooling)) {
     return sequence_pool_value<C, Device>(embedding_value<C, Device>(table, ids), lengths, pooling);
   }
   const Device device = device_of<Device>("embedding_bag", table.array, ids);
   const Dims dims = table.dims();
   Picks picks = picks_along("embedding_bag", dims, 0, ids.size(), false);
-  picks.positions = ids.data<std::int64_t>();
+  picks.positions = ids.template data<std::int64_t>();
   launch(device, CheckPicks{picks});
   const Value sums = record<C, Device>("embedding_bag", segment_sums<C>(device, table.array, lengths.offsets(), ids),
                                        {&table}, {&ids}, [=](BackwardStep& step) {

@@ -31,11 +31,17 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   /// Updates the parameters that have gradients, and consumes those.
   void update(const void* program) {
     if (exchange == nullptr) return update_here(program);
-    if (thread_context().replayables != nullptr) fail<ValueError>("a step of a job cannot be captured");
+    refuse_captured_exchange();
     exchange->update(program, contribution(group_size > 0 ? Array{} : first_loss_weight()));
   }
 
-  /// The same without the exchange.
+  /// For an exchange, before a step's only backward pass.
+  void announce_backward(const Array& loss_weight) const {
+    refuse_captured_exchange();
+    exchange->begin_backward(contribution(loss_weight));
+  }
+
+  /// An update without the exchange.
   SAMPAN_NOINLINE void update_here(const void* program) {
     choose_targets();
     const std::vector<Array> sums = zero_sums();
@@ -181,6 +187,10 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
     std::int64_t group_changes = 0;
     bool updates = false;
   };
+
+  static void refuse_captured_exchange() {
+    if (thread_context().replayables != nullptr) fail<ValueError>("a step of a job cannot be captured");
+  }
 
   [[noreturn]] static void report_split_group() {
     fail<ValueError>("a captured step must hold all the calls of a GradientMerge group, and start with none open");

@@ -83,17 +83,17 @@ inline double stored_count(StateReader& reader, const std::string& name) {
 inline void load_merged(Tracked& tracked, bool group_is_open, StateReader& reader) {
   const std::string prefix = state_prefix(tracked) + "gradient_merge.";
   const Array& value = tracked.value;
+  Memory& memory = value.memory().home();
   Array sum;
   std::vector<RowGradient> pieces;
   if (group_is_open && tracked.leaf() != nullptr) {
     if (reader.has(prefix + "sum")) {
-      sum = Array(value.memory(), value.dtype(), value.dims());
+      sum = Array(memory, value.dtype(), value.dims());
       reader.array(prefix + "sum", sum, tracked.file_axes);
     }
     for (int piece = 0; value.rank() == 2 && reader.has(text(prefix, "rows.", piece)); ++piece) {
       const Index count = reader.dims(text(prefix, "rows.", piece)).product();
-      pieces.push_back(
-          {Array(value.memory(), DType::i64, {count}), Array(value.memory(), value.dtype(), {count, value.dims()[1]})});
+      pieces.push_back({Array(memory, DType::i64, {count}), Array(memory, value.dtype(), {count, value.dims()[1]})});
       reader.array(text(prefix, "rows.", piece), pieces.back().rows);
       reader.array(text(prefix, "values.", piece), pieces.back().values);
     }

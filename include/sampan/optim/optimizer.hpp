@@ -372,7 +372,7 @@ class Optimizer {
     detail::BackwardPass pass(detail::value_of(loss));
     if (!pass.want([&](const detail::Leaf& leaf) { return trainer.trains(leaf); })) trainer.report_unreached();
     detail::Exchange* const exchange = is_only_pass && !merges ? engine_->exchange.get() : nullptr;
-    if (exchange != nullptr) exchange->begin_backward(engine_->contribution(Trainer::weight_of(loss)));
+    if (exchange != nullptr) engine_->announce_backward(Trainer::weight_of(loss));
     pass.run(trainer.template root_gradient<detail::ElementOf<X>>(loss.device()), options, exchange);
     trainer.note_weight(loss);
   }

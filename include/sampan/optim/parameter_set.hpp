@@ -187,7 +187,7 @@ class ParameterSet {
 
  private:
   Shelf& shelf_for(const Array& array, const ShelfKernels& kernels) {
-    Memory& memory = array.memory();
+    Memory& memory = array.memory().home();
     for (Shelf& shelf : shelves_) {
       if (&shelf.memory() == &memory && shelf.dtype == array.dtype()) return shelf;
     }

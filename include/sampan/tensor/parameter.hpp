@@ -17,6 +17,14 @@ struct SAMPAN_VISIBLE TensorCopier {
   virtual bool has_made(const Array& array) const = 0;
 };
 
+/// Takes `array` as it is.
+template <Floating T, AnyDevice Device>
+Value parameter_value(const Array& array) {
+  auto leaf = std::make_shared<Leaf>(array, accumulate_gradient<T, Device>);
+  leaf->is_parameter = true;
+  return {array, std::move(leaf)};
+}
+
 /// A contiguous tensor with value semantics. Copying is deep, and moving keeps its identity. Assigning a copy of the
 /// same extents writes in place, so optimizers and ties keep pointing at it.
 template <AnyShape S, Element T, AnyDevice Device, bool Trainable>
@@ -75,9 +83,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
   static Value fresh(const Value& from) {
     const Array array = map<T>(Device::owning(from.array.memory()), from.dims(), functor::Identity{}, from.array);
     if constexpr (Trainable) {
-      auto leaf = std::make_shared<Leaf>(array, accumulate_gradient<T, Device>);
-      leaf->is_parameter = true;
-      return {array, std::move(leaf)};
+      return parameter_value<T, Device>(array);
     } else {
       return {array};
     }

@@ -28,7 +28,7 @@ inline Index checked_offset(const Array& array, const Dims& position) {
 template <Element T>
 T read_element(const Array& array, Index offset) {
   T element{};
-  array.memory().download(&element, array.data<T>() + offset, sizeof(T));
+  array.memory().download(&element, array.data<std::byte>() + offset * Index{sizeof(T)}, sizeof(T));
   return element;
 }
 
@@ -37,7 +37,7 @@ inline void* contiguous_address(const Array& array) {
     fail<ValueError>("data: this view of ", array.dims(), " has the strides ", array.strides(),
                      "; use contiguous(tensor) or to_vector()");
   }
-  return array.address();
+  return array.data<void>();
 }
 
 inline void begin_write(const char* operation, const Value& target) {

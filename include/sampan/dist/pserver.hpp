@@ -1,0 +1,80 @@
+// Training with parameter servers. It needs the target sampan::pserver; docs/parameter-servers.md is the manual.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <sampan/dist/environment.hpp>
+#include <sampan/dist/job.hpp>
+#include <sampan/dist/pserver/network.hpp>
+#include <sampan/dist/pserver/serve.hpp>
+#include <sampan/dist/pserver/server_exchange.hpp>
+#include <string_view>
+#include <utility>
+
+namespace sampan {
+namespace detail::pserver {
+
+inline const dist::ServerSettings& checked_for(dist::Role role, const dist::ServerSettings& settings) {
+  settings.validate();
+  if (settings.role == role) return settings;
+  fail<ValueError>(role == dist::Role::server ? "serve: this process is a trainer, so make a dist::ServerJob"
+                                              : "ServerJob: this process is a server, so call dist::serve");
+}
+
+}  // namespace detail::pserver
+
+namespace dist {
+
+/// Is one server of a job, until all its trainers have left. It needs no model, only the policies of their optimizer.
+/// Throws a JobError, which names the cause, if the job fails.
+template <optim::Policy... Policies>
+void serve(const ServerSettings& settings, const Policies&... policies) {
+  const auto transport = detail::pserver::listen_for_trainers(detail::pserver::checked_for(Role::server, settings));
+  detail::pserver::serve_over<float, double>(*transport, settings, policies...);
+}
+
+/// A trainer of a job whose optimizer runs on servers. It takes one optimizer, which comes before any other call that
+/// the trainers make together. Destroying it leaves the job: as a failure, if an exception is the cause.
+class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
+ public:
+  explicit ServerJob(const ServerSettings& settings)
+      : rank_(detail::pserver::checked_for(Role::trainer, settings).rank),
+        size_(settings.trainers),
+        client_(std::make_shared<detail::pserver::Client>(settings, [&](detail::pserver::Placer placer) {
+          return detail::pserver::connect_to_servers(settings, std::move(placer));
+        })) {}
+  ~ServerJob() override { client_->close(std::uncaught_exceptions() > exceptions_ ? "it has met an error" : ""); }
+
+  Index rank() const override { return rank_; }
+  Index size() const override { return size_; }
+  Gathered all_gather(std::string_view bytes) override { return exchange().gather(bytes, false, size_); }
+  /// Sharded tables and the optimizer's state can be read until the job is destroyed.
+  void finish() override { exchange().gather({}, true, size_); }
+
+ private:
+  void take_over(detail::Attachment attachment) override {
+    if (engine_ != nullptr) detail::fail<ValueError>("attach: a ServerJob takes one optimizer, and has one already");
+    attachment.engine->exchange = std::make_shared<detail::pserver::ServerExchange>(client_, attachment, rank_ == 0);
+    engine_ = std::move(attachment.engine);
+    barrier();
+  }
+
+  detail::pserver::ServerExchange& exchange() const {
+    if (engine_ == nullptr) detail::fail<ValueError>("ServerJob: call attach first, by which the servers know it");
+    return static_cast<detail::pserver::ServerExchange&>(*engine_->exchange);
+  }
+
+  detail::TableStore* table_store() override { return this; }
+  detail::Array make_table(detail::Memory& home, DType dtype, const Dims& dims) override {
+    return detail::pserver::ServerArray::make(home, dtype, dims, false);
+  }
+
+  Index rank_;
+  Index size_;
+  int exceptions_ = std::uncaught_exceptions();
+  std::shared_ptr<detail::pserver::Client> client_;
+  std::shared_ptr<detail::OptimizerEngine> engine_;
+};
+
+}  // namespace dist
+}  // namespace sampan

@@ -1,0 +1,140 @@
+// What trainers and servers say to one another. docs/protocol.md describes it.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <sampan/dist/pserver/transport.hpp>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace sampan::detail::pserver {
+
+static_assert(std::endian::native == std::endian::little, "numbers are sent as they lie in memory");
+
+/// The words, and then the payload. Rows and offsets count from the start of the slice.
+enum class Verb : std::uint16_t {
+  // From a trainer, without an answer.
+  gradient = 1,  ///< slice; its gradient
+  row_gradient,  ///< slice, count; that many rows, and their gradients
+  written,       ///< slice; values that the trainer itself has given it
+  settings,      ///< a TensorSettings for each tensor
+  discard,       ///< drops the gradients that have been sent for this step
+  // From a trainer, which waits for `done`.
+  describe = 16,  ///< the bytes of two signatures; a TensorPlan for each tensor, the optimizer's signature, the model's
+  step,           ///< a StepRequest
+  totals,         ///< the job's sums of a reading pass
+  gather,         ///< whether it finishes, whether it takes values; for server 0, its bytes
+  fetch_rows,     ///< slice; rows
+  download,       ///< slice, slot, offset; a number of bytes
+  upload,         ///< slice, slot, offset; bytes
+  fetch_scalars,
+  store_scalars,  ///< a StepControl, and each tensor's scalars
+  // From a server.
+  values = 32,  ///< slice; its values
+  gathered,     ///< trainer; its bytes
+  done          ///< whether totals are needed; what was asked for
+};
+
+/// In place of a slot of the optimizer's state.
+inline constexpr std::int64_t value_slot = -1;
+/// The most that one download or upload moves.
+inline constexpr std::size_t transfer_bytes = std::size_t{4} << 20;
+
+struct StepRequest {
+  // As in Contribution.
+  double weight;
+  double factor;
+  double samples;
+  double rate;  ///< with the schedule's factor
+  double loss_scale;
+};
+
+/// ParameterSettings without its padding.
+struct TensorSettings {
+  double lr_factor;
+  double weight_decay;
+  std::uint32_t decay_replaced;
+  std::uint32_t excluded;
+};
+
+/// A message makes no sense.
+struct SAMPAN_VISIBLE BadMessage : JobError {
+  using JobError::JobError;
+};
+
+inline void require(bool holds, const Message& message) {
+  if (!holds) fail<BadMessage>("a message of kind ", message.kind, " does not fit the protocol");
+}
+
+inline Message message_of(Verb verb, const std::array<std::int64_t, 3>& words = {}, Array payload = {}) {
+  return {static_cast<std::uint16_t>(verb), words, std::move(payload)};
+}
+
+inline std::span<const std::byte> bytes_of(const Array& payload) {
+  return {payload.data<std::byte>(), payload.defined() ? payload.bytes() : 0};
+}
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+template <class Range>
+std::span<const std::byte> raw(const Range& items) {
+  return std::as_bytes(std::span(items));
+}
+
+template <class T>
+std::span<const std::byte> raw_one(const T& item) {
+  return std::as_bytes(std::span(&item, 1));
+}
+
+/// A copy of the pieces, one after another.
+inline Array joined(std::initializer_list<std::span<const std::byte>> pieces) {
+  std::size_t size = 0;
+  for (const std::span<const std::byte> piece : pieces) size += piece.size();
+  if (size == 0) return {};
+  Array payload(Cpu::memory(), DType::u8, {static_cast<Index>(size)});
+  std::byte* next = payload.data<std::byte>();
+  for (const std::span<const std::byte> piece : pieces) next = std::copy(piece.begin(), piece.end(), next);
+  return payload;
+}
+
+/// Takes a payload apart from its front. Whatever is too short or too long is a BadMessage.
+class PayloadReader {
+ public:
+  explicit PayloadReader(const Message& message) : message_(message), rest_(bytes_of(message.payload)) {}
+
+  std::size_t left() const { return rest_.size(); }
+
+  std::span<const std::byte> bytes(std::int64_t count, std::size_t width = 1) {
+    require(count >= 0 && static_cast<std::uint64_t>(count) <= rest_.size() / width, message_);
+    const std::span<const std::byte> taken = rest_.first(static_cast<std::size_t>(count) * width);
+    rest_ = rest_.subspan(taken.size());
+    return taken;
+  }
+
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  std::vector<T> items(std::int64_t count) {
+    const std::span<const std::byte> taken = bytes(count, sizeof(T));
+    std::vector<T> result(static_cast<std::size_t>(count));
+    if (count > 0) std::memcpy(result.data(), taken.data(), taken.size());
+    return result;
+  }
+
+  /// All that is left.
+  template <class T>
+  std::vector<T> last(std::int64_t count) {
+    require(count >= 0 && rest_.size() == static_cast<std::size_t>(count) * sizeof(T), message_);
+    return items<T>(count);
+  }
+
+ private:
+  const Message& message_;
+  std::span<const std::byte> rest_;
+};
+
+}  // namespace sampan::detail::pserver
