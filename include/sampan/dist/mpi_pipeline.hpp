@@ -55,7 +55,7 @@ namespace dist {
 /// in an nn::Sequential of all. Every rank of the pipeline makes each step and forward pass, with the same batch.
 template <Module... Stages>
 class MpiPipeline {
-  using List = detail::StageList<std::tuple<detail::Repeat<detail::NoDevice, Stages>...>, Stages...>;
+  using List = detail::StageList<std::array<detail::NoDevice, sizeof...(Stages)>, Stages...>;
 
  public:
   /// Takes a function that makes each stage, and calls only this rank's.

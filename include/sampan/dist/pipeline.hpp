@@ -1,6 +1,7 @@
 // Pipeline parallelism within one process, on CPU threads or on several devices.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <sampan/dist/pipeline/stage_list.hpp>
 #include <sampan/dist/pipeline/threads.hpp>
@@ -25,7 +26,7 @@ template <class... Stages, class... Devices>
 auto stage_list_of(const std::tuple<Stages...>& stages, [[maybe_unused]] const std::tuple<Devices...>& devices) {
   const auto pointers = std::apply([](const Stages&... stage) { return std::tuple(&stage...); }, stages);
   if constexpr (sizeof...(Devices) == 0) {
-    return StageList<std::tuple<Repeat<NoDevice, Stages>...>, Stages...>{pointers, {}};
+    return StageList<std::array<NoDevice, sizeof...(Stages)>, Stages...>{pointers, {}};
   } else {
     static_assert(sizeof...(Devices) == sizeof...(Stages), "a pipeline needs a device for each stage, or for none");
     return StageList<std::tuple<Devices...>, Stages...>{pointers, devices};

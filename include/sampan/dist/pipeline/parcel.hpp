@@ -63,7 +63,7 @@ void pack(const X& x, std::vector<Value>& values) {
     if (x.defined()) value.array = contiguous<ElementOf<X>>(x.device(), value.array);
   } else if constexpr (AnyRagged<X>) {
     detail::pack(x.values(), values);
-    values.push_back({Array::from_host(Cpu::memory(), DType::i64, {x.size()}, x.lengths().to_vector().data())});
+    values.push_back({Array::from_host(Cpu::memory(), DType::i64, Dims{x.size()}, x.lengths().to_vector().data())});
   } else {
     static_assert(TupleOfParts<X>,
                   "a stage must hand on tensors or ragged tensors, alone or in a std::tuple, std::pair or std::array");

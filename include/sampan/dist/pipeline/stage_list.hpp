@@ -38,7 +38,7 @@ void scale_gradients(const M& module, double factor) {
   });
 }
 
-/// The stages of a pipeline as this process sees them. `Devices` is a tuple with a device or a NoDevice for each.
+/// The stages of a pipeline as this process sees them. `Devices` is a tuple of devices, or an array of NoDevice.
 template <class Devices, class... Stages>
 struct StageList {
   static_assert((std::copy_constructible<Stages> && ...),
