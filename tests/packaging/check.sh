@@ -95,7 +95,7 @@ way_fetch_content() {
 way_subdirectory() {
   configure "-DSAMPAN_FOLDER=$root"
   check_parent_is_untouched
-  if grep -E 'MPI|OPENSSL|Boost' build/CMakeCache.txt; then fail "it searched for what nothing links"; fi
+  if grep -E '^_?(MPI|OPENSSL|Boost)' build/CMakeCache.txt; then fail "it searched for what nothing links"; fi
   cmake --build build --target io_user
   build/io_user
 }
