@@ -1,4 +1,4 @@
-# None links sampan::compiled: they time what a user gets from the headers alone.
+# Those that time kernels do not link sampan::compiled: they time what a user gets from the headers alone.
 add_executable(sampan_bench main.cpp)
 target_link_libraries(sampan_bench PRIVATE sampan::io)
 
@@ -13,6 +13,16 @@ target_link_libraries(sampan_recompute_bench PRIVATE sampan::sampan)
 
 add_executable(sampan_optimizer_bench optimizer.cpp)
 target_link_libraries(sampan_optimizer_bench PRIVATE sampan::sampan)
+
+if(SAMPAN_PSERVER_FOUND)
+  add_executable(sampan_pserver_bench pserver.cpp)
+  target_link_libraries(sampan_pserver_bench PRIVATE sampan::pserver sampan::compiled)
+endif()
+
+if(SAMPAN_MPI_FOUND)
+  add_executable(sampan_mpi_bench mpi.cpp)
+  target_link_libraries(sampan_mpi_bench PRIVATE sampan::mpi sampan::io)
+endif()
 
 if(SAMPAN_CUDA_FOUND)
   add_executable(sampan_gpu_bench gpu.cu)
