@@ -156,6 +156,24 @@ TEST_CASE("Each trainer gets its own state back, and only rank 0 needs the folde
   CHECK(std::ssize(job_tensors_in(latest_job_file(folder_of(0)))) == 2 + differing);
 }
 
+TEST_CASE("Whoever takes the writer's objects takes its step, though another trainer was ahead", "[threads]") {
+  const Index after = GENERATE(1, 3);
+  const ScratchFolder scratch;
+  REQUIRE(ThreadJob::run(2, [&](ThreadJob& job) {
+            dist::JobCheckpoints(job, scratch.path()).save(job.rank() == 0 ? 2 : 9, job_weights_of(1));
+          }) == JobErrors(2));
+  for (const Index run : {0, 1}) {
+    std::vector<Index> steps(after);
+    REQUIRE(ThreadJob::run(after, [&](ThreadJob& job) {
+              JobWeights weights = job_weights_of(0);
+              dist::JobCheckpoints checkpoints(job, scratch.path());
+              steps[job.rank()] = checkpoints.resume(weights).loaded->step;
+              checkpoints.save(steps[job.rank()] + 1, weights);
+            }) == JobErrors(after));
+    CHECK(steps == (after == 1 ? std::vector{2 + run} : std::vector{2 + run, 9 + run, 2 + run}));
+  }
+}
+
 TEST_CASE("Another number of trainers, or one process, goes on at the same place in the data", "[threads]") {
   const Index before = GENERATE(1, 2, 3);
   const Index after = GENERATE(1, 2, 6);
@@ -203,16 +221,17 @@ TEST_CASE("Arrays on the servers are read by the writer and filled by rank 0, in
   constexpr Index bytes = 9 << 20;
   CountedRemoteMemory servers;
   const detail::Array table = detail::Array::zeros(servers, DType::u8, {bytes});
-  table.data<char>()[bytes - 1] = 7;
+  char& last = static_cast<char*>(table.address())[bytes - 1];
+  last = 7;
   const ScratchFolder scratch;
   std::atomic<std::size_t> sent = 0;
   REQUIRE(ThreadJob::run(3, [&](ThreadJob& job) {
             dist::JobCheckpoints checkpoints(job, scratch.path());
             checkpoints.save(1, JobSums(table, job.rank()));
-            if (job.rank() == 0) table.data<char>()[bytes - 1] = 0;
+            if (job.rank() == 0) last = 0;
             JobSums sums(table, 9);
             checkpoints.resume(sums);
-            if (sums.values() != JobSums(table, job.rank()).values() || table.data<char>()[bytes - 1] != 7) {
+            if (sums.values() != JobSums(table, job.rank()).values() || last != 7) {
               throw Error("not loaded");
             }
             sent += job.sent;

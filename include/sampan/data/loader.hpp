@@ -181,7 +181,7 @@ class DataLoader {
       if (!has_order || saved_batch_size != batch_size()) require_batch_size(saved_batch_size, origin);
       // Another shard has other batches, and rounding can leave it one fewer.
       if (origin.is_elsewhere() ? position.batch > plan->size() : !has_order || position.batch >= plan->size()) {
-        refuse_state("it was saved with a sampler that gives other batches than this one");
+        refuse_state("it was saved with a sampler that gives other batches than this one; in a job, keep the seed too");
       }
       reader.on_commit([this, position, plan] {
         plan_ = std::move(*plan);
@@ -274,7 +274,9 @@ class DataLoader {
       refuse_state("it was saved with a batch size of ", saved, ", but this one has ", batch_size());
     }
     refuse_state("it was saved by ", origin.saved_trainers, " trainer(s) with a batch size of ", saved, ", but here ",
-                 origin.trainers, " have ", batch_size(), "; keep the product the same, or pass io::skip(\"loader\")");
+                 origin.trainers, " have ", batch_size(), "; keep the product the same, at ",
+                 static_cast<double>(saved) * static_cast<double>(origin.saved_trainers),
+                 ", or have the program pass io::skip(\"loader\")");
   }
 
   std::int64_t order_of(const Epoch& epoch, Index samples) const {

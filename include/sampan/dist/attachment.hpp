@@ -24,6 +24,7 @@ struct Attachment {
 
 SAMPAN_NOINLINE inline Attachment checked_attachment(Attachment attachment) {
   if (attachment.engine->exchange != nullptr) fail<ValueError>("attach: this optimizer belongs to a job already");
+  attachment.engine->refuse_averaged("attach it");
   std::vector<StateEntry> distinct;
   const auto is_listed = [&](const Array& array) {
     return std::ranges::any_of(distinct, [&](const StateEntry& entry) { return entry.array.shares_storage(array); });

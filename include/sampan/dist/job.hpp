@@ -35,7 +35,11 @@ class SAMPAN_VISIBLE Job {
   /// How many trainers there are.
   virtual Index size() const = 0;
   /// For data::Distributed.
-  data::Shard shard(std::uint64_t seed = 0) const { return {.rank = rank(), .ranks = size(), .seed = seed}; }
+  data::Shard shard(std::uint64_t seed = 0) const {
+    data::Shard own = data_place();
+    own.seed = seed;
+    return own;
+  }
 
   /// Returns `make()`. In a ServerJob, the embedding tables that it makes exist only on the servers.
   template <std::invocable Make>
@@ -72,6 +76,7 @@ class SAMPAN_VISIBLE Job {
 
  protected:
   virtual void take_over(detail::Attachment attachment) = 0;
+  virtual data::Shard data_place() const { return {.rank = rank(), .ranks = size()}; }
   virtual detail::TableStore* table_store() { return nullptr; }
 
  private:

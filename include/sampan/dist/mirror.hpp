@@ -32,8 +32,9 @@ class Mirror final : public TensorCopier {
   Value copy_tensor(const Value& original) override {
     const auto [place, is_new] = places_.try_emplace(&original.array.storage(), reflections_.size());
     if (!is_new) return reflections_[place->second].own;
-    // What a model on GPUs keeps on the host stays there.
-    Memory& memory = original.array.memory().is_host() || memory_->is_host() ? original.array.memory() : *memory_;
+    // What a model on GPUs keeps on the host or on servers stays there.
+    Memory& own_memory = original.array.memory();
+    Memory& memory = own_memory.is_host() || own_memory.is_remote() || memory_->is_host() ? own_memory : *memory_;
     const Leaf* const leaf = original.leaf();
     Value own{leaf != nullptr && &memory == &original.array.memory() ? original.array
                                                                      : original.array.copied_to(memory)};
@@ -67,8 +68,8 @@ class Mirror final : public TensorCopier {
       if (from == nullptr) continue;
       Leaf& to = *each.original.leaf();
       const auto home = [&](Array& array) {
-        const bool is_away = array.defined() && &array.memory() != &to.value.memory();
-        return is_away ? array.copied_to(to.value.memory()) : std::exchange(array, {});
+        const bool is_away = array.defined() && &array.memory() != &to.value.memory().home();
+        return is_away ? array.copied_to(to.value.memory().home()) : std::exchange(array, {});
       };
       if (from->gradient.defined()) to.accumulate(to.gradient, home(from->gradient));
       for (RowGradient& piece : from->row_gradients) {

@@ -1,6 +1,7 @@
 // Data parallelism over MPI. It needs the target sampan::mpi.
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <sampan/dist/collective/collective_job.hpp>
 #include <sampan/dist/collective/mpi_communicator.hpp>
@@ -14,7 +15,8 @@ class MpiJob final : public detail::CollectiveJob {
  public:
   explicit MpiJob(const CollectiveOptions& options = {}) : MpiJob(MPI_COMM_WORLD, options) {}
   /// Of the ranks of a communicator, all of which must make it. It talks on a copy of its own.
-  explicit MpiJob(MPI_Comm ranks, const CollectiveOptions& options = {})
+  template <std::same_as<MPI_Comm> Communicator>  // or `{}` would be taken for one
+  explicit MpiJob(Communicator ranks, const CollectiveOptions& options = {})
       : CollectiveJob(connect(ranks, options), options.bucket_bytes) {}
 
  private:

@@ -26,7 +26,7 @@ class NcclJob final : public detail::CollectiveJob {
 
   static std::unique_ptr<detail::Communicator> connect(const Ranks& ranks, const CollectiveOptions& options) {
     check_bucket_bytes(options.bucket_bytes);
-    return std::make_unique<detail::NcclCommunicator>(ranks, gpu_for(ranks), options.deadline);
+    return std::make_unique<detail::NcclCommunicator>(ranks, gpu_for(ranks), options);
   }
 
   gpu::Scope scope_;

@@ -34,7 +34,8 @@ void serve(const ServerSettings& settings, const Policies&... policies) {
 }
 
 /// A trainer of a job whose optimizer runs on servers. It takes one optimizer, which comes before any other call that
-/// the trainers make together. Destroying it leaves the job: as a failure, if an exception is the cause.
+/// the trainers make together. Destroying it leaves the job: as a failure, if an exception
+/// is the cause and it has not finished.
 class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
  public:
   explicit ServerJob(const ServerSettings& settings)
@@ -43,13 +44,18 @@ class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
         client_(std::make_shared<detail::pserver::Client>(settings, [&](detail::pserver::Placer placer) {
           return detail::pserver::connect_to_servers(settings, std::move(placer));
         })) {}
-  ~ServerJob() override { client_->close(std::uncaught_exceptions() > exceptions_ ? "it has met an error" : ""); }
+  ~ServerJob() override {
+    client_->close(!has_finished_ && std::uncaught_exceptions() > exceptions_ ? "it has met an error" : "");
+  }
 
   Index rank() const override { return rank_; }
   Index size() const override { return size_; }
   Gathered all_gather(std::string_view bytes) override { return exchange().gather(bytes, false, size_); }
   /// Sharded tables and the optimizer's state can be read until the job is destroyed.
-  void finish() override { exchange().gather({}, true, size_); }
+  void finish() override {
+    exchange().gather({}, true, size_);
+    has_finished_ = true;
+  }
 
  private:
   void take_over(detail::Attachment attachment) override {
@@ -72,6 +78,7 @@ class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
   Index rank_;
   Index size_;
   int exceptions_ = std::uncaught_exceptions();
+  bool has_finished_ = false;
   std::shared_ptr<detail::pserver::Client> client_;
   std::shared_ptr<detail::OptimizerEngine> engine_;
 };

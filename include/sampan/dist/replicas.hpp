@@ -156,7 +156,7 @@ class Replicas {
       return true;
     } else {
       return std::ranges::all_of(detail::collect_state(model_), [&](const detail::StateEntry& entry) {
-        return entry.array.memory().is_host() || &entry.array.memory() == &device.memory();
+        return entry.array.memory().is_host() || &entry.array.memory().home() == &device.memory();
       });
     }
   }

@@ -47,6 +47,9 @@ std::string chain_signature(const Chain<First, Rest...>& chain) {
 template <class... Policies>
 std::string optimizer_signature(const Program<Policies...>& program, const OptimizerEngine& engine) {
   std::string lines = chain_signature(program.chain);
+  if (const auto [max_norm, noise_multiplier] = engine.privacy; max_norm > 0) {
+    lines += text("the policy dpsgd(", settings_text(max_norm, noise_multiplier), ")\n");
+  }
   if (engine.group_size > 0) lines += text("the policy gradient_merge(", engine.group_size, ")\n");
   if (engine.scales) {
     const auto [growth, backoff, growth_interval, backoff_interval] = engine.scaling;

@@ -54,7 +54,8 @@ class SynchronizedNorm final : public NormPeers {
 
   Value normalize(const Value& x, const NormState& state, Clamp clamp) const override {
     if (thread_context().replica != nullptr) {
-      fail<ValueError>("BatchNorm: a synchronised one cannot run in Replicas; start a rank for each replica instead");
+      fail<ValueError>(
+          "BatchNorm: a synchronised one cannot run in Replicas or in a Pipeline; start more ranks instead");
     }
     if constexpr (std::same_as<C, float>) {
       if (x.array.dtype() == dtype_of<bfloat16>) return run<bfloat16>(x, state, clamp);
@@ -160,7 +161,7 @@ class SynchronizedNorm final : public NormPeers {
                                           .dweight = dweight.data<C>(),
                                           .dbias = dbias.data<C>(),
                                           .epsilon = epsilon});
-      const double weight = channel.loss_weight().value_or(static_cast<double>(dims[0]));
+      const double weight = LossWeightScope::weight();
       std::vector<double> sums = on_host(dbias);
       for (const double sum : on_host(dweight)) sums.push_back(sum);
       for (double& sum : sums) sum = weight == 0 ? 0 : weight * sum;
@@ -223,7 +224,8 @@ void synchronize_batch_norm(M& model, Job& job) {
   if (dynamic_cast<LocalJob*>(&job) != nullptr) return;
   auto* const collective = dynamic_cast<detail::CollectiveJob*>(&job);
   if (collective == nullptr) {
-    detail::fail<ValueError>("synchronize_batch_norm: needs an MpiJob or an NcclJob; parameter servers cannot do it");
+    detail::fail<ValueError>(
+        "synchronize_batch_norm: needs an MpiJob or an NcclJob; parameter servers and pipelines cannot do it");
   }
   detail::visit(model, [&](const std::string& /*name*/, [[maybe_unused]] auto& part) {
     if constexpr (requires { detail::NormAccess::synchronize(part, *collective); }) {

@@ -59,6 +59,7 @@ class Share {
       const std::string prefix = trainer_prefix(trainer.rank);
       origin.is_borrowed = trainer.trainers > 1 && !job_->values.contains(prefix + trainer_step);
       if (trainer.trainers > 1 && !origin.is_borrowed) take_own(prefix);
+      if (!step_) step_ = writers_step();
     }
     if (!origin.is_elsewhere()) return;
     for (auto& [name, load] : objects_) origin.add_to(load);
@@ -75,7 +76,7 @@ class Share {
     const auto found = places_.find(tensor);
     return found == places_.end() ? tensor : found->second;
   }
-  /// Empty if the file has none for this trainer.
+  /// That of the trainer whose objects these are. Empty if the file is not from a job.
   std::optional<std::int64_t> step() const { return step_; }
 
  private:
@@ -92,6 +93,17 @@ class Share {
     for (auto entry = map.lower_bound(prefix); entry != map.end() && entry->first.starts_with(prefix); ++entry) {
       use(entry->first.substr(prefix.size()), entry->second);
     }
+  }
+
+  /// The writer is the trainer that has a step and no objects of its own.
+  std::optional<std::int64_t> writers_step() const {
+    for (const auto& [name, value] : job_->values) {
+      const std::string prefix = name.substr(0, name.find('/') + 1);
+      if (name == prefix + trainer_step && !job_->values.contains(prefix + trainer_objects)) {
+        return require<std::int64_t>(name);
+      }
+    }
+    return std::nullopt;
   }
 
   void take_own(const std::string& prefix) {

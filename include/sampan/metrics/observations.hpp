@@ -59,7 +59,7 @@ struct Observations {
 
 template <Element T>
 void save_list(StateWriter& writer, const std::string& name, const std::vector<T>& list) {
-  writer.array(name, Array::from_host(Cpu::memory(), dtype_of<T>, {list.size()}, list.data()));
+  writer.array(name, Array::from_host(Cpu::memory(), dtype_of<T>, Dims{std::ssize(list)}, list.data()));
 }
 
 /// What save_list has written. Its elements are there once the reader commits.

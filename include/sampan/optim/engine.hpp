@@ -103,11 +103,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
       const double weight = parameters.read_control().weight;
       return {weight, 1, weight};
     }
-    double weight = 1;
-    if (loss_weight.defined()) {
-      const Array on_host = loss_weight.copied_to(Cpu::memory());
-      weight = on_host.dtype() == DType::f64 ? *on_host.data<double>() : *on_host.data<float>();
-    }
+    const double weight = loss_weight_on_host(loss_weight);
     return {weight, weight, batch_samples >= 0 ? static_cast<double>(batch_samples) : weight};
   }
 
@@ -155,6 +151,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   StateLayout layout{};
   ScheduleFeed feed;
   Scaling scaling;
+  std::array<double, 2> privacy{};  ///< Dpsgd's max_norm and noise_multiplier, for a job to compare
   double lr = 0;
   bool scales = false;
   std::int64_t group_size = 0;  ///< zero unless gradients are merged

@@ -311,14 +311,16 @@ class Optimizer {
       }
     }
 
-    /// Absent unless it is a Loss.
+    /// A job takes a plain scalar for the mean over its batch, if it knows that. Otherwise its weight is absent.
     template <FloatingTensor X>
-    static detail::Array weight_of([[maybe_unused]] const X& loss) {
+    detail::Array weight_of([[maybe_unused]] const X& loss) const {
       if constexpr (detail::is_loss<X>) {
         using T = detail::ElementOf<X>;
         return detail::converted<Compute<T>, T>(loss.device(), detail::value_of(loss.weight()).array);
       } else {
-        return {};
+        if (merges || per_example || engine().batch_samples < 0) return {};
+        const auto samples = static_cast<double>(engine().batch_samples);
+        return detail::Array::from_host(Cpu::memory(), DType::f64, {}, &samples);
       }
     }
   };
@@ -335,6 +337,8 @@ class Optimizer {
       engine_->lr = control.lr = policy.lr;
     } else if constexpr (P::stage == Stage::merge) {
       engine_->group_size = policy.steps;
+    } else if constexpr (P::stage == Stage::per_example) {
+      engine_->privacy = {policy.max_norm, policy.noise_multiplier};
     } else if constexpr (P::stage == Stage::scale) {
       engine_->scales = true;
       engine_->scaling = {policy.growth, policy.backoff, static_cast<double>(policy.growth_interval),
@@ -372,7 +376,9 @@ class Optimizer {
     detail::BackwardPass pass(detail::value_of(loss));
     if (!pass.want([&](const detail::Leaf& leaf) { return trainer.trains(leaf); })) trainer.report_unreached();
     detail::Exchange* const exchange = is_only_pass && !merges ? engine_->exchange.get() : nullptr;
-    if (exchange != nullptr) engine_->announce_backward(Trainer::weight_of(loss));
+    const detail::Array weight = engine_->exchange != nullptr ? trainer.weight_of(loss) : detail::Array{};
+    if (exchange != nullptr) engine_->announce_backward(weight);
+    const detail::LossWeightScope weighted(weight);
     pass.run(trainer.template root_gradient<detail::ElementOf<X>>(loss.device()), options, exchange);
     trainer.note_weight(loss);
   }

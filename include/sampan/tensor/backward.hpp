@@ -27,6 +27,33 @@ struct SAMPAN_VISIBLE GradientObserver {
   virtual void gradient_ready(const Leaf& leaf, const Array& gradient) = 0;
 };
 
+/// `weight` is a scalar of float or double; absent, it stands for 1. It waits for a GPU.
+inline double loss_weight_on_host(const Array& weight) {
+  if (!weight.defined()) return 1;
+  const Array on_host = weight.copied_to(Cpu::memory());
+  return on_host.dtype() == DType::f64 ? *on_host.data<double>() : *on_host.data<float>();
+}
+
+/// Tells this thread's backward rules the weight of their loss, by which a job will multiply their gradients.
+class SAMPAN_VISIBLE LossWeightScope {
+ public:
+  explicit LossWeightScope(Array weight) : weight_(std::move(weight)), outer_(std::exchange(current(), this)) {}
+  LossWeightScope(const LossWeightScope&) = delete;
+  LossWeightScope& operator=(const LossWeightScope&) = delete;
+  ~LossWeightScope() { current() = outer_; }
+
+  static double weight() { return current() != nullptr ? loss_weight_on_host(current()->weight_) : 1; }
+
+ private:
+  static const LossWeightScope*& current() {
+    static thread_local const LossWeightScope* instance = nullptr;
+    return instance;
+  }
+
+  Array weight_;
+  const LossWeightScope* outer_;
+};
+
 /// One pass from a root to some or all of its leaves. Nothing recurses, so a graph can be of any depth.
 class BackwardPass {
  public:
@@ -209,6 +236,7 @@ inline void backward_to_all(const Value& root, Array root_gradient, BackwardOpti
     if (leaf->is_parameter && leaf->optimizers == 0 && !leaf->has_gradient()) unowned_parameters().emplace_back(leaf);
   }
   pass.want([](const Leaf& /*leaf*/) { return true; });
+  const LossWeightScope weighted(loss_weight);
   pass.run(std::move(root_gradient), options);
   for (const std::shared_ptr<Leaf>& leaf : pass.leaves()) {
     if (!leaf->is_parameter || !leaf->has_gradient()) continue;

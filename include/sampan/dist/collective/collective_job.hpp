@@ -35,12 +35,14 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
 
   Gathered all_gather(std::string_view bytes) override {
     Gathered result;
+    report_bad_data();
     together([&] { result = gather_after(reach({.intent = Intent::gather}), bytes); });
     return result;
   }
 
   void finish() override {
     if (has_finished_) return;
+    report_bad_data();
     together([&] {
       while (true) {
         const Statements all = reach({.intent = Intent::finish});
@@ -65,7 +67,7 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
   }
 
   void take_over(Attachment attachment) override {
-    attachment.engine->refuse_averaged("attach it");
+    report_bad_data();
     Gathered signatures;
     together([&] { signatures = gather_after(reach({.intent = Intent::attach}), signature_of(attachment)); });
     for (std::size_t other = 1; other < signatures.size(); ++other) {
@@ -98,7 +100,7 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
     }
     void update(const void* /*program*/, const Contribution& own) override { job_of(handle).step(subject, own); }
     void abandon_step() noexcept override {
-      if (*handle != nullptr) (*handle)->backward_weight_.reset();
+      if (*handle != nullptr) (*handle)->is_in_backward_ = false;
     }
     void set_averaged(bool averaged) override {
       if (*handle != nullptr) (*handle)->optimizer(subject).set_averaged(averaged);
@@ -120,6 +122,12 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
   }
 
   SharedOptimizer& optimizer(Index subject) { return optimizers_.at(static_cast<std::size_t>(subject)); }
+
+  /// Outside `together`, so that it spoils only the call that it is reported by.
+  void report_bad_data() const {
+    if (failure_) return;
+    for (const SharedOptimizer& each : optimizers_) each.report_bad_data();
+  }
 
   /// After an exception in the midst of `body`, the ranks would no longer agree on what comes next.
   template <class Body>
@@ -194,7 +202,7 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
   void begin_backward(Index subject, const Contribution& own) {
     together([&] {
       end_announcement({});
-      backward_weight_ = own.weight;
+      is_in_backward_ = true;
       Buckets& buckets = optimizer(subject).buckets();
       // Batch norms hold rounds during backward, and a GPU that waits for a bucket could keep its rank from those.
       if (buckets.empty() || norms_ > 0) return;
@@ -235,11 +243,11 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
   }
 
   void step(Index subject, const Contribution& own) {
-    // Bad data that a GPU reports here spoils only this step.
+    report_bad_data();
     Statement statement = optimizer(subject).statement(subject, own);
     together([&] {
       // Without begin_backward, an announcement is that of an abandoned step.
-      const bool is_announced = std::exchange(backward_weight_, std::nullopt).has_value();
+      const bool is_announced = std::exchange(is_in_backward_, false);
       statement.has_sent = is_announced && end_announcement(own) ? 1 : 0;
       optimizer(subject).step(reach(std::move(statement)), buffers_);
     });
@@ -252,7 +260,7 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
   std::deque<SharedOptimizer> optimizers_;
   SharedBuffers buffers_;
   std::optional<Announced> announced_;
-  std::optional<double> backward_weight_;  ///< of the loss, if the optimizer has told it
+  bool is_in_backward_ = false;
   std::int64_t rounds_ = 0;
   std::int64_t norms_ = 0;  ///< that are synchronised
   std::optional<std::string> failure_;

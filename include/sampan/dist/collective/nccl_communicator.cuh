@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <sampan/dist/collective/communicator.hpp>
+#include <sampan/dist/collective/options.hpp>
 #include <sampan/dist/collective/socket_team.hpp>
 #include <sampan/kernels/cuda.cuh>
 #include <string>
@@ -19,8 +20,11 @@ namespace sampan::detail {
 /// no other work is ever queued behind a rank that has died.
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(const dist::Ranks& ranks, Cuda device, std::chrono::milliseconds deadline)
-      : gpu_(device.memory()), deadline_(checked_job_deadline(deadline)), team_(ranks, deadline, [this] { abort(); }) {
+  NcclCommunicator(const dist::Ranks& ranks, Cuda device, const dist::CollectiveOptions& options)
+      : gpu_(device.memory()),
+        deadline_(checked_job_deadline(options.deadline)),
+        team_(
+            ranks, deadline_, [this] { abort(); }, options.log) {
     try {
       connect();
     } catch (...) {

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <sampan/dist/collective/collective_job.hpp>
 #include <utility>
 #include <vector>
@@ -29,9 +28,6 @@ class NormChannel {
   Meeting meet_in_backward(std::int64_t forward, std::vector<double> sums) const {
     return meet(Intent::norm_backward, forward, std::move(sums));
   }
-
-  /// Of the loss that is being differentiated, if its optimizer has told the job.
-  std::optional<double> loss_weight() const { return CollectiveJob::job_of(handle_).backward_weight_; }
 
  private:
   Meeting meet(Intent intent, std::int64_t subject, std::vector<double> sums) const {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <sampan/dist/environment.hpp>
+#include <string_view>
 
 namespace sampan::dist {
 
@@ -11,6 +13,8 @@ struct CollectiveOptions {
   std::chrono::milliseconds deadline = deadline_from_environment();
   /// Gradients are summed in buckets of at least this size, each as soon as backward has filled it.
   Index bucket_bytes = Index{1} << 20;
+  /// Is given a line for each stranger's connection that rank 0 of an NcclJob drops.
+  std::function<void(std::string_view)> log{};
 };
 
 }  // namespace sampan::dist

@@ -7,7 +7,9 @@
 #include <sampan/dist/attachment.hpp>
 #include <sampan/dist/collective/buckets.hpp>
 #include <sampan/dist/collective/shared_buffers.hpp>
+#include <sampan/dist/collective/shared_rates.hpp>
 #include <sampan/dist/collective/sparse_rows.hpp>
+#include <sampan/dist/held_gradients.hpp>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -20,20 +22,29 @@ class SharedOptimizer {
       : communicator_(&communicator),
         engine_(attachment.engine),
         program_(attachment.program),
-        buckets_(communicator, leaves(), bucket_bytes) {}
+        buckets_(communicator, leaves(), bucket_bytes),
+        rates_(*engine_) {}
 
   Buckets& buckets() { return buckets_; }
 
+  /// A GPU that has met bad data makes no update until the host has heard of it, while the other ranks would make
+  /// theirs.
+  void report_bad_data() const {
+    for (const Shelf& shelf : engine_->parameters.shelves()) in_memory(Cpu::memory(), shelf.control);
+  }
+
   /// For the gradients that the leaves hold.
   Statement statement(std::int64_t subject, const Contribution& own) const {
-    Statement result{.intent = Intent::step, .subject = subject, .contribution = own, .lr = engine_->lr};
+    Statement result{.intent = Intent::step, .subject = subject, .contribution = own};
+    rates_.state(result);
     for (Leaf* leaf : leaves()) state_gradient(*leaf, result);
     return result;
   }
 
   /// Makes the step that some ranks have stated.
   void step(const Statements& all, SharedBuffers& buffers) {
-    const Contribution& own = all[static_cast<std::size_t>(communicator_->rank())].contribution;
+    const Statement& stated = all[static_cast<std::size_t>(communicator_->rank())];
+    const Contribution& own = stated.contribution;
     const std::size_t leader = leader_of(all, Intent::step);
     const std::vector<GradientKind> kinds = kinds_in(all);
     const auto has_sent = [](const Statement& each) { return each.has_sent != 0; };
@@ -53,8 +64,7 @@ class SharedOptimizer {
 
     double weight = 0;
     for (const Statement& each : all) weight += each.contribution.weight;
-    if (all[leader].lr != engine_->lr) set_control(offsetof(StepControl, lr), engine_->lr = all[leader].lr);
-    update_with(kinds, row_sums, weight);
+    rates_.follow(all[leader], stated.intent != Intent::step, [&] { update_with(kinds, row_sums, weight); });
     if (is_sent) buckets_.adapt_to(kinds);
   }
 
@@ -70,6 +80,7 @@ class SharedOptimizer {
     }
     const bool averaged = std::exchange(engine_->averaged, false);
     if (averaged) swap_with_live();
+    const double scale = engine_->parameters.read_control().loss_scale;
     engine_->begin_step();
     step(all, buffers);
     if (averaged) swap_with_live();
@@ -79,6 +90,7 @@ class SharedOptimizer {
       std::tie(leaves()[i]->gradient, leaves()[i]->row_gradients) = std::move(gradients[i]);
       std::tie(leaves()[i]->loss_weight, leaves()[i]->unscaled) = std::move(marks[i]);
     }
+    rescale_held_gradients(*engine_, scale);
   }
 
   /// As Exchange::set_averaged. The scope would put back the weights that it found, without the steps sat out since.
@@ -111,9 +123,9 @@ class SharedOptimizer {
     return kinds;
   }
 
-  void set_control(std::size_t field, double value) const {
+  void set_weight(double weight) const {
     for (const Shelf& shelf : engine_->parameters.shelves()) {
-      shelf.memory().upload(shelf.control_field(field).address(), &value, sizeof value);
+      shelf.memory().upload(shelf.control_field(offsetof(StepControl, weight)).address(), &weight, sizeof weight);
     }
   }
 
@@ -136,9 +148,9 @@ class SharedOptimizer {
     }
     // Under GradientMerge, the field holds the weight of this rank's open group.
     const double own_weight = engine_->merged_calls > 0 ? engine_->parameters.read_control().weight : 1;
-    set_control(offsetof(StepControl, weight), weight);
+    set_weight(weight);
     engine_->update_here(program_.get());
-    set_control(offsetof(StepControl, weight), own_weight);
+    set_weight(own_weight);
     for (std::size_t i = 0; i < kinds.size(); ++i) std::tie(leaves()[i]->frozen, leaves()[i]->settle_rows) = before[i];
   }
 
@@ -153,6 +165,7 @@ class SharedOptimizer {
   std::shared_ptr<OptimizerEngine> engine_;
   std::shared_ptr<const void> program_;
   Buckets buckets_;
+  SharedRates rates_;
   std::vector<Live> live_;  ///< while the model holds averaged weights
   bool live_has_moved_ = false;
 };

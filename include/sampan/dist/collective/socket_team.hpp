@@ -22,7 +22,8 @@ namespace sampan::detail {
 class SocketTeam {
  public:
   /// `on_failure` is called once, from the heartbeats' thread.
-  SocketTeam(const dist::Ranks& ranks, std::chrono::milliseconds deadline, std::function<void()> on_failure = {})
+  SocketTeam(const dist::Ranks& ranks, std::chrono::milliseconds deadline, std::function<void()> on_failure = {},
+             const std::function<void(std::string_view)>& log = {})
       : rank_(static_cast<std::size_t>(checked(ranks).rank)),
         peers_(static_cast<std::size_t>(ranks.size)),
         pulses_(peers_.size(), checked_job_deadline(deadline)),
@@ -33,7 +34,7 @@ class SocketTeam {
     if (peers_.size() == 1) return;
     const dist::Endpoint master = ranks.master.value_or(dist::Endpoint{.host = "127.0.0.1", .port = 29500});
     if (rank_ == 0) {
-      admit_all(master, checked_job_deadline(deadline));
+      admit_all(master, checked_job_deadline(deadline), log);
     } else {
       join(master, checked_job_deadline(deadline));
     }
@@ -132,7 +133,8 @@ class SocketTeam {
     link.send(greeting, {reinterpret_cast<const char*>(own.data()), sizeof own});
   }
 
-  void admit_all(const dist::Endpoint& master, std::chrono::milliseconds deadline) {
+  void admit_all(const dist::Endpoint& master, std::chrono::milliseconds deadline,
+                 const std::function<void(std::string_view)>& log) {
     constexpr std::size_t most_strangers = 64;
     const WaitClock::time_point end = WaitClock::now() + deadline;
     const SocketLink listener = SocketLink::listen(master);
@@ -140,28 +142,34 @@ class SocketTeam {
     poll_until([&] {
       if (SocketLink link = listener.accept(); link.is_open()) unknown.push_back(std::move(link));
       if (unknown.size() > peers_.size() + most_strangers) unknown.pop_front();
-      for (SocketLink& link : unknown) admit(link);
+      for (SocketLink& link : unknown) {
+        if (!admit(link) && log) log(text("dropped a connection to ", master, " that is no rank's"));
+      }
       std::erase_if(unknown, [](const SocketLink& link) { return !link.is_open() || link.has_ended(); });
       if (pulses_.take_due_beat()) tell_all(alive);
       const auto absent =
           std::find_if(peers_.begin() + 1, peers_.end(), [](Peer& peer) { return !peer.link.is_open(); });
       if (absent != peers_.end() && WaitClock::now() >= end) {
-        note_failure(
-            text("rank ", absent - peers_.begin(), " has not come to ", master, " in ", deadline.count(), " ms"));
+        note_failure(text("rank ", absent - peers_.begin(), " has not come to ", master, " in ", deadline.count(),
+                          " ms; if it is on another machine, that name must not be a loopback address on this one"));
       }
       if (!failure_.empty()) throw JobError(failure_);
       return absent == peers_.end();
     });
   }
 
-  /// Takes the link if it has greeted, and closes it if it has said anything else.
-  void admit(SocketLink& link) {
+  /// Takes the link if it has greeted. If it has said anything else, closes it and returns false.
+  bool admit(SocketLink& link) {
     link.receive(2 * sizeof(std::uint64_t) + sizeof(Greeting));
     const std::optional<SocketLink::Frame> frame = link.take();
-    if (!frame) return;
+    if (!frame) return true;
     SocketLink greeter = std::exchange(link, {});
     Greeting said{};
-    if (frame->kind != greeting || frame->bytes.size() != sizeof said) return;
+    if (frame->kind != greeting && frame->kind << 8 == greeting << 8) {
+      greeter.send(failed, text("this rank speaks version ", static_cast<int>(frame->kind >> 56) - '0',
+                                " of the job's protocol, and rank 0 version 1"));
+    }
+    if (frame->kind != greeting || frame->bytes.size() != sizeof said) return false;
     std::memcpy(said.data(), frame->bytes.data(), sizeof said);
     const auto [rank, size] = said;
     if (size != peers_.size() || rank >= size) {
@@ -170,9 +178,10 @@ class SocketTeam {
       note_failure(text("two processes take themselves for rank ", rank));
     } else {
       peers_[rank].link = std::move(greeter);
-      return;
+      return true;
     }
     greeter.send(failed, failure_);
+    return true;
   }
 
   void tell_all(Kind kind, std::string_view bytes = {}) {

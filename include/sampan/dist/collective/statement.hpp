@@ -27,7 +27,9 @@ struct Statement {
 
   Contribution contribution{0, 0, 0};
   double lr = 0;
-  std::uint8_t has_sent = 0;  ///< whether the buckets that it sent during backward hold its gradients
+  double lr_factor = 1;          ///< the schedule's
+  std::vector<double> groups{};  ///< unless they are those of the job's last step
+  std::uint8_t has_sent = 0;     ///< whether the buckets that it sent during backward hold its gradients
   std::vector<GradientKind> gradients{};
   std::vector<std::int64_t> rows{};  ///< for each gradient of that kind, a count and then so many, ascending
 
@@ -86,8 +88,10 @@ struct Statement {
     on_value(self.subject);
     on_value(self.contribution);
     on_value(self.lr);
+    on_value(self.lr_factor);
     on_value(self.has_sent);
     on_list(self.sums);
+    on_list(self.groups);
     on_list(self.has_written);
     on_list(self.gradients);
     on_list(self.rows);

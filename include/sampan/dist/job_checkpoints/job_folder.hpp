@@ -126,7 +126,7 @@ class JobFolder {
   Round open_round(const JointWork& joint, const Request& own) const {
     const JointWork::Gathered requests = joint.run([&](StatePacker& packer) {
       if (own.step < 0) fail<ValueError>("JobCheckpoints: the step must be 0 or more, but is ", own.step);
-      if (job_.size() > 1 && own.step < own_step_) {
+      if (own.step < own_step_) {
         fail<IoError>(display_name(path_), ": cannot save step ", own.step, " after step ", own_step_);
       }
       packer.integer(own.step);
@@ -145,7 +145,7 @@ class JobFolder {
       if (packed.integer() == 0) round.joint.is_last = false;
     }
     // The trainer that was furthest ahead may have gone since.
-    if (job_.size() > 1 && continues_run_ && latest_) round.joint.step = std::max(round.joint.step, latest_->step);
+    if (continues_run_ && latest_) round.joint.step = std::max(round.joint.step, latest_->step);
     return round;
   }
 
@@ -166,7 +166,8 @@ class JobFolder {
         },
         writes);
     return conclude(joint, round.writer, [&] {
-      if (job_.size() > 1) add_trainers(snapshot.state, round, std::move(parts));
+      if (job_.size() > 1 || round.steps.front() != round.joint.step)
+        add_trainers(snapshot.state, round, std::move(parts));
       folder().save_snapshot(round.joint.step, round.joint.score, snapshot);
     });
   }

@@ -67,7 +67,8 @@ class MpiPipelineJob final : public Job {
  public:
   explicit MpiPipelineJob(Index stages, const CollectiveOptions& options = {})
       : MpiPipelineJob(stages, MPI_COMM_WORLD, options) {}
-  MpiPipelineJob(Index stages, MPI_Comm communicator, const CollectiveOptions& options = {})
+  template <std::same_as<MPI_Comm> Communicator>  // or `{}` would be taken for one
+  MpiPipelineJob(Index stages, Communicator communicator, const CollectiveOptions& options = {})
       : link_(std::make_shared<detail::StageLink>(communicator, stages, options.deadline)) {
     if (size() == stages) {
       peers_ = std::make_unique<LocalJob>();
@@ -95,8 +96,6 @@ class MpiPipelineJob final : public Job {
   Index size() const override { return link_->team().size(); }
   /// This rank's stage, from 0.
   Index stage() const { return link_->stage(); }
-  /// The stages of one pipeline have the same.
-  data::Shard shard(std::uint64_t seed = 0) const { return peers_->shard(seed); }
 
   // A pipeline's stages meet first, so that they sit the other pipelines' steps out together.
 
@@ -120,6 +119,8 @@ class MpiPipelineJob final : public Job {
   struct Peers : Job {
     static void hand(Job& job, detail::Attachment attachment) { (job.*&Peers::take_over)(std::move(attachment)); }
   };
+
+  data::Shard data_place() const override { return peers_->shard(); }
 
   void take_over(detail::Attachment attachment) override {
     if (attachment.engine->add_other_stages)

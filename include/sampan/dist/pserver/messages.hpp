@@ -23,7 +23,7 @@ enum class Verb : std::uint16_t {
   settings,      ///< a TensorSettings for each tensor
   discard,       ///< drops the gradients that have been sent for this step
   // From a trainer, which waits for `done`.
-  describe = 16,  ///< the bytes of two signatures; a TensorPlan for each tensor, the optimizer's signature, the model's
+  describe = 16,  ///< tensors, bytes of the optimizer's signature; a TensorPlan for each, that one, the model's
   step,           ///< a StepRequest
   totals,         ///< the job's sums of a reading pass
   gather,         ///< whether it finishes, whether it takes values; for server 0, its bytes
@@ -32,6 +32,7 @@ enum class Verb : std::uint16_t {
   upload,         ///< slice, slot, offset; bytes
   fetch_scalars,
   store_scalars,  ///< a StepControl, and each tensor's scalars
+  refresh,        ///< asks for the values that a gather has not taken
   // From a server.
   values = 32,  ///< slice; its values
   gathered,     ///< trainer; its bytes

@@ -61,9 +61,10 @@ class Server {
     std::string model{};
     Parcel parcel{};
     Message gather{};
+    bool has_finished = false;
     std::shared_ptr<Round> round{};
-    std::int64_t steps = 0;                ///< since the last gather
-    std::map<Index, std::uint64_t> known{}; ///< the version of each slice that it was last sent
+    std::int64_t steps = 0;                  ///< since the last gather
+    std::map<Index, std::uint64_t> known{};  ///< the version of each slice that it was last sent
   };
 
   static std::string name_of(Index rank) { return text("trainer ", rank); }
@@ -92,6 +93,8 @@ class Server {
     } else if (event.kind == Event::Kind::left && phase != Phase::running) {
       lose(rank, text(name_of(rank), " has left ", phase == Phase::absent ? "without a model" : "in mid-step"));
     } else if (event.kind == Event::Kind::left) {
+      if (!trainers_[rank].has_finished && settings_.log)
+        settings_.log(text(name_of(rank), " has left without finish()"));
       trainers_[rank] = {.phase = Phase::gone};
       any_has_left_ = true;
     } else {
@@ -141,8 +144,11 @@ class Server {
         return take_totals(trainer, message);
       case Verb::gather:
         trainer.phase = message.words[0] != 0 ? Phase::finishing : Phase::gathering;
+        trainer.has_finished = trainer.phase == Phase::finishing;
         trainer.gather = std::move(message);
         return;
+      case Verb::refresh:
+        return resume(rank, true);
       case Verb::fetch_rows:
         return answer(rank, store_->fetch_rows(message));
       case Verb::download:
@@ -202,11 +208,17 @@ class Server {
     if (!any_is_busy()) end_gather(count({Phase::gathering}) > 0 ? Phase::gathering : Phase::finishing);
   }
 
-  void start_round(const std::vector<Index>& ranks) {
+  std::vector<Parcel> take_parcels(const std::vector<Index>& ranks) {
     std::vector<Parcel> parcels;
     parcels.reserve(ranks.size());
     for (const Index rank : ranks) parcels.push_back(std::exchange(trainers_[rank].parcel, {}));
-    const auto round = std::make_shared<Round>(*store_, program_, std::move(parcels));
+    return parcels;
+  }
+
+  void start_round(const std::vector<Index>& ranks) {
+    // What waiting trainers have written comes before the steps that they sit out, or it would undo those.
+    for (const Phase phase : {Phase::gathering, Phase::finishing}) take_written(*store_, take_parcels(ranks_in(phase)));
+    const auto round = std::make_shared<Round>(*store_, program_, take_parcels(ranks));
     for (const Index rank : ranks) trainers_[rank].round = round;
     go_on_with(round);
   }
@@ -246,11 +258,8 @@ class Server {
 
   void end_gather(Phase phase) {
     const std::vector<Index> ranks = ranks_in(phase);
-    std::vector<Parcel> parcels;
-    parcels.reserve(ranks.size());
-    for (const Index rank : ranks) parcels.push_back(std::exchange(trainers_[rank].parcel, {}));
     if (ranks.empty()) return;
-    take_written(*store_, parcels);
+    take_written(*store_, take_parcels(ranks));
     has_weights_ = true;
     for (const Index rank : ranks) {
       for (const Index from : settings_.rank == 0 && phase == Phase::gathering ? ranks : std::vector<Index>{}) {

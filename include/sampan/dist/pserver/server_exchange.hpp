@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <sampan/dist/attachment.hpp>
+#include <sampan/dist/held_gradients.hpp>
 #include <sampan/dist/pserver/server_array.hpp>
 #include <string>
 #include <unordered_map>
@@ -91,7 +92,8 @@ class SAMPAN_VISIBLE ServerExchange final : public Exchange {
     }
     dist::Job::Gathered gathered(static_cast<std::size_t>(trainers));
     const Message answer = client_->ask(requests, &gathered).front();
-    if (!engine_.averaged) catch_up(answer);
+    is_behind_ = engine_.averaged;
+    if (!is_behind_) catch_up(answer);
     return gathered;
   }
 
@@ -128,14 +130,12 @@ class SAMPAN_VISIBLE ServerExchange final : public Exchange {
 
   /// Lending the model other weights is no write.
   void set_averaged(bool averaged) override {
-    if (averaged) before_save();
-    for (Shared& tensor : tensors_) {
-      if (averaged) {
-        tensor.was_written = tensor.is_written();
-      } else if (!tensor.was_written) {
-        tensor.version = tensor.value.storage().version();
-      }
+    if (averaged) {
+      send_written();
+      before_save();  // whose answers also show that the servers have those values
     }
+    for (Shared& tensor : tensors_) tensor.version = tensor.value.storage().version();
+    if (std::exchange(is_behind_, false)) catch_up(client_->ask_all(message_of(Verb::refresh)).front());
   }
 
  private:
@@ -146,8 +146,7 @@ class SAMPAN_VISIBLE ServerExchange final : public Exchange {
     Array value;
     Tracked* tracked;
     std::optional<std::uint64_t> version{};  ///< when it last had the servers' values
-    bool was_written = false;
-    Array sent{};  ///< the gradient of this step
+    Array sent{};                            ///< the gradient of this step
   };
 
   static TensorPlan plan_for(const StateEntry& entry, bool is_optimized) {
@@ -238,8 +237,10 @@ class SAMPAN_VISIBLE ServerExchange final : public Exchange {
   void catch_up(const Message& answer) {
     StepControl control = PayloadReader(answer).last<StepControl>(1).front();
     control.lr = engine_.lr;
-    control.weight = engine_.parameters.read_control().weight;  // of an open group of GradientMerge
+    const StepControl before = engine_.parameters.read_control();
+    control.weight = before.weight;  // of an open group of GradientMerge
     engine_.parameters.write_control(control);
+    rescale_held_gradients(engine_, before.loss_scale);
     engine_.feed.refill(engine_.parameters, static_cast<std::int64_t>(control.updates));
     for (Shared& tensor : tensors_) tensor.version = tensor.value.storage().version();
   }
@@ -250,6 +251,7 @@ class SAMPAN_VISIBLE ServerExchange final : public Exchange {
   std::unordered_map<const Leaf*, Index> numbers_;
   std::int64_t group_changes_ = 0;
   bool sends_gradients_ = false;
+  bool is_behind_ = false;  ///< it has met the others while the model held averaged weights
 };
 
 }  // namespace sampan::detail::pserver

@@ -146,7 +146,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
         count = stream_.read(buffer);
         consume({buffer.data(), count});
       }
-      if (stream_.take_sign_of_life()) owner_.on_sign_of_life(*this);
+      // TLS can take bytes from the socket and give none, or the reverse.
+      if (stream_.take_sign_of_life() || count > 0) owner_.on_sign_of_life(*this);
       if (count == 0) return false;
       total += count;
     }

@@ -67,7 +67,7 @@ class IoThread : public Transport {
 
   void refuse(Index peer, std::string_view reason) override {
     check_peer(peer);
-    submit({Order::Kind::refuse, peer, {}, std::string(reason)});
+    submit({Order::Kind::refuse, peer, Message(), std::string(reason)});
     mailbox.await_refusals();
   }
 
@@ -75,7 +75,7 @@ class IoThread : public Transport {
     const std::lock_guard lock(closing_mutex_);
     if (!thread_.joinable()) return;
     try {
-      submit({Order::Kind::close, 0, {}, std::string(failure)});
+      submit({Order::Kind::close, 0, Message(), std::string(failure)});
     } catch (const std::exception&) {
       io.stop();
     }

@@ -101,7 +101,7 @@ class Node : public IoThread, protected ConnectionOwner {
   void report(Link& link, Event::Kind kind, const std::string& reason) {
     if (is_closing()) return;
     if (kind == Event::Kind::lost) log(reason);
-    events_.push_back({kind, link.rank, {}, reason});
+    events_.push_back({kind, link.rank, Message(), reason});
   }
 
   void end(Link& link, const std::string& reason_for_peer) {

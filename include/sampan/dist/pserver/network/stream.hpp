@@ -69,6 +69,8 @@ class Stream final : private Wire {
     if (!tls_) return transmit({asio::buffer(head.data(), head.size()), asio::buffer(tail.data(), tail.size())});
     const std::span<const std::byte> bytes = head.empty() ? tail : head;
     std::size_t count = 0;
+    // Each call sends one record. The system gathers them into large segments if it knows that more follow.
+    send_flags_ = bytes.size() > SSL3_RT_MAX_PLAIN_LENGTH ? MSG_MORE : 0;
     const int result = SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &count);
     if (result != 1 && SSL_want_write(tls_.get()) == 0) garbled("TLS failed: " + take_tls_error());
     return count;
@@ -93,7 +95,7 @@ class Stream final : private Wire {
   // Asio sends with MSG_NOSIGNAL.
   std::size_t transmit(const std::array<asio::const_buffer, 2>& buffers) noexcept {
     ErrorCode error;
-    const std::size_t moved = socket_.send(buffers, 0, error);
+    const std::size_t moved = socket_.send(buffers, send_flags_, error);
     full_ = error == asio::error::would_block;
     return moved;
   }
@@ -121,6 +123,7 @@ class Stream final : private Wire {
   std::unique_ptr<SSL, FreeOpenSsl> tls_;
   ErrorCode read_error_;
   std::optional<char> first_byte_;
+  Socket::message_flags send_flags_ = 0;
   bool heard_ = false;
   bool full_ = false;
 };
