@@ -1,5 +1,18 @@
 add_custom_target(sampan_examples)
 
+# The way into a job, with whatever this build has of parameter servers and MPI.
+add_library(sampan_example_jobs STATIC common/join_job.cpp)
+target_include_directories(sampan_example_jobs PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(sampan_example_jobs PUBLIC sampan::sampan)
+if(SAMPAN_PSERVER_FOUND)
+  target_compile_definitions(sampan_example_jobs PUBLIC SAMPAN_EXAMPLES_PSERVER)
+  target_link_libraries(sampan_example_jobs PUBLIC sampan::pserver)
+endif()
+if(SAMPAN_MPI_FOUND)
+  target_compile_definitions(sampan_example_jobs PRIVATE SAMPAN_EXAMPLES_MPI)
+  target_link_libraries(sampan_example_jobs PRIVATE sampan::mpi)
+endif()
+
 # sampan_add_example(<folder> <library>...): one program from the folder's sources, named after it.
 #
 # A folder with a gpu.cu also has a no_gpu.cpp, which takes its place where there is no CUDA, and in <folder>_cpu.
@@ -25,6 +38,10 @@ function(sampan_add_example name)
   if(SAMPAN_CUDA_FOUND)
     target_sources(${name} PRIVATE ${name}/gpu.cu)
     target_link_libraries(${name} PRIVATE sampan::cuda)
+    if(SAMPAN_NCCL_FOUND AND sampan_example_jobs IN_LIST ARGN)
+      target_compile_definitions(${name} PRIVATE SAMPAN_EXAMPLES_NCCL)
+      target_link_libraries(${name} PRIVATE sampan::nccl)
+    endif()
   else()
     target_sources(${name} PRIVATE ${name}/no_gpu.cpp)
   endif()
@@ -32,5 +49,5 @@ endfunction()
 
 sampan_add_example(fit_a_line sampan::sampan)
 sampan_add_example(fashion_mnist sampan::io sampan_dep_cli11)
-sampan_add_example(simnet sampan::text sampan_dep_cli11)
-sampan_add_example(mobilenet_ssd sampan::vision sampan_dep_cli11)
+sampan_add_example(simnet sampan::text sampan_dep_cli11 sampan_example_jobs)
+sampan_add_example(mobilenet_ssd sampan::vision sampan_dep_cli11 sampan_example_jobs)

@@ -1,14 +1,16 @@
 // What --checkpoint_dir, --checkpoint_every, --resume, Ctrl-C and SIGTERM do.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <filesystem>
+#include <functional>
 #include <iostream>
 #include <map>
 #include <optional>
-#include <sampan/io/checkpoint_folder.hpp>
+#include <sampan/dist/job_checkpoints.hpp>
 #include <string>
 #include <string_view>
-#include <tuple>
 
 #include "common/stop_signals.hpp"
 #include "common/training_flags.hpp"
@@ -36,12 +38,18 @@ struct FixedSettings {
   std::map<std::string, std::string> values;
 };
 
-/// Saves and restores the objects of one run, which must outlive it.
-template <class... Objects>
+/// Saves and restores the objects of one run, which must outlive it. Every trainer of a job makes the same calls.
 class Checkpoints {
  public:
-  explicit Checkpoints(const TrainingFlags& flags, Objects&... objects) : flags_(flags), objects_(objects...) {
-    if (!flags.checkpoint_dir.empty()) folder_.emplace(flags.checkpoint_dir);
+  template <class... Objects>
+  Checkpoints(const TrainingFlags& flags, sampan::dist::Job& job, Objects&... objects)
+      : flags_(flags),
+        job_(job),
+        save_([&objects...](Folder& folder, sampan::Index step, double score) {
+          folder.save_scored(step, score, objects...);
+        }),
+        resume_([&objects...](Folder& folder) { return folder.resume(objects...); }) {
+    if (!flags.checkpoint_dir.empty()) folder_.emplace(job, flags.checkpoint_dir);
   }
 
   /// Resumes if asked to. Returns the number of steps that have been made.
@@ -51,8 +59,7 @@ class Checkpoints {
       throw sampan::IoError(flags_.checkpoint_dir +
                             ": it has checkpoints already; pass --resume, or another --checkpoint_dir");
     }
-    const sampan::io::ResumeReport report =
-        std::apply([&](auto&... each) { return folder_->resume(each...); }, objects_);
+    const sampan::io::ResumeReport report = resume_(*folder_);
     for (const std::string& damage : report.damaged) std::cerr << "passed over " << damage << '\n';
     if (report.loaded) {
       std::cout << "resuming from " << report.loaded->path.string() << std::endl;
@@ -65,38 +72,42 @@ class Checkpoints {
     return step;
   }
 
-  /// Saves if that is due. After a signal it saves in any case, and throws Stopped.
-  void after_step(sampan::Index step, bool is_last) {
-    if (folder_ && (is_last || step % flags_.checkpoint_every == 0)) save(step);
-    const int signal = StopSignals::received();
-    if (signal == 0) return;
-    if (!folder_) folder_.emplace(unused_folder());
-    if (saved_step_ != step) save(step);
+  bool is_due(sampan::Index step) const { return folder_ && step % flags_.checkpoint_every == 0; }
+
+  /// If there is a folder. That keeps the checkpoint with the best score.
+  void save(sampan::Index step, double score = NAN) {
+    if (!folder_) return;
+    save_(*folder_, step, score);
+    saved_step_ = step;
+  }
+
+  /// Saves, in a new folder if there is none, leaves the job, and throws Stopped.
+  [[noreturn]] void stop(sampan::Index step, int signal) {
+    if (!folder_) folder_.emplace(job_, unused_folder());
+    if (job_.sum(saved_step_ != step ? 1 : 0) > 0) save(step);
+    job_.finish();
     throw Stopped{signal, "stopped and saved at step " + std::to_string(step) +
                               "; to go on, run it again with --resume --checkpoint_dir=" + folder_->path().string()};
   }
 
-  /// Saves the step again with its score, by which the folder keeps its best checkpoint.
-  void after_evaluation(sampan::Index step, double score) {
-    if (folder_) std::apply([&](auto&... each) { folder_->save_scored(step, score, each...); }, objects_);
-  }
-
  private:
-  void save(sampan::Index step) {
-    std::apply([&](auto&... each) { folder_->save(step, each...); }, objects_);
-    saved_step_ = step;
-  }
+  using Folder = sampan::dist::JobCheckpoints;
 
-  static std::filesystem::path unused_folder() {
-    for (int number = 1;; ++number) {
-      std::filesystem::path path = "checkpoints/stopped-" + std::to_string(number);
-      if (!exists(path)) return path;
+  /// The choice of the trainer that will write to it.
+  std::filesystem::path unused_folder() const {
+    std::string path;
+    for (int number = 1; path.empty() || std::filesystem::exists(path); ++number) {
+      path = "checkpoints/stopped-" + std::to_string(number);
     }
+    const sampan::dist::Job::Gathered choices = job_.all_gather(path);
+    return std::ranges::find_if(choices, [](const auto& choice) { return choice.has_value(); })->value_or(path);
   }
 
   const TrainingFlags& flags_;
-  std::tuple<Objects&...> objects_;
-  std::optional<sampan::io::CheckpointFolder> folder_;
+  sampan::dist::Job& job_;
+  std::function<void(Folder&, sampan::Index, double)> save_;
+  std::function<sampan::io::ResumeReport(Folder&)> resume_;
+  std::optional<Folder> folder_;
   sampan::Index saved_step_ = -1;
 };
 

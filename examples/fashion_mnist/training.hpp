@@ -32,8 +32,8 @@ double accuracy(Cnn<Device>& cnn, const Dataset& samples, const Flags& flags) {
 
 /// Trains from `step` on. Returns the step that it reaches.
 template <class Device>
-Index train(Cnn<Device>& cnn, AnyOptimizer<Device>& opt, auto& loader, auto& checkpoints, examples::MetricsLog& log,
-            const Flags& flags, Index step) {
+Index train(Cnn<Device>& cnn, AnyOptimizer<Device>& opt, auto& loader, examples::Checkpoints& checkpoints,
+            examples::MetricsLog& log, const Flags& flags, Index step) {
   const Index planned_steps = flags.epochs * loader.size();
   const Index last_step = std::min(planned_steps, flags.iterations.value_or(planned_steps));
   while (step < last_step) {
@@ -48,7 +48,8 @@ Index train(Cnn<Device>& cnn, AnyOptimizer<Device>& opt, auto& loader, auto& che
       log.step(++step, epoch, value);
       opt.minimize(loss, lr_factor);
       bar.step(labels.size(), value);
-      checkpoints.after_step(step, step == last_step);
+      if (step == last_step || checkpoints.is_due(step)) checkpoints.save(step);
+      if (const int signal = examples::StopSignals::received()) checkpoints.stop(step, signal);
       if (step == last_step) break;
     }
   }
@@ -75,7 +76,8 @@ void train_and_test(const Flags& flags) {
   examples::FixedSettings settings{{{"--optimizer", flags.optimizer},
                                     {"--dtype", flags.dtype},
                                     {"the training data's checksum", checksum_of(train_set)}}};
-  examples::Checkpoints checkpoints(flags, settings, cnn, *opt, loader, log);
+  dist::LocalJob job;
+  examples::Checkpoints checkpoints(flags, job, settings, cnn, *opt, loader, log);
 
   const Index first_step = checkpoints.start();
   // To the end, so that a signal after the last step cannot lose the weights.
@@ -84,7 +86,7 @@ void train_and_test(const Flags& flags) {
   const double trained_accuracy = accuracy<Device>(cnn, test_set, flags);
   log.evaluation(steps, "accuracy", trained_accuracy);
   io::save_weights(flags.weights, cnn);
-  checkpoints.after_evaluation(steps, trained_accuracy);
+  checkpoints.save(steps, trained_accuracy);
   std::cout << "accuracy " << trained_accuracy << " after " << steps << " steps; saved " << flags.weights
             << ", and reloading it" << std::endl;
 

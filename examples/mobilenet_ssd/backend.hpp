@@ -3,12 +3,14 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <sampan/kernels/cuda/availability.hpp>
 #include <sampan/vision/annotations.hpp>
 #include <sampan/vision/image.hpp>
 #include <string>
 #include <vector>
 
+#include "common/team.hpp"
 #include "mobilenet_ssd/flags.hpp"
 
 namespace ssd {
@@ -25,11 +27,12 @@ struct Model {
 };
 
 struct Backend {
-  void (*train)(const Flags& flags, const Plan& plan);
+  void (*train)(const Flags& flags, const Plan& plan, examples::Team& team);
   Model (*load)(const Flags& flags, const std::filesystem::path& path);
 };
 
 sampan::gpu::Diagnosis diagnose_gpu();
 Backend gpu_backend();
+std::unique_ptr<sampan::dist::Job> nccl_job();
 
 }  // namespace ssd

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/command_line.hpp"
+#include "common/job_command_line.hpp"
 #include "mobilenet_ssd/flags.hpp"
 
 namespace ssd {
@@ -85,7 +85,7 @@ inline void add_input_flags(CLI::App& app, Flags& flags) {
 inline void add_recipe_flags(CLI::App& app, Flags& flags) {
   examples::add_number(app, "--learning_rate", flags.learning_rate, 0.0, 1e30, "RMSProp's first rate");
   examples::add_number(app, "--batch_size", flags.batch_size, sampan::Index{1}, sampan::Index{1'000'000},
-                       "Images a step, over all devices (64; 32 for eval)");
+                       "Images a step for each trainer, over all its devices (64; 32 for eval)");
   examples::add_number(app, "--num_passes,--epoc_num", flags.num_passes, sampan::Index{0}, sampan::Index{1'000'000},
                        "Passes over the training images");
   examples::add_number(app, "--width", flags.width, 0.03125, 16.0, "Multiplies the channel counts (1)");
@@ -106,6 +106,7 @@ inline void add_flags(CLI::App& app, Flags& flags) {
       ->check(CLI::IsMember({"train", "eval", "infer"}))
       ->capture_default_str();
   examples::add_training_flags(app, flags);
+  examples::add_job_flags(app, flags);
   add_data_flags(app, flags);
   add_input_flags(app, flags);
   add_recipe_flags(app, flags);

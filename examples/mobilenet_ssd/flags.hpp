@@ -5,11 +5,11 @@
 #include <optional>
 #include <string>
 
-#include "common/training_flags.hpp"
+#include "common/job_flags.hpp"
 
 namespace ssd {
 
-struct Flags : examples::TrainingFlags {
+struct Flags : examples::JobFlags {
   std::string task = "train";
 
   std::string dataset = "pascalvoc";

@@ -2,17 +2,17 @@
 #include <sampan/cuda.cuh>
 #include <vector>
 
+#include "common/gpu_job.cuh"
 #include "mobilenet_ssd/model.hpp"
 #include "mobilenet_ssd/training.hpp"
 
 namespace ssd {
 namespace {
 
-void train_on_gpu(const Flags& flags, const Plan& plan) {
-  std::vector<Cuda> devices;
-  const int count = flags.parallel ? gpu::count() : 1;
-  while (std::ssize(devices) < count) devices.emplace_back(static_cast<int>(devices.size()));
-  Training<Cuda>(flags, plan, devices).run();
+void train_on_gpu(const Flags& flags, const Plan& plan, examples::Team& team) {
+  const std::vector<Cuda> devices = examples::gpus_for(flags, flags.parallel ? gpu::count() : 1);
+  const gpu::Scope scope(devices.front());
+  Training<Cuda>(flags, plan, team, devices).run();
 }
 
 }  // namespace
@@ -20,5 +20,7 @@ void train_on_gpu(const Flags& flags, const Plan& plan) {
 gpu::Diagnosis diagnose_gpu() { return gpu::diagnose(); }
 
 Backend gpu_backend() { return {train_on_gpu, load_model<Cuda>}; }
+
+std::unique_ptr<dist::Job> nccl_job() { return examples::nccl_job(); }
 
 }  // namespace ssd

@@ -14,8 +14,8 @@
 namespace ssd {
 namespace {
 
-void train_on_cpu(const Flags& flags, const Plan& plan) {
-  Training<Cpu>(flags, plan, std::vector<Cpu>(flags.parallel ? dist::cpu_num() : 1)).run();
+void train_on_cpu(const Flags& flags, const Plan& plan, examples::Team& team) {
+  Training<Cpu>(flags, plan, team, std::vector<Cpu>(flags.parallel ? dist::cpu_num() : 1)).run();
 }
 
 void report_missed_classes(const vision::Annotations& training, const models::DetectorSettings& settings) {
@@ -65,20 +65,20 @@ void evaluate(const Flags& flags, const Model& model) {
   if (!flags.result_file.empty()) vision::write_coco_results(flags.result_file, truth, found);
 }
 
-void run(const Flags& flags, const Backend& backend) {
-  if (flags.task == "train") return backend.train(flags, make_plan(flags));
+void run(const Flags& flags, const Backend& backend, examples::Team& team) {
+  if (flags.task == "train") return backend.train(flags, make_plan(flags), team);
   const Model model =
       backend.load(flags, flags.model_dir.empty() ? flags.model_save_dir + "/best_model" : flags.model_dir);
   flags.task == "eval" ? evaluate(flags, model) : infer(flags, model);
 }
 
 /// Trains a small network on generated scenes, and draws what it finds in new ones. Flags that are given still hold.
-void run_demo(const CLI::App& app, Flags flags, const Backend& backend) {
+void run_demo(const CLI::App& app, Flags flags, const Backend& backend, examples::Team& team) {
   const std::filesystem::path folder = "ssd_demo";
   std::cout << "no --data_dir is given, so this uses generated scenes, in " << folder.string() << std::endl;
   flags.data_dir = folder / "scenes";
   if (app.count("--model_save_dir") == 0) flags.model_save_dir = folder / "model";
-  if (flags.task == "eval") return run(flags, backend);
+  if (flags.task == "eval") return run(flags, backend, team);
 
   vision::write_scenes(flags.data_dir, 640, {160, 160});
   vision::write_scenes(folder / "new_scenes", 4, {480, 480}, 1);
@@ -91,12 +91,12 @@ void run_demo(const CLI::App& app, Flags flags, const Backend& backend) {
   flags.batch_size = flags.batch_size.value_or(16);
   flags.resize_h = flags.resize_h.value_or(96);
   flags.resize_w = flags.resize_w.value_or(96);
-  run(flags, backend);
+  run(flags, backend, team);
 
   flags.task = "infer";
   flags.image_path = folder / "new_scenes";
   if (app.count("--output_dir") == 0) flags.output_dir = folder / "detections";
-  run(flags, backend);
+  run(flags, backend, team);
 }
 
 bool has_no_data(const Flags& flags) {
@@ -114,12 +114,18 @@ int main(int argc, char** argv) {
   ssd::add_flags(app, flags);
   return examples::run(app, argc, argv, [&] {
     ssd::check_flags(app, flags);
+    examples::settle_job_flags(app, flags, flags.task == "train");
     if (flags.enable_ce) flags.seed = 111;
     flags.apply();
     std::cout << std::fixed << std::setprecision(4);
+    if (examples::is_server(flags)) return ssd::serve(flags);
+    if (flags.is_job() && ssd::has_no_data(flags)) {
+      throw CLI::ValidationError("--update_method", "needs --data_dir; a run without either writes ssd_demo/scenes");
+    }
+    examples::Team team(flags, ssd::nccl_job);
     const ssd::Backend backend = flags.choose_gpu(ssd::diagnose_gpu)
                                      ? ssd::gpu_backend()
                                      : ssd::Backend{ssd::train_on_cpu, ssd::load_model<sampan::Cpu>};
-    ssd::has_no_data(flags) ? ssd::run_demo(app, flags, backend) : ssd::run(flags, backend);
+    ssd::has_no_data(flags) ? ssd::run_demo(app, flags, backend, team) : ssd::run(flags, backend, team);
   });
 }

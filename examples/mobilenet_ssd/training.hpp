@@ -13,17 +13,16 @@
 #include <sampan/models/detect_all.hpp>
 #include <sampan/models/pretrained_ssd.hpp>
 #include <sampan/nn/summary.hpp>
-#include <sampan/optim/adagrad.hpp>
-#include <sampan/optim/decay.hpp>
 #include <sampan/optim/optimizer.hpp>
 #include <sampan/optim/schedules.hpp>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "common/checkpoints.hpp"
 #include "common/metrics_log.hpp"
 #include "common/order.hpp"
+#include "common/pace.hpp"
+#include "mobilenet_ssd/policies.hpp"
 #include "mobilenet_ssd/scores.hpp"
 
 namespace ssd {
@@ -63,23 +62,24 @@ inline optim::Piecewise schedule_for(const Flags& flags, Index steps_per_pass) {
 template <class Device>
 class Training {
  public:
-  Training(const Flags& flags, const Plan& plan, const std::vector<Device>& devices)
-      : flags_(flags), plan_(plan), net_(first_network(plan)), replicas_(net_, devices) {
-    opt_.set_schedule(schedule_for(flags, steps_per_pass_));
+  Training(const Flags& flags, const Plan& plan, examples::Team& team, const std::vector<Device>& devices)
+      : flags_(flags), plan_(plan), team_(team), net_(first_network(plan)), replicas_(net_, devices) {
     if (plan.pretrained) opt_.set_group(is_body_convolution, {.lr_factor = 0.1});
   }
 
   void run() {
+    team_.job().attach(net_, opt_);
+    const auto [shard, seed] = team_.deal_data(true);
     const vision::DetectionDataset samples(
         plan_.training, plan_.settings.input,
         vision::Augmentation{.distort = flags_.apply_distort, .expand = flags_.apply_expand});
     // A short last batch would leave batch norm's statistics at their noisiest just before each evaluation.
-    data::DataLoader loader{
-        samples,
-        data::BatchSampler{examples::Order{samples.size(), !flags_.enable_ce}, batch_size_, data::LastBatch::drop},
-        {.workers = flags_.workers}};
+    data::DataLoader loader{samples,
+                            data::BatchSampler{examples::Order{samples.size(), !flags_.enable_ce, shard}, batch_size_,
+                                               data::LastBatch::drop},
+                            {.workers = flags_.workers, .seed = seed}};
     // Opened and dropped: a path that cannot be written should fail before the training, not after it.
-    static_cast<void>(io::AtomicFile(model_file("best_model")));
+    if (team_.leads()) static_cast<void>(io::AtomicFile(model_file("best_model")));
     std::cout << samples.size() << " training and " << plan_.test.images.size() << " test images, "
               << plan_.settings.classes.size() - 1 << " classes, " << nn::count_parameters(net_).trainable
               << " weights; batches of " << batch_size_ << " on " << Device{}.memory().name() << " with "
@@ -88,15 +88,27 @@ class Training {
     examples::FixedSettings fixed = fixed_settings();
     models::DetectorSettings settings = plan_.settings;
     auto best = io::named("best_map", best_map_);
-    examples::Checkpoints checkpoints(flags_, fixed, settings, net_, opt_, loader, log_, best);
+    team_.require_same(fixed, settings, examples::course_settings(flags_, steps_per_pass_, last_step_));
+    examples::Checkpoints checkpoints(flags_, team_.job(), fixed, settings, net_, opt_, loader, log_, best);
+    examples::Pace pace(flags_, team_, checkpoints,
+                        {.steps_per_pass = steps_per_pass_,
+                         .last_step = last_step_,
+                         .evaluate = [&](Index step) { return finish_pass(step); },
+                         .note_score = [&](double map) { best_map_ = std::fmax(best_map_, map); },
+                         .weights = [&] { return detail::collect_state(net_); },
+                         .samples_name = "images"});
     const examples::StopSignals stop_signals;
     step_ = checkpoints.start();
     is_resumed_ = step_ > 0;
+    set_schedule();
     if (!exists(model_file("best_model"))) best_map_ = -1;
-    if (step_ >= last_step_) finish_pass();
-    while (step_ < last_step_) run_pass(loader, checkpoints);
-    std::cout << "the last model is in " << model_file(std::to_string(pass())).parent_path().string()
-              << ", and the best in " << model_file("best_model").parent_path().string() << std::endl;
+    pace.start(step_);
+    while (step_ < last_step_) run_pass(loader, pace);
+    if (team_.leads()) {
+      std::cout << "the last model is in " << model_file(std::to_string(pass_of(step_))).parent_path().string()
+                << ", and the best in " << model_file("best_model").parent_path().string() << std::endl;
+    }
+    pace.finish();
   }
 
  private:
@@ -107,6 +119,23 @@ class Training {
     if (!plan.pretrained) return net;
     for (const std::string& note : plan.pretrained->load_into(net, plan.settings)) std::cout << note << '\n';
     return net;
+  }
+
+  /// Each trainer's. Together they take at most the data set.
+  static Index batch_size_for(const Flags& flags, Index images, Index trainers) {
+    if (images < trainers) {
+      throw ValueError(std::to_string(images) + " training images are too few for " + std::to_string(trainers) +
+                       " trainers");
+    }
+    return std::min(flags.batch_size.value_or(64), images / trainers);
+  }
+
+  /// Asynchronous servers count an update for each trainer's step, and the run may have been of the other kind so far.
+  void set_schedule() {
+    opt_.set_schedule([factor = schedule_for(flags_, steps_per_pass_), first_step = step_, first_update = opt_.steps(),
+                       updates_per_step = flags_.async_mode ? team_.size() : 1](std::int64_t update) {
+      return factor(first_step + (update - first_update) / updates_per_step);
+    });
   }
 
   static bool is_body_convolution(const std::string& name, const Dims& dims) {
@@ -123,8 +152,8 @@ class Training {
              {"fine-tuning", yes_or_no(plan_.pretrained.has_value())}}};
   }
 
-  /// That of the last step, from 0.
-  Index pass() const { return std::max<Index>(step_ - 1, 0) / steps_per_pass_; }
+  /// From 0.
+  Index pass_of(Index step) const { return std::max<Index>(step - 1, 0) / steps_per_pass_; }
 
   std::filesystem::path model_file(const std::string& name) const {
     return std::filesystem::path(flags_.model_save_dir) / name / models::detector_file_name;
@@ -143,32 +172,29 @@ class Training {
     models::save_detector(file, net_, plan_.settings);
   }
 
-  void run_pass(auto& loader, auto& checkpoints) {
+  void run_pass(auto& loader, examples::Pace& pace) {
     const auto loss_of = [](const Net& net, const auto& share) {
       const auto& [images, boxes, labels] = share;
       return net.loss(images, boxes, labels);
     };
     io::ProgressBar bar("pass " + std::to_string(loader.epoch()),
-                        std::min(steps_per_pass_ - loader.state().batch, last_step_ - step_), {.log_every = 30});
+                        std::min(steps_per_pass_ - loader.state().batch, last_step_ - step_),
+                        {.stream = team_.leads() ? stderr : nullptr, .log_every = 30});
     for (const auto& batch : loader) {
-      const float loss = opt_.minimize(replicas_, batch, loss_of).item();
-      ++step_;
-      log_.step(step_, pass(), loss);
-      bar.step(batch.size(), loss);
-      const bool ends_pass = step_ % steps_per_pass_ == 0 || step_ == last_step_;
-      if (ends_pass) bar.finish();
-      // Before the checkpoint, or a run that is killed in between would never save this pass's model.
-      const double map = ends_pass ? finish_pass() : NAN;
-      checkpoints.after_step(step_, step_ == last_step_);
-      if (!std::isnan(map)) checkpoints.after_evaluation(step_, map);
+      const auto own = opt_.minimize(replicas_, batch, loss_of);
+      const examples::Pace::Loss loss = pace.share(++step_, {own.item(), own.weight().item(), batch.size()});
+      log_.step(step_, pass_of(step_), loss.mean);
+      bar.step(loss.samples, loss.mean);
+      if (pace.ends_pass(step_)) bar.finish();
+      pace.after_step(step_);
       if (step_ == last_step_) break;
     }
   }
 
   /// Evaluates and saves. Returns the mAP, or NaN if there is none; the best model is then the latest.
-  double finish_pass() {
-    const bool is_last = step_ >= last_step_;
-    if (is_last || pass() % 10 == 0) save(std::to_string(pass()));
+  double finish_pass(Index step) {
+    const bool is_last = step >= last_step_;
+    if (is_last || pass_of(step) % 10 == 0) save(std::to_string(pass_of(step)));
     double map = NAN;
     if (!plan_.test.images.empty()) {
       nn::eval(net_);
@@ -178,22 +204,21 @@ class Training {
       nn::train(net_);
       map = report_scores(flags_, plan_.test, found, is_last);
     }
-    if (!std::isnan(map)) log_.evaluation(step_, "map", map);
+    if (!std::isnan(map)) log_.evaluation(step, "map", map);
     if (!(map <= best_map_)) save("best_model");
-    if (map > best_map_) best_map_ = map;
     return map;
   }
 
   const Flags& flags_;
   const Plan& plan_;
-  Index batch_size_ = std::min(flags_.batch_size.value_or(64), std::ssize(plan_.training.images));
-  Index steps_per_pass_ = std::ssize(plan_.training.images) / batch_size_;
+  examples::Team& team_;
+  Index batch_size_ = batch_size_for(flags_, std::ssize(plan_.training.images), team_.size());
+  Index steps_per_pass_ = std::ssize(plan_.training.images) / (team_.size() * batch_size_);
   Index last_step_ = std::min(flags_.num_passes * steps_per_pass_, flags_.iterations.value_or(INT64_MAX));
   Net net_;
   dist::Replicas<Net&, Device> replicas_;
-  optim::Optimizer<optim::RmsProp, optim::L2Decay> opt_{net_, optim::RmsProp{.lr = flags_.learning_rate},
-                                                        optim::L2Decay{5e-5}};
-  examples::MetricsLog log_{flags_.metrics_file};
+  optim::Optimizer<optim::RmsProp, optim::L2Decay> opt_{net_, rule_for(flags_), weight_decay};
+  examples::MetricsLog log_{team_.own_file(flags_.metrics_file)};
   Index step_ = 0;
   double best_map_ = -1;
   bool is_resumed_ = false;

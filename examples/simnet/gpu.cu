@@ -2,16 +2,19 @@
 #include <sampan/cuda.cuh>
 #include <vector>
 
+#include "common/gpu_job.cuh"
 #include "simnet/tasks.hpp"
 
 namespace simnet {
 
 gpu::Diagnosis diagnose_gpu() { return gpu::diagnose(); }
 
-void run_on_gpu(const Flags& flags, const models::AnyQConfig& config) {
-  std::vector<Cuda> devices;
-  while (std::ssize(devices) < flags.gpus) devices.emplace_back(static_cast<int>(devices.size()));
-  run_task(flags, config, devices);
+void run_on_gpu(const Flags& flags, const models::AnyQConfig& config, examples::Team& team) {
+  const std::vector<Cuda> devices = examples::gpus_for(flags, flags.gpus);
+  const gpu::Scope scope(devices.front());
+  run_task(flags, config, team, devices);
 }
+
+std::unique_ptr<dist::Job> nccl_job() { return examples::nccl_job(); }
 
 }  // namespace simnet

@@ -2,7 +2,7 @@
 #include <iomanip>
 #include <iostream>
 
-#include "common/command_line.hpp"
+#include "common/job_command_line.hpp"
 #include "simnet/generated_data.hpp"
 #include "simnet/tasks.hpp"
 
@@ -28,11 +28,14 @@ void check_flags(const Flags& flags) {
           "it needs --conf_file_path with --model");
   require(flags.task_type != "train" || flags.model.empty(),
           "it starts afresh, or with --resume, and takes no --model");
+  if (flags.is_job() && flags.gpus > 1)
+    throw CLI::ValidationError("--gpus", "is for one process; in a job, each trainer has one GPU");
 }
 
 models::AnyQConfig read_config(const Flags& flags) {
   if (flags.conf_file_path.empty()) return {};
   models::AnyQConfig config = models::read_anyq_config(flags.conf_file_path);
+  config.batch_size = flags.batch_size.value_or(config.batch_size);
   const auto require = [&](const std::filesystem::path& path, const std::string& key) {
     if (path.empty()) throw IoError(flags.conf_file_path + ": '" + key + "' is missing");
   };
@@ -51,13 +54,16 @@ models::AnyQConfig read_config(const Flags& flags) {
 
 void run(Flags flags) {
   const models::AnyQConfig config = read_config(flags);
+  if (examples::is_server(flags)) return serve(flags, config);
+  examples::Team team(flags, nccl_job);
   // The flag wins. The config's wish for a GPU is only a wish, since AnyQ ships one that has it.
   if (!flags.use_gpu && !config.use_cuda.value_or(true)) flags.use_gpu = false;
   if (flags.gpus > 1) flags.use_gpu = true;
-  if (flags.choose_gpu(diagnose_gpu)) return run_on_gpu(flags, config);
+  if (flags.choose_gpu(diagnose_gpu)) return run_on_gpu(flags, config, team);
   if (!flags.use_gpu && config.use_cuda)
     std::cerr << "use_cuda is set, but no GPU can be used; going on with the CPU\n";
-  run_task(flags, config, std::vector<Cpu>(static_cast<std::size_t>(dist::cpu_num())));
+  // A table that is on the servers cannot be copied for replicas.
+  run_task(flags, config, team, std::vector<Cpu>(static_cast<std::size_t>(flags.has_servers() ? 1 : dist::cpu_num())));
 }
 
 /// Trains on generated data, and then ranks some titles.
@@ -65,7 +71,7 @@ void run_demo(Flags flags) {
   flags.conf_file_path = write_demo_files();
   std::cout << "no --conf_file_path is given, so this uses generated data, in " << demo_folder << std::endl;
   run(flags);
-  if (flags.task_type != "train" || flags.iterations) return;
+  if (flags.task_type != "train" || flags.iterations || flags.is_job()) return;
   flags.task_type = "rank";
   flags.query = demo_query;
   flags.input = std::filesystem::path(demo_folder) / "titles.txt";
@@ -82,6 +88,7 @@ int main(int argc, char** argv) {
       "simnet");
   simnet::Flags flags;
   examples::add_training_flags(app, flags);
+  examples::add_job_flags(app, flags);
   app.add_option("--task_type", flags.task_type, "train, rank or export; as in AnyQ, anything else predicts")
       ->capture_default_str();
   app.add_option("--conf_file_path", flags.conf_file_path, "An AnyQ config; by default one for generated data");
@@ -89,10 +96,13 @@ int main(int argc, char** argv) {
   app.add_option("--query", flags.query, "The text for which rank orders the lines of --input");
   app.add_option("--input", flags.input, "A file with a text on each line");
   app.add_option("--output", flags.output, "Where export writes each text, a tab and its vector");
+  examples::add_number(app, "--batch_size", flags.batch_size, sampan::Index{1}, sampan::Index{1} << 30,
+                       "Samples a step for each trainer; by default the config's");
   examples::add_number(app, "--workers", flags.workers, 0, 64, "Threads that make batches ahead");
   examples::add_number(app, "--gpus", flags.gpus, 1, 64, "Replicas on this many GPUs");
   return examples::run(app, argc, argv, [&] {
     simnet::check_flags(flags);
+    examples::settle_job_flags(app, flags, flags.task_type == "train");
     flags.apply();
     std::cout << std::fixed << std::setprecision(4);
     const bool needs_config = !simnet::serves(flags) || flags.model.empty();

@@ -93,8 +93,9 @@ inline std::filesystem::path chosen_epoch(const models::AnyQConfig& config) {
 
 /// `devices` has one for each replica.
 template <class Device>
-void run_task(const Flags& flags, const models::AnyQConfig& config, const std::vector<Device>& devices) {
-  if (flags.task_type == "train") return Training<Device>(flags, config, devices).run();
+void run_task(const Flags& flags, const models::AnyQConfig& config, examples::Team& team,
+              const std::vector<Device>& devices) {
+  if (flags.task_type == "train") return Training<Device>(flags, config, team, devices).run();
   const auto matcher =
       models::Matcher<Device>::load(flags.model.empty() ? chosen_epoch(config) : std::filesystem::path(flags.model));
   if (flags.task_type == "rank") return rank(flags, matcher);

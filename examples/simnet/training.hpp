@@ -13,9 +13,9 @@
 #include <variant>
 #include <vector>
 
-#include "common/checkpoints.hpp"
 #include "common/metrics_log.hpp"
 #include "common/order.hpp"
+#include "common/pace.hpp"
 #include "simnet/flags.hpp"
 #include "simnet/test_set.hpp"
 
@@ -33,8 +33,11 @@ struct ChosenOptimizer {
             },
             rule)) {}
 
-  float minimize(auto& net, const auto& batch, const auto& loss_of) {
-    return std::visit([&](auto& opt) { return opt.minimize(net, batch, loss_of).item(); }, choice);
+  void attach(dist::Job& job, auto& net) {
+    std::visit([&](auto& opt) { job.attach(net, opt); }, choice);
+  }
+  auto minimize(auto& net, const auto& batch, const auto& loss_of) {
+    return std::visit([&](auto& opt) { return opt.minimize(net, batch, loss_of); }, choice);
   }
   void save_state(StateWriter& writer) const {
     std::visit([&](const auto& opt) { opt.save_state(writer); }, choice);
@@ -63,8 +66,10 @@ struct EpochLoss {
 template <class Device>
 class Training {
  public:
-  Training(const Flags& flags, const models::AnyQConfig& config, const std::vector<Device>& devices)
-      : flags_(flags), config_(config), matcher_(fresh_matcher(config)), replicas_(matcher_.net, devices) {
+  Training(const Flags& flags, const models::AnyQConfig& config, examples::Team& team,
+           const std::vector<Device>& devices)
+      : flags_(flags), config_(config), team_(team), matcher_(team.job().build([&] { return fresh_matcher(config); })) {
+    if (devices.size() > 1) replicas_.emplace(matcher_.net, devices);
     if (config.test_file.empty() || !exists(config.test_file)) {
       std::cout << "there is no test file " << config.test_file << ", so no metrics are printed" << std::endl;
     } else {
@@ -73,16 +78,19 @@ class Training {
   }
 
   void run() {
-    const data::LoaderOptions options{.workers = flags_.workers};
+    opt_.attach(team_.job(), matcher_.net);
+    const auto [shard, seed] = team_.deal_data(false);
+    const data::LoaderOptions options{.workers = flags_.workers, .seed = seed};
     if (config_.stream_buffer > 0) {
-      const data::StreamSampler sampler{config_.batch_size,
-                                        {.shuffle_buffer = config_.shuffle ? config_.stream_buffer : 1}};
+      const data::StreamSampler sampler{
+          config_.batch_size, {.shuffle_buffer = config_.shuffle ? config_.stream_buffer : 1, .shard = shard}};
       train(data::DataLoader{text::PairStream(config_.train_file, matcher_.vocabulary, config_.train_options()),
                              sampler, options});
     } else {
       const text::PairDataset samples(config_.train_file, matcher_.vocabulary, config_.train_options());
       train(data::DataLoader{
-          samples, data::BatchSampler{examples::Order{samples.size(), config_.shuffle}, config_.batch_size}, options});
+          samples, data::BatchSampler{examples::Order{samples.size(), config_.shuffle, shard}, config_.batch_size},
+          options});
     }
   }
 
@@ -95,12 +103,14 @@ class Training {
   }
 
   /// The batch stays on the host: each replica takes its share to its own device.
-  float step_on(const models::PairBatch<>& batch) {
-    return opt_.minimize(replicas_, batch,
-                         [&](const models::SimNet<Device>& net, const models::PairBatch<Device>& share) {
-                           return config_.in_batch_negatives ? config_.loss.with_batch_negatives(net, share, batch)
-                                                             : config_.loss(net, share);
-                         });
+  examples::Pace::Loss step_on(const models::PairBatch<>& batch) {
+    const auto loss_of = [&](const models::SimNet<Device>& net, const models::PairBatch<Device>& share) {
+      return config_.in_batch_negatives ? config_.loss.with_batch_negatives(net, share, batch)
+                                        : config_.loss(net, share);
+    };
+    const auto loss = replicas_ ? opt_.minimize(*replicas_, batch, loss_of)
+                                : opt_.minimize(matcher_.net, batch.on(Device{}), loss_of);
+    return {loss.item(), loss.weight().item(), batch.size() - batch.fillers()};
   }
 
   examples::FixedSettings fixed_settings() const {
@@ -133,45 +143,50 @@ class Training {
     report_skipped(config_.train_file, loader.dataset().skipped());
     report_unknown(config_.train_file, config_.train_options(), matcher_.vocabulary);
     // Opened and dropped: a path that cannot be written should fail before the training, not after it.
-    static_cast<void>(io::AtomicFile(model_file(0)));
+    if (team_.leads()) static_cast<void>(io::AtomicFile(model_file(0)));
     std::cout << loader.dataset().size() << " training samples, " << matcher_.vocabulary.size() << " ids; training on "
-              << Device{}.memory().name() << " with " << replicas_.size() << " replica(s)" << std::endl;
+              << Device{}.memory().name() << " with " << (replicas_ ? replicas_->size() : 1) << " replica(s)"
+              << std::endl;
     examples::FixedSettings settings = fixed_settings();
     EpochLoss mean;
-    examples::Checkpoints checkpoints(flags_, settings, matcher_.net, opt_, loader, log_, mean);
-    const examples::StopSignals stop_signals;
     const Index last_step = std::min(config_.epochs * loader.size(), flags_.iterations.value_or(INT64_MAX));
+    team_.require_same(settings, examples::course_settings(flags_, loader.size(), last_step));
+    examples::Checkpoints checkpoints(flags_, team_.job(), settings, matcher_.net, opt_, loader, log_, mean);
+    const auto epoch_of = [&](Index step) { return std::max<Index>(step - 1, 0) / loader.size(); };
+    examples::Pace pace(flags_, team_, checkpoints,
+                        {.steps_per_pass = loader.size(),
+                         .last_step = last_step,
+                         .evaluate = [&](Index step) { return save_and_test(epoch_of(step), step); },
+                         .weights = [&] { return detail::collect_state(matcher_.net); }});
+    const examples::StopSignals stop_signals;
     Index step = checkpoints.start();
-    if (step >= last_step) save_and_test(std::max<Index>(step - 1, 0) / loader.size(), step);
+    pace.start(step);
     while (step < last_step) {
       for (const auto& batch : loader) {
-        const Index epoch = loader.epoch();
-        const float loss = step_on(batch);
-        log_.step(++step, epoch, loss);
-        mean.total += loss * static_cast<double>(batch.size());
-        mean.samples += static_cast<double>(batch.size());
-        const bool ends_epoch = step % loader.size() == 0;
-        if (ends_epoch || step == last_step || step % 100 == 0) {
-          std::cout << "epoch " << epoch << ", step " << step << ": mean loss " << mean.total / mean.samples << " over "
-                    << static_cast<Index>(mean.samples) << " samples" << std::endl;
+        const examples::Pace::Loss loss = pace.share(++step, step_on(batch));
+        log_.step(step, epoch_of(step), loss.mean);
+        mean.total += loss.mean * static_cast<double>(loss.samples);
+        mean.samples += static_cast<double>(loss.samples);
+        if (team_.leads() && (pace.ends_pass(step) || step % 100 == 0)) {
+          std::cout << "epoch " << epoch_of(step) << ", step " << step << ": mean loss " << mean.total / mean.samples
+                    << " over " << static_cast<Index>(mean.samples) << " samples" << std::endl;
         }
-        // Before the checkpoint, or a run that is killed in between would never save this epoch's model.
-        const double auc = ends_epoch || step == last_step ? save_and_test(epoch, step) : NAN;
-        if (ends_epoch) mean = {};
-        checkpoints.after_step(step, step == last_step);
-        if (!std::isnan(auc)) checkpoints.after_evaluation(step, auc);
+        if (step % loader.size() == 0) mean = {};
+        pace.after_step(step);
         if (step == last_step) break;
       }
     }
-    std::cout << "the last model is " << model_file(std::max<Index>(step - 1, 0) / loader.size()) << '\n';
+    if (team_.leads()) std::cout << "the last model is " << model_file(epoch_of(step)) << std::endl;
+    pace.finish();
   }
 
   const Flags& flags_;
   const models::AnyQConfig& config_;
+  examples::Team& team_;
   models::Matcher<Device> matcher_;
-  dist::Replicas<models::SimNet<Device>&, Device> replicas_;
+  std::optional<dist::Replicas<models::SimNet<Device>&, Device>> replicas_;  ///< if there are several
   ChosenOptimizer opt_{matcher_.net, config_.optimizer};
-  examples::MetricsLog log_{flags_.metrics_file};
+  examples::MetricsLog log_{team_.own_file(flags_.metrics_file)};
   std::optional<TestSet> test_set_;
 };
 

@@ -123,7 +123,10 @@ class Supervisor {
       process->id = 0;
       drain(*process);
       if (wait_status != 0) note_failure(*process, wait_status);
-      if (failures_ > 0 && !runs_any(false)) start_grace();
+      if (failures_ == 0 || runs_any(false)) continue;
+      // Servers that have no trainer left have nothing to save.
+      options_.grace = std::min(options_.grace, std::chrono::seconds(2));
+      alarm_ = std::min(alarm_.value_or(Clock::time_point::max()), Clock::now() + options_.grace);
     }
   }
 

@@ -1,0 +1,25 @@
+// The way into a job. join_job.cpp has the bodies, so that no training loop is compiled with Asio or MPI.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <sampan/dist/job.hpp>
+#include <sampan/dist/server_settings.hpp>
+
+#include "common/job_flags.hpp"
+
+namespace examples {
+
+/// An example's gpu.cu has one, and its no_gpu.cpp one that throws.
+using NcclJobMaker = std::unique_ptr<sampan::dist::Job> (*)();
+
+/// The job that --update_method names. Throws if this build lacks it.
+std::unique_ptr<sampan::dist::Job> join_job(const JobFlags& flags, NcclJobMaker nccl_job);
+
+/// Whether the environment makes this process a parameter server.
+bool is_server(const JobFlags& flags);
+
+/// Calls `serve` with the server's settings. Ctrl-C and SIGTERM do not end it, since the trainers need it to save.
+void run_server(const JobFlags& flags, const std::function<void(const sampan::dist::ServerSettings&)>& serve);
+
+}  // namespace examples
