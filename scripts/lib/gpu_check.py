@@ -20,7 +20,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 EXIT_SKIPPED = 77
-SUITES = ["cuda", "tensor", "ops", "nn", "optim", "jobs"]
+SUITES = ["cuda", "tensor", "ops", "nn", "optim", "jobs", "nccl"]
 WORKLOADS = ["tiny", "mlp", "cnn", "simnet", "ssd"]
 LISTED_CASE = re.compile(r"^sampan_add_case\( \[==\[(.*?)\]==\] \[==\[(.*?)\]==\]", re.MULTILINE)
 # Relative. The first loss shows only rounding; after it, Adam magnifies rounding in gradients that are near zero.
@@ -115,8 +115,13 @@ def doctor(runner: Runner) -> tuple[str, str]:
 
 
 def suite(runner: Runner, folder: str) -> tuple[str, str]:
-    program = runner.programs / f"sampan_gpu_{folder}_tests"
-    cases = LISTED_CASE.findall(runner.run(program, "--list-for-ctest"))
+    # NCCL's cases are in the program of the jobs, but have a row of their own.
+    is_nccl = folder == "nccl"
+    program = runner.programs / f"sampan_gpu_{'jobs' if is_nccl else folder}_tests"
+    listed = LISTED_CASE.findall(runner.run(program, "--list-for-ctest"))
+    cases = [case for case in listed if ("NCCL rank" in case[0]) == is_nccl]
+    if is_nccl and not cases:
+        return "skipped", "the programs were built without NCCL"
     # A process for each case, because a CUDA error spoils everything after it.
     with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
         results = list(pool.map(lambda case: runner.attempt(program, case[1], limit=60), cases))
@@ -126,6 +131,8 @@ def suite(runner: Runner, folder: str) -> tuple[str, str]:
     for (name, _), status in zip(cases, statuses, strict=True):
         if status not in (0, EXIT_SKIPPED):
             print(f"failed ({status}): {folder}: {name}", flush=True)
+    if is_nccl and skipped and not failed:
+        return "skipped", f"{passed} passed, but the {skipped} that sum between ranks need two GPUs"
     return "passed" if passed and not failed else "FAILED", f"{passed} passed, {failed} failed, {skipped} skipped"
 
 

@@ -417,6 +417,11 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
               [&] { return answer(stream, *runtime().streams.insert(new CUstream_st{current_device}).first); });
 }
 
+// The stream is kept, since events and other streams' tasks may refer to it.
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return call(__func__, [&] { return device_of(stream) >= 0 ? cudaSuccess : cudaErrorInvalidResourceHandle; });
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return call(__func__, [&] {
     if (device_of(stream) < 0) return cudaErrorInvalidResourceHandle;
@@ -437,6 +442,13 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return call(__func__, [&] { return answer(event, new CUevent_st{current_device}); });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return call(__func__, [&] {
+    delete event;
+    return cudaSuccess;
+  });
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {

@@ -37,7 +37,7 @@ class GpuCheckTest(unittest.TestCase):
         self.install_suite("tensor", "exit 77")
         self.install_suite("nn", "sleep 100")
         self.install_suite("optim", "exit 0", "exit 77")
-        self.install_suite("jobs", "exit 0", "exit 0")
+        self.install_suite("jobs", "exit 0", "exit 0", ": one NCCL rank", "eval exit 77 # two NCCL ranks")
         self.assert_table(
             ["suite", "--seconds=8"],
             1,
@@ -47,6 +47,7 @@ class GpuCheckTest(unittest.TestCase):
             "suite nn +FAILED +0 passed, 1 failed",
             "suite optim +passed +1 passed, 0 failed, 1 skipped",
             "suite jobs +passed +2 passed",
+            "suite nccl +skipped +1 passed, but the 1 ",
         )
 
     def test_packed_programs(self):
