@@ -18,6 +18,7 @@
 #include <string>
 #include <vector>
 
+#include "support/job_cases.hpp"
 #include "support/pipeline_cases.hpp"
 
 namespace {
@@ -138,6 +139,28 @@ void compare_on_ranks() {
   }
 }
 
+void compare_every_rule() {
+  front_overflows = false;
+  dist::MpiPipelineJob job(2);
+  const data::Shard shard = static_cast<const dist::Job&>(job).shard();
+  for_each_policy_list([&](const char* name, const auto&... policies) {
+    for (const dist::PipelineSchedule schedule : both_schedules) {
+      auto plain = fresh_net<TwoStages>();
+      auto pipeline = pipeline_like(plain, job, {.micro_batches = 4, .schedule = schedule});
+      optim::Optimizer plain_opt{plain, policies...};
+      optim::Optimizer opt{pipeline, policies...};
+      job.attach(pipeline, opt);
+      for (const Index size : {11, 3, 9, 16}) {
+        const StageBatch whole = stage_batch(10 * size, size);
+        plain_opt.minimize(plain, whole, stage_loss);
+        opt.minimize(pipeline, whole.share(shard.rank, shard.ranks), stage_loss);
+      }
+      require(stage_weights(plain) != stage_weights(fresh_net<TwoStages>()), std::string(name) + " moves the weights");
+      require_same_weights(pipeline, plain, std::to_string(job.stage()) + ".");
+    }
+  });
+}
+
 void compare_threads_in_a_job() {
   dist::MpiJob job;
   auto plain = fresh_net<TwoStages>();
@@ -209,6 +232,7 @@ int main(int argc, char** argv) {
       compare_on_ranks<ThreeStages>();
     } else if (arguments[0] == "two_stages") {
       compare_on_ranks<TwoStages>();
+      compare_every_rule();
       compare_resumed(arguments.at(1));
       compare_moved_weights(arguments[1]);
       set_num_threads(2);
