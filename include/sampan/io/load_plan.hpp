@@ -7,10 +7,10 @@
 #include <sampan/core/host_memory.hpp>
 #include <sampan/io/load_report.hpp>
 #include <sampan/io/safetensors_reader.hpp>
+#include <sampan/io/weight_map.hpp>
 #include <sampan/tensor/state.hpp>
 #include <set>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,28 +20,24 @@ namespace sampan::detail {
 /// the tensors that have it and no further slash.
 class LoadPlan {
  public:
-  LoadPlan(const io::SafetensorsReader& reader, std::vector<StateEntry> entries, const std::string& prefix = {})
+  LoadPlan(const io::SafetensorsReader& reader, std::vector<StateEntry> entries, const std::string& prefix = {},
+           const io::WeightMap& map = {})
       : reader_(reader), entries_(std::move(entries)) {
+    std::map<std::string, MappedTensor> unused = weights_in_file(prefix, map);
     std::set<const Storage*> named_in_file;
-    std::set<std::string_view> known;
     for (std::size_t position = 0; position < entries_.size(); ++position) {
       const StateEntry& entry = entries_[position];
-      known.insert(entry.name);
-      if (const io::TensorInfo* const tensor = reader.find(prefix + entry.name)) {
+      if (const auto found = unused.find(entry.name); found != unused.end()) {
         named_in_file.insert(&entry.array.storage());
-        match(position, *tensor);
+        match(position, found->second);
       }
     }
     for (const StateEntry& entry : entries_) {
+      unused.erase(entry.name);
       // One name is enough for a tied tensor.
       if (!named_in_file.contains(&entry.array.storage()) && !is_optional(entry)) report_.missing.push_back(entry.name);
     }
-    for (const io::TensorInfo& tensor : reader.tensors()) {
-      if (!tensor.name.starts_with(prefix)) continue;
-      std::string name = tensor.name.substr(prefix.size());
-      const bool is_weight = prefix.empty() || name.find('/') == std::string::npos;
-      if (is_weight && !known.contains(name)) report_.unexpected.push_back(std::move(name));
-    }
+    for (const auto& [name, tensor] : unused) report_.unexpected.push_back(name);
   }
 
   const io::LoadReport& report() const { return report_; }
@@ -54,7 +50,7 @@ class LoadPlan {
     std::map<const Storage*, std::size_t> staged_at;
     for (const auto& [position, tensor] : matches_) {
       const StateEntry& entry = entries_[position];
-      Array values = stage(entry, *tensor, staging);
+      Array values = stage(entry, tensor, staging);
       const auto [found, is_first] = staged_at.emplace(&entry.array.storage(), staged.size());
       if (is_first) {
         staged.emplace_back(&entry, std::move(values));
@@ -73,30 +69,45 @@ class LoadPlan {
     return !entry.is_parameter && ('.' + entry.name).ends_with(".num_batches_tracked");
   }
 
-  void match(std::size_t position, const io::TensorInfo& tensor) {
+  std::map<std::string, MappedTensor> weights_in_file(const std::string& prefix, const io::WeightMap& map) const {
+    MappedTensors tensors;
+    for (const io::TensorInfo& tensor : reader_.tensors()) {
+      if (!tensor.name.starts_with(prefix)) continue;
+      if (!prefix.empty() && tensor.name.find('/', prefix.size()) != std::string::npos) continue;
+      tensors.push_back({tensor, [&reader = reader_, &tensor](DType dtype, Memory& host) {
+                           return ReaderAccess::read(reader, tensor, dtype, host);
+                         }});
+      tensors.back().info.name.erase(0, prefix.size());
+    }
+    const ByteSource& file = ReaderAccess::source(reader_);
+    std::map<std::string, MappedTensor> by_name;
+    for (const MappedTensor& tensor : WeightMapAccess::apply(map, std::move(tensors), file)) {
+      if (by_name.emplace(tensor.info.name, tensor).second) continue;
+      file.refuse("the WeightMap gives two tensors the name ", in_quotes(tensor.info.name));
+    }
+    return by_name;
+  }
+
+  void match(std::size_t position, const MappedTensor& tensor) {
     const StateEntry& entry = entries_[position];
     const Dims needed = entry.array.dims().permuted(entry.file_axes);
-    if (tensor.dims == needed && is_readable_as(tensor, entry.array.dtype())) {
-      matches_.emplace_back(position, &tensor);
+    if (tensor.info.dims == needed && is_readable_as(tensor.info, entry.array.dtype())) {
+      matches_.emplace_back(position, tensor);
       report_.loaded.push_back(entry.name);
     } else {
-      report_.mismatched.push_back({entry.name, describe(tensor), text(name_of(entry.array.dtype()), " ", needed)});
+      report_.mismatched.push_back(
+          {entry.name, describe(tensor.info), text(name_of(entry.array.dtype()), " ", needed)});
     }
   }
 
   /// In the type and layout of the module's tensor.
-  Array stage(const StateEntry& entry, const io::TensorInfo& tensor, Memory& host) const {
-    Array view =
-        ReaderAccess::read(reader_, tensor, entry.array.dtype(), host).permuted(inverse_permutation(entry.file_axes));
-    if (view.is_contiguous()) return view;
-    Array dense(host, view.dtype(), view.dims());
-    gather_elements(view, 0, view.size(), dense.address());
-    return dense;
+  static Array stage(const StateEntry& entry, const MappedTensor& tensor, Memory& host) {
+    return dense_on_host(tensor.read(entry.array.dtype(), host).permuted(inverse_permutation(entry.file_axes)), host);
   }
 
   const io::SafetensorsReader& reader_;
   std::vector<StateEntry> entries_;
-  std::vector<std::pair<std::size_t, const io::TensorInfo*>> matches_;
+  std::vector<std::pair<std::size_t, MappedTensor>> matches_;
   io::LoadReport report_;
 };
 

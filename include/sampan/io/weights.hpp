@@ -21,6 +21,8 @@ struct LoadOptions {
   bool partial = false;
   /// Which model to take from a checkpoint that holds several.
   std::string model{};
+  /// For a file with other names or layouts than the model's.
+  WeightMap map{};
 };
 
 }  // namespace io
@@ -53,7 +55,7 @@ inline std::string find_weights(const io::SafetensorsReader& reader, const std::
 
 inline io::LoadReport load_state(const io::SafetensorsReader& reader, std::vector<StateEntry> entries,
                                  const io::LoadOptions& options) {
-  const LoadPlan plan(reader, std::move(entries), find_weights(reader, options.model));
+  const LoadPlan plan(reader, std::move(entries), find_weights(reader, options.model), options.map);
   const io::LoadReport& report = plan.report();
   if (!report.complete() && (!options.partial || report.loaded.empty())) {
     ReaderAccess::source(reader).refuse(

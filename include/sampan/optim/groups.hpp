@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <sampan/core/wildcards.hpp>
 #include <sampan/optim/parameter_set.hpp>
 #include <string>
 #include <string_view>
@@ -27,21 +28,6 @@ struct Group {
 }  // namespace sampan::optim
 
 namespace sampan::detail {
-
-/// In the pattern, * stands for any text.
-inline bool matches_pattern(std::string_view name, std::string_view pattern) {
-  std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return name == pattern;
-  if (!name.starts_with(pattern.substr(0, star))) return false;
-  name.remove_prefix(star);
-  for (pattern.remove_prefix(star + 1); (star = pattern.find('*')) != std::string_view::npos;
-       pattern.remove_prefix(star + 1)) {
-    const std::size_t found = name.find(pattern.substr(0, star));
-    if (found == std::string_view::npos) return false;
-    name.remove_prefix(found + star);
-  }
-  return name.ends_with(pattern);
-}
 
 inline std::uint32_t decays_to_replace(const StateLayout& layout, double weight_decay) {
   check_setting("set_group", "weight_decay", weight_decay);
