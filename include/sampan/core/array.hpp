@@ -74,9 +74,14 @@ class Array {
   }
 
   static Array borrowed(Memory& memory, DType dtype, const Dims& dims, void* data) {
+    return on(std::make_shared<Storage>(memory, data), dtype, dims);
+  }
+
+  /// Contiguous, from the start of `storage`.
+  static Array on(std::shared_ptr<Storage> storage, DType dtype, const Dims& dims) {
     checked_size(dims);
     Array result;
-    result.storage_ = std::make_shared<Storage>(memory, data);
+    result.storage_ = std::move(storage);
     result.dims_ = dims;
     result.strides_ = contiguous_strides(dims);
     result.dtype_ = dtype;

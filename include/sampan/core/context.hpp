@@ -47,6 +47,7 @@ struct SAMPAN_VISIBLE Replayable {
   virtual void replay() const {}
 };
 
+class Observer;
 struct RandomSource;
 struct TableStore;
 struct TensorCopier;
@@ -62,6 +63,7 @@ struct ThreadContext {
   // Both are set while a function of recompute runs.
   RandomSource* random_source = nullptr;
   Watcher* watcher = nullptr;
+  Observer* observer = nullptr;           ///< the newest of those that listen
   TensorCopier* copier = nullptr;         ///< set while a replica copies its model
   const TensorCopier* replica = nullptr;  ///< set while a replica runs
   TableStore* table_store = nullptr;      ///< set while a model is made whose tables are kept elsewhere

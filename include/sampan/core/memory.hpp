@@ -36,6 +36,9 @@ class SAMPAN_VISIBLE Memory {
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void zero(void* block, std::size_t bytes) = 0;
 
+  /// Until the device has done all that is queued.
+  virtual void wait() {}
+
   virtual MemoryUsage usage() = 0;
   /// Gives cached blocks back to the system, and starts measuring the peak afresh.
   virtual void trim() = 0;

@@ -187,13 +187,15 @@ Value conv_with_folded_norm(const Convolution<T, Device>& conv, const NormState&
 template <Floating T, AnyDevice Device>
 Value conv_batch_norm(const Convolution<T, Device>& conv, const NormState& state, Clamp clamp,
                       PendingNorm* pending = nullptr) {
+  if (state.peers != nullptr) return state.peers->normalize(conv.run({}), state, clamp);
+  if (values_are_observed()) {
+    const Value convolved = conv.run({});
+    return Normalization<T, Device>(conv.output(), state, clamp).run(convolved);
+  }
+  const ObservedSection section("conv2d + batch_norm");
   const Value convolved = conv.record({});
   if (!state.training && !needs_gradient({&convolved, &state.weight, &state.bias}))
     return conv_with_folded_norm(conv, state, clamp);
-  if (state.peers != nullptr) {
-    launch(conv.device(), conv.problem({}));
-    return state.peers->normalize(convolved, state, clamp);
-  }
   // cuDNN cannot normalise as it reads, and a 16-bit result would miss a rounding.
   const bool defers = pending != nullptr && std::same_as<Device, Cpu> && std::same_as<T, Compute<T>>;
   const Normalization<T, Device> norm(conv.output(), state, clamp, !defers);

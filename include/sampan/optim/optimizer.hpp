@@ -406,6 +406,7 @@ class Optimizer {
   }
 
   void consume_gradients() {
+    const detail::ObservedSection section("optimizer step");
     if constexpr (merges) {
       engine_->merge(&program_);
     } else {

@@ -6,12 +6,14 @@
 #include <sampan/core/shape.hpp>
 #include <sampan/kernels/cpu.hpp>
 #include <sampan/kernels/functors/arithmetic.hpp>
+#include <sampan/tensor/observer.hpp>
 
 namespace sampan::detail {
 
 /// The device that holds `first`, which must also hold those of `others` that are present.
 template <AnyDevice Device, std::same_as<Array>... Others>
-Device device_of([[maybe_unused]] const char* operation, const Array& first, const Others&... others) {
+Device device_of(const char* operation, const Array& first, const Others&... others) {
+  announce_start(operation, first.memory());
   if constexpr (!std::same_as<Device, Cpu>) {
     for (const Array* other : {&first, &others...}) {
       if (!other->defined() || &other->memory() == &first.memory()) continue;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <sampan/tensor/grad_mode.hpp>
 #include <sampan/tensor/graph.hpp>
+#include <sampan/tensor/observer.hpp>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -106,8 +107,7 @@ class BackwardPass {
         continue;
       }
       check_usable(node);  // again, since a user's rule can do anything
-      BackwardStep step(*slot, slots_.data(), edges_.data());
-      node.backward(step);
+      run_rule(*slot);
       if (options.keep_graph) continue;
       node.kept.clear();
       node.drop_rule();
@@ -132,6 +132,23 @@ class BackwardPass {
 
     std::vector<std::weak_ptr<Leaf>> leaves;
   };
+
+  void run_rule(PassSlot& slot) {
+    Node& node = *slot.node;
+    BackwardStep step(slot, slots_.data(), edges_.data());
+    {
+      const ObservedSection section(node.name, true);
+      node.backward(step);
+    }
+    Observer::each([&](Observer& observer) {
+      for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+        if (!step.wants(input)) continue;
+        const PassSlot& given = slots_[edges_[slot.first_edge + input]];
+        if (given.gradient.defined()) observer.differentiated(node.name, input, given.gradient);
+        if (!given.row_gradients.empty()) observer.differentiated(node.name, input, given.row_gradients.back().values);
+      }
+    });
+  }
 
   void prepare_replay() const {
     const auto replayed = std::make_shared<ReplayedGradients>();

@@ -66,6 +66,10 @@ SAMPAN_NOINLINE inline void report_reads(const char* operation, ValueList inputs
   }
 }
 
+SAMPAN_NOINLINE inline void announce_result(const char* operation, const Array& result, ValueList inputs) {
+  Observer::each([&](Observer& observer) { observer.finished(operation, result, inputs); });
+}
+
 SAMPAN_NOINLINE inline Value connect(std::shared_ptr<Node> origin, const Array& result, ValueList inputs,
                                      std::initializer_list<const Array*> kept) {
   Node& node = *origin;
@@ -89,6 +93,7 @@ template <Element T, AnyDevice Device, class Rule>
 Value record(const char* operation, const Array& result, ValueList inputs, std::initializer_list<const Array*> kept,
              [[maybe_unused]] Rule rule) {
   report_reads(operation, inputs, kept);
+  announce_result(operation, result, inputs);
   if constexpr (Floating<T>) {
     if (needs_gradient(inputs)) {
       // Not make_shared, which would compile a control block for each rule.

@@ -132,6 +132,8 @@ class SAMPAN_VISIBLE Gpu final : public Memory {
     check(cudaMemsetAsync(block, 0, bytes, stream_), "cudaMemsetAsync");
   }
 
+  void wait() override { synchronize(); }
+
   MemoryUsage usage() override {
     const std::lock_guard lock(mutex_);
     return pool_.usage();
