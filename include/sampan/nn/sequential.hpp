@@ -6,6 +6,7 @@
 #include <sampan/nn/fusion.hpp>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 
 namespace sampan::nn {
@@ -45,7 +46,7 @@ class Sequential {
  private:
   /// Looking up to two places past the end is allowed.
   template <std::size_t Position>
-  using LayerAt = std::tuple_element_t<Position, std::tuple<Layers..., void, void, void>>;
+  using LayerAt = std::remove_cvref_t<std::tuple_element_t<Position, std::tuple<Layers..., void, void, void>>>;
 
   template <std::size_t At>
   static constexpr bool starts_conv_with_norm = detail::is_conv<LayerAt<At>> && detail::is_batch_norm<LayerAt<At + 1>>;
@@ -96,5 +97,12 @@ class Sequential {
 
 template <class... Layers>
 Sequential(Layers...) -> Sequential<Layers...>;
+
+/// What a Sequential of these layers would give, fused in the same way, for layers that are members with names of
+/// their own: `nn::chain(x, conv, norm, nn::Relu{})`.
+template <class Input, Module First, Module... Rest>
+auto chain(const Input& x, const First& first, const Rest&... rest) {
+  return Sequential<const First&, const Rest&...>(first, rest...)(x);
+}
 
 }  // namespace sampan::nn
