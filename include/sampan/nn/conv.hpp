@@ -22,6 +22,20 @@ inline std::string describe_window(const Window& window) {
   return out;
 }
 
+struct ChannelCounts {
+  Index in;
+  Index out;
+};
+
+inline void check_conv_channels(const char* layer, ChannelCounts declared, ChannelCounts given, Index groups) {
+  checked_layer_size(layer, "in", declared.in, given.in);
+  checked_layer_size(layer, "out", declared.out, given.out);
+  if (groups < 1 || given.in % groups != 0 || given.out % groups != 0) {
+    fail<ValueError>(layer, ": ", given.in, " input and ", given.out, " output channels cannot be divided into ",
+                     groups, " groups");
+  }
+}
+
 }  // namespace detail
 
 namespace nn {
@@ -52,12 +66,7 @@ class Conv2d {
       : Conv2d(In, Out, options) {}
   /// For channel counts that are `dyn`.
   Conv2d(Index in, Index out, ConvOptions options = {}) : groups_(options.groups) {
-    detail::checked_layer_size("Conv2d", "in", In, in);
-    detail::checked_layer_size("Conv2d", "out", Out, out);
-    if (groups_ < 1 || in % groups_ != 0 || out % groups_ != 0) {
-      detail::fail<ValueError>("Conv2d: ", in, " input and ", out, " output channels cannot be divided into ", groups_,
-                               " groups");
-    }
+    detail::check_conv_channels("Conv2d", {In, Out}, {in, out}, groups_);
     const Dims dims{out, window.size.rows, window.size.columns, in / groups_};
     weight = decltype(weight)(detail::default_weights<decltype(weight)>(dims, dims.product(1, 4)), {0, 3, 1, 2});
     if (options.bias) bias = decltype(bias)(detail::default_weights<decltype(bias)>({out}, dims.product(1, 4)));
