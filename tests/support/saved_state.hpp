@@ -2,7 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <sampan/io/host_elements.hpp>
+#include <sampan/core/host_elements.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <string>
 

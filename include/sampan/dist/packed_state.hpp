@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <cstring>
 #include <map>
+#include <sampan/core/host_elements.hpp>
 #include <sampan/dist/job_error.hpp>
-#include <sampan/io/host_elements.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <string>
 #include <string_view>

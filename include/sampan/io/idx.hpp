@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <sampan/core/host_elements.hpp>
 #include <sampan/io/foreign_format.hpp>
-#include <sampan/io/host_elements.hpp>
 #include <sampan/io/unpacking_stream.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <string>

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <sampan/io/host_elements.hpp>
+#include <sampan/core/host_elements.hpp>
 #include <sampan/io/safetensors_header.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <span>

@@ -9,8 +9,8 @@
 #include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <sampan/core/host_elements.hpp>
 #include <sampan/io/atomic_file.hpp>
-#include <sampan/io/host_elements.hpp>
 #include <sampan/io/safetensors_format.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <span>

@@ -44,6 +44,14 @@ inline bool is_floating(DType dtype) {
   return with_element_type(dtype, []<class T>(T) { return Floating<T>; });
 }
 
+/// The same elements with the same strides, where the host can read them. It waits for a GPU.
+inline Array seen_from_host(const Array& array) {
+  if (array.memory().is_host()) return array;
+  Index span = array.size() > 0 ? 1 : 0;
+  for (int axis = 0; axis < array.rank() && span > 0; ++axis) span += (array.dims()[axis] - 1) * array.strides()[axis];
+  return array.view({span}, {1}).copied_to(Cpu::memory()).view(array.dims(), array.strides());
+}
+
 /// Calls `function(element, i)` for `count` elements of a strided array, from row-major position `first` on.
 template <class Function>
 void for_each_element(const Array& strided, Index first, Index count, const Function& function) {
@@ -68,6 +76,13 @@ void for_each_element(const Array& strided, Index first, Index count, const Func
 /// Copies `count` elements of a strided array, from row-major position `first` on, to consecutive places.
 inline void gather_elements(const Array& from, Index first, Index count, void* to) {
   for_each_element(from, first, count, [to]<class T>(T& element, Index i) { static_cast<T*>(to)[i] = element; });
+}
+
+/// Calls `function(value, i)` for each element of an array on any device, in row-major order.
+template <class Function>
+void for_each_value(const Array& array, const Function& function) {
+  for_each_element(seen_from_host(array), 0, array.size(),
+                   [&](const auto& element, Index i) { function(convert<double>(element), i); });
 }
 
 /// The reverse of gather_elements.
