@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from case_builder import Cases, Function, Operand, constant, given, integers, parameter
+from layer_cases import attention, resizing
 from sequence_cases import recurrences, sequences
 from torch import Tensor
 from torch.nn import functional
@@ -403,7 +404,8 @@ def losses(cases: Cases) -> None:
 def make_files() -> dict[str, str]:
     """The text of each file, by its name."""
     files = {}
-    for group in (unary, binary, reductions, shapes, products, windows, norms, losses, sequences, recurrences):
+    groups = (unary, binary, reductions, shapes, products, windows, norms, losses, sequences, recurrences)
+    for group in (*groups, attention, resizing):
         cases = Cases()
         group(cases)
         files[f"{group.__name__}.txt"] = "\n".join(cases.lines) + "\n"

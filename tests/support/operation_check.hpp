@@ -53,6 +53,7 @@ class CaseInputs {
   /// Holds nothing if the case has no such operand.
   auto weight_vector(std::size_t i) const { return has(i) ? get<Vector<Weight>>(i) : Vector<Weight>{}; }
   auto weight_matrix(std::size_t i) const { return get<Matrix<Weight>>(i); }
+  auto weight_cube(std::size_t i) const { return get<Cube<Weight>>(i); }
   auto filters(std::size_t i) const { return get<Images<Weight>>(i); }
   auto integer_vector(std::size_t i) const { return get<Vector<std::int64_t>>(i); }
   auto integer_matrix(std::size_t i) const { return get<Matrix<std::int64_t>>(i); }

@@ -71,7 +71,7 @@ inline void read_entry(StoredCase& stored, const std::string& keyword, std::istr
 inline std::vector<StoredCase> read_stored_cases() {
   std::vector<StoredCase> cases;
   for (const char* group : {"unary", "binary", "reductions", "shapes", "products", "windows", "norms", "losses",
-                            "sequences", "recurrences"}) {
+                            "sequences", "recurrences", "attention", "resizing"}) {
     const std::string path = detail::text(SAMPAN_TEST_DATA "/ops/cases/", group, ".txt");
     std::ifstream file(path);
     if (!file) detail::fail<IoError>("cannot read ", path);

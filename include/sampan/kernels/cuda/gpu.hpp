@@ -132,7 +132,11 @@ class SAMPAN_VISIBLE Gpu final : public Memory {
     check(cudaMemsetAsync(block, 0, bytes, stream_), "cudaMemsetAsync");
   }
 
-  void wait() override { synchronize(); }
+  /// It throws nothing, so destructors can call it. A failure or bad data is left for the next read to report.
+  void wait() override {
+    const std::lock_guard lock(mutex_);
+    if (capture_ == nullptr) static_cast<void>(cudaStreamSynchronize(stream_));
+  }
 
   MemoryUsage usage() override {
     const std::lock_guard lock(mutex_);

@@ -1,0 +1,214 @@
+// Scaled dot-product attention, in memory that is linear in the length of the sequences.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <sampan/kernels/functors/attention.hpp>
+#include <sampan/ops/convert.hpp>
+#include <sampan/ops/dropout.hpp>
+#include <sampan/ops/product.hpp>
+#include <vector>
+
+namespace sampan {
+
+struct AttentionOptions {
+  /// The last query sees every key, and each query before it one fewer. So earlier keys can come from a cache.
+  bool causal = false;
+  /// Of the attention weights. Like `dropout`, it knows no eval mode.
+  double dropout = 0;
+  /// Of the dot products; by default, 1 / sqrt(their length).
+  std::optional<double> scale{};
+};
+
+namespace diagnostic {
+struct AttentionOperand;
+struct AttentionBatch;
+struct AttentionHeads;
+struct AttentionFeatures;
+struct AttentionKeyCount;
+}  // namespace diagnostic
+
+namespace detail {
+
+/// Goes through the queries in blocks, and holds the weights of one block at a time. Backward works them out again.
+template <std::floating_point C, AnyDevice Device>
+class BlockedAttention {
+ public:
+  static Value apply(const Value& query, const Value& key, const Value& value, const Array& mask,
+                     const AttentionOptions& options) {
+    const Device device = device_of<Device>("attention", query.array, key.array, value.array, mask);
+    check(query.dims(), key.dims(), value.dims(), mask, options);
+    const BlockedAttention self(device, query.dims(), key.dims()[2], options);
+    const Array q = map<C>(device, query.dims(), self.scaling_, query.array);
+    const Array k = contiguous<C>(device, key.array);
+    const Array v = contiguous<C>(device, value.array);
+
+    // Laid out by position, as whatever joins the heads again will want it.
+    const Dims by_position{0, 2, 1, 3};
+    const Array y = allocate<C>(device, q.dims().with(3, v.dims()[3]).permuted(by_position)).permuted(by_position);
+    Array weights;
+    for (const Block& block : self.blocks_) {
+      weights = self.weights_of(block, q, k, mask);
+      copy_into<C>(device, block.queries_of(y), product<C>(device, self.dropped(block, weights), block.keys_of(v)));
+    }
+    return record<C, Device>("attention", y, {&query, &key, &value},
+                             {&q, &k, &v, &mask, keep_if(self.blocks_.size() == 1, weights)},
+                             [self](BackwardStep& step) { self.differentiate(step); });
+  }
+
+ private:
+  /// Enough for the products to run at full speed, and few enough for a head's scores to stay in the cache.
+  static constexpr Index block_size = 128;
+
+  struct Block {
+    Index first;
+    Index queries;
+    Index keys;  ///< how many its last query sees
+    RandomState random;
+
+    Array queries_of(const Array& all) const { return all.sliced(2, first, queries); }
+    Array keys_of(const Array& all) const { return all.sliced(2, 0, keys); }
+  };
+
+  BlockedAttention(Device device, const Dims& query, Index keys, const AttentionOptions& options)
+      : device_(device),
+        causal_(options.causal),
+        dropout_(options.dropout),
+        scaling_{static_cast<C>(options.scale.value_or(1 / std::sqrt(static_cast<double>(query[3])))), 0} {
+    for (Index first = 0; first < query[2]; first += block_size) {
+      const Index count = std::min(block_size, query[2] - first);
+      blocks_.push_back({first, count, causal_ ? keys - (query[2] - first - count) : keys,
+                         dropout_ > 0 ? next_random_call() : RandomState{}});
+    }
+  }
+
+  static void check(const Dims& query, const Dims& key, const Dims& value, const Array& mask,
+                    const AttentionOptions& options) {
+    if (query.without(2) != key.without(2) || key.without(3) != value.without(3)) {
+      fail<ShapeError>("attention: the query ", query, ", the key ", key, " and the value ", value,
+                       " do not fit; they are [batch, heads, length, features]");
+    }
+    const Dims scores = query.with(3, key[2]);
+    if (mask.defined() && !(can_broadcast(mask.dims(), scores) && broadcast_dims(mask.dims(), scores) == scores)) {
+      fail<ShapeError>("attention: the mask ", mask.dims(), " does not broadcast to [batch, heads, queries, keys], ",
+                       "which is ", scores);
+    }
+    if (options.causal && query[2] > key[2]) {
+      fail<ShapeError>("attention: a causal one needs a key for each query, but got ", key[2], " for ", query[2]);
+    }
+    if (options.scale && !std::isfinite(*options.scale)) {
+      fail<ValueError>("attention: the scale must be finite, but it is ", *options.scale);
+    }
+    checked_dropout_rate(options.dropout);
+  }
+
+  /// [batch, heads, the block's queries, its keys]
+  Array weights_of(const Block& block, const Array& q, const Array& k, const Array& mask) const {
+    const Array scores = product<C>(device_, block.queries_of(q), transposed(block.keys_of(k)));
+    const Index rows = scores.dims().product(0, 3);
+    Array visible;
+    if (mask.defined()) {
+      visible = block.queries_of(mask.broadcast(q.dims().with(3, k.dims()[2]))).sliced(3, 0, block.keys);
+      Mapper<C, C, bool, C>::into(device_, scores, functor::HideUnless{}, visible, scores);
+    }
+    if (causal_) {
+      launch(device_,
+             RowWise<C, functor::HideLaterKeys<C>>{{block.queries, block.keys, scores.data<C>()}, rows, block.keys, 1});
+    }
+    Array weights = allocate<C>(device_, scores.dims());
+    launch(device_, SoftmaxForward<C>{rows, block.keys, false, scores.data<C>(), weights.data<C>()});
+    if (mask.defined()) Mapper<C, C, bool, C>::into(device_, weights, functor::KeepWhere<true>{}, visible, weights);
+    return weights;
+  }
+
+  Array dropped(const Block& block, const Array& weights) const {
+    return dropout_ > 0 ? drawn<C>(device_, weights.dims(), DropoutDraw{dropout_}, block.random, weights) : weights;
+  }
+
+  /// Adds one block's share, which covers its own keys only.
+  void add_share(Array& total, const Dims& dims, const Array& share) const {
+    if (!total.defined() && share.dims() == dims) {
+      total = share;
+      return;
+    }
+    if (!total.defined()) total = zeros<C>(device_, dims);
+    const Array covered = total.sliced(2, 0, share.dims()[2]);
+    Mapper<C, C, C, C>::into(device_, covered, functor::Add{}, covered, share);
+  }
+
+  void differentiate(BackwardStep& step) const {
+    const Array& q = step.kept(0);
+    const Array& k = step.kept(1);
+    const Array& v = step.kept(2);
+    const Array dq = step.wants(0) ? allocate<C>(device_, q.dims()) : Array{};
+    Array dk;
+    Array dv;
+    for (const Block& block : blocks_) {
+      const Array weights = step.kept(4).defined() ? step.kept(4) : weights_of(block, q, k, step.kept(3));
+      const Array dy = block.queries_of(step.gradient());
+      if (step.wants(2)) add_share(dv, v.dims(), product<C>(device_, transposed(dropped(block, weights)), dy));
+      if (!step.wants(0) && !step.wants(1)) continue;
+
+      const Array dweights = dropped(block, product<C>(device_, dy, transposed(block.keys_of(v))));
+      const Array dscores = allocate<C>(device_, weights.dims());
+      launch(device_, SoftmaxBackward<C>{weights.dims().product(0, 3), block.keys, false, weights.data<C>(),
+                                         dweights.data<C>(), dscores.data<C>()});
+      if (step.wants(0)) {
+        Mapper<C, C, C>::into(device_, block.queries_of(dq), scaling_, product<C>(device_, dscores, block.keys_of(k)));
+      }
+      if (step.wants(1)) add_share(dk, k.dims(), product<C>(device_, transposed(dscores), block.queries_of(q)));
+    }
+    if (step.wants(0)) step.give(0, dq);
+    if (step.wants(1)) step.give(1, dk.defined() ? dk : zeros<C>(device_, k.dims()));
+    if (step.wants(2)) step.give(2, dv.defined() ? dv : zeros<C>(device_, v.dims()));
+  }
+
+  Device device_;
+  bool causal_;
+  double dropout_;
+  functor::Affine<C> scaling_;
+  std::vector<Block> blocks_;
+};
+
+template <AnyTensor Query, AnyTensor Key, AnyTensor Values>
+auto apply_attention(const Query& query, const Key& key, const Values& value, const Array& mask,
+                     const AttentionOptions& options) {
+  using Q = ShapeOf<Query>;
+  using K = ShapeOf<Key>;
+  using V = ShapeOf<Values>;
+  using C = Compute<ElementOf<Query>>;
+  static_assert(FloatingTensor<Query>, "attention needs floating-point elements: convert the tensors with cast<float>");
+  require_same_kind<Query, Key>();
+  require_same_kind<Query, Values>();
+  require_rank<diagnostic::AttentionOperand, 4, Q::rank>();
+  require_rank<diagnostic::AttentionOperand, 4, K::rank>();
+  require_rank<diagnostic::AttentionOperand, 4, V::rank>();
+  require_extent<diagnostic::AttentionBatch, extent_of<Q, 0>, extent_of<K, 0>>();
+  require_extent<diagnostic::AttentionHeads, extent_of<Q, 1>, extent_of<K, 1>>();
+  require_extent<diagnostic::AttentionFeatures, extent_of<Q, 3>, extent_of<K, 3>>();
+  require_extent<diagnostic::AttentionKeyCount, extent_of<K, 2>, extent_of<V, 2>>();
+  return cast<ElementOf<Query>>(
+      make_tensor<WithExtent<Q, 3, extent_of<V, 3>>, C, DeviceOf<Query>>(BlockedAttention<C, DeviceOf<Query>>::apply(
+          value_of(cast<C>(query)), value_of(cast<C>(key)), value_of(cast<C>(value)), mask, options)));
+}
+
+}  // namespace detail
+
+/// softmax(scale * query key') value, for tensors of [batch, heads, length, features].
+template <AnyTensor Query, AnyTensor Key, AnyTensor Values>
+auto attention(const Query& query, const Key& key, const Values& value, const AttentionOptions& options = {}) {
+  return detail::apply_attention(query, key, value, {}, options);
+}
+
+/// A query sees only the keys for which `mask`, broadcast to [batch, heads, queries, keys], is true. If there are none,
+/// it gives zeros.
+template <AnyTensor Query, AnyTensor Key, AnyTensor Values, AnyTensor Mask>
+auto attention(const Query& query, const Key& key, const Values& value, const Mask& mask,
+               const AttentionOptions& options = {}) {
+  static_assert(std::same_as<detail::ElementOf<Mask>, bool>, "a mask has bool elements: true where a key can be seen");
+  detail::require_same_device<Query, Mask>();
+  return detail::apply_attention(query, key, value, detail::value_of(mask).array, options);
+}
+
+}  // namespace sampan

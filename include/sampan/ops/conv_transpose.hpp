@@ -1,0 +1,110 @@
+// Transposed convolution: a convolution's backward pass, run forward.
+#pragma once
+
+#include <sampan/ops/conv.hpp>
+
+namespace sampan {
+
+struct ConvTranspose2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;  ///< is cut from both ends of the output
+  Size2d dilation = 1;
+  Index groups = 1;
+  Size2d output_padding = 0;  ///< is added to one end of it; less than the stride
+};
+
+namespace diagnostic {
+struct ConvTranspose2dInputChannels;
+}
+
+namespace detail {
+
+/// The axis of the convolution that makes `axis.input` positions of the transposed one's output.
+constexpr SlidingAxis reversed(SlidingAxis axis, Index output_padding) {
+  axis.input = (axis.input - 1) * axis.stride - 2 * axis.padding + axis.span() + output_padding;
+  return axis;
+}
+
+inline SlidingAxis checked_reversed(const SlidingAxis& axis, Index output_padding, const Dims& x) {
+  if (!is_valid(axis) || output_padding < 0 || output_padding >= axis.stride) {
+    fail<ValueError>("conv_transpose2d: size, stride and dilation must be positive, no padding negative, and the ",
+                     "output padding less than the stride, but they are ", axis.taps, ", ", axis.stride, ", ",
+                     axis.dilation, ", ", axis.padding, " and ", output_padding);
+  }
+  const SlidingAxis result = reversed(axis, output_padding);
+  if (axis.input < 1 || result.input < 1) {
+    fail<ShapeError>("conv_transpose2d: a padding of ", axis.padding, " leaves nothing of the output for ", x);
+  }
+  return result;
+}
+
+inline ConvGeometry reversed_geometry(const Dims& x, const Dims& weight, const ConvTranspose2dOptions& options) {
+  if (options.groups < 1 || weight.product() == 0 || weight[0] % options.groups != 0) {
+    fail<ValueError>("conv_transpose2d: the filters ", weight, " cannot be divided into ", options.groups, " groups");
+  }
+  if (x[3] != weight[0]) {
+    fail<ShapeError>("conv_transpose2d: needs ", weight[0], " channels, but the input is ", x,
+                     "; images are [batch, height, width, channels]");
+  }
+  const Window window{{weight[1], weight[2]}, options.stride, options.padding, options.dilation};
+  return {x[0],
+          checked_reversed(along_rows(window, x[1]), options.output_padding.rows, x),
+          checked_reversed(along_columns(window, x[2]), options.output_padding.columns, x),
+          weight[3] * options.groups,
+          weight[0],
+          options.groups};
+}
+
+template <Floating T, AnyDevice Device>
+Value conv_transpose_value(const Value& x, const Value& weight, const Value& bias,
+                           const ConvTranspose2dOptions& options) {
+  using C = Compute<T>;
+  const Device device = device_of<Device>("conv_transpose2d", x.array, weight.array, bias.array);
+  const ConvGeometry geometry = reversed_geometry(x.dims(), weight.dims(), options);
+  const Array shift = checked_vector<C>(device, "conv_transpose2d", "bias", bias.array, geometry.in_channels);
+  const Array input = contiguous<T>(device, x.array);
+  const Array filters = converted<T, C>(device, weight.array);
+  const Array y =
+      allocate<T>(device, {geometry.batch, geometry.rows.input, geometry.columns.input, geometry.in_channels});
+  launch(device, ConvBackwardInput<T>{geometry, input.data<T>(), filters.data<T>(), y.data<T>()});
+  if (shift.defined()) Mapper<C, T, T, C>::into(device, y, functor::Add{}, y, shift);
+  return record<T, Device>(
+      "conv_transpose2d", y, {&x, &weight, &bias},
+      {keep_if(weight.requires_grad(), input), keep_if(x.requires_grad(), filters)},
+      [=, x_dims = x.dims(), weight_dims = weight.dims()](BackwardStep& step) {
+        const Array& dy = step.gradient();
+        if (step.wants(0)) {
+          Array dx = allocate<T>(device, x_dims);
+          launch(device,
+                 ConvForward<T>{
+                     .geometry = geometry, .x = dy.data<T>(), .weight = step.kept(1).data<T>(), .y = dx.data<T>()});
+          step.give(0, std::move(dx));
+        }
+        if (step.wants(1)) {
+          Array dweight = allocate<C>(device, weight_dims);
+          launch(device, ConvBackwardWeight<T>{geometry, dy.data<T>(), step.kept(0).data<T>(), dweight.data<C>()});
+          step.give(1, std::move(dweight));
+        }
+        if (step.wants(2)) step.give(2, sum_to<T, C>(device, dy, {geometry.in_channels}));
+      });
+}
+
+}  // namespace detail
+
+/// x is [batch, height, width, in], weight is [in, rows, columns, out / groups], and bias is [out] or `{}`.
+template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
+auto conv_transpose2d(const X& x, const Weight& weight, const Bias& bias = {},
+                      const ConvTranspose2dOptions& options = {}) {
+  using S = detail::ShapeOf<X>;
+  detail::require_weight_for<X, Weight>();
+  detail::require_rank<diagnostic::ChannelsLastImage, 4, X::rank>();
+  detail::require_rank<diagnostic::Conv2dWeight, 4, Weight::rank>();
+  detail::require_extent<diagnostic::ConvTranspose2dInputChannels, detail::extent_of<detail::ShapeOf<Weight>, 0>,
+                         detail::extent_of<S, -1>>();
+  detail::require_vector_for<X, Bias, dyn>();
+  return detail::tensor_like<X, Shape<detail::extent_of<S, 0>, dyn, dyn, dyn>>(
+      detail::conv_transpose_value<detail::ElementOf<X>, detail::DeviceOf<X>>(
+          detail::value_of(x), detail::value_of(weight), detail::optional_value_of(bias), options));
+}
+
+}  // namespace sampan

@@ -1,0 +1,50 @@
+// Group norm of channels-last tensors.
+#pragma once
+
+#include <sampan/ops/arithmetic.hpp>
+#include <sampan/ops/linear.hpp>
+#include <sampan/ops/math.hpp>
+#include <sampan/ops/reduce.hpp>
+#include <sampan/ops/reshape.hpp>
+
+namespace sampan {
+
+namespace diagnostic {
+struct GroupNormChannels;
+}
+
+/// Cuts the channels of x [batch, ..., channels] into `groups` runs, and gives each run of each sample mean 0 and
+/// variance 1. Then applies weight and bias (or `{}`), both [channels].
+template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
+auto group_norm(const X& x, Index groups, const Weight& weight, const Bias& bias = {}, double epsilon = 1e-5) {
+  using T = detail::ElementOf<X>;
+  constexpr Index known_channels = detail::extent_of<detail::ShapeOf<Weight>, 0>;
+  static_assert(X::rank >= 2, "group norm needs [batch, ..., channels]");
+  detail::require_extent<diagnostic::GroupNormChannels, known_channels, detail::extent_of<detail::ShapeOf<X>, -1>>();
+  detail::require_vector_for<X, Weight, known_channels>();
+  detail::require_vector_for<X, Bias, known_channels>();
+
+  const Dims dims = detail::value_of(x).dims();
+  const Index channels = detail::value_of(weight).array.size();
+  if (dims.back() != channels) {
+    detail::fail<ShapeError>("group_norm: needs ", channels, " channels on the last axis, but the input is ", dims);
+  }
+  if (bias.defined()) detail::check_dims("group_norm: the bias", weight.dims(), bias.dims());
+  if (groups < 1 || channels % groups != 0) {
+    detail::fail<ValueError>("group_norm: ", channels, " channels cannot be divided into ", groups, " groups");
+  }
+  if (!(epsilon >= 0)) detail::fail<ValueError>("group_norm: epsilon cannot be negative, but it is ", epsilon);
+
+  using Grouped = Shape<dyn, dyn, dyn, dyn>;
+  const Dims by_group{1, 1, groups, channels / groups};
+  const auto grouped =
+      reshape<Grouped>(cast<Compute<T>>(x), by_group.with(0, dims[0]).with(1, dims.product(1, X::rank - 1)));
+  // Positions first: that sum runs along whole rows of channels.
+  const auto group_mean = [](const auto& values) { return mean<3>(mean<1>(values, keep_axes), keep_axes); };
+  const auto centred = grouped - group_mean(grouped);
+  auto y = centred * (reshape<Grouped>(weight, by_group) / sqrt(group_mean(square(centred)) + epsilon));
+  if (bias.defined()) y = y + reshape<Grouped>(bias, by_group);
+  return cast<T>(reshape<detail::ShapeOf<X>>(y, dims));
+}
+
+}  // namespace sampan

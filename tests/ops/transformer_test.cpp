@@ -1,0 +1,116 @@
+#include <cmath>
+#include <sampan/ops/arithmetic.hpp>
+#include <sampan/ops/attention.hpp>
+#include <sampan/ops/compare.hpp>
+#include <sampan/ops/group_norm.hpp>
+#include <sampan/ops/matmul.hpp>
+#include <sampan/ops/rms_norm.hpp>
+#include <sampan/ops/softmax.hpp>
+
+#include "support/operation_check.hpp"
+
+using namespace sampan;
+using namespace sampan::test;
+
+namespace {
+
+double largest_gap(const Images<double>& a, const Images<double>& b) { return max(abs(a - b)).item(); }
+
+/// The formula as it is written, with all the scores at once.
+Images<double> plain_attention(const Images<double>& q, const Images<double>& k, const Images<double>& v,
+                               const Matrix<bool>& visible) {
+  const auto scores = matmul(q, transpose(k)) / std::sqrt(static_cast<double>(q.dims()[3]));
+  return matmul(softmax(where(visible, scores, -1e300)), v);
+}
+
+}  // namespace
+
+TEST_CASE("attention agrees with PyTorch") {
+  CHECK_OPERATION_16("attention",
+                     attention(in.images(0), in.images(1), in.images(2), {.causal = in.whole("causal") != 0}));
+  CHECK_OPERATION("masked attention", attention(in.images(0), in.images(1), in.images(2),
+                                                unsqueeze<1>(unsqueeze<1>(cast<bool>(in.integer_matrix(3)))),
+                                                {.causal = in.whole("causal") != 0, .scale = in.real("scale")}));
+}
+
+TEST_CASE("attention over several blocks of queries equals the plain formula") {
+  manual_seed(1);
+  for (const auto& [queries, keys] : {std::pair<Index, Index>{129, 129}, {260, 271}}) {
+    for (const bool causal : {false, true}) {
+      const auto q = Images<double>::randn({1, 2, queries, 3}).set_requires_grad();
+      const auto k = Images<double>::randn({1, 2, keys, 3}).set_requires_grad();
+      const auto v = Images<double>::randn({1, 2, keys, 2}).set_requires_grad();
+      const auto key_at = arange<double, Device>(keys);
+      const auto last_seen = unsqueeze<1>(arange<double, Device>(queries)) + (causal ? keys - queries : keys);
+      const Matrix<bool> mask = Matrix<double>::rand({queries, keys}) < 0.7 || key_at == 0;
+
+      const auto fused = attention(q, k, v, mask, {.causal = causal});
+      const auto plain = plain_attention(q, k, v, mask && key_at <= last_seen);
+      CHECK(largest_gap(fused, plain) < 1e-12);
+      const auto upstream = Images<double>::randn(fused.dims());
+      fused.backward_with(upstream);
+      CHECK(max(abs(k.grad())).item() > 0.1);
+      plain.backward_with(-upstream);
+      for (const auto& input : {q, k, v}) CHECK(max(abs(input.grad())).item() < 1e-11);
+    }
+  }
+}
+
+TEST_CASE("attention's dropout keeps the mean, and backward drops the same weights") {
+  for (const Index length : {40, 150}) {
+    const auto q = Images<double>::randn({1, 2, length, 2}).set_requires_grad();
+    auto v = Images<double>::ones({1, 2, length, 1}).set_requires_grad();
+    const auto run = [&](const Images<double>& query) {
+      manual_seed(2);
+      return attention(query, q.detach(), v, {.dropout = 0.25});
+    };
+    const auto y = run(q);
+    CHECK(std::abs(mean(y).item() - 1) < 0.05);
+    CHECK(variance(y).item() > 1e-3);
+    sum(square(y)).backward();
+    // The loss is a quadratic form of v.
+    CHECK(std::abs(sum(v.grad()).item() / sum(square(y)).item() - 2) < 1e-12);
+    const auto step = q.grad() * 1e-6;
+    const double change = (sum(square(run(q + step))) - sum(square(run(q - step)))).item();
+    CHECK(std::abs(change / (2 * sum(step * q.grad()).item()) - 1) < 1e-6);
+  }
+}
+
+TEST_CASE("attention's memory grows with the length, not with its square") {
+  const auto peak_for = [](Index length) {
+    const auto x = Images<>::randn({1, 1, length, 2}).set_requires_grad();
+    release_cached_memory(Device{});
+    const std::size_t before = memory_usage(Device{}).in_use;
+    sum(attention(x, x, x)).backward();
+    return memory_usage(Device{}).peak - before;
+  };
+  const std::size_t shorter = peak_for(256);
+  CHECK(peak_for(1024) < 5 * shorter);
+}
+
+TEST_CASE("attention takes empty sequences") {
+  const auto none = Images<>::zeros({1, 1, 0, 2}).set_requires_grad();
+  const auto some = Images<>::ones({1, 1, 1, 2}).set_requires_grad();
+  CHECK_HOLDS(attention(some, none, none), {1, 1, 1, 2}, {0, 0});
+  sum(attention(none, some, some, {.causal = true})).backward();
+  CHECK_HOLDS(some.grad(), {1, 1, 1, 2}, {0, 0});
+}
+
+TEST_CASE("RMS norm and group norm agree with PyTorch") {
+  CHECK_OPERATION("rms_norm", rms_norm(in.cube(0), in.weight_vector(1), 0.01));
+  CHECK_OPERATION("group_norm",
+                  group_norm(in.images(0), in.whole("groups"), in.weight_vector(1), in.weight_vector(2), 0.01));
+}
+
+TEST_CASE("attention, RMS norm and group norm refuse what does not fit") {
+  static const auto x = Images<>::ones({1, 2, 3, 4});
+  static const auto shorter = Images<>::ones({1, 2, 2, 4});
+  CHECK_REFUSED(ShapeError, "the key [1, 2, 3, 4] and the value [1, 2, 2, 4] do not fit", attention(x, x, shorter));
+  CHECK_REFUSED(ShapeError, "needs a key for each query, but got 2 for 3",
+                attention(x, shorter, shorter, {.causal = true}));
+  CHECK_REFUSED(ShapeError, "the mask [3, 2] does not broadcast", attention(x, x, x, Matrix<bool>::ones({3, 2})));
+  CHECK_REFUSED(ValueError, "the rate must be from 0 to 1", attention(x, x, x, {.dropout = 2}));
+  CHECK_REFUSED(ShapeError, "rms_norm: needs 1 features", rms_norm(x, Vector<>::ones({1})));
+  CHECK_REFUSED(ValueError, "4 channels cannot be divided into 3 groups", group_norm(x, 3, Vector<>::ones({4})));
+  CHECK_REFUSED(ShapeError, "group_norm: needs 2 channels", group_norm(x, 1, Vector<>::ones({2})));
+}
