@@ -74,6 +74,7 @@ inline void add_training_flags(CLI::App& app, TrainingFlags& flags) {
   add_number(app, "--iterations", flags.iterations, sampan::Index{0}, std::numeric_limits<sampan::Index>::max(),
              "Stop training at this step");
   app.add_option("--metrics_file", flags.metrics_file, "Append a line of JSON for each step and evaluation");
+  app.add_option("--log_dir", flags.log_dir, "Log the same for TensorBoard, in this folder");
   CLI::Option* const folder =
       app.add_option("--checkpoint_dir", flags.checkpoint_dir,
                      "Save checkpoints here, and keep the last three and the best")

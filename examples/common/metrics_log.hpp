@@ -1,4 +1,4 @@
-// What --metrics_file writes: one JSON object a line.
+// What --metrics_file and --log_dir write: one JSON object a line, and the same numbers for TensorBoard.
 #pragma once
 
 #include <cerrno>
@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <sampan/io/tensorboard.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <string>
 #include <string_view>
@@ -18,8 +20,9 @@ namespace examples {
 /// It is part of a checkpoint, so that a resumed run's file reads as an unbroken run's.
 class MetricsLog {
  public:
-  /// Appends to `path`. With an empty one, nothing is written.
-  explicit MetricsLog(std::string path) : path_(std::move(path)) {
+  /// Appends to `path`, and starts an event file in `log_dir`. Either can be empty, for none.
+  MetricsLog(std::string path, const std::string& log_dir) : path_(std::move(path)) {
+    if (!log_dir.empty()) board_.emplace(log_dir);
     if (path_.empty()) return;
     out_.open(path_, std::ios::app);
     check();
@@ -33,10 +36,12 @@ class MetricsLog {
                                "; try a lower learning rate, from the start or from an earlier checkpoint");
     }
     step_ = step;
+    if (board_) board_->scalar("loss", loss, step);
     if (out_.is_open()) write({{"step", step}, {"epoch", epoch}, {"loss", loss}});
   }
 
   void evaluation(sampan::Index step, const std::string& metric, double value) {
+    if (board_) board_->scalar(metric, value, step);
     if (out_.is_open()) write({{"step", step}, {metric, value}});
   }
 
@@ -52,6 +57,7 @@ class MetricsLog {
     reader.on_commit(
         [this, step = reader.integer("step"), length = reader.integer("length"), last_line = reader.text("last_line")] {
           step_ = step;
+          if (board_) board_->forget_after(step);
           drop_repeated_steps(length, last_line);
         });
   }
@@ -108,6 +114,7 @@ class MetricsLog {
 
   std::string path_;
   std::ofstream out_;
+  std::optional<sampan::io::TensorBoardLog> board_;
   sampan::Index step_ = 0;
   std::string last_line_;
 };

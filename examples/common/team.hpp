@@ -93,6 +93,11 @@ class Team {
     return path.empty() || rank() == 0 ? path : path + '.' + std::to_string(rank());
   }
 
+  /// Likewise `path`, and `path/rank-RANK`.
+  std::string own_folder(const std::string& path) const {
+    return path.empty() || rank() == 0 ? path : path + "/rank-" + std::to_string(rank());
+  }
+
  private:
   struct Seat {
     std::array<char, 256> machine;

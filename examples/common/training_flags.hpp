@@ -16,6 +16,7 @@ struct TrainingFlags {
   std::optional<bool> use_gpu;
   std::optional<sampan::Index> iterations;
   std::string metrics_file;
+  std::string log_dir;
   std::string checkpoint_dir;
   sampan::Index checkpoint_every = 500;
   bool resume = false;

@@ -63,7 +63,7 @@ void train_and_test(const Flags& flags) {
       flags.data_dir.empty() ? default_folder(flags.mirror) : std::filesystem::path(flags.data_dir);
   const Dataset train_set = read_split(folder, "train");
   const Dataset test_set = read_split(folder, "t10k");
-  examples::MetricsLog log(flags.metrics_file);
+  examples::MetricsLog log(flags.metrics_file, flags.log_dir);
   // Opened and dropped: a path that cannot be written should fail before the training, not after it.
   static_cast<void>(io::AtomicFile(flags.weights));
   std::cout << std::fixed << std::setprecision(4) << train_set.size() << " training and " << test_set.size()

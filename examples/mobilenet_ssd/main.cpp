@@ -53,7 +53,7 @@ Plan make_plan(const Flags& flags) {
 
 void evaluate(const Flags& flags, const Model& model) {
   const vision::Annotations truth = DataFolder(flags).for_evaluation(model.classes);
-  examples::MetricsLog log(flags.metrics_file);
+  examples::MetricsLog log(flags.metrics_file, flags.log_dir);
   if (std::filesystem::exists(flags.result_file) && !holds_json_list(flags.result_file)) {
     throw IoError(flags.result_file +
                   ": it exists and holds no results, so it is not replaced; choose another --result_file");

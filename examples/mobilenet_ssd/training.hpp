@@ -218,7 +218,7 @@ class Training {
   Net net_;
   dist::Replicas<Net&, Device> replicas_;
   optim::Optimizer<optim::RmsProp, optim::L2Decay> opt_{net_, rule_for(flags_), weight_decay};
-  examples::MetricsLog log_{team_.own_file(flags_.metrics_file)};
+  examples::MetricsLog log_{team_.own_file(flags_.metrics_file), team_.own_folder(flags_.log_dir)};
   Index step_ = 0;
   double best_map_ = -1;
   bool is_resumed_ = false;

@@ -186,7 +186,7 @@ class Training {
   models::Matcher<Device> matcher_;
   std::optional<dist::Replicas<models::SimNet<Device>&, Device>> replicas_;  ///< if there are several
   ChosenOptimizer opt_{matcher_.net, config_.optimizer};
-  examples::MetricsLog log_{team_.own_file(flags_.metrics_file)};
+  examples::MetricsLog log_{team_.own_file(flags_.metrics_file), team_.own_folder(flags_.log_dir)};
   std::optional<TestSet> test_set_;
 };
 

@@ -70,18 +70,9 @@ class LoadPlan {
   }
 
   std::map<std::string, MappedTensor> weights_in_file(const std::string& prefix, const io::WeightMap& map) const {
-    MappedTensors tensors;
-    for (const io::TensorInfo& tensor : reader_.tensors()) {
-      if (!tensor.name.starts_with(prefix)) continue;
-      if (!prefix.empty() && tensor.name.find('/', prefix.size()) != std::string::npos) continue;
-      tensors.push_back({tensor, [&reader = reader_, &tensor](DType dtype, Memory& host) {
-                           return ReaderAccess::read(reader, tensor, dtype, host);
-                         }});
-      tensors.back().info.name.erase(0, prefix.size());
-    }
     const ByteSource& file = ReaderAccess::source(reader_);
     std::map<std::string, MappedTensor> by_name;
-    for (const MappedTensor& tensor : WeightMapAccess::apply(map, std::move(tensors), file)) {
+    for (const MappedTensor& tensor : WeightMapAccess::apply(map, tensors_of(reader_, prefix), file)) {
       if (by_name.emplace(tensor.info.name, tensor).second) continue;
       file.refuse("the WeightMap gives two tensors the name ", in_quotes(tensor.info.name));
     }

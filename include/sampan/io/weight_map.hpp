@@ -22,6 +22,20 @@ struct MappedTensor {
 };
 using MappedTensors = std::vector<MappedTensor>;
 
+/// With a `prefix`, those that have it and no further slash, named without it. The reader must outlive them.
+inline MappedTensors tensors_of(const io::SafetensorsReader& reader, const std::string& prefix = {}) {
+  MappedTensors tensors;
+  for (const io::TensorInfo& tensor : reader.tensors()) {
+    if (!tensor.name.starts_with(prefix)) continue;
+    if (!prefix.empty() && tensor.name.find('/', prefix.size()) != std::string::npos) continue;
+    tensors.push_back({tensor, [&reader, &tensor](DType dtype, Memory& host) {
+                         return ReaderAccess::read(reader, tensor, dtype, host);
+                       }});
+    tensors.back().info.name.erase(0, prefix.size());
+  }
+  return tensors;
+}
+
 inline void check_same_wildcards(const char* rule, const std::string& one, const std::vector<std::string>& others) {
   if (others.empty()) fail<ValueError>("WeightMap::", rule, ": needs at least one name besides ", in_quotes(one));
   for (const std::string& other : others) {
