@@ -14,6 +14,10 @@ target_link_libraries(sampan_recompute_bench PRIVATE sampan::sampan)
 add_executable(sampan_optimizer_bench optimizer.cpp)
 target_link_libraries(sampan_optimizer_bench PRIVATE sampan::sampan)
 
+# build_cost.py compiles these itself. The target is for clang-tidy.
+add_library(sampan_timed_programs OBJECT EXCLUDE_FROM_ALL programs/mlp.cpp programs/resnet.cpp)
+target_link_libraries(sampan_timed_programs PRIVATE sampan::compiled)
+
 if(SAMPAN_PSERVER_FOUND)
   add_executable(sampan_pserver_bench pserver.cpp)
   target_link_libraries(sampan_pserver_bench PRIVATE sampan::pserver sampan::compiled)

@@ -49,6 +49,7 @@ WORKLOADS = {
     "ssd": Workload(
         1.3, 1.7, has_images=True, optimizers=("foreach",), memory=0.6, tolerances=(1e-4, 0.04), tries_one_thread=False
     ),
+    "gpt": Workload(1.15, 1.5, tries_one_thread=False),
 }
 
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <sampan/models/gpt.hpp>
 #include <sampan/models/mobilenet_ssd.hpp>
 #include <sampan/models/simnet.hpp>
 #include <sampan/sampan.hpp>
@@ -151,12 +152,29 @@ struct Ssd {
   }
 };
 
+template <class Device>
+struct Gpt {
+  static constexpr std::string_view name = "gpt";
+  static constexpr Index batch = 16;
+  static constexpr Index context = 128;
+  static constexpr Index width = 256;
+  static constexpr int vocabulary = 256;
+  static constexpr Index flop =
+      step_flop(batch * context, 0, 4 * (12 * width * width + 2 * context * width) + width * vocabulary);
+
+  static auto model() { return models::Gpt<Device>({vocabulary, context, width, 4, 4}); }
+  static auto optimizer(auto& model) { return optim::Optimizer{model, optim::AdamW{}}; }
+  static auto input() { return reshape<Shape<dyn, context>>(random_labels<Device>(batch * context, vocabulary)); }
+  static auto target() { return input(); }
+  static auto loss(const auto& net, const auto& ids, const auto& next) { return cross_entropy(net(ids), next); }
+};
+
 /// Calls `visit(Workload{})` for the workload of this name.
 template <class Device, class Visit>
 void with_workload(const std::string& name, const Visit& visit) {
   const auto any_of = [&](auto... workloads) { return ((name == workloads.name && (visit(workloads), true)) || ...); };
   if (!any_of(Tiny<Device>{}, Mlp<Device>{}, Cnn<Device>{}, Bow<Device, false>{}, Bow<Device, true>{},
-              SimNetLstm<Device>{}, Ssd<Device>{}))
+              SimNetLstm<Device>{}, Ssd<Device>{}, Gpt<Device>{}))
     throw UsageError("there is no workload named '" + name + "'");
 }
 

@@ -51,3 +51,21 @@ sampan_add_example(fit_a_line sampan::sampan)
 sampan_add_example(fashion_mnist sampan::io sampan_dep_cli11)
 sampan_add_example(simnet sampan::text sampan_dep_cli11 sampan_example_jobs)
 sampan_add_example(mobilenet_ssd sampan::vision sampan_dep_cli11 sampan_example_jobs)
+sampan_add_example(gpt sampan::io sampan::compiled sampan_dep_cli11)
+sampan_add_example(resnet sampan::vision sampan::compiled sampan_dep_cli11)
+
+file(GLOB lessons CONFIGURE_DEPENDS tutorial/*.cpp)
+foreach(source IN LISTS lessons)
+  cmake_path(GET source STEM name)
+  add_executable(${name} "${source}")
+  target_link_libraries(${name} PRIVATE sampan::io sampan::compiled)
+  # Their arithmetic is in sampan::compiled.
+  target_compile_options(${name} PRIVATE -O0)
+  add_dependencies(sampan_examples ${name})
+endforeach()
+target_link_libraries(04_pretrained_backbone PRIVATE sampan::vision)
+target_compile_options(04_pretrained_backbone PRIVATE -O2)
+
+# The starter is a project of its own. This target is for clang-tidy.
+add_library(sampan_starter OBJECT EXCLUDE_FROM_ALL starter/main.cpp)
+target_link_libraries(sampan_starter PRIVATE sampan::sampan)

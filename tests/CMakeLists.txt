@@ -75,7 +75,7 @@ function(sampan_add_unit_tests folder)
   add_executable(${target} ${sources})
   target_link_libraries(${target} PRIVATE sampan_test_main)
   sampan_link_test_program(${target} ${folder})
-  if(folder MATCHES "^(data|io|metrics|text)$")
+  if(folder MATCHES "^(data|io|metrics|text|usage)$")
     # These do little arithmetic: optimising them takes longer than it saves.
     target_compile_options(${target} PRIVATE -O0)
   endif()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
+from gpt_twin import Gpt, next_token_loss
 from ssd_twin import MobileNetSsd
 from torch import nn
 
@@ -111,4 +112,5 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "simnet-lazy": lambda: Workload(Triples(sparse=True, lstm=False), optimizer=LazyAdam),
     "simnet-lstm": lambda: Workload(Triples(sparse=False, lstm=True)),
     "ssd": lambda: Workload(MobileNetSsd(), head_squares, RmsProp),
+    "gpt": lambda: Workload(Gpt(256), next_token_loss, torch.optim.AdamW),
 }

@@ -57,6 +57,25 @@ inline std::optional<std::string> gunzip(std::string& packed, std::size_t size) 
   return whole ? std::optional(std::move(content)) : std::nullopt;
 }
 
+inline void check_sha256(const std::string& url, std::string_view content, std::string_view sha256) {
+  Sha256 hash;
+  hash.add(content);
+  if (hash.hex() != sha256) {
+    throw sampan::IoError(url + ": its content has the SHA-256 " + hash.hex() + ", but must have " +
+                          std::string(sha256));
+  }
+}
+
+/// Saves a file of `size` bytes at `path`, once it has proved right.
+inline void download(const std::string& url, const std::filesystem::path& path, std::size_t size,
+                     std::string_view sha256) {
+  sampan::io::AtomicFile file(path);
+  const std::string content = fetch(url, 2 * size);
+  check_sha256(url, content, sha256);
+  file.write(std::as_bytes(std::span(content)));
+  file.commit();
+}
+
 /// Saves a gzip file at `path` once it has proved right. The size and the checksum are those of its unpacked content,
 /// because mirrors pack the same content in different ways.
 inline void download_gzip(const std::string& url, const std::filesystem::path& path, std::size_t size,
@@ -65,12 +84,7 @@ inline void download_gzip(const std::string& url, const std::filesystem::path& p
   std::string packed = fetch(url, 2 * size + 4096);
   const std::optional<std::string> content = gunzip(packed, size);
   if (!content) throw sampan::IoError(url + ": what arrived is not a gzip file of " + std::to_string(size) + " bytes");
-  Sha256 hash;
-  hash.add(*content);
-  if (hash.hex() != sha256) {
-    throw sampan::IoError(url + ": its content has the SHA-256 " + hash.hex() + ", but must have " +
-                          std::string(sha256));
-  }
+  check_sha256(url, *content, sha256);
   file.write(std::as_bytes(std::span(packed)));
   file.commit();
 }

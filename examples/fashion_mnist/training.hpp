@@ -1,7 +1,6 @@
 // The training and the test, for any device.
 #pragma once
 
-#include <algorithm>
 #include <filesystem>
 #include <iomanip>
 #include <iostream>
@@ -12,6 +11,7 @@
 
 #include "common/checkpoints.hpp"
 #include "common/metrics_log.hpp"
+#include "common/training_loop.hpp"
 #include "fashion_mnist/dataset.hpp"
 #include "fashion_mnist/flags.hpp"
 #include "fashion_mnist/model.hpp"
@@ -28,32 +28,6 @@ double accuracy(Cnn<Device>& cnn, const Dataset& samples, const Flags& flags) {
   for (const auto& [images, labels] : loader)
     correct += sum(cast<float>(argmax(logits_of(cnn, images, flags.dtype)) == labels)).item();
   return correct / static_cast<double>(samples.size());
-}
-
-/// Trains from `step` on. Returns the step that it reaches.
-template <class Device>
-Index train(Cnn<Device>& cnn, AnyOptimizer<Device>& opt, auto& loader, examples::Checkpoints& checkpoints,
-            examples::MetricsLog& log, const Flags& flags, Index step) {
-  const Index planned_steps = flags.epochs * loader.size();
-  const Index last_step = std::min(planned_steps, flags.iterations.value_or(planned_steps));
-  while (step < last_step) {
-    const Index epoch = loader.epoch();
-    io::ProgressBar bar("epoch " + std::to_string(epoch + 1) + "/" + std::to_string(flags.epochs),
-                        std::min(loader.size() - loader.state().batch, last_step - step));
-    for (const auto& [images, labels] : loader) {
-      // A rate that falls to zero lets the weights settle, so the result depends little on the last few batches.
-      const double lr_factor = 1 - static_cast<double>(step) / static_cast<double>(planned_steps);
-      const auto loss = cross_entropy(logits_of(cnn, images, flags.dtype), labels);
-      const float value = loss.item();
-      log.step(++step, epoch, value);
-      opt.minimize(loss, lr_factor);
-      bar.step(labels.size(), value);
-      if (step == last_step || checkpoints.is_due(step)) checkpoints.save(step);
-      if (const int signal = examples::StopSignals::received()) checkpoints.stop(step, signal);
-      if (step == last_step) break;
-    }
-  }
-  return step;
 }
 
 template <class Device>
@@ -82,7 +56,12 @@ void train_and_test(const Flags& flags) {
   const Index first_step = checkpoints.start();
   // To the end, so that a signal after the last step cannot lose the weights.
   const examples::StopSignals stop_signals;
-  const Index steps = train<Device>(cnn, *opt, loader, checkpoints, log, flags, first_step);
+  const Index planned_steps = flags.epochs * loader.size();
+  const Index steps = examples::train_steps(
+      flags, first_step, planned_steps, loader, checkpoints, log,
+      [&](const auto& images, const auto& labels) { return cross_entropy(logits_of(cnn, images, flags.dtype), labels); },
+      // A rate that falls to zero lets the weights settle, so the result depends little on the last few batches.
+      [&](const auto& loss, Index step) { opt->minimize(loss, 1 - static_cast<double>(step) / static_cast<double>(planned_steps)); });
   const double trained_accuracy = accuracy<Device>(cnn, test_set, flags);
   log.evaluation(steps, "accuracy", trained_accuracy);
   io::save_weights(flags.weights, cnn);

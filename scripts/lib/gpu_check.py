@@ -21,7 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 EXIT_SKIPPED = 77
 SUITES = ["cuda", "tensor", "ops", "nn", "optim", "jobs", "nccl"]
-WORKLOADS = ["tiny", "mlp", "cnn", "simnet", "ssd"]
+WORKLOADS = ["tiny", "mlp", "cnn", "simnet", "ssd", "gpt"]
 LISTED_CASE = re.compile(r"^sampan_add_case\( \[==\[(.*?)\]==\] \[==\[(.*?)\]==\]", re.MULTILINE)
 # Relative. The first loss shows only rounding; after it, Adam magnifies rounding in gradients that are near zero.
 FIRST_LOSS_TOLERANCE = 1e-4

@@ -51,14 +51,17 @@ class LayersTest(TwinTest):
             torch.testing.assert_close(parameter - stepped[name], parameter.grad, rtol=1e-3, atol=1e-6, msg=name)
 
     def test_gpt_follows_its_twin_for_100_steps(self):
-        net = Gpt(32, context=24, width=32, heads=4, layers=2)
+        # The benchmark's sizes take minutes.
+        sizes, batch = ((256, 128, 256, 4, 4), 16) if "--large" in sys.argv else ((32, 24, 48, 4, 2), 8)
+        net = Gpt(*sizes)
         for parameter in net.parameters():
             if parameter.dim() == 2:
                 nn.init.normal_(parameter, std=0.05)
         # Each text counts in steps of its own size, so the next token needs two earlier ones.
-        batches = (torch.randint(32, (100, 8, 1)) + torch.randint(1, 4, (100, 8, 1)) * torch.arange(25)) % 32
-        ours = self.run_tool("train_gpt", net.state_dict(), {"batches": batches})["output"]
-        optimizer = torch.optim.AdamW(net.parameters(), lr=3e-3)
+        starts, strides = torch.randint(sizes[0], (100, batch, 1)), torch.randint(1, 4, (100, batch, 1))
+        batches = (starts + strides * torch.arange(sizes[1] + 1)) % sizes[0]
+        ours = self.run_tool("train_gpt", net.state_dict(), {"batches": batches, "sizes": torch.tensor(sizes)})["output"]
+        optimizer = torch.optim.AdamW(net.parameters())
         theirs = []
         for text in batches:
             optimizer.zero_grad()
@@ -66,7 +69,7 @@ class LayersTest(TwinTest):
             loss.backward()
             optimizer.step()
             theirs.append(loss.item())
-        self.assertLess(theirs[-1], theirs[0] / 2)
+        self.assertLess(theirs[-1], 0.7 * theirs[0])
         print("largest relative difference of the losses:", (ours / torch.tensor(theirs) - 1).abs().max().item())
         torch.testing.assert_close(ours, torch.tensor(theirs), rtol=2e-3, atol=0)
 

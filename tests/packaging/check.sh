@@ -90,6 +90,12 @@ way_fetch_content() {
   build/app
   [[ -z $(find build -name 'libsampan*') ]] || fail "sampan::compiled was built though nothing links it"
   refused "Sampan needs" cmake --build build --target io_user
+
+  cp -R "$root/examples/starter" .
+  refused SAMPAN_URL cmake -S starter -B starter/build
+  cmake -S starter -B starter/build "-DSAMPAN_URL=$work/snapshot"
+  cmake --build starter/build
+  [[ $(starter/build/starter) =~ ^accuracy\ (0\.9|1) ]] || fail "the starter project learnt nothing"
 }
 
 way_subdirectory() {

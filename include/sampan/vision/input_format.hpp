@@ -49,6 +49,16 @@ struct InputFormat {
   friend bool operator==(const InputFormat&, const InputFormat&) = default;
 };
 
+/// What most networks that were trained on ImageNet expect, those of torchvision and timm's ResNets among them.
+inline InputFormat imagenet_format(Index side = 224) {
+  return {.height = side,
+          .width = side,
+          .order = ChannelOrder::rgb,
+          .mean = {255 * 0.485, 255 * 0.456, 255 * 0.406},
+          .scale = {1 / (255 * 0.229), 1 / (255 * 0.224), 1 / (255 * 0.225)},
+          .filter = ResizeFilter::bicubic};
+}
+
 }  // namespace sampan::vision
 
 namespace sampan::detail {

@@ -55,14 +55,15 @@ void mixture(const Files& files) {
 }
 
 void train_gpt(const Files& files) {
-  models::Gpt net({.vocabulary_size = 32, .context = 24, .width = 32, .heads = 4, .layers = 2});
+  const auto size = files.input<Shape<5>, std::int64_t>("sizes").to_vector();
+  models::Gpt net({size[0], size[1], size[2], size[3], size[4]});
   io::load_weights(files.weights, net);
-  optim::Optimizer opt{net, optim::AdamW{.lr = 3e-3}};
-  const auto batches = files.input<Shape<dyn, dyn, 25>, std::int64_t>("batches");
+  optim::Optimizer opt{net, optim::AdamW{}};
+  const auto batches = files.input<Shape<dyn, dyn, dyn>, std::int64_t>("batches");
   std::vector<float> losses;
   for (Index step = 0; step < batches.extent<0>(); ++step) {
     const auto text = select<0>(batches, step);
-    const auto loss = cross_entropy(net(slice<1>(text, 0, 24)), slice<1>(text, 1, 25));
+    const auto loss = cross_entropy(net(slice<1>(text, 0, -1)), slice<1>(text, 1, size[1] + 1));
     opt.minimize(loss);
     losses.push_back(loss.item());
   }

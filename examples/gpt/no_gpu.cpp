@@ -1,0 +1,11 @@
+// Takes the place of gpu.cu in a build without CUDA.
+#include "common/gpu_driver.hpp"
+#include "gpt/flags.hpp"
+
+namespace gpt {
+
+sampan::gpu::Diagnosis diagnose_gpu() { return examples::built_without_cuda(); }
+
+void run_on_gpu(const Flags& /*flags*/) { throw sampan::DeviceError(diagnose_gpu().message); }
+
+}  // namespace gpt

@@ -1,0 +1,30 @@
+// Classifies photographs with a pretrained ResNet-18, or fine-tunes it on a folder of pictures.
+#include "common/command_line.hpp"
+#include "resnet/tasks.hpp"
+
+int main(int argc, char** argv) {
+  CLI::App app("Classifies photographs with a pretrained ResNet-18. Without any, fine-tunes it on a folder of pictures.",
+               "resnet");
+  resnet::Flags flags;
+  examples::add_training_flags(app, flags);
+  CLI::Option* const photos = app.add_option("photos", flags.photos, "JPEG or PNG files to classify");
+  app.add_option("--weights", flags.weights,
+                 "A safetensors file or its folder; by default timm/resnet18.a1_in1k, from huggingface.co");
+  app.add_option("--labels", flags.labels, "A file with a class's name on each line")->needs(photos);
+  examples::add_number(app, "--image_size", flags.image_size, 32, 4096, "The side of the network's input");
+  app.add_option("--data_dir", flags.data_dir,
+                 "Has a folder of pictures for each class, or train/ and val/ that do; by default, generated pictures")
+      ->excludes(photos);
+  app.add_option("--model", flags.model, "Where the fine-tuned model is saved")->capture_default_str();
+  examples::add_switch(app, "--freeze_backbone", flags.freeze_backbone, "Train only the last layer");
+  examples::add_number(app, "--epochs", flags.epochs, 1, 1'000'000, "Passes over the training pictures");
+  examples::add_number(app, "--batch_size", flags.batch_size, 1, 1'000'000, "Pictures a step");
+  examples::add_number(app, "--lr", flags.lr, 0.0, 1e30, "The last layer's first learning rate; the others get a tenth");
+  return examples::run(app, argc, argv, [&] {
+    if (flags.choose_gpu(resnet::diagnose_gpu)) {
+      resnet::run_on_gpu(flags);
+    } else {
+      resnet::run<sampan::Cpu>(flags);
+    }
+  });
+}
