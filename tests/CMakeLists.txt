@@ -176,7 +176,7 @@ foreach(script IN LISTS scripts)
     continue()
   endif()
   set(launcher "${CMAKE_CURRENT_SOURCE_DIR}/support/with_pytorch.sh")
-  if(script MATCHES "^(dist|doctor|examples|gpu_check|packaging)/")
+  if(script MATCHES "^(dist|docs|doctor|examples|gpu_check|packaging)/")
     # These need only Python's standard library.
     set(launcher "")
   endif()

@@ -59,9 +59,13 @@ void train_and_test(const Flags& flags) {
   const Index planned_steps = flags.epochs * loader.size();
   const Index steps = examples::train_steps(
       flags, first_step, planned_steps, loader, checkpoints, log,
-      [&](const auto& images, const auto& labels) { return cross_entropy(logits_of(cnn, images, flags.dtype), labels); },
+      [&](const auto& images, const auto& labels) {
+        return cross_entropy(logits_of(cnn, images, flags.dtype), labels);
+      },
       // A rate that falls to zero lets the weights settle, so the result depends little on the last few batches.
-      [&](const auto& loss, Index step) { opt->minimize(loss, 1 - static_cast<double>(step) / static_cast<double>(planned_steps)); });
+      [&](const auto& loss, Index step) {
+        opt->minimize(loss, 1 - static_cast<double>(step) / static_cast<double>(planned_steps));
+      });
   const double trained_accuracy = accuracy<Device>(cnn, test_set, flags);
   log.evaluation(steps, "accuracy", trained_accuracy);
   io::save_weights(flags.weights, cnn);

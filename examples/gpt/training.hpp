@@ -53,8 +53,8 @@ void train(const Flags& flags) {
   const Series ids(alphabet.encode(text));
   const Index held_out = std::max<Index>(ids.size() / 10, 2);
   if (ids.size() - held_out <= flags.context) {
-    throw IoError(flags.text + ": its " + std::to_string(ids.size()) + " characters are too few for --context=" +
-                  std::to_string(flags.context));
+    throw IoError(flags.text + ": its " + std::to_string(ids.size()) +
+                  " characters are too few for --context=" + std::to_string(flags.context));
   }
   examples::MetricsLog log(flags.metrics_file, flags.log_dir);
   // Opened and dropped: a path that cannot be written should fail before the training, not after it.
@@ -77,9 +77,10 @@ void train(const Flags& flags) {
   examples::Checkpoints checkpoints(flags, job, settings, net, opt, loader, log);
   const Index first_step = checkpoints.start();
   const examples::StopSignals stop_signals;
-  const Index steps = examples::train_steps(flags, first_step, flags.steps, loader, checkpoints, log,
-                                            [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },
-                                            [&](const auto& loss, Index /*step*/) { opt.minimize(loss); });
+  const Index steps = examples::train_steps(
+      flags, first_step, flags.steps, loader, checkpoints, log,
+      [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },
+      [&](const auto& loss, Index /*step*/) { opt.minimize(loss); });
   io::save_weights(flags.model, net, {{"gpt", description}});
   const double loss = loss_on(slice<0>(ids, -held_out, ids.size()), net);
   log.evaluation(steps, "held_out_loss", loss);
@@ -94,12 +95,14 @@ void sample(const Flags& flags) {
   const auto saved = nlohmann::json::parse(described != file.metadata().end() ? described->second : "", nullptr, false);
   if (!saved.is_object() || saved.value("format", 0) != 1) throw IoError(flags.model + ": it is no model of gpt's");
   const Alphabet alphabet(saved.at("alphabet").get<std::string>());
-  models::Gpt<Device> net({alphabet.size(), saved.at("context"), saved.at("width"), saved.at("heads"), saved.at("layers")});
+  models::Gpt<Device> net(
+      {alphabet.size(), saved.at("context"), saved.at("width"), saved.at("heads"), saved.at("layers")});
   io::load_weights(file, net);
 
   manual_seed(flags.seed);
   const std::vector<std::int64_t> prompt = alphabet.encode(flags.prompt.empty() ? "\n" : flags.prompt);
-  std::cout << flags.prompt << alphabet.decode(net.generate(prompt, flags.length, {flags.temperature, flags.top_k})) << '\n';
+  std::cout << flags.prompt << alphabet.decode(net.generate(prompt, flags.length, {flags.temperature, flags.top_k}))
+            << '\n';
 }
 
 template <class Device>

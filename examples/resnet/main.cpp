@@ -3,8 +3,9 @@
 #include "resnet/tasks.hpp"
 
 int main(int argc, char** argv) {
-  CLI::App app("Classifies photographs with a pretrained ResNet-18. Without any, fine-tunes it on a folder of pictures.",
-               "resnet");
+  CLI::App app(
+      "Classifies photographs with a pretrained ResNet-18. Without any, fine-tunes it on a folder of pictures.",
+      "resnet");
   resnet::Flags flags;
   examples::add_training_flags(app, flags);
   CLI::Option* const photos = app.add_option("photos", flags.photos, "JPEG or PNG files to classify");
@@ -19,7 +20,8 @@ int main(int argc, char** argv) {
   examples::add_switch(app, "--freeze_backbone", flags.freeze_backbone, "Train only the last layer");
   examples::add_number(app, "--epochs", flags.epochs, 1, 1'000'000, "Passes over the training pictures");
   examples::add_number(app, "--batch_size", flags.batch_size, 1, 1'000'000, "Pictures a step");
-  examples::add_number(app, "--lr", flags.lr, 0.0, 1e30, "The last layer's first learning rate; the others get a tenth");
+  examples::add_number(app, "--lr", flags.lr, 0.0, 1e30,
+                       "The last layer's first learning rate; the others get a tenth");
   return examples::run(app, argc, argv, [&] {
     if (flags.choose_gpu(resnet::diagnose_gpu)) {
       resnet::run_on_gpu(flags);

@@ -22,10 +22,12 @@ struct Framing {
       return vision::to_input(vision::center_crop(scaled, {side, side}), format);
     }
     const auto draws = Tensor<Shape<4>, double>::rand().to_vector();
-    const auto share_of = [](double share, Index whole) { return static_cast<Index>(share * static_cast<double>(whole)); };
+    const auto share_of = [](double share, Index whole) {
+      return static_cast<Index>(share * static_cast<double>(whole));
+    };
     const Index size = std::max<Index>(share_of(0.7 + 0.3 * draws[0], std::min(picture.width(), picture.height())), 1);
-    const vision::Image part = vision::crop(
-        picture, {share_of(draws[1], picture.width() - size + 1), share_of(draws[2], picture.height() - size + 1), size, size});
+    const vision::Image part = vision::crop(picture, {share_of(draws[1], picture.width() - size + 1),
+                                                      share_of(draws[2], picture.height() - size + 1), size, size});
     return vision::to_input(draws[3] < 0.5 ? vision::flip_horizontally(part) : part, format);
   }
 };
@@ -40,7 +42,8 @@ inline void generate_pictures(const std::filesystem::path& folder) {
     vision::Image picture(side, side);
     for (Index y = 0; y < side; ++y) {
       for (Index x = 0; x < side; ++x) {
-        if ((x / period + (checked ? y / period : 0)) % 2 == 0) picture.set_pixel(x, y, {level(37), level(59), level(83)});
+        if ((x / period + (checked ? y / period : 0)) % 2 == 0)
+          picture.set_pixel(x, y, {level(37), level(59), level(83)});
       }
     }
     vision::write_image(folder / (checked ? "checks" : "stripes") / (std::to_string(number) + ".png"), picture);

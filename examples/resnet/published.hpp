@@ -33,10 +33,12 @@ inline std::filesystem::path published_weights() {
 
 /// timm's repository does not list them, but that of another ImageNet model does.
 inline std::vector<std::string> imagenet_names() {
-  std::ifstream file(hub_file("microsoft/resnet-50", "config.json", 69556, "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e"));
+  std::ifstream file(hub_file("microsoft/resnet-50", "config.json", 69556,
+                              "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e"));
   const nlohmann::json config = nlohmann::json::parse(file);
   std::vector<std::string> names(config.at("id2label").size());
-  for (std::size_t label = 0; label < names.size(); ++label) names[label] = config.at("id2label").at(std::to_string(label));
+  for (std::size_t label = 0; label < names.size(); ++label)
+    names[label] = config.at("id2label").at(std::to_string(label));
   return names;
 }
 

@@ -133,9 +133,10 @@ void fine_tune(const Flags& flags) {
   examples::Checkpoints checkpoints(flags, job, settings, net, opt, loader, log);
   const Index first_step = checkpoints.start();
   const examples::StopSignals stop_signals;
-  const Index steps = examples::train_steps(flags, first_step, planned_steps, loader, checkpoints, log,
-                                            [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },
-                                            [&](const auto& loss, Index /*step*/) { opt.minimize(loss); });
+  const Index steps = examples::train_steps(
+      flags, first_step, planned_steps, loader, checkpoints, log,
+      [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },
+      [&](const auto& loss, Index /*step*/) { opt.minimize(loss); });
   io::save_weights(flags.model, net, {{"classes", class_list}});
   const double accuracy = accuracy_on(held_out, net);
   log.evaluation(steps, "accuracy", accuracy);

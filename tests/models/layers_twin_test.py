@@ -60,7 +60,9 @@ class LayersTest(TwinTest):
         # Each text counts in steps of its own size, so the next token needs two earlier ones.
         starts, strides = torch.randint(sizes[0], (100, batch, 1)), torch.randint(1, 4, (100, batch, 1))
         batches = (starts + strides * torch.arange(sizes[1] + 1)) % sizes[0]
-        ours = self.run_tool("train_gpt", net.state_dict(), {"batches": batches, "sizes": torch.tensor(sizes)})["output"]
+        ours = self.run_tool("train_gpt", net.state_dict(), {"batches": batches, "sizes": torch.tensor(sizes)})[
+            "output"
+        ]
         optimizer = torch.optim.AdamW(net.parameters())
         theirs = []
         for text in batches:

@@ -1,14 +1,19 @@
 """Published weights give PyTorch's logits. The test is skipped where huggingface.co cannot be reached."""
 
+import functools
 import hashlib
+import http.server
 import os
 import shutil
+import subprocess
 import sys
+import threading
 import unittest
 import urllib.request
 from pathlib import Path
 
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
@@ -80,7 +85,9 @@ def gpt2_logits(weights, ids):
     """Straight from the file's names and layouts, so that it shares nothing with gpt2_weight_map."""
 
     def norm(name, x):
-        return functional.layer_norm(x, [768], weights[f"transformer.{name}.weight"], weights[f"transformer.{name}.bias"])
+        return functional.layer_norm(
+            x, [768], weights[f"transformer.{name}.weight"], weights[f"transformer.{name}.bias"]
+        )
 
     def dense(name, x):
         return x @ weights[f"transformer.{name}.weight"] + weights[f"transformer.{name}.bias"]
@@ -131,10 +138,57 @@ class PretrainedTest(TwinTest):
     def test_gpt2(self):
         weights = load_file(weights_of(GPT2))
         ids = torch.randint(50257, (1, 140))
-        self.assert_within(self.run_tool("gpt2", weights_of(GPT2), {"ids": ids})["output"], gpt2_logits(weights, ids), 1e-3)
+        self.assert_within(
+            self.run_tool("gpt2", weights_of(GPT2), {"ids": ids})["output"], gpt2_logits(weights, ids), 1e-3
+        )
         for _ in range(3):
             ids = torch.cat([ids, gpt2_logits(weights, ids)[:, -1:].argmax(2)], 1)
         self.assertEqual([int(word) for word in self.printed.split()], 2 * ids[0, -3:].tolist())
+
+
+class ExampleTest(TwinTest):
+    def run_example(self, *flags, code=0, **variables):
+        command = [Path(sys.argv[1]).resolve() / "resnet", "--use_gpu=false", "--threads=1", "--image_size=64", *flags]
+        result = subprocess.run(command, cwd=self.folder, env=os.environ | variables, capture_output=True, text=True)
+        self.assertEqual(result.returncode, code, result.stderr)
+        return result.stderr if code else result.stdout
+
+    def test_it_classifies_as_pytorch_does(self):
+        # 67 is the side to which the example scales a picture before it takes the middle.
+        pixels = torch.randint(256, (67, 67, 3), dtype=torch.uint8)
+        Image.fromarray(pixels.numpy()).save(self.folder / "noise.png")
+        image = (pixels[2:66, 2:66] / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+        chances, labels = ResNet18(load_file(weights_of(RESNET)))(image[None])[0].softmax(0).topk(5)
+        rows = [
+            line.split()
+            for line in self.run_example("noise.png", f"--weights={weights_of(RESNET).parent}").splitlines()[1:]
+        ]
+        self.assertEqual([int(row[2]) for row in rows], labels.tolist())
+        torch.testing.assert_close(torch.tensor([float(row[0]) for row in rows]), chances, atol=1e-3, rtol=0)
+
+    def test_it_fine_tunes_frozen_or_not(self):
+        published = load_file(weights_of(RESNET))
+        for frozen in (True, False):
+            printed = self.run_example(f"--freeze_backbone={frozen}", "--epochs=3", "--batch_size=8")
+            self.assertRegex(printed, r"accuracy (1|0\.9\d*) after 24 steps")
+            tuned = load_file(self.folder / "resnet.safetensors")
+            kept = [torch.equal(tuned[name], published[name]) for name in published if not name.startswith("fc.")]
+            self.assertEqual(set(kept), {frozen})
+            printed = self.run_example("--weights=resnet.safetensors", "resnet_demo/stripes/1.png")
+            self.assertRegex(printed, r"png\n  \S+ stripes\n  \S+ checks\n$")
+
+    def test_a_wrong_download_is_not_kept(self):
+        served = self.folder / "hub" / RESNET / "resolve" / "main"
+        served.mkdir(parents=True)
+        (served / "model.safetensors").write_text("<html>")
+        handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=self.folder / "hub")
+        with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            hub, cache = f"http://127.0.0.1:{server.server_port}", self.folder / "cache"
+            complaint = self.run_example("a.png", code=1, HF_ENDPOINT=hub, XDG_CACHE_HOME=str(cache), no_proxy="*")
+            server.shutdown()
+        self.assertIn("its content has the SHA-256", complaint)
+        self.assertEqual([path for path in cache.rglob("*") if path.is_file()], [])
 
 
 if __name__ == "__main__":

@@ -68,7 +68,8 @@ TEST_CASE("the compiler knows the extents that these layers give") {
 }
 
 TEST_CASE("these layers refuse sizes that do not fit") {
-  CHECK_REFUSED(ValueError, "a width of 5 cannot be divided among 2 heads", nn::MultiheadAttention<dyn, dyn, Device>(5, 2));
+  CHECK_REFUSED(ValueError, "a width of 5 cannot be divided among 2 heads",
+                nn::MultiheadAttention<dyn, dyn, Device>(5, 2));
   CHECK_REFUSED(ShapeError, "needs [batch, length, 4], but got [1, 2, 3]",
                 nn::MultiheadAttention<4, 2, Device>()(Cube<>::ones({1, 2, 3})));
   CHECK_REFUSED(ValueError, "5 channels cannot be divided into 2 groups", nn::GroupNorm<dyn, dyn, Device>(2, 5));

@@ -94,4 +94,6 @@ def resizing(cases: Cases) -> None:
     for groups in (1, 2, 6):
         bias = [cases.weights(6)] if groups > 1 else []
         cases.add("group_norm", group_norm, cases.draw(2, 2, 3, 6), cases.weights(6), *bias, groups=groups)
-    cases.add("rms_norm", lambda x, w: functional.rms_norm(x, [5], w, 0.01), cases.draw(2, 3, 5), parameter(cases.draw(5)))
+    cases.add(
+        "rms_norm", lambda x, w: functional.rms_norm(x, [5], w, 0.01), cases.draw(2, 3, 5), parameter(cases.draw(5))
+    )

@@ -53,8 +53,9 @@ TEST_CASE("a NanCheck names the first operation that makes a NaN") {
   const auto x = Watched{4, -1, 0}.set_requires_grad();
   {
     const NanCheck check;
-    CHECK_THROWS_WITH(exp(log(x * 2)), "log, operation 2 of this NanCheck, gave 1 NaN in [3]; input 0 is [3] and "
-                                       "ranges from -2 to 8");
+    CHECK_THROWS_WITH(exp(log(x * 2)),
+                      "log, operation 2 of this NanCheck, gave 1 NaN in [3]; input 0 is [3] and "
+                      "ranges from -2 to 8");
     CHECK_THROWS_WITH(exp(Watched{NAN}), ContainsSubstring("input 0 is [1] and already held NaN"));
     // The root's slope at 0 is infinite, and the square's is 0.
     const auto loss = sum(sqrt(square(x)));

@@ -16,7 +16,9 @@ using Column = Tensor<Shape<dyn, 1>>;
 /// Ones within a disc that lies anywhere, and zeros around it.
 Pictures discs(Index count) {
   const auto places = arange<float>(8);
-  const auto offset = [&](const auto& along) { return square(along - (2 + 3 * Tensor<Shape<dyn, 1, 1, 1>>::rand({count, 1, 1, 1}))); };
+  const auto offset = [&](const auto& along) {
+    return square(along - (2 + 3 * Tensor<Shape<dyn, 1, 1, 1>>::rand({count, 1, 1, 1})));
+  };
   return cast<float>(offset(reshape<Shape<8, 1, 1>>(places)) + offset(reshape<Shape<8, 1>>(places)) < 6);
 }
 

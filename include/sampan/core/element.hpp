@@ -53,6 +53,7 @@ constexpr DType position_among() {
 
 }  // namespace detail
 
+/// The DType of an element type.
 template <Element T>
 inline constexpr DType dtype_of = detail::position_among<T, float, double, bfloat16, float16, std::uint8_t, std::int8_t,
                                                          std::int16_t, std::int32_t, std::int64_t, bool>();

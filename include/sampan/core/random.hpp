@@ -26,11 +26,13 @@ struct RandomState {
   friend bool operator==(const RandomState&, const RandomState&) = default;
 };
 
+/// Where the random stream stands.
 inline RandomState random_state() {
   const detail::RandomCursor& cursor = detail::random_cursor();
   return {cursor.seed.load(), cursor.step.load(), cursor.call.load()};
 }
 
+/// Continues the random stream from there.
 inline void set_random_state(const RandomState& state) {
   detail::RandomCursor& cursor = detail::random_cursor();
   cursor.seed.store(state.seed);

@@ -121,6 +121,7 @@ class Subset {
 template <class Given, class Indices = std::initializer_list<Index>>
 Subset(Given&&, const Indices&) -> Subset<std::remove_reference_t<Given>>;
 
+/// Options of data::split.
 struct SplitOptions {
   /// Not the global one, so that held-out samples stay held out when a run is seeded otherwise.
   std::uint64_t seed = 0;

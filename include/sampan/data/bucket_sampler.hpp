@@ -11,6 +11,7 @@
 
 namespace sampan::data {
 
+/// Options of a BucketSampler.
 struct BucketOptions {
   Index pool = 50;  ///< how many batches are sorted together: more pad less, and mix less
   LastBatch last_batch = LastBatch::normal;

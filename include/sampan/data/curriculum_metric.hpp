@@ -31,6 +31,7 @@ struct SampleValues : std::vector<double> {
   SampleValues(const R& values) : vector(std::ranges::begin(values), std::ranges::end(values)) {}
 };
 
+/// A measure of each sample's difficulty, and the pace at which harder samples are admitted.
 struct CurriculumMetric {
   std::string name{};
   SampleValues values{};  ///< none are needed for Admit::all

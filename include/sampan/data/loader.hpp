@@ -41,6 +41,7 @@ template <class Sampler, class Data>
 concept SamplerFor =
     (Dataset<Data> && AnyBatchSampler<Sampler>) || (Stream<Data> && std::same_as<Sampler, StreamSampler>);
 
+/// Options of a DataLoader.
 struct LoaderOptions {
   /// Threads that make batches ahead of the loop. With none, the loop makes each itself. The batches are the same.
   int workers = 0;

@@ -13,6 +13,7 @@
 
 namespace sampan::data {
 
+/// Options of a PoissonSampler.
 struct PoissonOptions {
   /// Makes the batches repeatable, for tests and exact resumption. Whoever knows or guesses it knows every batch, and
   /// the privacy guarantee does not hold against them. By default a secret key comes from the operating system.

@@ -11,6 +11,7 @@
 namespace sampan {
 namespace data {
 
+/// Options of a StreamSampler.
 struct StreamOptions {
   /// How many records wait at a time; each sample is a random one of them. With one, the order is the stream's.
   Index shuffle_buffer = 1;

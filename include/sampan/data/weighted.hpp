@@ -13,6 +13,7 @@
 
 namespace sampan::data {
 
+/// Options of a Weighted order.
 struct WeightedOptions {
   /// Draws in an epoch. By default one for each sample or, without replacement, for each of positive weight.
   std::optional<Index> count = std::nullopt;

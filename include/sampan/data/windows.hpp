@@ -8,6 +8,7 @@
 
 namespace sampan::data {
 
+/// Options of Windows.
 struct WindowOptions {
   Index length = 1;   ///< of an input
   Index horizon = 1;  ///< the length of a target

@@ -13,8 +13,10 @@
 
 namespace sampan::dist {
 
+/// What a process does in a job with parameter servers.
 enum class Role : std::uint8_t { trainer, server };
 
+/// Where a server listens.
 struct Endpoint {
   std::string host = "127.0.0.1";  ///< a name, or an IPv4 or IPv6 address
   std::uint16_t port = 6174;

@@ -22,6 +22,7 @@ class JobFolder;
 
 namespace sampan::io {
 
+/// Options of a CheckpointFolder.
 struct CheckpointFolderOptions {
   int keep_last = 3;
   /// Of those that have a score, besides the last ones.
@@ -32,6 +33,7 @@ struct CheckpointFolderOptions {
   bool require_resume = true;
 };
 
+/// What a resume has loaded, and what it has passed over.
 struct ResumeReport {
   /// Empty if the folder had none.
   std::optional<CheckpointInfo> loaded = std::nullopt;

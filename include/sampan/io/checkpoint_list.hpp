@@ -45,6 +45,7 @@ inline std::vector<std::filesystem::path> entries_of(const std::filesystem::path
 
 namespace io {
 
+/// One checkpoint of a folder.
 struct CheckpointInfo {
   std::filesystem::path path;
   std::int64_t step = 0;

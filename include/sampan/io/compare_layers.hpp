@@ -15,6 +15,7 @@
 namespace sampan {
 namespace io {
 
+/// Options of compare_layers.
 struct CompareOptions {
   /// The largest difference that passes, as a share of the expected output's largest magnitude.
   double tolerance = 1e-4;
@@ -22,6 +23,7 @@ struct CompareOptions {
   WeightMap map{};
 };
 
+/// What compare_layers has found.
 struct LayerComparison {
   struct Layer {
     std::string name;

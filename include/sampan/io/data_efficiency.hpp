@@ -18,6 +18,7 @@ struct CurriculumInputs {
   std::map<std::string, data::Pacing> pacings{};       ///< for the schedule type "custom"
 };
 
+/// What read_data_efficiency takes from a DeepSpeed config.
 struct DataEfficiency {
   /// For a data::CurriculumSampler. Empty unless the curriculum and both objects around it are enabled.
   std::vector<data::CurriculumMetric> metrics{};

@@ -18,6 +18,7 @@
 namespace sampan {
 namespace io {
 
+/// Options of read_idx.
 struct IdxOptions {
   /// Files whose elements take more than this, unpacked, are refused.
   std::uint64_t max_bytes = std::uint64_t{1} << 30;

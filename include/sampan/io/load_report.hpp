@@ -8,6 +8,7 @@
 
 namespace sampan::io {
 
+/// How a file's tensors compare with a model's.
 struct LoadReport {
   /// A name that both have, with another shape or another kind of element.
   struct Mismatch {

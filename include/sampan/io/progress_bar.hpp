@@ -14,6 +14,7 @@
 
 namespace sampan::io {
 
+/// Options of a ProgressBar.
 struct ProgressOptions {
   /// Null for silence, as on every process but one of a distributed job.
   std::FILE* stream = stderr;

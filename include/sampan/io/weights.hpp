@@ -16,6 +16,7 @@
 namespace sampan {
 namespace io {
 
+/// Options of load_weights.
 struct LoadOptions {
   /// Load the tensors that match and report the rest, instead of refusing the file. At least one must match.
   bool partial = false;

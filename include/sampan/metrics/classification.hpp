@@ -9,11 +9,13 @@
 
 namespace sampan::metrics {
 
+/// Options of Accuracy.
 struct AccuracyOptions {
   Index top_k = 1;                   ///< a label is right if it is among this many best classes; of equals, the earlier
   std::int64_t ignore_index = -100;  ///< a label that does not count
 };
 
+/// The share of samples that are classified correctly.
 class Accuracy {
  public:
   Accuracy() = default;

@@ -9,6 +9,7 @@
 namespace sampan {
 namespace models {
 
+/// The activation after each batch norm.
 enum class Rectifier : std::uint8_t { relu, relu6 };
 
 /// [batch, height, width, channels]

@@ -9,6 +9,7 @@
 
 namespace sampan::models {
 
+/// Options of detect_all.
 struct DetectAllOptions {
   Index batch_size = 32;
   int workers = 1;

@@ -15,12 +15,14 @@
 
 namespace sampan::models {
 
+/// Options of Detector::detect.
 struct DetectOptions {
   double score_threshold = 0.5;  ///< a box needs a score above this
   double nms_threshold = 0.45;   ///< a box goes if its IoU with a better one of its class is above this
   Index max_detections = 200;    ///< -1 for no limit
 };
 
+/// A box in the picture's pixels, with its class's name.
 struct NamedDetection : vision::Detection {
   std::string name;
 

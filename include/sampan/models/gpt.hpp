@@ -14,6 +14,7 @@
 namespace sampan {
 namespace models {
 
+/// Options of a Gpt.
 struct GptOptions {
   Index vocabulary_size = 0;  ///< it must be given
   Index context = 128;        ///< the most tokens that it reads at once
@@ -23,6 +24,7 @@ struct GptOptions {
   double dropout = 0;
 };
 
+/// Options of Gpt::generate.
 struct SamplingOptions {
   double temperature = 1;  ///< zero takes the likeliest token
   Index top_k = 0;         ///< how many of the likeliest can be drawn; zero is all

@@ -79,6 +79,7 @@ inline models::SimNetOptions saved_options(const io::SafetensorsReader& file, co
 
 namespace models {
 
+/// A candidate's place in the list that was given, and its score.
 struct RankedText {
   Index index;  ///< among the candidates
   float score;

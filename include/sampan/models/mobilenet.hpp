@@ -11,6 +11,7 @@
 namespace sampan {
 namespace models {
 
+/// Options of a MobileNetV1.
 struct MobileNetOptions {
   double width = 1;  ///< multiplies every channel count, which is then rounded down
   Rectifier rectifier = Rectifier::relu;

@@ -6,6 +6,7 @@
 
 namespace sampan::models {
 
+/// SSD on MobileNet-v1.
 template <AnyDevice Device = Cpu, Floating P = float>
 using MobileNetSsd = Ssd<MobileNetV1<Device, P>, Device, P>;
 

@@ -17,6 +17,7 @@
 
 namespace sampan::models {
 
+/// Which network a SimNet is.
 enum class SimNetKind : std::uint8_t {
   bow,     ///< the sum of the embeddings, then softsign
   cnn,     ///< a window convolution, ReLU, and the maximum over the text
@@ -25,11 +26,13 @@ enum class SimNetKind : std::uint8_t {
   mm_dnn,  ///< a two-way LSTM, and MatchPooling of the two texts. A text has no vector of its own
 };
 
+/// Whether a SimNet learns from ranked triples or from labelled pairs.
 enum class SimNetMode : std::uint8_t {
   pairwise,   ///< learns from a query, a positive and a negative; the score is a cosine, or MM-DNN's one output
   pointwise,  ///< learns from a query, a title and a class; the score is the probability of class 1
 };
 
+/// Options of a SimNet.
 struct SimNetOptions {
   SimNetKind kind = SimNetKind::bow;
   SimNetMode mode = SimNetMode::pairwise;

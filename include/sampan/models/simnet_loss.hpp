@@ -50,6 +50,7 @@ Tensor<Shape<dyn, dyn>, bool> negatives_in_batch(const models::PairBatch<Device>
 
 namespace models {
 
+/// What a pairwise SimNet minimises.
 enum class PairwiseLoss : std::uint8_t {
   hinge,   ///< pairwise_hinge_loss
   sigmoid  ///< pairwise_sigmoid_loss, which AnyQ calls LogLoss

@@ -49,6 +49,7 @@ inline std::vector<Size2d> ssd_grids(Size2d input, Index stride = 16, Index coun
   return grids;
 }
 
+/// Options of an Ssd.
 struct SsdOptions {
   Index classes = 0;  ///< with the background; it must be given
   /// One list for each of the backbone's maps, and then one for each extra.

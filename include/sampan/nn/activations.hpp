@@ -8,14 +8,17 @@
 
 namespace sampan::nn {
 
+/// `relu` as a layer.
 struct Relu {
   auto operator()(const AnyTensor auto& x) const { return relu(x); }
 };
 
+/// `relu6` as a layer.
 struct Relu6 {
   auto operator()(const AnyTensor auto& x) const { return relu6(x); }
 };
 
+/// `leaky_relu` as a layer.
 struct LeakyRelu {
   double slope = 0.01;
   SAMPAN_MEMBERS()
@@ -24,6 +27,7 @@ struct LeakyRelu {
   std::string describe() const { return detail::text("LeakyRelu(", slope, ")"); }
 };
 
+/// `elu` as a layer.
 struct Elu {
   double alpha = 1;
   SAMPAN_MEMBERS()
@@ -32,30 +36,37 @@ struct Elu {
   std::string describe() const { return detail::text("Elu(", alpha, ")"); }
 };
 
+/// `sigmoid` as a layer.
 struct Sigmoid {
   auto operator()(const AnyTensor auto& x) const { return sigmoid(x); }
 };
 
+/// `tanh` as a layer.
 struct Tanh {
   auto operator()(const AnyTensor auto& x) const { return tanh(x); }
 };
 
+/// `softsign` as a layer.
 struct Softsign {
   auto operator()(const AnyTensor auto& x) const { return softsign(x); }
 };
 
+/// `softplus` as a layer.
 struct Softplus {
   auto operator()(const AnyTensor auto& x) const { return softplus(x); }
 };
 
+/// `silu` as a layer.
 struct Silu {
   auto operator()(const AnyTensor auto& x) const { return silu(x); }
 };
 
+/// `gelu` as a layer.
 struct Gelu {
   auto operator()(const AnyTensor auto& x) const { return gelu(x); }
 };
 
+/// `gelu_tanh` as a layer.
 struct GeluTanh {
   auto operator()(const AnyTensor auto& x) const { return gelu_tanh(x); }
 };

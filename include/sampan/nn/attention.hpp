@@ -15,6 +15,7 @@ struct AttentionWidth;
 
 namespace nn {
 
+/// Options of MultiheadAttention.
 struct MultiheadAttentionOptions {
   bool causal = false;  ///< whether a position sees only itself and those before it
   double dropout = 0;   ///< of the attention weights, in training

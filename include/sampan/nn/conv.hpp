@@ -40,6 +40,7 @@ inline void check_conv_channels(const char* layer, ChannelCounts declared, Chann
 
 namespace nn {
 
+/// Options of the convolution layers.
 struct ConvOptions {
   Index groups = 1;  ///< as many as there are input channels makes it depthwise
   bool bias = true;

@@ -9,6 +9,7 @@
 
 namespace sampan {
 
+/// Options of cross_entropy.
 struct CrossEntropyOptions {
   double label_smoothing = 0;        ///< the share of the target that is spread over all classes
   std::int64_t ignore_index = -100;  ///< a label whose samples count neither in the loss nor in its weight

@@ -8,6 +8,7 @@
 
 namespace sampan::nn {
 
+/// Options of GroupNorm.
 struct GroupNormOptions {
   double epsilon = 1e-5;
 };

@@ -49,18 +49,21 @@ inline Index checked_layer_size(const char* layer, const char* role, Index decla
 
 namespace nn::init {
 
+/// Draws each element evenly from `low` to `high`.
 template <FloatingTensor X>
 void uniform(X& tensor, double low = 0, double high = 1) {
   if (!(low <= high)) detail::fail<ValueError>("uniform: needs low <= high, but got ", low, " and ", high);
   detail::fill_drawn(tensor, detail::UniformDraw{low, high});
 }
 
+/// Draws each element from a normal distribution.
 template <FloatingTensor X>
 void normal(X& tensor, double mean = 0, double deviation = 1) {
   if (!(deviation >= 0)) detail::fail<ValueError>("normal: the deviation cannot be negative, but got ", deviation);
   detail::fill_drawn(tensor, detail::NormalDraw{mean, deviation});
 }
 
+/// Sets each element to `value`.
 template <AnyTensor X>
 void constant(X& tensor, Number auto value) {
   tensor.fill(value);
@@ -76,6 +79,7 @@ void xavier_normal(X& weight, double gain = 1) {
   normal(weight, 0, gain * std::sqrt(2 / (fans.in + fans.out)));
 }
 
+/// Uniform, with the variance of xavier_normal.
 template <FloatingTensor X>
 void xavier_uniform(X& weight, double gain = 1) {
   const detail::Fans fans = detail::fans_of(weight);
@@ -89,6 +93,7 @@ void kaiming_normal(X& weight, double gain = relu_gain) {
   normal(weight, 0, gain / std::sqrt(detail::fans_of(weight).in));
 }
 
+/// Uniform, with the variance of kaiming_normal.
 template <FloatingTensor X>
 void kaiming_uniform(X& weight, double gain = relu_gain) {
   const double bound = gain * std::sqrt(3 / detail::fans_of(weight).in);

@@ -8,6 +8,7 @@
 
 namespace sampan::nn {
 
+/// Options of Linear.
 struct LinearOptions {
   bool bias = true;
 };

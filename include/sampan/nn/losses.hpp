@@ -67,21 +67,25 @@ auto mean_loss(const X& values, const Weights& weights) {
   return detail::loss_from<C, detail::DeviceOf<X>>(detail::value_of(weighted), detail::value_of(total).array);
 }
 
+/// Options of smooth_l1_loss.
 struct SmoothL1Options {
   double beta = 1;  ///< where the quadratic part ends
 };
 
+/// Options of binary_cross_entropy_with_logits.
 struct BinaryCrossEntropyOptions {
   double positive_weight = 1;  ///< multiplies the term of the positive class
 };
 
 namespace unreduced {
 
+/// Its values before the mean.
 template <AnyTensor X, AnyTensor Target>
 auto mse_loss(const X& x, const Target& target) {
   return detail::elementwise_loss("mse_loss", detail::functor::SquaredError{}, x, target);
 }
 
+/// Its values before the mean.
 template <AnyTensor X, AnyTensor Target>
 auto smooth_l1_loss(const X& x, const Target& target, SmoothL1Options options = {}) {
   if (!(options.beta >= 0))
@@ -89,11 +93,13 @@ auto smooth_l1_loss(const X& x, const Target& target, SmoothL1Options options = 
   return detail::elementwise_loss("smooth_l1_loss", detail::functor::SmoothL1{options.beta}, x, target);
 }
 
+/// Its values before the mean.
 template <AnyTensor X, AnyTensor Target>
 auto binary_cross_entropy(const X& probabilities, const Target& target) {
   return detail::elementwise_loss("binary_cross_entropy", detail::functor::BinaryCrossEntropy{}, probabilities, target);
 }
 
+/// Its values before the mean.
 template <AnyTensor X, AnyTensor Target>
 auto binary_cross_entropy_with_logits(const X& logits, const Target& target, BinaryCrossEntropyOptions options = {}) {
   if (!(options.positive_weight >= 0)) {

@@ -44,6 +44,7 @@ void freeze(M& module) {
   for_each_parameter(module, [](const std::string& /*name*/, auto& parameter) { parameter.set_frozen(true); });
 }
 
+/// Undoes freeze.
 template <Module M>
 void unfreeze(M& module) {
   for_each_parameter(module, [](const std::string& /*name*/, auto& parameter) { parameter.set_frozen(false); });

@@ -22,6 +22,7 @@ struct NormAccess;
 
 namespace nn {
 
+/// Options of BatchNorm.
 struct BatchNormOptions {
   double momentum = 0.1;  ///< how far each batch moves the running statistics
   double epsilon = 1e-5;
@@ -113,6 +114,7 @@ class BatchNorm {
   friend detail::NormAccess;
 };
 
+/// Options of LayerNorm.
 struct LayerNormOptions {
   double epsilon = 1e-5;
   bool bias = true;

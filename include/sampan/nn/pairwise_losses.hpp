@@ -7,6 +7,7 @@
 
 namespace sampan {
 
+/// Options of pairwise_hinge_loss.
 struct HingeOptions {
   double margin = 1;  ///< by how much the positive is to lead
 };
@@ -42,6 +43,7 @@ struct OnShortfall {
 
 namespace unreduced {
 
+/// Its values before the mean.
 template <AnyTensor Positive, AnyTensor Negative>
 auto pairwise_hinge_loss(const Positive& positive, const Negative& negative, HingeOptions options = {}) {
   if (!detail::is_finite(options.margin)) detail::fail<ValueError>("pairwise_hinge_loss: the margin is not finite");
@@ -49,12 +51,14 @@ auto pairwise_hinge_loss(const Positive& positive, const Negative& negative, Hin
   return detail::elementwise_loss("pairwise_hinge_loss", hinge, positive, negative);
 }
 
+/// Its values before the mean.
 template <AnyTensor Positive, AnyTensor Negative>
 auto pairwise_sigmoid_loss(const Positive& positive, const Negative& negative) {
   return detail::elementwise_loss("pairwise_sigmoid_loss", detail::OnShortfall<detail::functor::Sigmoid>{}, positive,
                                   negative);
 }
 
+/// Its values before the mean.
 template <AnyTensor Positive, AnyTensor Negative>
 auto pairwise_logistic_loss(const Positive& positive, const Negative& negative) {
   return detail::elementwise_loss("pairwise_logistic_loss", detail::OnShortfall<detail::functor::Softplus>{}, positive,

@@ -17,6 +17,7 @@ struct MaxPool2d {
   }
 };
 
+/// `avg_pool2d` as a layer.
 template <WindowOrSize auto W>
 struct AvgPool2d {
   bool count_padding = true;  ///< whether the padding counts in the divisor, as in PyTorch

@@ -18,8 +18,10 @@ struct RecurrentInputFeatures;
 
 namespace nn {
 
+/// The formula of a recurrent layer's step.
 enum class CellKind : std::uint8_t { gru, lstm };
 
+/// Options of the recurrent layers.
 struct RecurrentOptions {
   Index layers = 1;
   bool bias = true;
@@ -40,6 +42,7 @@ struct RecurrentState {
   }
 };
 
+/// What a recurrent layer gives.
 template <class Output, class Last, class State>
 struct RecurrentResult {
   Output output;  ///< the top layer's hidden state at each item; the forward direction's comes first
@@ -236,13 +239,16 @@ class Recurrent {
   bool training_ = true;
 };
 
+/// Gated recurrent units over ragged sequences.
 template <Index In, Index Hidden, AnyDevice Device = Cpu, Floating T = float>
 using Gru = Recurrent<CellKind::gru, 1, In, Hidden, Device, T>;
+/// Long short-term memory over ragged sequences.
 template <Index In, Index Hidden, AnyDevice Device = Cpu, Floating T = float>
 using Lstm = Recurrent<CellKind::lstm, 1, In, Hidden, Device, T>;
 /// These two read each sequence in both directions.
 template <Index In, Index Hidden, AnyDevice Device = Cpu, Floating T = float>
 using BiGru = Recurrent<CellKind::gru, 2, In, Hidden, Device, T>;
+/// An Lstm in each direction.
 template <Index In, Index Hidden, AnyDevice Device = Cpu, Floating T = float>
 using BiLstm = Recurrent<CellKind::lstm, 2, In, Hidden, Device, T>;
 

@@ -15,11 +15,13 @@ struct Upsample2d {
   auto operator()(const AnyTensor auto& x) const { return upsample2d<Factor>(x, interpolation); }
 };
 
+/// `adaptive_avg_pool2d` as a layer.
 template <Index Rows, Index Columns = Rows>
 struct AdaptiveAvgPool2d {
   auto operator()(const AnyTensor auto& x) const { return adaptive_avg_pool2d<Rows, Columns>(x); }
 };
 
+/// `adaptive_max_pool2d` as a layer.
 template <Index Rows, Index Columns = Rows>
 struct AdaptiveMaxPool2d {
   auto operator()(const AnyTensor auto& x) const { return adaptive_max_pool2d<Rows, Columns>(x); }

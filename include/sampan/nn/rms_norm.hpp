@@ -8,6 +8,7 @@
 
 namespace sampan::nn {
 
+/// Options of RmsNorm.
 struct RmsNormOptions {
   double epsilon = 1e-6;
 };

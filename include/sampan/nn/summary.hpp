@@ -87,6 +87,7 @@ inline std::string format_summary(const std::vector<SummaryRow>& rows, nn::Param
 
 namespace nn {
 
+/// The number of a module's parameter values.
 template <Module M>
 ParameterCount count_parameters(const M& module) {
   detail::ParameterTally tally;

@@ -10,6 +10,7 @@
 namespace sampan {
 namespace nn {
 
+/// Options of a transformer's blocks.
 struct TransformerOptions {
   bool causal = false;     ///< of the self-attention
   double dropout = 0;      ///< of the attention weights, of the hidden layer, and of what each branch adds

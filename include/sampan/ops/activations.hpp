@@ -36,6 +36,7 @@ auto sigmoid(const X& x) {
   return detail::apply_floating("sigmoid", detail::functor::Sigmoid{}, x);
 }
 
+/// The hyperbolic tangent.
 template <AnyTensor X>
 auto tanh(const X& x) {
   return detail::apply_floating("tanh", detail::functor::Tanh{}, x);

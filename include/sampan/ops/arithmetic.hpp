@@ -77,6 +77,7 @@ auto apply_affine(const X& x, Factor factor, Offset offset) {
 
 }  // namespace detail
 
+/// The sum of each pair of elements, broadcast as in NumPy.
 template <class A, class B>
   requires Operands<A, B>
 auto operator+(const A& a, const B& b) {
@@ -91,6 +92,7 @@ auto operator+(const A& a, const B& b) {
   }
 }
 
+/// The difference of each pair of elements, broadcast as in NumPy.
 template <class A, class B>
   requires Operands<A, B>
 auto operator-(const A& a, const B& b) {
@@ -105,6 +107,7 @@ auto operator-(const A& a, const B& b) {
   }
 }
 
+/// The product of each pair of elements, broadcast as in NumPy.
 template <class A, class B>
   requires Operands<A, B>
 auto operator*(const A& a, const B& b) {
@@ -120,6 +123,7 @@ auto operator*(const A& a, const B& b) {
   }
 }
 
+/// The quotient of each pair of elements, broadcast as in NumPy.
 template <class A, class B>
   requires Operands<A, B>
 auto operator/(const A& a, const B& b) {
@@ -143,23 +147,28 @@ concept Rebindable =
     AnyTensor<X> &&
     (std::same_as<X, Tensor<detail::ShapeOf<X>, detail::ElementOf<X>, detail::DeviceOf<X>>> || detail::is_loss<X>);
 
+/// Points the handle at the sum.
 template <Rebindable X, Operand B>
 X& operator+=(X& x, const B& b) {
   return x = x + b;
 }
+/// Points the handle at the difference.
 template <Rebindable X, Operand B>
 X& operator-=(X& x, const B& b) {
   return x = x - b;
 }
+/// Points the handle at the product.
 template <Rebindable X, Operand B>
 X& operator*=(X& x, const B& b) {
   return x = x * b;
 }
+/// Points the handle at the quotient.
 template <Rebindable X, Operand B>
 X& operator/=(X& x, const B& b) {
   return x = x / b;
 }
 
+/// Each base to the power of its exponent.
 template <class A, class B>
   requires Operands<A, B>
 auto pow(const A& base, const B& exponent) {

@@ -12,6 +12,7 @@
 
 namespace sampan {
 
+/// Options of attention.
 struct AttentionOptions {
   /// The last query sees every key, and each query before it one fewer. So earlier keys can come from a cache.
   bool causal = false;

@@ -47,52 +47,61 @@ Value select_by(const Array& condition, const Value& a, const Value& b) {
 template <class X>
 concept BoolTensor = AnyTensor<X> && std::same_as<typename X::ElementType, bool>;
 
+/// True where `a` is equal to `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator==(const A& a, const B& b) {
   return detail::compare<detail::functor::Equality<true>>(a, b);
 }
 
+/// True where `a` is other than `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator!=(const A& a, const B& b) {
   return detail::compare<detail::functor::Equality<false>>(a, b);
 }
 
+/// True where `a` is below `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator<(const A& a, const B& b) {
   return detail::compare<detail::functor::Less>(a, b);
 }
 
+/// True where `a` is at most `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator<=(const A& a, const B& b) {
   return detail::compare<detail::functor::LessEqual>(a, b);
 }
 
+/// True where `a` is above `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator>(const A& a, const B& b) {
   return detail::compare<detail::functor::Less>(b, a);
 }
 
+/// True where `a` is at least `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator>=(const A& a, const B& b) {
   return detail::compare<detail::functor::LessEqual>(b, a);
 }
 
+/// True where both are.
 template <BoolTensor A, BoolTensor B>
 auto operator&&(const A& a, const B& b) {
   return detail::compare<detail::functor::Extreme<false>>(a, b);
 }
 
+/// True where either is.
 template <BoolTensor A, BoolTensor B>
 auto operator||(const A& a, const B& b) {
   return detail::compare<detail::functor::Extreme<true>>(a, b);
 }
 
+/// True where `x` is not.
 template <BoolTensor X>
 auto operator!(const X& x) {
   return detail::compare<detail::functor::Equality<true>>(x, 0);

@@ -9,6 +9,7 @@
 
 namespace sampan {
 
+/// Options of conv2d.
 struct Conv2dOptions {
   Size2d stride = 1;
   Size2d padding = 0;

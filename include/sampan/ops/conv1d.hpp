@@ -6,6 +6,7 @@
 
 namespace sampan {
 
+/// Options of conv1d.
 struct Conv1dOptions {
   Index stride = 1;
   Index padding = 0;

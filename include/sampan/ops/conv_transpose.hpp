@@ -5,6 +5,7 @@
 
 namespace sampan {
 
+/// Options of conv_transpose2d.
 struct ConvTranspose2dOptions {
   Size2d stride = 1;
   Size2d padding = 0;  ///< is cut from both ends of the output

@@ -64,6 +64,7 @@ auto full_like(const X& x, Number auto value) {
   return detail::tensor_like<X>({detail::filled<T>(x.device(), x.dims(), detail::checked_element<T>(value))});
 }
 
+/// Zeros with the extents, element type and device of `x`.
 template <AnyTensor X>
 auto zeros_like(const X& x) {
   return full_like(x, 0);

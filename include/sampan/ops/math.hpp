@@ -6,6 +6,7 @@
 
 namespace sampan {
 
+/// e to the power of each element.
 template <AnyTensor X>
 auto exp(const X& x) {
   return detail::apply_floating("exp", detail::functor::Exp{}, x);
@@ -23,26 +24,31 @@ auto log1p(const X& x) {
   return detail::apply_floating("log1p", detail::functor::Log1p{}, x);
 }
 
+/// The square root.
 template <AnyTensor X>
 auto sqrt(const X& x) {
   return detail::apply_floating("sqrt", detail::functor::Sqrt{}, x);
 }
 
+/// x * x.
 template <AnyTensor X>
 auto square(const X& x) {
   return detail::apply_unary("square", detail::functor::Square{}, x);
 }
 
+/// The magnitude.
 template <AnyTensor X>
 auto abs(const X& x) {
   return detail::apply_unary("abs", detail::functor::Abs{}, x);
 }
 
+/// The sine, of radians.
 template <AnyTensor X>
 auto sin(const X& x) {
   return detail::apply_floating("sin", detail::functor::Sin{}, x);
 }
 
+/// The cosine, of radians.
 template <AnyTensor X>
 auto cos(const X& x) {
   return detail::apply_floating("cos", detail::functor::Cos{}, x);

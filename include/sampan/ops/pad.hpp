@@ -16,6 +16,7 @@ enum class PadMode : std::uint8_t {
   circular    ///< 1 2
 };
 
+/// Options of pad.
 struct PadOptions {
   PadMode mode = PadMode::constant;
   double value = 0;  ///< of a constant padding

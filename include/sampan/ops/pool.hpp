@@ -6,6 +6,7 @@
 
 namespace sampan {
 
+/// Options of avg_pool2d.
 struct AvgPoolOptions {
   bool count_padding = true;  ///< whether the padding counts in the divisor, as in PyTorch
 };

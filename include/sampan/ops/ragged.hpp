@@ -13,6 +13,7 @@
 
 namespace sampan {
 
+/// Options of to_padded and item_mask.
 struct PaddingOptions {
   /// By default that of the longest sequence. A longer one is an error.
   std::optional<Index> length = std::nullopt;

@@ -11,11 +11,13 @@
 namespace sampan {
 
 /// Asks a reduction to leave its axes in place, so that the result broadcasts against the input.
-inline constexpr struct KeepAxes {
-} keep_axes;
+struct KeepAxes {};
+/// As in `sum<1>(x, keep_axes)`.
+inline constexpr KeepAxes keep_axes{};
 /// The default: a reduction removes its axes.
 struct DropAxes {};
 
+/// Whether a reduction keeps its axes or removes them.
 template <class K>
 concept AxesOption = detail::OneOf<K, KeepAxes, DropAxes>;
 

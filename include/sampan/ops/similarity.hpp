@@ -8,6 +8,7 @@
 
 namespace sampan {
 
+/// Options of normalize.
 struct NormalizeOptions {
   double epsilon = 1e-8;  ///< the least length that is divided by, so that a zero vector stays zero
 };

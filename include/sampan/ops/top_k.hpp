@@ -8,12 +8,14 @@
 
 namespace sampan {
 
+/// The values that top_k has chosen, and their positions.
 template <AnyTensor Values, AnyTensor Indices>
 struct TopKResult {
   Values values;
   Indices indices;
 };
 
+/// Options of top_k.
 struct TopKOptions {
   bool largest = true;
 };

@@ -149,6 +149,7 @@ struct Polynomial {
   }
 };
 
+/// Options of Warmup.
 struct WarmupOptions {
   std::int64_t steps = 0;
   double start = 0;  ///< the share of the final factor that update 0 gets

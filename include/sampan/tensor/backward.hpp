@@ -14,6 +14,7 @@
 
 namespace sampan {
 
+/// Options of a backward pass.
 struct BackwardOptions {
   /// Keeps what backward needs, so that it can run through the same operations again.
   bool keep_graph = false;

@@ -9,11 +9,13 @@
 
 namespace sampan {
 
+/// Options of check_gradients.
 struct GradientCheckOptions {
   double step = 1e-6;       ///< of the central differences
   double tolerance = 1e-6;  ///< on |backward - numeric| / max(1, |numeric|)
 };
 
+/// What check_gradients has found.
 struct GradientCheck {
   bool passed = true;
   double worst_error = 0;

@@ -89,6 +89,7 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
   return out << to_string(tensor);
 }
 
+/// Prints the elements, in brackets.
 template <class Traits>
 std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Dims& dims) {
   return out << dims.to_string();

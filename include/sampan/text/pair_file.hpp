@@ -99,6 +99,7 @@ class PairReader {
   std::string first_fault_;
 };
 
+/// A line's texts as token ids.
 inline Pair encode(const PairLine& line, const Vocabulary& vocabulary) {
   Pair pair{vocabulary.encode(line.texts.at(0)), vocabulary.encode(line.texts.at(1)), {}, line.label};
   if (line.texts.size() > 2) pair.negative = vocabulary.encode(line.texts[2]);

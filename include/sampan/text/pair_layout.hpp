@@ -17,6 +17,7 @@
 namespace sampan {
 namespace text {
 
+/// What a line of a pair file holds.
 enum class PairKind : std::uint8_t {
   triples,         ///< query, positive, negative
   labelled,        ///< query, title, label; or query id, label, query, title
@@ -26,6 +27,7 @@ enum class PairKind : std::uint8_t {
 /// In a triple, the title is the positive.
 enum class PairColumn : std::uint8_t { query, title, negative, label, query_id, ignored };
 
+/// Options of the readers of pair files.
 struct PairFileOptions {
   PairKind kind = PairKind::labelled;
   Index classes = Index{1} << 31;  ///< labels are from 0 up to this

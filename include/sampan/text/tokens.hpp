@@ -8,6 +8,7 @@
 namespace sampan {
 namespace text {
 
+/// How a text is cut into tokens.
 struct TokenOptions {
   bool lowercase = false;   ///< of ASCII letters only
   bool characters = false;  ///< each code point is a token, for languages that are written without spaces

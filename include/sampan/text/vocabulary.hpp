@@ -41,6 +41,7 @@ namespace text {
 template <class R>
 concept Texts = std::ranges::input_range<R> && std::convertible_to<std::ranges::range_reference_t<R>, std::string_view>;
 
+/// How many tokens a vocabulary has known, and how many not.
 struct TokenCount {
   Index known = 0;
   Index unknown = 0;
@@ -160,6 +161,7 @@ class Vocabulary {
   detail::WordNumbers ids_;
 };
 
+/// Which tokens a vocabulary keeps.
 struct VocabularyLimits {
   Index min_count = 1;
   Index max_size = Vocabulary::largest;  ///< the unknown included

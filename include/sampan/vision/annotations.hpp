@@ -9,6 +9,7 @@
 
 namespace sampan::vision {
 
+/// A picture's file, its size and its objects.
 struct AnnotatedImage {
   /// Not a std::filesystem::path, which also stores each of its parts, and would outweigh the boxes of a large set.
   std::string path;
@@ -23,6 +24,7 @@ struct AnnotatedImage {
 /// The category id of a class that a COCO file does not have, and of its background.
 inline constexpr std::int64_t no_category = std::numeric_limits<std::int64_t>::min();
 
+/// A detection data set's classes and pictures.
 struct Annotations {
   std::vector<std::string> classes;        ///< by label; the first is the background
   std::vector<std::int64_t> category_ids;  ///< by label: COCO's ids; in other formats, the labels themselves

@@ -15,6 +15,7 @@
 
 namespace sampan::vision {
 
+/// How a picture is set on a larger canvas.
 struct ExpandOptions {
   double probability = 0.5;
   double max_ratio = 4;  ///< of the canvas's sides to the image's
@@ -144,6 +145,7 @@ inline Region random_crop(ImageSize image, std::span<const Object> objects, cons
   return offers[draws.below(static_cast<Index>(offers.size()))];
 }
 
+/// Makes the random choices for one picture, for apply_augmentation.
 inline AugmentationPlan plan_augmentation(ImageSize image, std::span<const Object> objects,
                                           const Augmentation& augmentation = {}) {
   augmentation.validate();

@@ -11,6 +11,7 @@
 
 namespace sampan::vision {
 
+/// Which definition of average precision is used.
 enum class ApVersion {
   /// Paddle's `11point`: the mean of the best precision at a recall of at least 0, 0.1, ..., 1.
   eleven_point,
@@ -21,6 +22,7 @@ enum class ApVersion {
   voc2010,
 };
 
+/// Options of AveragePrecision.
 struct AveragePrecisionOptions {
   ApVersion version = ApVersion::eleven_point;
   double iou_threshold = 0.5;
@@ -28,6 +30,7 @@ struct AveragePrecisionOptions {
   bool evaluate_difficult = false;
 };
 
+/// Each class's average precision, and their mean.
 struct AveragePrecisionScores {
   double mean = 0;                               ///< over the classes that have a value; NaN if none has
   std::vector<std::optional<double>> per_class;  ///< by label; empty for a class with no object that counts

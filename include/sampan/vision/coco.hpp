@@ -19,6 +19,7 @@
 
 namespace sampan::vision {
 
+/// Options of read_coco.
 struct CocoOptions {
   /// What the images' names are relative to. Without it, they are looked for beside the file and near it.
   std::filesystem::path image_folder{};

@@ -49,6 +49,7 @@ struct DistortOptions {
   friend bool operator==(const DistortOptions&, const DistortOptions&) = default;
 };
 
+/// Draws a change of colours, for `distort`.
 inline Distortion random_distortion(const DistortOptions& options = {}) {
   options.validate();
   detail::UniformDraws draws;
@@ -166,6 +167,7 @@ inline std::function<void(PixelBand&)> band_distorter(const vision::ImageView& i
 
 namespace sampan::vision {
 
+/// Changes a picture's colours.
 inline Image distort(const ImageView& image, const Distortion& distortion) {
   detail::check_image_view("distort", image);
   distortion.validate();

@@ -76,6 +76,7 @@ inline void draw_box(Image& image, const Box& box, Color color, Index line_width
   detail::fill_pixels(image, {right - line, top, right, bottom}, color);
 }
 
+/// Options of draw_text.
 struct DrawTextOptions {
   Color color{255, 255, 255};
   std::optional<Color> background{};
@@ -127,6 +128,7 @@ inline Color label_color(Index label) {
   return {channel(0), channel(2), channel(4)};
 }
 
+/// Options of draw_detections.
 struct DrawDetectionsOptions {
   double min_score = 0;  ///< detections that score less are left out
   bool show_scores = true;

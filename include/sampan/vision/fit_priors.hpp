@@ -18,6 +18,7 @@
 namespace sampan {
 namespace vision {
 
+/// Options of fit_priors.
 struct FitPriorsOptions {
   Index max_shapes_per_level = 12;  ///< copies included
   double max_zoom = 3;  ///< how much training crops can enlarge an object; 1 fits the boxes only as they are

@@ -15,11 +15,13 @@ namespace sampan::vision {
 /// The order of a pixel's bytes in memory. Alpha is ignored.
 enum class PixelFormat { rgb, bgr, rgba, bgra, grey };
 
+/// 1, 3 or 4.
 constexpr Index bytes_per_pixel(PixelFormat format) {
   if (format == PixelFormat::grey) return 1;
   return format == PixelFormat::rgb || format == PixelFormat::bgr ? 3 : 4;
 }
 
+/// Red, green and blue, from 0 to 255.
 struct Color {
   std::uint8_t red = 0;
   std::uint8_t green = 0;
@@ -28,6 +30,7 @@ struct Color {
   friend bool operator==(const Color&, const Color&) = default;
 };
 
+/// A width and a height, in pixels.
 struct ImageSize {
   Index width = 0;
   Index height = 0;

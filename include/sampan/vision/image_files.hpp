@@ -77,6 +77,7 @@ inline std::vector<std::filesystem::path> visible_files(const std::filesystem::p
 
 namespace sampan::vision {
 
+/// Options of list_images.
 struct ListImagesOptions {
   bool recursive = false;  ///< also look in sub-folders
 };

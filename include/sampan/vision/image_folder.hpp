@@ -22,6 +22,7 @@
 
 namespace sampan::vision {
 
+/// Options of an ImageFolder.
 struct ImageFolderOptions {
   /// By label. Give another folder's classes() to share its labels; a class then needs no sub-folder, and no pictures.
   /// By default, the sub-folders' names, sorted.
@@ -30,6 +31,7 @@ struct ImageFolderOptions {
   ImageOptions image{};
 };
 
+/// A picture's path and its class.
 struct LabelledFile {
   std::filesystem::path path;
   std::int64_t label = 0;

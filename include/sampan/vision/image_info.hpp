@@ -7,11 +7,13 @@
 
 namespace sampan::vision {
 
+/// Limits on the pictures that are read.
 struct ImageOptions {
   Index max_pixels = 250'000'000;  ///< width times height
   Index max_scans = 100;           ///< of a progressive JPEG, each a pass over the whole image; ten are usual
 };
 
+/// A picture's size and orientation.
 struct ImageInfo {
   Index width = 0;  ///< upright, as read_image gives it
   Index height = 0;

@@ -38,6 +38,7 @@ inline vision::Image decode_upright(const ByteSource& source, const vision::Imag
 
 namespace sampan::vision {
 
+/// A JPEG or PNG file as upright RGB pixels.
 inline Image read_image(const std::filesystem::path& path, const ImageOptions& options = {}) {
   return detail::decode_upright(detail::ByteSource(path), options);
 }
@@ -60,6 +61,7 @@ inline ImageInfo check_image(const std::filesystem::path& path, const ImageOptio
   });
 }
 
+/// Options of write_image and encode_jpeg.
 struct WriteImageOptions {
   int quality = 90;  ///< JPEG's, from 1 to 100; below 90, colour is kept at half the resolution
 };
@@ -70,6 +72,7 @@ inline std::vector<std::byte> encode_jpeg(const ImageView& image, const WriteIma
   return detail::JpegWriter::encode(image, options.quality);
 }
 
+/// The bytes of a PNG file.
 inline std::vector<std::byte> encode_png(const ImageView& image) {
   detail::check_image_view("encode_png", image);
   return detail::PngWriter::encode(image);

@@ -10,6 +10,7 @@
 
 namespace sampan::vision {
 
+/// Whether red or blue comes first.
 enum class ChannelOrder { rgb, bgr };
 
 /// A value is (pixel - mean) * scale, for pixels from 0 to 255. The defaults are MobileNet-SSD's.

@@ -9,6 +9,7 @@
 
 namespace sampan::vision {
 
+/// A picture together with its objects.
 struct LabelledImage {
   Image image;
   std::vector<Object> objects;  ///< in its pixels
@@ -85,6 +86,7 @@ inline void check_expansion(const char* operation, const vision::Expansion& expa
 
 namespace sampan::vision {
 
+/// Sets a picture and its objects on a larger canvas.
 inline LabelledImage expand(const LabelledImage& source, const Expansion& expansion, Color fill) {
   const Image& image = source.image;
   detail::check_expansion("expand", expansion, image.size());

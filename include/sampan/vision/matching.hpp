@@ -10,6 +10,7 @@
 namespace sampan {
 namespace vision {
 
+/// How priors are matched to objects.
 struct MatchOptions {
   double overlap_threshold = 0.5;  ///< the least IoU at which a prior that was left free takes its best box
   bool per_prediction = true;      ///< without it, only the bipartite step runs

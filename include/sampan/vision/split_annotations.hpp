@@ -14,6 +14,7 @@
 
 namespace sampan::vision {
 
+/// The two parts that split_annotations makes.
 struct AnnotationSplit {
   Annotations training;  ///< also has the counts and the notes
   Annotations held_out;

@@ -12,6 +12,7 @@
 namespace sampan {
 namespace vision {
 
+/// Options of ssd_loss.
 struct SsdLossOptions {
   double overlap_threshold = 0.5;  ///< as in MatchOptions
   double negative_ratio = 3;       ///< hard negatives for each positive of an image

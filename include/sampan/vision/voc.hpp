@@ -18,6 +18,7 @@
 
 namespace sampan::vision {
 
+/// Options of read_voc.
 struct VocOptions {
   /// A split's name, such as "trainval", or a list file's path: absolute, or relative to the folder or to the working
   /// directory. Without it, every annotated image is read.

@@ -9,9 +9,7 @@ using namespace sampan;
 
 namespace {
 
-void print_refusal(const auto& call) try {
-  call();
-} catch (const Error& error) {
+void print_refusal(const auto& call) try { call(); } catch (const Error& error) {
   std::cout << error.what() << '\n';
 }
 

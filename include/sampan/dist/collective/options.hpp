@@ -8,6 +8,7 @@
 
 namespace sampan::dist {
 
+/// Options of a job on MPI or NCCL.
 struct CollectiveOptions {
   /// A rank that is silent for this long ends the job. One that is merely busy is not silent.
   std::chrono::milliseconds deadline = deadline_from_environment();

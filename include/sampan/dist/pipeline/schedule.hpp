@@ -15,6 +15,7 @@ enum class PipelineSchedule : std::uint8_t {
   one_forward_one_backward  ///< 1F1B: at most S - s
 };
 
+/// Options of a pipeline.
 struct PipelineOptions {
   /// How many a batch is cut into, if it has the samples: the `accumulation_steps` of data::Batching.
   Index micro_batches = 1;

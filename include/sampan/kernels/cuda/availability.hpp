@@ -7,6 +7,7 @@
 
 namespace sampan::gpu {
 
+/// Why a GPU cannot be used.
 enum class Problem : std::uint8_t {
   none,
   no_gpu,

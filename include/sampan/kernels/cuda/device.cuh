@@ -84,10 +84,12 @@ inline cudaStream_t stream(Cuda device = {}) { return device.memory().stream(); 
 
 /// Lets float products and convolutions round their operands to 11 significant bits, on tensor cores. Off at first.
 inline void set_tf32(bool allowed) { detail::nvidia::registry().tf32.store(allowed); }
+/// What set_tf32 has chosen.
 inline bool tf32() { return detail::nvidia::registry().tf32.load(); }
 
 /// Restricts cuDNN to algorithms that give the same bits in every run; everything else always does. Off at first.
 inline void set_deterministic(bool required) { detail::nvidia::registry().deterministic.store(required); }
+/// What set_deterministic has chosen.
 inline bool deterministic() { return detail::nvidia::registry().deterministic.load(); }
 
 /// How many passes of convolutions, on all GPUs, have gone to Sampan's own slow kernel because cuDNN had no algorithm
