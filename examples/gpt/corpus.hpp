@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <random>
 #include <sampan/io/line_reader.hpp>
+#include <sampan/text/characters.hpp>
 #include <set>
 #include <string>
 #include <string_view>
@@ -15,24 +16,12 @@
 
 namespace gpt {
 
-/// Calls `visit` with each character in UTF-8. A byte that is not UTF-8 is taken for Latin-1.
-template <class Visit>
-void for_each_character(std::string_view text, const Visit& visit) {
-  while (!text.empty()) {
-    const std::size_t length = sampan::detail::utf8_length(text);
-    const auto byte = static_cast<unsigned char>(text[0]);
-    visit(length > 0 ? std::string(text.substr(0, length))
-                     : std::string{static_cast<char>(0xc0 | byte >> 6), static_cast<char>(0x80 | (byte & 0x3f))});
-    text.remove_prefix(std::max<std::size_t>(length, 1));
-  }
-}
-
 /// The characters that a text has, numbered in their order.
 class Alphabet {
  public:
   explicit Alphabet(std::string_view text) {
     std::set<std::string> found;
-    for_each_character(text, [&](const std::string& character) { found.insert(character); });
+    sampan::text::for_each_character(text, [&](const std::string& character) { found.insert(character); });
     characters_.assign(found.begin(), found.end());
   }
 
@@ -40,10 +29,10 @@ class Alphabet {
 
   std::vector<std::int64_t> encode(std::string_view text) const {
     std::vector<std::int64_t> ids;
-    for_each_character(text, [&](const std::string& character) {
+    sampan::text::for_each_character(text, [&](const std::string& character) {
       const auto found = std::ranges::lower_bound(characters_, character);
       if (found == characters_.end() || *found != character) {
-        throw sampan::ValueError("the model's text has no " + sampan::detail::in_quotes(character));
+        throw sampan::ValueError("the model's text has no '" + character + "'");
       }
       ids.push_back(found - characters_.begin());
     });

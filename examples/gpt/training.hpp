@@ -12,6 +12,7 @@
 
 #include "common/checkpoints.hpp"
 #include "common/metrics_log.hpp"
+#include "common/model_file.hpp"
 #include "common/training_loop.hpp"
 #include "gpt/corpus.hpp"
 #include "gpt/flags.hpp"
@@ -57,8 +58,8 @@ void train(const Flags& flags) {
                   " characters are too few for --context=" + std::to_string(flags.context));
   }
   examples::MetricsLog log(flags.metrics_file, flags.log_dir);
-  // Opened and dropped: a path that cannot be written should fail before the training, not after it.
-  static_cast<void>(io::AtomicFile(flags.model));
+  examples::check_model_path(flags.model, flags.text);
+  alphabet.encode(flags.prompt);  // refuses it now, and not after the training
 
   models::Gpt<Device> net({alphabet.size(), flags.context, flags.width, flags.heads, flags.layers, flags.dropout});
   std::cout << ids.size() << (flags.text.empty() ? " generated" : "") << " characters of " << alphabet.size()
@@ -81,6 +82,7 @@ void train(const Flags& flags) {
       flags, first_step, flags.steps, loader, checkpoints, log,
       [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },
       [&](const auto& loss, Index /*step*/) { opt.minimize(loss); });
+  if (first_step == 0) examples::keep_earlier_model(flags.model);
   io::save_weights(flags.model, net, {{"gpt", description}});
   const double loss = loss_on(slice<0>(ids, -held_out, ids.size()), net);
   log.evaluation(steps, "held_out_loss", loss);

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "common/metrics_log.hpp"
+#include "common/model_file.hpp"
 #include "common/order.hpp"
 #include "common/pace.hpp"
 #include "mobilenet_ssd/policies.hpp"
@@ -162,13 +163,7 @@ class Training {
   /// An earlier run's model, which may be the pretrained one, is kept beside the new.
   void save(const std::string& name) {
     const std::filesystem::path file = model_file(name);
-    if (saved_.insert(name).second && !is_resumed_ && exists(file)) {
-      std::filesystem::path kept = file;
-      for (int number = 1; exists(kept); ++number)
-        kept.replace_filename("earlier-" + std::to_string(number) + ".safetensors");
-      copy_file(file, kept);
-      std::cout << "an earlier run's model is kept as " << kept.string() << '\n';
-    }
+    if (saved_.insert(name).second && !is_resumed_) examples::keep_earlier_model(file);
     models::save_detector(file, net_, plan_.settings);
   }
 

@@ -16,7 +16,9 @@ int main(int argc, char** argv) {
   app.add_option("--data_dir", flags.data_dir,
                  "Has a folder of pictures for each class, or train/ and val/ that do; by default, generated pictures")
       ->excludes(photos);
-  app.add_option("--model", flags.model, "Where the fine-tuned model is saved")->capture_default_str();
+  app.add_option("--model", flags.model, "Where the fine-tuned model is saved; --weights loads it")
+      ->capture_default_str()
+      ->excludes(photos);
   examples::add_switch(app, "--freeze_backbone", flags.freeze_backbone, "Train only the last layer");
   examples::add_number(app, "--epochs", flags.epochs, 1, 1'000'000, "Passes over the training pictures");
   examples::add_number(app, "--batch_size", flags.batch_size, 1, 1'000'000, "Pictures a step");

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "common/model_file.hpp"
 #include "common/training_loop.hpp"
 #include "resnet/flags.hpp"
 #include "resnet/pictures.hpp"
@@ -21,10 +22,10 @@ namespace resnet {
 
 using Names = std::vector<std::string>;
 
-inline io::SafetensorsReader open_weights(const Flags& flags) {
-  if (flags.weights.empty()) return io::SafetensorsReader(published_weights());
+inline std::filesystem::path weights_path(const Flags& flags) {
+  if (flags.weights.empty()) return published_weights();
   const std::filesystem::path path = flags.weights;
-  return io::SafetensorsReader(is_directory(path) ? path / "model.safetensors" : path);
+  return is_directory(path) ? path / "model.safetensors" : path;
 }
 
 inline Names class_names(const Flags& flags, const io::SafetensorsReader& file) {
@@ -48,7 +49,7 @@ inline Names class_names(const Flags& flags, const io::SafetensorsReader& file) 
 
 template <class Device>
 void classify(const Flags& flags) {
-  const io::SafetensorsReader file = open_weights(flags);
+  const io::SafetensorsReader file(weights_path(flags));
   const Names names = class_names(flags, file);
   models::ResNet18<Device> net(std::ssize(names));
   io::load_weights(file, net);
@@ -105,11 +106,11 @@ void fine_tune(const Flags& flags) {
   }
   const std::string class_list = nlohmann::json(classes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   examples::MetricsLog log(flags.metrics_file, flags.log_dir);
-  // Opened and dropped: a path that cannot be written should fail before the training, not after it.
-  static_cast<void>(io::AtomicFile(flags.model));
+  const std::filesystem::path weights = weights_path(flags);
+  examples::check_model_path(flags.model, weights);
 
   models::ResNet18<Device> net(0);
-  io::load_weights(open_weights(flags), net, {.map = io::WeightMap{}.ignore("fc.*")});
+  io::load_weights(weights, net, {.map = io::WeightMap{}.ignore("fc.*")});
   if (flags.freeze_backbone) {
     nn::freeze(net);
     nn::eval(net);  // or batch norm's statistics would still move
@@ -137,6 +138,7 @@ void fine_tune(const Flags& flags) {
       flags, first_step, planned_steps, loader, checkpoints, log,
       [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },
       [&](const auto& loss, Index /*step*/) { opt.minimize(loss); });
+  if (first_step == 0) examples::keep_earlier_model(flags.model);
   io::save_weights(flags.model, net, {{"classes", class_list}});
   const double accuracy = accuracy_on(held_out, net);
   log.evaluation(steps, "accuracy", accuracy);

@@ -1,4 +1,5 @@
 #include <sampan/nn/linear.hpp>
+#include <sampan/nn/module_list.hpp>
 #include <sampan/optim/adam.hpp>
 #include <sampan/optim/averagers.hpp>
 #include <sampan/optim/optimizer.hpp>
@@ -35,5 +36,8 @@ void use([[maybe_unused]] Holder<nn::Linear<2, 2>>& net, [[maybe_unused]] Holder
 #elif CASE == 5
   // error: needs an averager of this optimizer
   const auto scope = optim::Optimizer{net, optim::Sgd{}}.averaged();
+#elif CASE == 6
+  // error: would all start with the same values
+  const nn::ModuleList<nn::Linear<2, 2>> list(3, net.part);
 #endif
 }

@@ -68,7 +68,15 @@ class GptTest(ProgramTest):
             self.train("--steps=2", "--length=0", content=content)
             self.assertEqual(self.weights(), clean)
 
+    def test_no_file_is_lost(self):
+        self.assertIn("this run reads it", self.train("--model=./text", code=1))
+        self.train("--steps=1", "--length=0")
+        first = self.weights()
+        self.train("--steps=2", "--length=0")
+        self.assertEqual((self.folder / "earlier-1.safetensors").read_bytes(), first)
+
     def test_refusals(self):
+        self.assertIn("has no 'Z'", self.train("--prompt=Z", code=1))
         self.assertIn("0 characters are too few", self.train(content=b"", code=1))
         self.assertIn("binary file", self.train(content=b"a\0b", code=1))
         self.assertIn("a multiple of --heads", self.train("--heads=5", code=2))
@@ -85,7 +93,7 @@ class TutorialTest(ProgramTest):
 
     def test_what_they_print(self):
         self.assertIn("centre [3, 5]", self.run_program("01_gradients"))
-        self.assertIn("answers [false, true, true, false]", self.run_program("02_own_layer"))
+        self.assertIn("answers [false,  true,  true, false]", self.run_program("02_own_layer"))
         runs = [self.run_program("03_resume").replace(",", "").split() for _ in range(4)]
         self.assertEqual([words[1] for words in runs], ["1", "2", "3", "4"])
         self.assertLess(float(runs[-1][3]), float(runs[0][3]) / 2)

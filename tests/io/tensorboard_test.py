@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 
 from PIL import Image
+from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 BIN = Path(sys.argv[1])
@@ -26,6 +27,8 @@ class TensorBoardTest(unittest.TestCase):
 
     def test_a_resumed_run_replaces_the_steps_after_its_checkpoint(self):
         self.assertEqual(self.scalars("loss/train"), [(1, 1), (2, 0.5), (3, -3)])
+        served = plugin_event_accumulator.EventAccumulator(self.events.path).Reload()
+        self.assertEqual([event.step for event in served.Tensors("loss/train")], [1, 2, 3])
 
     def test_tags_stay_text_and_steps_keep_64_bits(self):
         self.assertEqual(self.scalars('損失 "a"\n'), [(2**40, math.inf)])

@@ -81,7 +81,7 @@ class ResNet18(nn.Module):
         return self.fc(self.layer4(self.layer3(self.layer2(self.layer1(x)))).mean((2, 3)))
 
 
-def gpt2_logits(weights, ids):
+def gpt2_logits(weights, ids, outputs):
     """Straight from the file's names and layouts, so that it shares nothing with gpt2_weight_map."""
 
     def norm(name, x):
@@ -90,7 +90,8 @@ def gpt2_logits(weights, ids):
         )
 
     def dense(name, x):
-        return x @ weights[f"transformer.{name}.weight"] + weights[f"transformer.{name}.bias"]
+        outputs[name] = x @ weights[f"transformer.{name}.weight"] + weights[f"transformer.{name}.bias"]
+        return outputs[name]
 
     x = weights["transformer.wte.weight"][ids] + weights["transformer.wpe.weight"][: ids.shape[1]]
     for block in (f"h.{number}" for number in range(6)):
@@ -138,12 +139,14 @@ class PretrainedTest(TwinTest):
     def test_gpt2(self):
         weights = load_file(weights_of(GPT2))
         ids = torch.randint(50257, (1, 140))
-        self.assert_within(
-            self.run_tool("gpt2", weights_of(GPT2), {"ids": ids})["output"], gpt2_logits(weights, ids), 1e-3
-        )
+        outputs = {"ids": ids, "wpe": weights["transformer.wpe.weight"][None, :140]}
+        logits = gpt2_logits(weights, ids, outputs)
+        self.assert_within(self.run_tool("gpt2", weights_of(GPT2), outputs)["output"], logits, 1e-3)
+        comparison, tokens = self.printed.splitlines()
+        self.assertEqual(comparison, "7 layers were compared, and all agree")
         for _ in range(3):
-            ids = torch.cat([ids, gpt2_logits(weights, ids)[:, -1:].argmax(2)], 1)
-        self.assertEqual([int(word) for word in self.printed.split()], 2 * ids[0, -3:].tolist())
+            ids = torch.cat([ids, gpt2_logits(weights, ids, {})[:, -1:].argmax(2)], 1)
+        self.assertEqual([int(word) for word in tokens.split()], 2 * ids[0, -3:].tolist())
 
 
 class ExampleTest(TwinTest):

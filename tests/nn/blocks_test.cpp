@@ -3,6 +3,7 @@
 #include <sampan/nn/group_norm.hpp>
 #include <sampan/nn/modes.hpp>
 #include <sampan/nn/module_list.hpp>
+#include <sampan/nn/recompute.hpp>
 #include <sampan/nn/rms_norm.hpp>
 #include <sampan/nn/sequential.hpp>
 #include <sampan/nn/transformer.hpp>
@@ -32,6 +33,18 @@ TEST_CASE("a causal stack reads neither later positions nor padding") {
   const Matrix<bool> mask{{false, true, true, true, true, true}, {false, true, true, true, true, true}};
   CHECK(farthest(slice<1>(blocks(padded, mask), 1, 6), blocks(x)) < 1e-5);
   CHECK(farthest(slice<1>(blocks(padded), 1, 6), blocks(x)) > 1e-2);
+}
+
+TEST_CASE("a list of recomputed blocks has the gradients of a plain one") {
+  const auto gradient_through = []<class Layer>(std::type_identity<Layer> /*type*/) {
+    manual_seed(1);
+    const nn::ModuleList<Layer> blocks(2, nn::TransformerOptions{.causal = true, .dropout = 0.2});
+    const auto x = Cube<>::randn({1, 3, 4}).set_requires_grad();
+    sum(square(blocks(x))).backward();
+    return x.grad();
+  };
+  CHECK(farthest(gradient_through(std::type_identity<nn::Recompute<SmallBlock>>{}),
+                 gradient_through(std::type_identity<SmallBlock>{})) < 1e-5);
 }
 
 TEST_CASE("a block drops only in training") {

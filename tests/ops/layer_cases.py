@@ -59,7 +59,7 @@ def group_norm(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, groups:
 
 def resizing(cases: Cases) -> None:
     for stride, padding, dilation, groups in [(1, 0, 1, 1), (2, 1, 1, 2), (3, 2, 2, 4)]:
-        options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+        options: dict[str, Any] = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
         bias = [cases.weights(4)] if groups < 4 else []
         operands = (cases.draw(2, 6, 4), cases.weights(4, 3, 4 // groups), *bias)
         cases.add("conv1d", partial(convolve, functional.conv1d), *operands, **options)

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <chrono>
+#include <sampan/nn/recurrent.hpp>
 #include <sampan/nn/sequential.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/math.hpp>
+#include <sampan/ops/ragged.hpp>
 #include <sampan/ops/reduce.hpp>
 #include <sampan/tensor/nan_check.hpp>
 #include <sampan/tensor/profiler.hpp>
@@ -47,6 +49,15 @@ TEST_CASE("a profiler counts each operation's calls and memory, in both directio
   CHECK(profiler.seconds() - in_operations >= 0.02);
   CHECK(std::ranges::is_sorted(profiler.rows(), std::ranges::greater{}, &ProfileRow::seconds));
   CHECK_THAT(profiler.to_string(), ContainsSubstring("exp (backward)"));
+}
+
+TEST_CASE("a profiler finds the start of an operation that goes by two names") {
+  const nn::Gru<2, 2, Device> gru;
+  const auto x = to_ragged(Tensor<Shape<1, 3, 2>, float, Device>::ones());
+  const Profiler profiler;
+  static_cast<void>(gru(x).last * 2);
+  CHECK(row_of(profiler, "gru", false).bytes > 0);
+  CHECK(row_of(profiler, "arithmetic with a number", false).bytes > 0);
 }
 
 TEST_CASE("a NanCheck names the first operation that makes a NaN") {

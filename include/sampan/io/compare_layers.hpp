@@ -60,6 +60,7 @@ struct LayerComparison {
 namespace detail {
 
 /// Modules are plain structs without hooks, so a layer is recognised by the operation that reads its weight.
+/// That can be a mere view, as when positions are sliced from their table.
 class LayerComparer : Observer {
  public:
   LayerComparer(const io::SafetensorsReader& reader, const std::vector<StateEntry>& state,
@@ -94,7 +95,7 @@ class LayerComparer : Observer {
       const auto is_weight = [&](const Value* in) {
         return in->array.defined() && &in->array.storage() == awaited.weight;
       };
-      return &result.storage() != awaited.weight && std::ranges::any_of(inputs, is_weight) &&
+      return std::ranges::any_of(inputs, is_weight) &&
              without_ones(ours.dims()) == without_ones(awaited.output.info.dims);
     });
     if (layer == awaited_.end()) return;

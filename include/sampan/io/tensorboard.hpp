@@ -65,7 +65,10 @@ class TensorBoardLog {
   }
 
   /// For a resumed run: TensorBoard is to hide what the folder's earlier files have after `step`.
-  void forget_after(Index step) { write(event_at(step + 1).message(7, Message().whole(1, 1))); }
+  void forget_after(Index step) {
+    // Twice, since one of TensorBoard's readers takes the first such event for the start of the first run.
+    for (int i = 0; i < 2; ++i) write(event_at(step + 1).message(7, Message().whole(1, 1)));
+  }
 
  private:
   // The numbers of the fields are those of TensorBoard's event.proto and summary.proto.

@@ -20,6 +20,8 @@ class ModuleList {
   template <class... Arguments>
     requires std::constructible_from<Layer, const Arguments&...>
   explicit ModuleList(Index count, const Arguments&... arguments) {
+    static_assert(sizeof...(Arguments) != 1 || !(detail::HasMembers<Arguments> && ...),
+                  "copies of one layer would all start with the same values: pass its constructor's arguments");
     if (count < 0) detail::fail<ValueError>("ModuleList: cannot have ", count, " layers");
     layers_.reserve(static_cast<std::size_t>(count));
     for (Index i = 0; i < count; ++i) layers_.emplace_back(arguments...);

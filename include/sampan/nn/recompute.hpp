@@ -17,6 +17,10 @@ class Recompute {
     requires std::default_initializable<M>
       : module_(std::make_shared<M>()) {}
   explicit Recompute(M module) : module_(std::make_shared<M>(std::move(module))) {}
+  /// Makes the module from these, as a ModuleList needs.
+  template <class First, class... Rest>
+    requires(!detail::OneOf<First, M, Recompute> && std::constructible_from<M, const First&, const Rest&...>)
+  explicit Recompute(const First& first, const Rest&... rest) : module_(std::make_shared<M>(first, rest...)) {}
 
   Recompute(const Recompute& other)
     requires std::copy_constructible<M>

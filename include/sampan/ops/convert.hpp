@@ -51,6 +51,7 @@ auto to_device(const X& x, To device = {}) {
   const detail::Value& value = detail::value_of(x);
   detail::Memory* const origin = &value.array.memory();
   if (origin == &device.memory()) return detail::make_tensor<detail::ShapeOf<X>, T, To>(value);
+  detail::announce_start("to_device", device.memory());
   const detail::Array y = detail::contiguous<T>(x.device(), value.array).copied_to(device.memory());
   return detail::make_tensor<detail::ShapeOf<X>, T, To>(detail::record<T, To>(
       "to_device", y, {&value}, {},

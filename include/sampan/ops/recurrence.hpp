@@ -37,6 +37,7 @@ class Recurrence {
   /// be absent.
   Value run(const Value& projected, const Value& weight, const Value& bias, const Value& peepholes,
             const Value& first_hidden, const Value& first_cell) const {
+    announce_start(Kind == Cell::lstm ? "lstm" : "gru", device_.memory());
     const auto by_row = [&](bool needed, Index columns) {
       return needed ? allocate<C>(device_, {time_->rows(), columns}) : Array{};
     };

@@ -60,7 +60,7 @@ class [[nodiscard]] NanCheck : detail::Observer {
     return found;
   }
 
-  Index operations_ = 0;
+  mutable Index operations_ = 0;  ///< it counts even in one that was declared const
 };
 
 }  // namespace sampan

@@ -44,7 +44,7 @@ class SAMPAN_VISIBLE Observer {
   }
 
  private:
-  Observer* outer_;
+  mutable Observer* outer_;
 };
 
 SAMPAN_NOINLINE inline void announce_start(const char* operation, Memory& memory) {

@@ -75,12 +75,15 @@ class Profiler : detail::Observer {
     started_.push_back(mark(operation, false));
   }
 
-  void finished(const char* operation, const detail::Array& /*result*/,
-                std::span<const detail::Value* const> /*inputs*/) override {
+  void finished(const char* operation, const detail::Array& result,
+                std::span<const detail::Value* const> inputs) override {
     if (!running_ || depth_ > 0) return;
     const auto own = std::ranges::find(started_, std::string_view(operation), &Mark::name);
-    // A view has no start: it takes no time.
-    add(own != started_.end() ? *own : mark(operation, false));
+    const bool is_view = !inputs.empty() && result.shares_storage(inputs.front()->array);
+    // Some start under the name of their family.
+    Mark start = own != started_.end() ? *own : is_view || started_.empty() ? mark(operation, false) : started_.back();
+    start.name = operation;
+    add(start);
   }
 
   void entering(const char* section, bool backward) override {
@@ -120,12 +123,13 @@ class Profiler : detail::Observer {
     return buffer.data();
   }
 
-  std::vector<ProfileRow> rows_;
-  std::vector<detail::Memory*> memories_{&Cpu::memory()};
-  std::vector<Mark> started_;
-  Mark section_;
-  int depth_ = 0;
-  std::size_t peak_ = 0;
+  // Operations change these even in one that was declared const.
+  mutable std::vector<ProfileRow> rows_;
+  mutable std::vector<detail::Memory*> memories_{&Cpu::memory()};
+  mutable std::vector<Mark> started_;
+  mutable Mark section_;
+  mutable int depth_ = 0;
+  mutable std::size_t peak_ = 0;
   bool running_ = true;
   Clock::time_point began_ = Clock::now();
   Clock::time_point ended_;

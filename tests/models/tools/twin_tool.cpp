@@ -70,12 +70,14 @@ void train_gpt(const Files& files) {
   files.output(Tensor<Shape<dyn>>(losses));
 }
 
-/// Also prints the likeliest continuation of the first text, and one that is drawn from the single likeliest token.
+/// Also compares some layers, and prints the likeliest continuation of the first text, and one that is drawn from the
+/// single likeliest token.
 void gpt2(const Files& files) {
   models::Gpt net(models::gpt2_options(6));
   io::load_weights(files.weights, net, {.map = models::gpt2_weight_map()});
   const auto ids = files.input<Shape<dyn, dyn>, std::int64_t>("ids");
-  files.output(net(ids));
+  const auto names = io::WeightMap{}.rename("wpe", "positions").rename("h.*.mlp.c_fc", "blocks.*.linear1");
+  std::cout << io::compare_layers(files.inputs, net, [&] { files.output(net(ids)); }, {.map = names}).to_string();
   for (const models::SamplingOptions sampling : {models::SamplingOptions{.temperature = 0}, {.top_k = 1}}) {
     for (const auto token : net.generate(select<0>(ids, 0).to_vector(), 3, sampling)) std::cout << token << ' ';
   }

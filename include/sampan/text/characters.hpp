@@ -1,0 +1,24 @@
+// The characters of a text.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <sampan/io/printable.hpp>
+#include <string>
+#include <string_view>
+
+namespace sampan::text {
+
+/// Calls `visit` with each code point, in UTF-8. A byte that is not UTF-8 is taken for Latin-1.
+template <std::invocable<const std::string&> Visit>
+void for_each_character(std::string_view content, const Visit& visit) {
+  while (!content.empty()) {
+    const std::size_t length = detail::utf8_length(content);
+    const auto byte = static_cast<unsigned char>(content[0]);
+    visit(length > 0 ? std::string(content.substr(0, length))
+                     : std::string{static_cast<char>(0xc0 | byte >> 6), static_cast<char>(0x80 | (byte & 0x3f))});
+    content.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+}
+
+}  // namespace sampan::text
