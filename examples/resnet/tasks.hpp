@@ -51,7 +51,7 @@ template <class Device>
 void classify(const Flags& flags) {
   const io::SafetensorsReader file(weights_path(flags));
   const Names names = class_names(flags, file);
-  models::ResNet18<Device> net(std::ssize(names));
+  models::ResNet18<Device> net({.classes = std::ssize(names)});
   io::load_weights(file, net);
   nn::prepare_for_inference(net);
   const NoGrad no_grad;
@@ -109,7 +109,7 @@ void fine_tune(const Flags& flags) {
   const std::filesystem::path weights = weights_path(flags);
   examples::check_model_path(flags.model, weights);
 
-  models::ResNet18<Device> net(0);
+  models::ResNet18<Device> net({.classes = 0});
   io::load_weights(weights, net, {.map = io::WeightMap{}.ignore("fc.*")});
   if (flags.freeze_backbone) {
     nn::freeze(net);

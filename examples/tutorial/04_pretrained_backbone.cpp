@@ -9,9 +9,9 @@
 int main(int argc, char** argv) try {
   using namespace sampan;
   if (argc != 3) throw ValueError("usage: 04_pretrained_backbone RESNET18_WEIGHTS VOC_FOLDER");
-  constexpr Index passes = 15;
+  constexpr Index passes = 10;
 
-  models::ResNet18 backbone(0);
+  models::ResNet18 backbone({.classes = 0, .feature_maps = 3});
   io::load_weights(argv[1], backbone, {.map = io::WeightMap{}.ignore("fc.*")});
   // The first layers see edges and colours, which suit any pictures. Leaving them alone saves their backward pass.
   auto early = std::tie(backbone.conv1, backbone.bn1, backbone.layer1);
@@ -24,7 +24,8 @@ int main(int argc, char** argv) try {
   data::DataLoader loader{
       samples, data::BatchSampler{data::Shuffle{samples.size()}, 8, data::LastBatch::drop}, {.workers = 1}};
 
-  models::Ssd<models::ResNet18<>> net(std::move(backbone), {.classes = std::ssize(train.classes)});
+  const auto priors = vision::fit_priors(train, models::ssd_grids(300, /*stride=*/8, /*count=*/7));
+  models::Ssd<models::ResNet18<>> net(std::move(backbone), {.classes = std::ssize(train.classes), .priors = priors});
   optim::Optimizer opt{net, optim::AdamW{.lr = 1e-3}};
   opt.set_schedule(optim::Warmup{20, optim::Cosine{.steps = passes * loader.size()}});
 

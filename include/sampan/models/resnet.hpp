@@ -7,6 +7,7 @@
 #include <sampan/nn/sequential.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/pool.hpp>
+#include <vector>
 
 namespace sampan::models {
 
@@ -38,9 +39,16 @@ struct ResidualBlock {
   }
 };
 
+/// Options of a ResNet18.
+struct ResNetOptions {
+  Index classes = 1000;    ///< with none it has no `fc`, as a backbone needs none
+  Index feature_maps = 2;  ///< how many of the last stages give one: 1 to 4
+};
+
 /// Images [batch, height, width, 3] of any size to logits. It is also a backbone for Ssd.
 template <AnyDevice Device = Cpu, Floating P = float>
-struct ResNet18 {
+class ResNet18 {
+ public:
   template <Index Stride>
   using Stage = nn::Sequential<ResidualBlock<Stride, Device, P>, ResidualBlock<1, Device, P>>;
 
@@ -54,9 +62,9 @@ struct ResNet18 {
   std::optional<nn::Linear<512, dyn, Device, P>> fc;
   SAMPAN_MEMBERS(conv1, bn1, layer1, layer2, layer3, layer4, fc)
 
-  /// With no classes it has no `fc`, as a backbone needs none.
-  explicit ResNet18(Index classes = 1000) {
-    if (classes != 0) fc.emplace(512, classes);
+  explicit ResNet18(ResNetOptions options = {}) : maps_(options.feature_maps) {
+    if (maps_ < 1 || maps_ > 4) detail::fail<ValueError>("ResNet18: has 1 to 4 feature maps, but got ", maps_);
+    if (options.classes != 0) fc.emplace(512, options.classes);
   }
 
   template <FloatingTensor X>
@@ -71,16 +79,30 @@ struct ResNet18 {
     return global_avg_pool2d(feature_maps(images).back());
   }
 
-  /// Those of the last two stages, at a 16th and a 32nd of the images' size.
+  /// Each has half the size of the one before it, and the last a 32nd of the images'.
   template <FloatingTensor X>
   auto feature_maps(const X& images) const {
     detail::require_extent<diagnostic::Conv2dInputChannels, 3, detail::extent_of<detail::ShapeOf<X>, -1>>();
     FeatureMap<detail::ElementOf<X>, Device> x = images;
     x = max_pool2d<Window{.size = 3, .stride = 2, .padding = 1}>(nn::chain(x, conv1, bn1, nn::Relu{}));
-    x = layer3(layer2(layer1(x)));
-    return std::array{x, layer4(x)};
+    std::vector<decltype(x)> maps;
+    const auto run = [&](const auto& stage, Index from_the_end) {
+      x = stage(x);
+      if (from_the_end <= maps_) maps.push_back(x);
+    };
+    run(layer1, 4);
+    run(layer2, 3);
+    run(layer3, 2);
+    run(layer4, 1);
+    return maps;
   }
-  static std::array<Index, 2> feature_channels() { return {256, 512}; }
+  std::vector<Index> feature_channels() const {
+    constexpr std::array<Index, 4> all{64, 128, 256, 512};
+    return {all.end() - maps_, all.end()};
+  }
+
+ private:
+  Index maps_;
 };
 
 }  // namespace sampan::models

@@ -96,7 +96,7 @@ void resnet(const Files& files) {
 
 /// Writes the weights, and their logits beside them.
 void fine_tune(const Files& files) {
-  models::ResNet18 net(2);
+  models::ResNet18 net({.classes = 2});
   io::load_weights(files.weights, net, {.partial = true});
   const Images images = files.input<Images::ShapeType>("images");
   optim::Optimizer opt{net, optim::AdamW{.lr = 1e-4}};
