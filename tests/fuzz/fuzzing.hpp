@@ -1,6 +1,7 @@
 // What the fuzz targets share. They carry their own sound inputs, so that they reach deep code without a corpus.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -36,7 +37,7 @@ inline std::string_view as_text(const std::uint8_t* data, std::size_t size) {
 inline std::size_t mutate(const std::vector<std::string>& sound, std::uint8_t* data, std::size_t size, std::size_t most,
                           unsigned random) {
   if (const std::string& start = sound[random / 16 % sound.size()]; random % 8 == 0 && start.size() <= most) {
-    std::memcpy(data, start.data(), start.size());
+    std::copy(start.begin(), start.end(), data);
     size = start.size();
     if (random % 16 == 0) return size;
   }

@@ -11,7 +11,8 @@
 #include <sampan/ops/math.hpp>
 #include <sampan/ops/reduce.hpp>
 
-#include "support/operation_check.hpp"
+#include "support/catch.hpp"
+#include "support/tensors.hpp"
 
 using namespace sampan;
 using namespace sampan::test;
@@ -19,40 +20,40 @@ using namespace sampan::test;
 namespace {
 
 using SmallBlock = nn::TransformerBlock<4, 2, 6, nn::Gelu, Device>;
-
-float farthest(const Cube<>& a, const Cube<>& b) { return max(abs(a - b)).item(); }
+using Sequences = Tensor<Shape<dyn, dyn, dyn>, float, Device>;
 
 }  // namespace
 
 TEST_CASE("a causal stack reads neither later positions nor padding") {
   const nn::ModuleList<SmallBlock> blocks(2, nn::TransformerOptions{.causal = true});
-  const auto x = Cube<>::randn({2, 5, 4});
-  CHECK(farthest(slice<1>(blocks(x), 0, 3), blocks(slice<1>(x, 0, 3))) < 1e-5);
+  const auto x = Sequences::randn({2, 5, 4});
+  CHECK(largest_difference(slice<1>(blocks(x), 0, 3), blocks(slice<1>(x, 0, 3))) < 1e-5);
 
-  const Cube<> padded = concat<1>(Cube<>::randn({2, 1, 4}), x);
-  const Matrix<bool> mask{{false, true, true, true, true, true}, {false, true, true, true, true, true}};
-  CHECK(farthest(slice<1>(blocks(padded, mask), 1, 6), blocks(x)) < 1e-5);
-  CHECK(farthest(slice<1>(blocks(padded), 1, 6), blocks(x)) > 1e-2);
+  const Sequences padded = concat<1>(Sequences::randn({2, 1, 4}), x);
+  const Tensor<Shape<dyn, dyn>, bool, Device> mask{{false, true, true, true, true, true},
+                                                   {false, true, true, true, true, true}};
+  CHECK(largest_difference(slice<1>(blocks(padded, mask), 1, 6), blocks(x)) < 1e-5);
+  CHECK(largest_difference(slice<1>(blocks(padded), 1, 6), blocks(x)) > 1e-2);
 }
 
 TEST_CASE("a list of recomputed blocks has the gradients of a plain one") {
   const auto gradient_through = []<class Layer>(std::type_identity<Layer> /*type*/) {
     manual_seed(1);
     const nn::ModuleList<Layer> blocks(2, nn::TransformerOptions{.causal = true, .dropout = 0.2});
-    const auto x = Cube<>::randn({1, 3, 4}).set_requires_grad();
+    const auto x = Sequences::randn({1, 3, 4}).set_requires_grad();
     sum(square(blocks(x))).backward();
     return x.grad();
   };
-  CHECK(farthest(gradient_through(std::type_identity<nn::Recompute<SmallBlock>>{}),
-                 gradient_through(std::type_identity<SmallBlock>{})) < 1e-5);
+  CHECK(largest_difference(gradient_through(std::type_identity<nn::Recompute<SmallBlock>>{}),
+                           gradient_through(std::type_identity<SmallBlock>{})) < 1e-5);
 }
 
 TEST_CASE("a block drops only in training") {
   SmallBlock block({.dropout = 0.5});
-  const auto x = Cube<>::randn({1, 3, 4});
-  CHECK(farthest(block(x), block(x)) > 1e-2);
+  const auto x = Sequences::randn({1, 3, 4});
+  CHECK(largest_difference(block(x), block(x)) > 1e-2);
   nn::eval(block);
-  CHECK(farthest(block(x), block(x)) == 0);
+  CHECK(largest_difference(block(x), block(x)) == 0);
 }
 
 TEST_CASE("the layers of a list are numbered, and start differently") {
@@ -62,9 +63,9 @@ TEST_CASE("the layers of a list are numbered, and start differently") {
   std::string names;
   for_each_parameter(list, [&](const std::string& name, const auto& /*parameter*/) { names += name + ' '; });
   CHECK(names == "0.weight 1.weight 2.weight 2.bias ");
-  const auto x = Cube<>::randn({1, 2, 3});
-  CHECK(farthest(list(x), list[2](list[1](list[0](x)))) == 0);
-  CHECK(farthest(decltype(list){}(x), x) == 0);
+  const auto x = Sequences::randn({1, 2, 3});
+  CHECK(largest_difference(list(x), list[2](list[1](list[0](x)))) == 0);
+  CHECK(largest_difference(decltype(list){}(x), x) == 0);
   CHECK_THROWS_WITH(list[3], ContainsSubstring("there is no layer 3 among 3"));
 }
 
@@ -81,10 +82,11 @@ TEST_CASE("the compiler knows the extents that these layers give") {
 }
 
 TEST_CASE("these layers refuse sizes that do not fit") {
-  CHECK_REFUSED(ValueError, "a width of 5 cannot be divided among 2 heads",
-                nn::MultiheadAttention<dyn, dyn, Device>(5, 2));
-  CHECK_REFUSED(ShapeError, "needs [batch, length, 4], but got [1, 2, 3]",
-                nn::MultiheadAttention<4, 2, Device>()(Cube<>::ones({1, 2, 3})));
-  CHECK_REFUSED(ValueError, "5 channels cannot be divided into 2 groups", nn::GroupNorm<dyn, dyn, Device>(2, 5));
-  CHECK_REFUSED(ValueError, "features must be positive", nn::RmsNorm<dyn, Device>(0));
+  CHECK_THROWS_WITH((nn::MultiheadAttention<dyn, dyn, Device>(5, 2)),
+                    ContainsSubstring("a width of 5 cannot be divided among 2 heads"));
+  CHECK_THROWS_WITH((nn::MultiheadAttention<4, 2, Device>()(Sequences::ones({1, 2, 3}))),
+                    ContainsSubstring("needs [batch, length, 4], but got [1, 2, 3]"));
+  CHECK_THROWS_WITH((nn::GroupNorm<dyn, dyn, Device>(2, 5)),
+                    ContainsSubstring("5 channels cannot be divided into 2 groups"));
+  CHECK_THROWS_WITH((nn::RmsNorm<dyn, Device>(0)), ContainsSubstring("features must be positive"));
 }

@@ -1,6 +1,7 @@
 // Writing at positions held in a tensor: the reverse of gather.hpp. A position outside its axis is a ValueError.
 #pragma once
 
+#include <algorithm>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/compare.hpp>
 #include <sampan/ops/gather.hpp>
@@ -37,7 +38,7 @@ auto apply_scatter(const char* operation, const X& x, const Positions& positions
   static_assert(FloatingTensor<X>, "this operation needs floating-point elements: convert the tensor with cast<float>");
   require_same_kind<X, Values>();
   require_rank<diagnostic::GatherPositions, PerElement ? S::rank : 1, Positions::rank>();
-  constexpr Index count = extent_of < ShapeOf<Positions>, PerElement ? Axis : 0 > ;
+  constexpr Index count = extent_of<ShapeOf<Positions>, std::min(resolve_axis<S, Axis>(), Positions::rank - 1)>;
   require_shapes<diagnostic::ScatterValues, WithExtent<S, Axis, count>, ShapeOf<Values>>();
   return tensor_like<X>(scatter_value<ElementOf<X>, DeviceOf<X>>(
       operation, value_of(x), resolve_axis<S, Axis>(), positions_for<X>(positions), value_of(values), PerElement));

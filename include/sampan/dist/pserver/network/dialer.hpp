@@ -17,8 +17,8 @@ namespace sampan::detail::pserver::network {
 class Dialer final : public Node {
  public:
   Dialer(const dist::ServerSettings& given, Placer placer)
-      : Node(given, std::ssize(given.servers), std::move(placer)), attempts_(links.size()) {
-    for (Link& link : links) link.name = text("server ", link.rank, " (", printable(server_of(link).to_string()), ")");
+      : Node(given, std::ssize(given.servers), std::move(placer)), attempts_(links_.size()) {
+    for (Link& link : links_) link.name = text("server ", link.rank, " (", printable(server_of(link).to_string()), ")");
     launch();
   }
   ~Dialer() override { close(unclosed); }
@@ -38,20 +38,20 @@ class Dialer final : public Node {
   static constexpr Duration longest_pause = Milliseconds(250);
 
   const dist::Endpoint& server_of(const Link& link) const {
-    return settings.servers[static_cast<std::size_t>(link.rank)];
+    return settings_.servers[static_cast<std::size_t>(link.rank)];
   }
-  std::vector<Tcp::endpoint>& addresses_of(const Link& link) { return addresses[static_cast<std::size_t>(link.rank)]; }
+  std::vector<Tcp::endpoint>& addresses_of(const Link& link) { return addresses_[static_cast<std::size_t>(link.rank)]; }
   Attempts& attempts_of(const Link& link) { return attempts_[static_cast<std::size_t>(link.rank)]; }
 
   void dial(Link& link) {
     Attempts& attempts = attempts_of(link);
     if (link.connection || link.state == Link::State::ended || attempts.resolving) return;
     if (++attempts.in_this_tick > most_attempts_in_a_tick) return;
-    attempts.last = clock.now();
+    attempts.last = clock_.now();
     const std::vector<Tcp::endpoint>& known = addresses_of(link);
     if (known.empty()) return look_up(link);
     const Tcp::endpoint address = known[attempts.address % known.size()];
-    const auto connection = std::make_shared<Connection>(io, static_cast<ConnectionOwner&>(*this));
+    const auto connection = std::make_shared<Connection>(io_, static_cast<ConnectionOwner&>(*this));
     connection->peer = link.rank;
     link.connection = connection;
     Socket& socket = connection->stream().socket();
@@ -86,10 +86,10 @@ class Dialer final : public Node {
       return on_broken(connection, {is_refusal ? Broken::Cause::nobody_listens : Broken::Cause::cut, error.message()});
     }
     Link& link = link_at(connection.peer);
-    Greeting ours = greeting_for(settings.rank, link.rank);
+    Greeting ours = greeting_for(settings_.rank, link.rank);
     ours.peer_identity = link.identity;
     ours.received = link.ledger.tell();
-    if (tls) connection.stream().start_tls(*tls, false);
+    if (tls_) connection.stream().start_tls(*tls_, false);
     connection.stage(ours);
     connection.start(false);
   }
@@ -100,7 +100,7 @@ class Dialer final : public Node {
       if (!theirs.from_server) garbled("it greets as a trainer");
       if (!theirs.accepted) return;
     }
-    const std::string why = difference(greeting_for(settings.rank, link.rank), theirs);
+    const std::string why = difference(greeting_for(settings_.rank, link.rank), theirs);
     if (!why.empty()) return on_dismissal(link, why);
     if (link.identity != 0 && link.identity != theirs.identity) return lose(link, link.name + " has been restarted");
     if (link.state == Link::State::live && !link.ledger.can_resume_at(theirs.received)) {
@@ -144,19 +144,19 @@ class Dialer final : public Node {
   }
 
   void on_dismissal(Link& link, const std::string& reason) override {
-    lose(link, text(link.name, " refused trainer ", settings.rank, ": ", reason));
+    lose(link, text(link.name, " refused trainer ", settings_.rank, ": ", reason));
   }
 
   void on_tick() override {
     Node::on_tick();
-    const Duration now = clock.now();
-    for (Link& link : links) {
+    const Duration now = clock_.now();
+    for (Link& link : links_) {
       Attempts& attempts = attempts_of(link);
       attempts.in_this_tick = 0;
       // A connection can die without a word. Half of the deadline is left for another.
-      if (link.joined && now - link.heard >= deadline / 2) {
+      if (link.joined && now - link.heard >= deadline_ / 2) {
         drop(link, "nothing came on it");
-      } else if (link.connection && !link.joined && now - attempts.last >= std::min(deadline / 2, greeting_time)) {
+      } else if (link.connection && !link.joined && now - attempts.last >= std::min(deadline_ / 2, greeting_time)) {
         ++attempts.address;
         drop(link, "it was not answered");
       }
@@ -165,7 +165,7 @@ class Dialer final : public Node {
   }
 
   std::vector<Attempts> attempts_;
-  Resolver resolver_{io};
+  Resolver resolver_{io_};
 };
 
 }  // namespace sampan::detail::pserver::network

@@ -63,12 +63,12 @@ class IoThread : public Transport {
     submit({Order::Kind::send, peer, std::move(message)});
   }
 
-  Event next() final { return mailbox.next(); }
+  Event next() final { return mailbox_.next(); }
 
   void refuse(Index peer, std::string_view reason) override {
     check_peer(peer);
     submit({Order::Kind::refuse, peer, Message(), std::string(reason)});
-    mailbox.await_refusals();
+    mailbox_.await_refusals();
   }
 
   void close(std::string_view failure) noexcept final {
@@ -77,7 +77,7 @@ class IoThread : public Transport {
     try {
       submit({Order::Kind::close, 0, Message(), std::string(failure)});
     } catch (const std::exception&) {
-      io.stop();
+      io_.stop();
     }
     thread_.join();
   }
@@ -85,7 +85,7 @@ class IoThread : public Transport {
  protected:
   static constexpr std::string_view unclosed = "it ended without finishing its part of the job";
 
-  IoThread(Index peers, Duration tick) : mailbox(static_cast<std::size_t>(peers)), clock(tick), peers_(peers) {}
+  IoThread(Index peers, Duration tick) : mailbox_(static_cast<std::size_t>(peers)), clock_(tick), peers_(peers) {}
 
   static bool is_plain(const Array& array) { return array.memory().is_host() && array.is_contiguous(); }
 
@@ -106,12 +106,12 @@ class IoThread : public Transport {
 
   virtual void obey(std::vector<Order>& orders) = 0;
   virtual void on_tick() = 0;
-  /// The thread ends: because `io` was stopped, or with this failure of its own.
+  /// The thread ends: because `io_` was stopped, or with this failure of its own.
   virtual void on_end(const std::string& failure) = 0;
 
-  asio::io_context io{1};
-  Mailbox mailbox;
-  WakingClock clock;
+  asio::io_context io_{1};
+  Mailbox mailbox_;
+  WakingClock clock_;
 
  private:
   void check_peer(Index peer) const {
@@ -119,9 +119,9 @@ class IoThread : public Transport {
   }
 
   void submit(Order order) {
-    if (!mailbox.put(std::move(order))) return;
-    asio::post(io.get_executor(), std::function<void()>([this] {
-                 mailbox.take_orders(orders_);
+    if (!mailbox_.put(std::move(order))) return;
+    asio::post(io_.get_executor(), std::function<void()>([this] {
+                 mailbox_.take_orders(orders_);
                  obey(orders_);
                  orders_.clear();
                }));
@@ -131,26 +131,26 @@ class IoThread : public Transport {
     std::string failure;
     try {
       tick();
-      io.run();
+      io_.run();
     } catch (const std::exception& error) {
       failure = error.what();
     }
     orders_.clear();
     on_end(failure);
-    mailbox.shut();
+    mailbox_.shut();
   }
 
   void tick() {
-    clock.wind();
+    clock_.wind();
     on_tick();
-    timer_.expires_after(clock.tick());
+    timer_.expires_after(clock_.tick());
     timer_.async_wait(Handler([this](const ErrorCode& /*error*/) { tick(); }));
   }
 
   using Steady = std::chrono::steady_clock;
 
   Index peers_;
-  asio::basic_waitable_timer<Steady, asio::wait_traits<Steady>, Executor> timer_{io};
+  asio::basic_waitable_timer<Steady, asio::wait_traits<Steady>, Executor> timer_{io_};
   std::vector<Order> orders_;
   std::mutex closing_mutex_;
   std::thread thread_;

@@ -17,8 +17,8 @@ namespace sampan::detail::pserver::network {
 
 class Listener final : public Node {
  public:
-  explicit Listener(const dist::ServerSettings& given) : Node(given, given.trainers, {}), endings_(links.size()) {
-    for (Link& link : links) link.name = text("trainer ", link.rank);
+  explicit Listener(const dist::ServerSettings& given) : Node(given, given.trainers, {}), endings_(links_.size()) {
+    for (Link& link : links_) link.name = text("trainer ", link.rank);
     listen();
     launch();
   }
@@ -43,9 +43,9 @@ class Listener final : public Node {
   static constexpr std::byte tls_handshake{0x16};
 
   void listen() {
-    const dist::Endpoint& own = settings.servers[static_cast<std::size_t>(settings.rank)];
-    std::vector<Tcp::endpoint>& candidates = addresses[static_cast<std::size_t>(settings.rank)];
-    if (candidates.empty()) candidates = resolve(io, own);
+    const dist::Endpoint& own = settings_.servers[static_cast<std::size_t>(settings_.rank)];
+    std::vector<Tcp::endpoint>& candidates = addresses_[static_cast<std::size_t>(settings_.rank)];
+    if (candidates.empty()) candidates = resolve(io_, own);
     ErrorCode error;
     for (const Tcp::endpoint& address : candidates) {
       acceptor_.close(error);
@@ -58,7 +58,7 @@ class Listener final : public Node {
       if (!error || error == asio::error::address_in_use) break;
     }
     if (!error) return;
-    fail<JobError>("server ", settings.rank, " cannot listen on ", printable(own.to_string()), ": ", error.message(),
+    fail<JobError>("server ", settings_.rank, " cannot listen on ", printable(own.to_string()), ": ", error.message(),
                    "; it needs an address of this machine, and a port that is free");
   }
 
@@ -68,7 +68,7 @@ class Listener final : public Node {
   }
 
   void accept() {
-    auto connection = std::make_shared<Connection>(io, static_cast<ConnectionOwner&>(*this));
+    auto connection = std::make_shared<Connection>(io_, static_cast<ConnectionOwner&>(*this));
     Tcp::endpoint origin;
     auto length = static_cast<socklen_t>(origin.capacity());
     const ErrorCode error = adopt(connection->stream().socket(), protocol_,
@@ -82,8 +82,8 @@ class Listener final : public Node {
       return evict_down_to(visitors_.empty() ? 0 : visitors_.size() - 1);
     }
     accept_error_ = {};
-    evict_down_to(links.size() + spare_visitors - 1);
-    visitors_.push_back({connection, name_of_address(origin), clock.now() + std::min(deadline, greeting_time)});
+    evict_down_to(links_.size() + spare_visitors - 1);
+    visitors_.push_back({connection, name_of_address(origin), clock_.now() + std::min(deadline_, greeting_time)});
     connection->start(true);
     await_visitor();
   }
@@ -108,25 +108,25 @@ class Listener final : public Node {
   void turn_away(Connection& connection, const std::string& reason, bool is_news = true) {
     Visitor& visitor = *find_visitor(connection);
     if (is_news) log(text("refused a connection from ", visitor.origin, ": ", printable(reason, most_text_bytes)));
-    visitor.leave_by = clock.now() + std::min(deadline, courtesy);
+    visitor.leave_by = clock_.now() + std::min(deadline_, courtesy);
     connection.stage(Greeting{.from_server = true});
     connection.dismiss(reason);
   }
 
   void on_first_byte(Connection& connection, std::byte first) override {
     if (first != tls_handshake) return;
-    if (tls) return connection.stream().start_tls(*tls, true);
+    if (tls_) return connection.stream().start_tls(*tls_, true);
     turn_away(connection, "it speaks TLS, but the server has no token");
   }
 
   void on_greeting(Connection& connection, const Greeting& theirs) override {
     if (theirs.from_server) garbled("it greets as a server");
-    if (tls && !connection.stream().is_tls()) {
+    if (tls_ && !connection.stream().is_tls()) {
       return turn_away(connection,
                        "the server has a token, but the trainer has none; give every process the same "
                        "ServerSettings::token or SAMPAN_JOB_TOKEN");
     }
-    Greeting ours = greeting_for(theirs.trainer, settings.rank);
+    Greeting ours = greeting_for(theirs.trainer, settings_.rank);
     if (const std::string why = difference(theirs, ours); !why.empty()) return turn_away(connection, why);
     Link& link = link_at(theirs.trainer);
     if (const std::string why = objection(link, theirs); !why.empty()) {
@@ -149,7 +149,7 @@ class Listener final : public Node {
 
   /// Why a trainer of this job cannot have its rank; empty if it can.
   std::string objection(const Link& link, const Greeting& theirs) {
-    if (theirs.peer_identity != 0 && theirs.peer_identity != identity) {
+    if (theirs.peer_identity != 0 && theirs.peer_identity != identity_) {
       return "the server has been restarted, and has nothing of the job; restart the job from its checkpoint";
     }
     for (const Refused& refused : refused_) {
@@ -181,7 +181,7 @@ class Listener final : public Node {
     link.joined = false;
     const std::shared_ptr<Connection> connection = std::exchange(link.connection, nullptr);
     if (!connection) return;
-    visitors_.push_back({connection, link.name, clock.now() + std::min(deadline, courtesy)});
+    visitors_.push_back({connection, link.name, clock_.now() + std::min(deadline_, courtesy)});
     connection->dismiss(reason);
   }
 
@@ -195,7 +195,7 @@ class Listener final : public Node {
     if (refused_.size() == most_refusals_kept) refused_.pop_front();
     if (link.identity != 0) refused_.push_back({link.identity, reason});
     end(link, reason);
-    link = {.rank = link.rank, .name = link.name, .heard = clock.now()};
+    link = {.rank = link.rank, .name = link.name, .heard = clock_.now()};
   }
 
   bool is_lingering() const override {
@@ -206,7 +206,7 @@ class Listener final : public Node {
   void on_tick() override {
     if (!accepting_) await_visitor();
     for (std::size_t i = visitors_.size(); i-- > 0;) {
-      if (clock.now() >= visitors_[i].leave_by) expel(*visitors_[i].connection, "it did not greet in time");
+      if (clock_.now() >= visitors_[i].leave_by) expel(*visitors_[i].connection, "it did not greet in time");
     }
     Node::on_tick();
   }
@@ -221,7 +221,7 @@ class Listener final : public Node {
 
   static constexpr std::string_view has_left = "it has left the job";
 
-  Socket acceptor_{io};
+  Socket acceptor_{io_};
   Tcp protocol_ = Tcp::v4();
   bool accepting_ = false;
   ErrorCode accept_error_;

@@ -29,14 +29,15 @@ class Node : public IoThread, protected ConnectionOwner {
 
   Node(const dist::ServerSettings& given, Index peers, Placer placer)
       : IoThread(peers, std::min<Duration>(bounded(given.deadline) / 8, Milliseconds(50))),
-        settings(given),
-        deadline(bounded(given.deadline)),
-        addresses(permitted_addresses(io, given)),
-        tls(given.token.empty() ? nullptr : std::make_unique<TlsContext>(given.token)),
-        links(static_cast<std::size_t>(peers)),
+        settings_(given),
+        deadline_(bounded(given.deadline)),
+        addresses_(permitted_addresses(io_, given)),
+        tls_(given.token.empty() ? nullptr : std::make_unique<TlsContext>(given.token)),
+        links_(static_cast<std::size_t>(peers)),
         placer_(std::move(placer)) {
-    while (identity == 0) {
-      if (::getentropy(&identity, sizeof identity) != 0) fail<JobError>("getentropy failed: ", last_error().message());
+    while (identity_ == 0) {
+      if (::getentropy(&identity_, sizeof identity_) != 0)
+        fail<JobError>("getentropy failed: ", last_error().message());
     }
     for (Index rank = 0; rank < peers; ++rank) link_at(rank).rank = rank;
   }
@@ -52,25 +53,25 @@ class Node : public IoThread, protected ConnectionOwner {
   /// Whether a connection that belongs to no link still has something to tell.
   virtual bool is_lingering() const { return false; }
 
-  Link& link_at(Index rank) { return links[static_cast<std::size_t>(rank)]; }
+  Link& link_at(Index rank) { return links_[static_cast<std::size_t>(rank)]; }
   bool is_closing() const { return closing_since_.has_value(); }
 
   void log(const std::string& line) const noexcept {
     try {
-      if (settings.log) settings.log(line);
+      if (settings_.log) settings_.log(line);
     } catch (...) {  // NOLINT(bugprone-empty-catch): a failing log must not end the job
     }
   }
 
   Greeting greeting_for(Index trainer, Index server) const {
-    return {.asynchronous = settings.asynchronous,
+    return {.asynchronous = settings_.asynchronous,
             .trainer = static_cast<std::uint32_t>(trainer),
-            .trainers = static_cast<std::uint32_t>(settings.trainers),
+            .trainers = static_cast<std::uint32_t>(settings_.trainers),
             .server = static_cast<std::uint32_t>(server),
-            .servers = static_cast<std::uint32_t>(settings.servers.size()),
-            .max_staleness = settings.max_staleness.value_or(-1),
-            .deadline_ms = settings.deadline.count(),
-            .identity = identity};
+            .servers = static_cast<std::uint32_t>(settings_.servers.size()),
+            .max_staleness = settings_.max_staleness.value_or(-1),
+            .deadline_ms = settings_.deadline.count(),
+            .identity = identity_};
   }
 
   /// Takes up the conversation on the link's connection, where the peer's greeting says that it stopped.
@@ -78,8 +79,8 @@ class Node : public IoThread, protected ConnectionOwner {
     link.identity = theirs.identity;
     link.joined = true;
     link.last_fault.clear();
-    link.heard = link.spoke = clock.now();
-    link.heartbeat_period = std::min({deadline, bounded(Milliseconds(theirs.deadline_ms)), courtesy}) / 8;
+    link.heard = link.spoke = clock_.now();
+    link.heartbeat_period = std::min({deadline_, bounded(Milliseconds(theirs.deadline_ms)), courtesy}) / 8;
     if (link.state == Link::State::live) note_progress(link, link.ledger.resume_at(theirs.received));
   }
 
@@ -91,9 +92,9 @@ class Node : public IoThread, protected ConnectionOwner {
     if (!was_joined || link.state != Link::State::live) return;
     log(text("dropped the connection with ", link.name, ": ", why));
     if (link.ledger.is_settled()) return;
-    if (!link.stuck_since) link.stuck_since = clock.now();
-    if (clock.now() - *link.stuck_since < deadline) return;
-    lose(link, text(link.name, " has received no message for ", settings.deadline.count(),
+    if (!link.stuck_since) link.stuck_since = clock_.now();
+    if (clock_.now() - *link.stuck_since < deadline_) return;
+    lose(link, text(link.name, " has received no message for ", settings_.deadline.count(),
                     " ms, since its connection keeps breaking: ", why));
   }
 
@@ -120,19 +121,19 @@ class Node : public IoThread, protected ConnectionOwner {
 
   /// Hands the events to the callers, and ends the thread if closing is done.
   void settle() {
-    mailbox.publish(events_);
+    mailbox_.publish(events_);
     const auto has_ended = [](const Link& link) { return link.state == Link::State::ended; };
-    if (is_closing() && std::all_of(links.begin(), links.end(), has_ended) && !is_lingering()) io.stop();
+    if (is_closing() && std::all_of(links_.begin(), links_.end(), has_ended) && !is_lingering()) io_.stop();
   }
 
   void on_tick() override {
-    for (Link& link : links) {
+    for (Link& link : links_) {
       // What is waiting is read before anyone is blamed.
       if (link.connection && is_overdue(link)) link.connection->serve();
       if (is_overdue(link)) {
         lose(link, silence_of(link));
       } else if (link.joined) {
-        link.owes_heartbeat |= link.ledger.untold_bytes() > 0 || clock.now() - link.spoke >= link.heartbeat_period;
+        link.owes_heartbeat |= link.ledger.untold_bytes() > 0 || clock_.now() - link.spoke >= link.heartbeat_period;
         if (link.owes_heartbeat) link.connection->flush();
       }
     }
@@ -140,19 +141,19 @@ class Node : public IoThread, protected ConnectionOwner {
   }
 
   void on_end(const std::string& failure) override {
-    for (Link& link : links) {
+    for (Link& link : links_) {
       link.hang_up();
       if (link.state != Link::State::ended) lose(link, text(link.name, " is out of reach: ", printable(failure)));
     }
     settle();
   }
 
-  const dist::ServerSettings settings;
-  const Duration deadline;
-  std::vector<std::vector<Tcp::endpoint>> addresses;
-  const std::unique_ptr<TlsContext> tls;
-  std::vector<Link> links;
-  std::uint64_t identity = 0;
+  const dist::ServerSettings settings_;
+  const Duration deadline_;
+  std::vector<std::vector<Tcp::endpoint>> addresses_;
+  const std::unique_ptr<TlsContext> tls_;
+  std::vector<Link> links_;
+  std::uint64_t identity_ = 0;
 
  private:
   /// A payload is acknowledged at once from this size on. Less waits for an answer to ride on, or for the next tick.
@@ -167,15 +168,15 @@ class Node : public IoThread, protected ConnectionOwner {
 
   bool is_overdue(const Link& link) const {
     if (link.state == Link::State::ended) return false;
-    const Duration now = clock.now();
+    const Duration now = clock_.now();
     const bool is_courtesy = has_failed_ || link.state == Link::State::parting;
-    return now - link.heard >= (is_courtesy ? std::min(deadline, courtesy) : deadline) ||
-           (is_closing() && now - *closing_since_ >= deadline);
+    return now - link.heard >= (is_courtesy ? std::min(deadline_, courtesy) : deadline_) ||
+           (is_closing() && now - *closing_since_ >= deadline_);
   }
 
   std::string silence_of(const Link& link) const {
     const std::string fault = link.last_fault.empty() ? "" : text(" (last connection: ", link.last_fault, ")");
-    return text(link.name, link.identity == 0 ? " never came in " : " has been silent for ", settings.deadline.count(),
+    return text(link.name, link.identity == 0 ? " never came in " : " has been silent for ", settings_.deadline.count(),
                 " ms", fault);
   }
 
@@ -184,8 +185,8 @@ class Node : public IoThread, protected ConnectionOwner {
       Link& link = link_at(order.peer);
       if (order.kind == Order::Kind::refuse) {
         if (!is_closing()) on_refusal_order(link, order.reason);
-        mailbox.publish(events_);
-        mailbox.forget(order.peer);
+        mailbox_.publish(events_);
+        mailbox_.forget(order.peer);
       } else if (order.kind == Order::Kind::close) {
         begin_closing(order.reason);
       } else if (link.state == Link::State::live && !is_closing()) {
@@ -193,17 +194,17 @@ class Node : public IoThread, protected ConnectionOwner {
       }
     }
     orders.clear();
-    for (Link& link : links) {
+    for (Link& link : links_) {
       if (link.joined && link.ledger.has_unsent()) link.connection->flush();
     }
     settle();
   }
 
   void begin_closing(const std::string& failure) {
-    closing_since_ = clock.now();
+    closing_since_ = clock_.now();
     has_failed_ = !failure.empty();
     const Frame goodbye = frame_of(FrameType::goodbye, {.payload = text_payload(failure)});
-    for (Link& link : links) {
+    for (Link& link : links_) {
       if (link.state == Link::State::live) link.ledger.add(goodbye);
     }
   }
@@ -268,7 +269,7 @@ class Node : public IoThread, protected ConnectionOwner {
   void on_sign_of_life(Connection& connection) final {
     if (connection.peer >= 0) {
       if (Link& link = link_at(connection.peer); link.joined && link.connection.get() == &connection) {
-        link.heard = clock.now();
+        link.heard = clock_.now();
       }
     }
     settle();
@@ -282,7 +283,7 @@ class Node : public IoThread, protected ConnectionOwner {
     if (!ledger.has_unsent()) connection.stage(Frame{}, ledger.tell());
     while (ledger.has_unsent() && connection.has_room()) connection.stage(ledger.next_unsent(), ledger.tell());
     link.owes_heartbeat = false;
-    link.spoke = clock.now();
+    link.spoke = clock_.now();
   }
 
   Placer placer_;
