@@ -1,3 +1,7 @@
+if(SAMPAN_QUICK_BUILD)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+endif()
+
 # Those that time kernels do not link sampan::compiled: they time what a user gets from the headers alone.
 add_executable(sampan_bench main.cpp)
 target_link_libraries(sampan_bench PRIVATE sampan::io)

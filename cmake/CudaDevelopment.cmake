@@ -83,6 +83,6 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_warnings}>")
 
 # For CI, which without a GPU only compiles and links what nvcc builds.
-if(SAMPAN_UNOPTIMISED_NVCC AND NOT SAMPAN_HAS_GPU)
+if(SAMPAN_QUICK_BUILD AND NOT SAMPAN_HAS_GPU)
   add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0> $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-O0>)
 endif()

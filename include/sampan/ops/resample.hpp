@@ -32,7 +32,7 @@ SAMPAN_NOINLINE Array resampled(Device device, const Array& x, int axis, Index o
 
   const Array device_offsets = index_array(device.memory(), uses.offsets);
   const Array device_sources = index_array(device.memory(), sources);
-  const Array device_weights = Array::from_host(device.memory(), dtype_of<C>, {weights.size()}, weights.data());
+  const Array device_weights = Array::from_host(device.memory(), dtype_of<C>, Dims{weights.size()}, weights.data());
   const Array wide = converted<C, T>(device, x);
   const Array y = allocate<C>(device, x.dims().with(axis, outputs));
   const Index inner = x.dims().product(axis + 1, x.rank());
