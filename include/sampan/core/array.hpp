@@ -54,6 +54,13 @@ class Array {
  public:
   Array() = default;
 
+  // Arrays are copied and dropped all over the library, which compiles sooner with these out of line.
+  SAMPAN_NOINLINE Array(const Array&) = default;
+  SAMPAN_NOINLINE Array(Array&&) noexcept = default;
+  SAMPAN_NOINLINE Array& operator=(const Array&) = default;
+  SAMPAN_NOINLINE Array& operator=(Array&&) noexcept = default;
+  SAMPAN_NOINLINE ~Array() = default;
+
   /// Contiguous and uninitialised.
   SAMPAN_NOINLINE Array(Memory& memory, DType dtype, const Dims& dims)
       : storage_(std::make_shared<Storage>(memory, static_cast<std::size_t>(checked_size(dims)) * size_of(dtype))),
@@ -61,7 +68,7 @@ class Array {
         strides_(contiguous_strides(dims)),
         dtype_(dtype) {}
 
-  static Array zeros(Memory& memory, DType dtype, const Dims& dims) {
+  SAMPAN_NOINLINE static Array zeros(Memory& memory, DType dtype, const Dims& dims) {
     Array result(memory, dtype, dims);
     memory.zero(result.address(), result.bytes());
     return result;
@@ -95,7 +102,7 @@ class Array {
   Index size() const { return dims_.product(); }
   std::size_t bytes() const { return static_cast<std::size_t>(size()) * size_of(dtype_); }
   DType dtype() const { return dtype_; }
-  bool is_contiguous() const { return detail::is_contiguous(dims_, strides_); }
+  SAMPAN_NOINLINE bool is_contiguous() const { return detail::is_contiguous(dims_, strides_); }
   Storage& storage() const { return *storage_; }
   std::weak_ptr<const Storage> weak_storage() const { return storage_; }
   Memory& memory() const { return storage_->memory(); }
@@ -124,14 +131,14 @@ class Array {
     return result;
   }
   /// Needs a contiguous array with as many elements.
-  Array reshaped(const Dims& dims) const { return view(dims, contiguous_strides(dims)); }
+  SAMPAN_NOINLINE Array reshaped(const Dims& dims) const { return view(dims, contiguous_strides(dims)); }
   Array permuted(const Dims& order) const { return view(dims_.permuted(order), strides_.permuted(order)); }
   Array sliced(int axis, Index start, Index count, Index step = 1) const {
     return view(dims_.with(axis, count), strides_.with(axis, strides_[axis] * step), start * strides_[axis]);
   }
 
   /// The strides that repeat this array over `dims`, to which it must be able to broadcast.
-  Dims broadcast_strides(const Dims& dims) const {
+  SAMPAN_NOINLINE Dims broadcast_strides(const Dims& dims) const {
     Dims strides = dims;
     const int added = dims.rank() - rank();
     for (int axis = 0; axis < dims.rank(); ++axis) {
@@ -165,7 +172,7 @@ class Array {
   }
 
   /// Notes a write in place. If a step is being captured, each replay notes it again.
-  void mark_changed() const {
+  SAMPAN_NOINLINE void mark_changed() const {
     storage_->mark_changed();
     if (auto* const replayables = thread_context().replayables) {
       replayables->push_back(std::make_shared<ReplayedWrite>(storage_));

@@ -49,12 +49,12 @@ struct SAMPAN_VISIBLE OutOfMemory : Error {
 
 namespace detail {
 
-inline void append(std::string& out, std::string_view piece) { out += piece; }
+SAMPAN_NOINLINE inline void append(std::string& out, std::string_view piece) { out += piece; }
 
 // std::to_chars ignores the locale, which belongs to the application.
 template <class Number>
   requires std::is_arithmetic_v<Number>
-void append(std::string& out, Number number) {
+SAMPAN_NOINLINE void append(std::string& out, Number number) {
   std::array<char, 32> digits{};
   out.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), +number).ptr);
 }
@@ -67,7 +67,7 @@ void append(std::string& out, const Printable& piece) {
 
 /// Joins strings, numbers and anything with a `to_string()`.
 template <class... Pieces>
-std::string text(const Pieces&... pieces) {
+SAMPAN_NOINLINE __attribute__((cold)) std::string text(const Pieces&... pieces) {
   std::string out;
   (append(out, pieces), ...);
   return out;
