@@ -21,7 +21,7 @@ if(PROJECT_IS_TOP_LEVEL)
   option(SAMPAN_BUILD_BENCHMARKS "Build the benchmarks" ON)
   option(SAMPAN_BUILD_TESTS "Build the tests" ON)
   set(SAMPAN_TEST_ONLY "" CACHE STRING "Build only the tests with this label: unit, a folder of tests/ or a tag")
-  option(SAMPAN_QUICK_BUILD "Leave unoptimised what the tests do not run" OFF)
+  option(SAMPAN_QUICK_BUILD "Leave unoptimised what gains nothing by it in a test run" OFF)
   option(SAMPAN_FUZZ "Build and run the fuzz targets, which need Clang's libFuzzer" OFF)
 
   # Only under the compilers that CI runs: a newer compiler's new warning must not stop a user's build.

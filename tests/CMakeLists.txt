@@ -78,9 +78,12 @@ function(sampan_add_unit_tests folder)
   if(folder MATCHES "^(data|io|metrics|text|usage)$")
     # These do little arithmetic: optimising them takes longer than it saves.
     target_compile_options(${target} PRIVATE -O0)
+  elseif(SAMPAN_QUICK_BUILD AND NOT folder MATCHES "^(kernels|tensor|ops)$")
+    # Their arithmetic is in sampan::compiled, and the examples run the same code optimised.
+    target_compile_options(${target} PRIVATE -O0)
   endif()
-  # Parsing the library and Catch2 costs more than most test files do.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+  # One source for the folder: parsing the library and Catch2 costs more than most test files do.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   sampan_at_test_time(${target}
     "sampan_discover_cases(${folder} [[unit;${folder}]] [[$<TARGET_FILE:${target}>]] ${SAMPAN_TEST_ONLY})")
 endfunction()
