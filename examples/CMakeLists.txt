@@ -23,6 +23,11 @@ function(sampan_add_example name)
   add_library(${name}_host OBJECT ${sources})
   target_include_directories(${name}_host PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
   target_link_libraries(${name}_host PUBLIC ${ARGN} ${CMAKE_DL_LIBS})
+  if(SAMPAN_QUICK_BUILD AND NOT name STREQUAL "fit_a_line")
+    # The heavy arithmetic stays at -O2, compiled once. fit_a_line stands for the headers alone.
+    target_link_libraries(${name}_host PUBLIC sampan::compiled)
+    target_compile_options(${name}_host PRIVATE -O1)
+  endif()
 
   # The host's objects come first, so that the linker keeps their copy of a function that nvcc has compiled too.
   add_executable(${name} $<TARGET_OBJECTS:${name}_host>)
