@@ -9,8 +9,17 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 find_program(SAMPAN_CCACHE ccache)
-if(SAMPAN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${SAMPAN_CCACHE}")
+foreach(language CXX CUDA)
+  if(SAMPAN_CCACHE AND NOT CMAKE_${language}_COMPILER_LAUNCHER)
+    set(CMAKE_${language}_COMPILER_LAUNCHER "${SAMPAN_CCACHE}")
+  endif()
+endforeach()
+
+if(SAMPAN_QUICK_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC spends a tenth of its time collecting garbage. This lets 3 GB build up first.
+  set(lazy_collection --param=ggc-min-heapsize=3000000)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:${lazy_collection}>
+                      $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${lazy_collection}>)
 endif()
 
 set(warnings -Wall -Wextra -Wpedantic -Wshadow)

@@ -1,11 +1,9 @@
 # Builds everything that CTest runs.
 add_custom_target(sampan_tests)
 
-add_library(sampan_test_support INTERFACE)
-target_include_directories(sampan_test_support INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
-# nvcc's programs are carried to other machines, so they are started in this folder instead.
-target_compile_definitions(sampan_test_support INTERFACE
-  "SAMPAN_TEST_DATA=\"$<IF:$<COMPILE_LANGUAGE:CUDA>,.,${CMAKE_CURRENT_SOURCE_DIR}>\"")
+add_library(sampan_test_support STATIC support/test_data.cpp)
+target_include_directories(sampan_test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(sampan_test_support PRIVATE "SAMPAN_TESTS_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}\"")
 target_link_libraries(sampan_test_support INTERFACE sampan::sampan)
 
 add_library(sampan_test_main OBJECT support/catch_main.cpp)
@@ -55,6 +53,20 @@ function(sampan_unit_test_sources folder result)
   set(${result} "${sources}" PARENT_SCOPE)
 endfunction()
 
+# Writes a source that includes the remaining arguments. A file's own language is the same for every target of a
+# folder, so this is also how one source reaches two compilers. Unlike CMake's unity builds it names them from tests/,
+# so that ccache recognises the source in another checkout.
+function(sampan_join_sources result name)
+  set(content "")
+  foreach(source IN LISTS ARGN)
+    cmake_path(RELATIVE_PATH source)
+    string(APPEND content "#include \"${source}\"\n")
+  endforeach()
+  set(path "${CMAKE_CURRENT_BINARY_DIR}/joined/${name}")
+  file(GENERATE OUTPUT "${path}" CONTENT "${content}")
+  set(${result} "${path}" PARENT_SCOPE)
+endfunction()
+
 # Has CTest run these commands of DiscoverCases.cmake when it starts.
 function(sampan_at_test_time target commands)
   set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.cmake")
@@ -72,7 +84,9 @@ function(sampan_add_unit_tests folder)
     sampan_at_test_time(${target} "sampan_skip_cases(dist [[unit;dist]] [[this build has no Asio or no OpenSSL]])")
     return()
   endif()
-  add_executable(${target} ${sources})
+  # One source for the folder: parsing the library and Catch2 costs more than most test files do.
+  sampan_join_sources(joined ${target}.cpp ${sources})
+  add_executable(${target} "${joined}")
   target_link_libraries(${target} PRIVATE sampan_test_main)
   sampan_link_test_program(${target} ${folder})
   if(folder MATCHES "^(data|io|metrics|text|usage)$")
@@ -82,8 +96,6 @@ function(sampan_add_unit_tests folder)
     # Their arithmetic is in sampan::compiled, and the examples run the same code optimised.
     target_compile_options(${target} PRIVATE -O0)
   endif()
-  # One source for the folder: parsing the library and Catch2 costs more than most test files do.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   sampan_at_test_time(${target}
     "sampan_discover_cases(${folder} [[unit;${folder}]] [[$<TARGET_FILE:${target}>]] ${SAMPAN_TEST_ONLY})")
 endfunction()
@@ -148,7 +160,7 @@ foreach(tool IN LISTS tools)
   endif()
   add_executable(${name} ${tool})
   sampan_link_test_program(${name} ${folder})
-  if(folder STREQUAL "io" OR name STREQUAL "twin_tool")
+  if(folder STREQUAL "io" OR name STREQUAL "twin_tool" OR SAMPAN_QUICK_BUILD)
     # What arithmetic they do is in sampan::compiled.
     target_compile_options(${name} PRIVATE -O0)
   endif()

@@ -13,16 +13,6 @@ endif()
 
 set(device_generic_folders tensor ops nn optim)
 
-# Writes a source that includes the remaining arguments. A file's own language is the same for every target of a
-# folder, so this is also how one source reaches two compilers.
-function(sampan_join_sources result name)
-  list(TRANSFORM ARGN REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE lines)
-  list(JOIN lines "" content)
-  set(path "${CMAKE_CURRENT_BINARY_DIR}/joined/${name}")
-  file(GENERATE OUTPUT "${path}" CONTENT "${content}")
-  set(${result} "${path}" PARENT_SCOPE)
-endfunction()
-
 add_library(sampan_needs_gpu OBJECT support/needs_gpu.cu)
 target_link_libraries(sampan_needs_gpu PRIVATE sampan_test_support sampan_dep_catch2 sampan::cuda)
 

@@ -6,6 +6,7 @@
 #include "io/checkpointed_run.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
+#include "support/test_data.hpp"
 
 namespace sampan::test {
 namespace {
@@ -26,7 +27,7 @@ TEST_CASE("checkpoint: a stored file of version 1 loads, and leads where it did 
   manual_seed(77);
   CheckpointedRun run;
   CheckpointedRun::Outcome expected;
-  run.load(SAMPAN_TEST_DATA "/io/cases/checkpoint-v1.safetensors", expected);
+  run.load(stored_file("io/cases/checkpoint-v1.safetensors"), expected);
   CHECK(run.step == 4);
   CHECK(run.note == "舢板 \"1\"\n");
   CHECK(run.net.layer<0>().bias.frozen());

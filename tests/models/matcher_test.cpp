@@ -7,6 +7,7 @@
 #include "support/catch.hpp"
 #include "support/files.hpp"
 #include "support/saved_forms.hpp"
+#include "support/test_data.hpp"
 
 using namespace sampan;
 
@@ -70,7 +71,7 @@ TEST_CASE("a saved matcher ranks as its network scores, whatever else is in the 
 }
 
 TEST_CASE("a matcher of format 1 still loads, and a false one is refused") {
-  const std::filesystem::path stored = SAMPAN_TEST_DATA "/models/cases/matcher-v1.safetensors";
+  const std::filesystem::path stored = sampan::test::stored_file("models/cases/matcher-v1.safetensors");
   const auto matcher = models::Matcher<>::load(stored);
   CHECK(matcher.net.options().kind == models::SimNetKind::lstm);
   const std::vector<models::RankedText> ranked = matcher.rank("RED blue", {"green", "blue red"});

@@ -8,12 +8,13 @@
 
 #include "support/catch.hpp"
 #include "support/files.hpp"
+#include "support/test_data.hpp"
 
 namespace {
 
 using namespace sampan;
 
-const std::filesystem::path pretrained_cases = SAMPAN_TEST_DATA "/models/cases";
+const std::filesystem::path pretrained_cases = sampan::test::stored_file("models/cases");
 
 struct FineTuned {
   explicit FineTuned(const std::filesystem::path& path, std::vector<std::string> classes = {"background", "a", "b"})

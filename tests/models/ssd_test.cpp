@@ -12,6 +12,7 @@
 #include "support/catch.hpp"
 #include "support/files.hpp"
 #include "support/saved_forms.hpp"
+#include "support/test_data.hpp"
 
 namespace {
 
@@ -35,7 +36,7 @@ struct PlainBackbone {
   auto feature_maps(const auto& images) const { return std::array{body(images)}; }
 };
 
-const std::string stored_detector = SAMPAN_TEST_DATA "/models/cases/detector-v1.safetensors";
+const std::string stored_detector = sampan::test::stored_file("models/cases/detector-v1.safetensors");
 constexpr models::DetectOptions anything{.score_threshold = 0.01};
 
 }  // namespace
@@ -188,7 +189,7 @@ TEST_CASE("a detector of format 1 loads, and a false one is refused") {
   expected.input.mean.fill(127.5);
   CHECK(detector.settings() == expected);
   // Its weights are those that Paddle ran.
-  const io::SafetensorsReader run(SAMPAN_TEST_DATA "/models/cases/paddle-ssd-run.safetensors");
+  const io::SafetensorsReader run(sampan::test::stored_file("models/cases/paddle-ssd-run.safetensors"));
   const auto pixels = cast<std::uint8_t>(run.read<Shape<1, 33, 47, 3>>("pixels")).to_vector();
   const auto scores =
       detector.network()(unsqueeze<0>(vision::to_input({pixels.data(), 47, 33}, expected.input))).scores;

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "support/stored_cases.hpp"
+#include "support/test_data.hpp"
 
 namespace sampan::test {
 
@@ -27,7 +28,7 @@ using StoredRun = std::map<std::string, std::vector<double>>;
 
 /// By name.
 inline std::map<std::string, StoredRun> read_stored_runs(const std::string& file_name) {
-  const std::string path = SAMPAN_TEST_DATA "/optim/cases/" + file_name;
+  const std::string path = stored_file("optim/cases/" + file_name);
   std::ifstream file(path);
   if (!file) detail::fail<IoError>("cannot read ", path);
   std::map<std::string, StoredRun> runs;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "support/stored_cases.hpp"
+#include "support/test_data.hpp"
 
 namespace sampan::test {
 
@@ -31,7 +32,7 @@ struct DetectionCase {
 };
 
 inline DetectionCase detection_case(const std::string& name) {
-  const std::string path = SAMPAN_TEST_DATA "/vision/cases/detection.txt";
+  const std::string path = stored_file("vision/cases/detection.txt");
   std::ifstream file(path);
   std::string line;
   while (line != "case " + name) {

@@ -18,6 +18,8 @@
 #include <string>
 #include <vector>
 
+#include "support/test_data.hpp"
+
 namespace sampan::test {
 
 struct Numbers {
@@ -72,7 +74,7 @@ inline std::vector<StoredCase> read_stored_cases() {
   std::vector<StoredCase> cases;
   for (const char* group : {"unary", "binary", "reductions", "shapes", "products", "windows", "norms", "losses",
                             "sequences", "recurrences", "attention", "resizing"}) {
-    const std::string path = detail::text(SAMPAN_TEST_DATA "/ops/cases/", group, ".txt");
+    const std::string path = stored_file(detail::text("ops/cases/", group, ".txt"));
     std::ifstream file(path);
     if (!file) detail::fail<IoError>("cannot read ", path);
     std::string line;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/test_data.hpp"
 
 namespace {
 
@@ -29,7 +30,7 @@ struct MetricCase {
 
 /// make_metric_cases.py describes the file.
 std::vector<MetricCase> stored_metric_cases() {
-  std::ifstream file(SAMPAN_TEST_DATA "/vision/cases/detection_metrics.txt");
+  std::ifstream file(sampan::test::stored_file("vision/cases/detection_metrics.txt"));
   std::vector<MetricCase> cases;
   for (std::string line; std::getline(file, line);) {
     std::istringstream words(line);

@@ -11,11 +11,12 @@
 #include <string_view>
 
 #include "support/files.hpp"
+#include "support/test_data.hpp"
 
 namespace sampan::test {
 
 inline std::filesystem::path image_case_path(const std::string& name = "") {
-  return std::filesystem::path(SAMPAN_TEST_DATA) / "vision/cases/images" / name;
+  return std::filesystem::path(stored_file("vision/cases/images")) / name;
 }
 
 inline std::string image_case(const std::string& name) { return read_file(image_case_path(name)); }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/test_data.hpp"
 
 namespace sampan::test {
 
@@ -23,7 +24,7 @@ struct PillowCase {
 };
 
 inline std::vector<PillowCase> pillow_cases(const std::string& wanted) {
-  std::ifstream file(SAMPAN_TEST_DATA "/vision/cases/pillow.txt");
+  std::ifstream file(stored_file("vision/cases/pillow.txt"));
   std::map<std::string, vision::Image> sources;
   std::vector<PillowCase> cases;
   for (std::string line; std::getline(file, line);) {

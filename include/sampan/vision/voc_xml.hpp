@@ -137,7 +137,7 @@ class VocXml {
     const std::string given = content_of(element);
     const bool has_comma = given.find(',') != std::string::npos;
     const std::optional<double> with_point = written_number(given, '.');
-    const std::optional<double> with_comma = has_comma ? written_number(given, ',') : std::nullopt;
+    const std::optional<double> with_comma = written_number(has_comma ? given : std::string(), ',');
     if (with_point && with_comma) {
       refuse(element, "<", name, "> is ", in_quotes(given), ", which can be ", *with_comma, " or ", *with_point,
              "; write it without a comma");
