@@ -9,7 +9,7 @@
 int main(int argc, char** argv) try {
   using namespace sampan;
   if (argc != 3) throw ValueError("usage: 04_pretrained_backbone RESNET18_WEIGHTS VOC_FOLDER");
-  constexpr Index passes = 10;
+  constexpr Index passes = 25;
 
   models::ResNet18 backbone({.classes = 0, .feature_maps = 3});
   io::load_weights(argv[1], backbone, {.map = io::WeightMap{}.ignore("fc.*")});
