@@ -56,26 +56,25 @@ Layer conv(const char* name, Index batch, Index size, Index inputs, Index output
 }
 
 std::vector<Layer> layers() {
-  return {linear("tiny/64-64", 32, 64, 64),
-          linear("mlp/784-256", 64, 784, 256, true),
-          linear("mlp/256-128", 64, 256, 128),
-          linear("mlp/128-10", 64, 128, 10),
-          conv("cnn/1-32", 64, 28, 1, 32, 3),
-          conv("cnn/32-64", 64, 14, 32, 64, 3),
-          linear("cnn/3136-128", 64, 3136, 128),
-          conv("ssd/stem", 16, 300, 3, 32, 3, 2),
-          conv("ssd/depthwise-75", 16, 75, 128, 128, 3, 1, 128),
+  return {linear("tiny/64-64", 32, 64, 64), linear("mlp/784-256", 64, 784, 256, true),
+          linear("mlp/256-128", 64, 256, 128), linear("mlp/128-10", 64, 128, 10), conv("cnn/1-32", 64, 28, 1, 32, 3),
+          conv("cnn/32-64", 64, 14, 32, 64, 3), linear("cnn/3136-128", 64, 3136, 128),
+          conv("ssd/stem", 16, 300, 3, 32, 3, 2), conv("ssd/depthwise-75", 16, 75, 128, 128, 3, 1, 128),
           conv("ssd/depthwise-75-strided", 16, 75, 128, 128, 3, 2, 128),
-          conv("ssd/depthwise-19", 16, 19, 512, 512, 3, 1, 512),
-          conv("ssd/pointwise-150", 16, 150, 32, 64, 1),
-          conv("ssd/pointwise-19", 16, 19, 512, 512, 1),
-          conv("ssd/extra-10", 16, 10, 256, 512, 3, 2),
-          linear("gpt/256-1024", 2048, 256, 1024),
-          linear("gpt/1024-256", 2048, 1024, 256),
-          linear("other/one-sample", 1, 1000, 500),
-          linear("other/odd", 100, 333, 77),
-          conv("other/5x5", 8, 32, 24, 40, 5),
-          conv("other/grouped", 8, 28, 128, 128, 3, 1, 4)};
+          conv("ssd/depthwise-19", 16, 19, 512, 512, 3, 1, 512), conv("ssd/pointwise-150", 16, 150, 32, 64, 1),
+          conv("ssd/pointwise-19", 16, 19, 512, 512, 1), conv("ssd/extra-10", 16, 10, 256, 512, 3, 2),
+          linear("gpt/256-1024", 2048, 256, 1024), linear("gpt/1024-256", 2048, 1024, 256),
+          // Shapes that are in no workload, to show that the kernels are not fitted to those above.
+          linear("sweep/one-sample", 1, 1000, 500), linear("sweep/seven-samples", 7, 768, 3072),
+          linear("sweep/odd", 100, 333, 77), linear("sweep/square", 256, 1500, 1500),
+          linear("sweep/tall", 20000, 50, 30), linear("sweep/wide", 24, 100, 20000),
+          linear("sweep/deep", 48, 20000, 40), conv("sweep/one-image", 1, 56, 64, 64, 3),
+          conv("sweep/many-images", 256, 8, 48, 48, 3), conv("sweep/odd-channels", 5, 33, 19, 45, 3),
+          conv("sweep/odd-pointwise", 3, 41, 70, 101, 1), conv("sweep/strided", 12, 30, 40, 72, 3, 2),
+          conv("sweep/5x5", 8, 32, 24, 40, 5), conv("sweep/7x7-first", 4, 112, 3, 48, 7, 2),
+          conv("sweep/grouped", 8, 28, 128, 128, 3, 1, 4), conv("sweep/narrow-groups", 8, 14, 256, 256, 3, 1, 32),
+          conv("sweep/depthwise-odd", 6, 45, 72, 72, 3, 1, 72),
+          conv("sweep/depthwise-5x5", 8, 28, 240, 240, 5, 1, 240)};
 }
 
 void fill_randomly(float* values, std::size_t count) {
@@ -232,23 +231,34 @@ void add_layer(const Layer& layer, std::list<Result>& results) {
   }
 }
 
+void print_summary(const char* title, const std::vector<double>& ratios) {
+  if (ratios.empty()) return;
+  constexpr double least_wanted = 0.7;
+  double logarithms = 0;
+  for (const double ratio : ratios) logarithms += std::log(ratio);
+  std::printf("%s: geometric mean %.2f; lowest %.2f; %td of %zu under %.1f\n", title,
+              std::exp(logarithms / static_cast<double>(ratios.size())), *std::ranges::min_element(ratios),
+              std::ranges::count_if(ratios, [](double ratio) { return ratio < least_wanted; }), ratios.size(),
+              least_wanted);
+}
+
 void print_table(const std::list<Result>& results) {
   const dnnl::version_t& version = *dnnl::version();
   std::printf("\n%d thread(s), %s, oneDNN %d.%d.%d. A ratio above 1 means that Sampan is faster.\n",
               sampan::num_threads(), std::string(name_of(sampan::instruction_set())).c_str(), version.major,
               version.minor, version.patch);
   std::printf("%-34s %10s %8s %10s %6s\n", "kernel", "Sampan us", "GFLOP/s", "oneDNN us", "ratio");
-  double logarithms = 0;
-  int count = 0;
+  std::vector<double> of_workloads;
+  std::vector<double> of_sweep;
   for (const Result& result : results) {
     if (result.ours == not_run || result.theirs == not_run) continue;
     const double ratio = result.theirs / result.ours;
     std::printf("%-34s %10.1f %8.1f %10.1f %6.2f\n", result.name.c_str(), result.ours * 1e6,
                 result.operations / result.ours / 1e9, result.theirs * 1e6, ratio);
-    logarithms += std::log(ratio);
-    ++count;
+    (result.name.starts_with("sweep/") ? of_sweep : of_workloads).push_back(ratio);
   }
-  if (count > 0) std::printf("%-65s %6.2f\n", "geometric mean", std::exp(logarithms / count));
+  print_summary("workloads", of_workloads);
+  print_summary("sweep", of_sweep);
 }
 
 /// oneDNN takes its thread count from the OpenMP run time that it was linked with, whichever that is.

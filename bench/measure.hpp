@@ -9,6 +9,7 @@
 #include <fstream>
 #include <initializer_list>
 #include <map>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -92,8 +93,9 @@ int run_program(int argc, char** argv, const char* usage, std::initializer_list<
 
 struct Measurement {
   std::vector<double> losses;  ///< of the first steps
-  double ms_per_step = 0;
+  double ms_per_step = 0;      ///< the median
   std::size_t steps = 0;
+  double mean_ms = ms_per_step;
 };
 
 /// Calls `step(batch)`, which returns a loss tensor, cycling through the batches. `read(loss)` gives its value.
@@ -123,6 +125,7 @@ Measurement measure(std::size_t batches, double seconds, const Step& step, const
   std::sort(times.begin(), times.end());
   result.ms_per_step = times[times.size() / 2] * 1e3 / static_cast<double>(burst);
   result.steps = times.size() * burst;
+  result.mean_ms = std::accumulate(times.begin(), times.end(), 0.0) * 1e3 / static_cast<double>(result.steps);
   return result;
 }
 
@@ -139,6 +142,7 @@ inline double peak_resident_mib() {
 template <class Json>
 void record(Json& report, const Measurement& measurement) {
   report["ms_per_step"] = measurement.ms_per_step;
+  report["mean_ms"] = measurement.mean_ms;
   report["peak_mib"] = peak_resident_mib();
   report["steps"] = measurement.steps;
   report["losses"] = measurement.losses;

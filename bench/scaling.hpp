@@ -24,7 +24,7 @@ inline Measurement time_lazy_step(int times, double seconds) {
   optim::Optimizer opt{net, optim::AdamW{.lazy = true}};
   // So many that the rows of a large table are not in any cache when they come round again.
   std::vector<decltype(Workload::input())> batches(512);
-  for (auto& ids : batches) ids = Workload::input(Workload::words * times);
+  for (auto& ids : batches) ids = Workload::input(Workload::batch, Workload::words * times);
   const auto lengths = Workload::target();
   const auto step = [&](std::size_t batch) {
     auto loss = Workload::loss(net, batches[batch], lengths);

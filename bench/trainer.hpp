@@ -26,10 +26,10 @@ struct Trainer {
   std::vector<Target> y;
 
   /// Unless `folder` is empty, writes the initial weights and the batches there, for a peer to start from.
-  explicit Trainer(const std::filesystem::path& folder) {
+  explicit Trainer(const std::filesystem::path& folder, sampan::Index samples = Workload::batch) {
     for (std::size_t batch = 0; batch < batches; ++batch) {
-      x.push_back(Workload::input());
-      y.push_back(Workload::target());
+      x.push_back(Workload::input(samples));
+      y.push_back(Workload::target(samples));
     }
     if (folder.empty()) return;
     std::filesystem::create_directories(folder);

@@ -41,8 +41,8 @@ struct Tiny {
                           nn::Linear<64, 4, Device>>();
   }
   static auto optimizer(auto& model) { return optim::Optimizer{model, optim::Adam{}}; }
-  static auto input() { return Tensor<Shape<dyn, 16>, float, Device>::randn({batch, 16}); }
-  static auto target() { return Tensor<Shape<dyn, 4>, float, Device>::randn({batch, 4}); }
+  static auto input(Index samples = batch) { return Tensor<Shape<dyn, 16>, float, Device>::randn({samples, 16}); }
+  static auto target(Index samples = batch) { return Tensor<Shape<dyn, 4>, float, Device>::randn({samples, 4}); }
   static auto loss(const auto& net, const auto& x, const auto& target) { return mse_loss(net(x), target); }
 };
 
@@ -51,7 +51,7 @@ struct TenClasses {
   static constexpr Index batch = 64;
 
   static auto optimizer(auto& model) { return optim::Optimizer{model, optim::Adam{}}; }
-  static auto target() { return random_labels<Device>(batch, 10); }
+  static auto target(Index samples = batch) { return random_labels<Device>(samples, 10); }
   static auto loss(const auto& net, const auto& x, const auto& target) { return cross_entropy(net(x), target); }
 };
 
@@ -66,7 +66,7 @@ struct Mlp : TenClasses<Device> {
     return nn::Sequential<nn::Linear<784, 256, Device>, nn::Relu, nn::Linear<256, 128, Device>, nn::Relu,
                           nn::Linear<128, 10, Device>>();
   }
-  static auto input() { return Tensor<Shape<dyn, 784>, float, Device>::randn({batch, 784}); }
+  static auto input(Index samples = batch) { return Tensor<Shape<dyn, 784>, float, Device>::randn({samples, 784}); }
 };
 
 template <class Device>
@@ -91,7 +91,9 @@ struct Cnn : TenClasses<Device> {
                           nn::Relu{},
                           nn::Linear<128, 10, Device>{}};
   }
-  static auto input() { return Tensor<Shape<dyn, 28, 28, 1>, float, Device>::randn({batch, 28, 28, 1}); }
+  static auto input(Index samples = batch) {
+    return Tensor<Shape<dyn, 28, 28, 1>, float, Device>::randn({samples, 28, 28, 1});
+  }
 };
 
 /// The input is the ids of the queries, the positives and the negatives, padded; the target is their lengths.
@@ -104,14 +106,17 @@ struct Triples {
     return models::SimNet<Device>({.kind = Kind, .vocabulary_size = vocabulary});
   }
   static auto optimizer(auto& model) { return optim::Optimizer{model, optim::Adam{.lazy = Lazy}}; }
-  static auto input(int vocabulary = words) {
-    return reshape<Shape<dyn, Longest>>(random_labels<Device>(3 * batch * Longest, vocabulary));
+  static auto input(Index samples = batch, int vocabulary = words) {
+    return reshape<Shape<dyn, Longest>>(random_labels<Device>(3 * samples * Longest, vocabulary));
   }
-  static auto target() { return random_labels<Device>(3 * batch, Longest - Shortest + 1) + Shortest; }
+  static auto target(Index samples = batch) {
+    return random_labels<Device>(3 * samples, Longest - Shortest + 1) + Shortest;
+  }
   static auto loss(const auto& net, const auto& ids, const auto& lengths) {
     const RaggedIds<Device> texts = Shortest == Longest ? to_ragged(ids) : to_ragged(ids, Lengths(lengths.to_vector()));
+    const Index each = texts.size() / 3;
     const auto [positive, negative] =
-        net.contrast(slice(texts, 0, batch), slice(texts, batch, 2 * batch), slice(texts, 2 * batch, 3 * batch));
+        net.contrast(slice(texts, 0, each), slice(texts, each, 2 * each), slice(texts, 2 * each, 3 * each));
     return pairwise_hinge_loss(positive, negative, {.margin = 0.1});
   }
 };
@@ -139,8 +144,10 @@ struct Ssd {
 
   static auto model() { return models::mobilenet_ssd<Device>(21); }
   static auto optimizer(auto& model) { return optim::Optimizer{model, optim::RmsProp{}, optim::L2Decay{5e-5}}; }
-  static auto input() { return Tensor<Shape<dyn, 300, 300, 3>, float, Device>::randn({batch, 300, 300, 3}); }
-  static auto target() {
+  static auto input(Index samples = batch) {
+    return Tensor<Shape<dyn, 300, 300, 3>, float, Device>::randn({samples, 300, 300, 3});
+  }
+  static auto target(Index /*samples*/ = batch) {
     std::vector<float> shares;
     for (const std::size_t priors : {1083, 600, 150, 54, 24, 6})
       shares.insert(shares.end(), priors, 1.0F / static_cast<float>(priors));
@@ -164,8 +171,10 @@ struct Gpt {
 
   static auto model() { return models::Gpt<Device>({vocabulary, context, width, 4, 4}); }
   static auto optimizer(auto& model) { return optim::Optimizer{model, optim::AdamW{}}; }
-  static auto input() { return reshape<Shape<dyn, context>>(random_labels<Device>(batch * context, vocabulary)); }
-  static auto target() { return input(); }
+  static auto input(Index samples = batch) {
+    return reshape<Shape<dyn, context>>(random_labels<Device>(samples * context, vocabulary));
+  }
+  static auto target(Index samples = batch) { return input(samples); }
   static auto loss(const auto& net, const auto& ids, const auto& next) { return cross_entropy(net(ids), next); }
 };
 
