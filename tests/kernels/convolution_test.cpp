@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <sampan/kernels/cpu/convolution.hpp>
 #include <sampan/kernels/reference/convolution.hpp>
@@ -248,6 +249,44 @@ TEST_CASE("depthwise filters three taps wide agree with the reference", "[thread
     check_conv_shortcuts<float>(geometry, {1});
     if (trial < 4) check_conv<double>(geometry, {1}, trial);
   }
+}
+
+TEST_CASE("Winograd's method agrees with the reference at the edges of tiles, bands and threads", "[threads]") {
+  const std::vector<detail::ConvGeometry> geometries{
+      {3, {9, 3, 1, 1}, {11, 3, 1, 1}, 33, 35},   // odd everywhere
+      {5, {8, 3, 1, 1}, {8, 3, 1, 1}, 32, 32},    // several images in a band
+      {1, {22, 3, 1, 0}, {26, 3, 1, 0}, 32, 67},  // several bands in an image, read in place, and two panels
+      {2, {7, 3, 1, 3}, {10, 3, 1, 2}, 34, 32},   // more padding than the taps reach
+  };
+  std::uint64_t seed = 0;
+  for (const detail::ConvGeometry& geometry : geometries) {
+    REQUIRE(
+        detail::cpu::winograd::suits_gradient(detail::cpu::input_windows(geometry), detail::cpu::Groups::of(geometry)));
+    check_conv<float>(geometry, {3}, seed += 7);
+  }
+  check_conv_shortcuts<float>(geometries[0], {1});
+  check_conv_norm<float>(geometries[0], {2});
+  // Its input's gradient has a phase of 3x3 taps, whose pixels are not neighbours.
+  check_conv<float>({1, {16, 5, 2, 2}, {16, 5, 2, 2}, 32, 32}, {1});
+}
+
+TEST_CASE("Winograd's method rounds closely, keeps a NaN within its windows, and does not depend on the batch") {
+  detail::ConvGeometry geometry{2, {9, 3, 1, 1}, {8, 3, 1, 1}, 32, 32};
+  test::Seeded seeded(6);
+  auto x = seeded.values<float>(geometry.input_size());
+  const auto weight = seeded.values<float>(geometry.weight_size());
+  for (const Index pixel : {0, 19, 44, 71}) x[pixel * 32] = std::nanf("");
+  const auto solve = [&](auto device) {
+    auto y = test::unwritten<float>(geometry.output_size());
+    detail::launch(device, detail::ConvForward<float>{
+                               .geometry = geometry, .x = x.data(), .weight = weight.data(), .y = y.data()});
+    return y;
+  };
+  auto both = solve(Cpu{});
+  CHECK_CLOSE(both, solve(detail::Reference{}), 2);
+  geometry.batch = 1;
+  both.resize(geometry.output_size());
+  CHECK_CLOSE(solve(Cpu{}), both, 0);
 }
 
 TEST_CASE("a convolution can normalise its input, and take its weight packed", "[threads]") {

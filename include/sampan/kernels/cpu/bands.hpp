@@ -89,6 +89,8 @@ class Bands {
     strides_ = {(in_place_ ? windows.rows.input : windows.rows.reach(rows_)) * row, row, channels()};
   }
 
+  /// Within a band's data.
+  PixelStrides strides() const { return strides_; }
   Index most_pixels() const { return count_ * rows_ * windows_.columns.outputs; }
   /// The size of the buffer that `fetch` needs.
   Index buffer_size() const { return in_place_ ? 0 : count_ * strides_.image; }

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <numeric>
-#include <sampan/kernels/cpu/correlation.hpp>
+#include <sampan/kernels/cpu/winograd.hpp>
 
 namespace sampan::detail::cpu {
 
@@ -139,6 +140,9 @@ SAMPAN_NOINLINE void convolve_backward_weight(const ConvBackwardWeight<C>& conv)
 
   const Groups groups = Groups::of(geometry);
   const Windows windows = input_windows(geometry);
+  if constexpr (std::same_as<C, float>) {
+    if (winograd::suits_gradient(windows, groups)) return winograd::differentiate(conv, windows, groups);
+  }
   const Bands<C> bands(windows, conv.x, band_pixels(windows, groups), conv.input_norm);
   // Each thread sums its own pixels into its own copy of the gradient, unless the copies would outweigh the images.
   const int row_parts = product_parts(divide_up(filter_size, 24), 24 * geometry.output_size());

@@ -163,7 +163,7 @@ SAMPAN_NOINLINE void correlate_by_lines(const Correlation<C>& job) {
 }
 
 template <class C>
-SAMPAN_NOINLINE void correlate(const Correlation<C>& job) {
+SAMPAN_NOINLINE void correlate_directly(const Correlation<C>& job) {
   const Groups& groups = job.filters.groups();
   if (groups.is_depthwise() && DepthwiseLine<C>::suits(job.windows)) return correlate_by_lines(job);
   const Bands<C> bands(job.windows, job.images, band_pixels(job.windows, groups), job.input_norm);
