@@ -41,7 +41,9 @@ void multiply_by_depth(const MatrixProduct<C>& whole, int parts) {
 template <class C>
 SAMPAN_NOINLINE void multiply_in_parallel(const MatrixProduct<C>& whole) {
   const Index longest = std::max({whole.rows, whole.columns, whole.depth});
-  const int parts = product_parts(longest, whole.rows * whole.columns * whole.depth / longest);
+  // With few rows, or little depth, the time goes into moving the elements: about eight multiply-adds for each.
+  const Index elements = (whole.rows + whole.columns) * whole.depth + whole.rows * whole.columns;
+  const int parts = product_parts(longest, (whole.rows * whole.columns * whole.depth + 8 * elements) / longest);
   if (parts == 1) return multiply_serially(whole);
   if (whole.depth >= Index{4} * parts * std::max(whole.rows, whole.columns)) return multiply_by_depth(whole, parts);
 

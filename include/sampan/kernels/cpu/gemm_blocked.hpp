@@ -89,7 +89,8 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
                        (whole.rows > 32 && is_awkward_stride<C>(whole.b.row_stride));
   const bool packs_a = !whole.a.is_row_major() && whole.columns > width && is_awkward_stride<C>(whole.a.column_stride);
 
-  const Index row_step = even_block(whole.rows, row_block, 24);
+  // A shallow product is bound by writing c. Few rows at a time are few enough streams for the hardware to prefetch.
+  const Index row_step = even_block(whole.rows, whole.depth <= 24 && whole.columns >= 4 * width ? 24 : row_block, 24);
   // With one block of rows, b is packed a piece at a time, and used while that is in the first-level cache.
   // The piece is 64 columns wide whatever the panel, since each piece costs a pass over a.
   const bool reuses_b = whole.rows > row_step;
@@ -156,7 +157,10 @@ void multiply_serially(const MatrixProduct<C>& product) {
   if (product.rows == 0 || product.columns == 0) return;
   if (!product.b_norm.is_identity()) return multiply_blocked(product);
   const Index lanes = lane_width<C>();
-  if (product.rows <= 4 && product.depth >= 4 * lanes && product.a.is_row_major() && !product.b.is_row_major()) {
+  // Dots end by adding up each register, which more rows repay only over a greater depth.
+  const bool few =
+      product.rows <= 4 ? product.depth >= 4 * lanes : product.rows <= lanes / 2 && product.depth >= 16 * lanes;
+  if (few && product.a.is_row_major() && !product.b.is_row_major()) {
     multiply_by_dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);
     return product.finish_in_place();
   }

@@ -51,6 +51,10 @@ void multiply_strip(const Product<C>& product, Index count) {
       const Index tall = (product.rows + 1) / 6 * 6;
       multiply_tiles<L, 6>(product, 0, tall, columns);
       multiply_tiles<L, 2>(product, tall, product.rows, columns);
+    } else if constexpr (Width == 3 && widest_tile<L> == 4) {
+      const Index tall = (product.rows + 2) / 6 * 6;
+      multiply_tiles<L, 6>(product, 0, tall, columns);
+      multiply_tiles<L, 3>(product, tall, product.rows, columns);
     } else if constexpr (Width == 2 && widest_tile<L> == 4) {
       // A narrow tile is taller, to share each row of b more widely. More than eight rows would spill their pointers.
       // Five take the remainder, or all of nine rows, such as the taps of a first layer's gradient.
@@ -66,11 +70,11 @@ void multiply_strip(const Product<C>& product, Index count) {
   });
 }
 
-/// The same for at most a register of columns, from `first` on.
+/// The same for at most a register of columns.
 template <class C>
-void multiply_narrow_strip(const Product<C>& product, Index first, Index count) {
+void multiply_narrow_strip(const Product<C>& product, Index count) {
   with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    multiply_tiles<L, 8>(product, 0, product.rows, OneRegister<L>{{first, count}});
+    multiply_tiles<L, 8>(product, 0, product.rows, OneRegister<L>{{0, count}});
   });
 }
 
@@ -104,10 +108,12 @@ SAMPAN_NOINLINE void multiply(const Product<C>& whole) {
 
       if (count > 3 * lanes) {
         multiply_strip<4>(block, count);
+      } else if (count > 2 * lanes) {
+        multiply_strip<3>(block, count);
+      } else if (count > lanes) {
+        multiply_strip<2>(block, count);
       } else {
-        const Index wide = count > lanes ? std::min(count, 2 * lanes) : 0;
-        if (wide > 0) multiply_strip<2>(block, wide);
-        if (wide < count) multiply_narrow_strip(block, wide, count - wide);
+        multiply_narrow_strip(block, count);
       }
       block.accumulate = true;
     } while (done < whole.depth);
