@@ -70,7 +70,8 @@ inline int apply_cpu_quota(int cores, const std::string& quota_and_period) {
 
 /// Lowers `cores` to the tightest quota on the way from this process's control group up to `root`.
 /// `membership` is the content of /proc/self/cgroup.
-inline int apply_cgroup_quotas(int cores, const std::string& root, const std::string& membership) {
+__attribute__((cold)) inline int apply_cgroup_quotas(int cores, const std::string& root,
+                                                     const std::string& membership) {
   cores = apply_cpu_quota(cores, read_system_file(root + "/cpu/cpu.cfs_quota_us") + " " +
                                      read_system_file(root + "/cpu/cpu.cfs_period_us"));
   const std::size_t unified = ("\n" + membership).find("\n0::/");

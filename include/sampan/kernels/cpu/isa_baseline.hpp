@@ -27,14 +27,18 @@ struct Baseline {
   using Mask = Words;
 
   SAMPAN_INLINE static void broadcast(Floats& out, float value) { out = Floats{value, value, value, value}; }
+  // Spare lanes are pointed elsewhere. Branching around them, in every kernel, would be slow to compile.
   static void load_first(Floats& out, const float* from, int count) {
-    out = Floats{count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, count > 3 ? from[3] : 0};
+    const float zero = 0;
+    out = Floats{*lane_or(&zero, from, 0, count), *lane_or(&zero, from, 1, count), *lane_or(&zero, from, 2, count),
+                 *lane_or(&zero, from, 3, count)};
   }
   static void store_first(float* to, const Floats& a, int count) {
-    if (count > 0) to[0] = a[0];
-    if (count > 1) to[1] = a[1];
-    if (count > 2) to[2] = a[2];
-    if (count > 3) to[3] = a[3];
+    float spare = 0;
+    *lane_or(&spare, to, 0, count) = a[0];
+    *lane_or(&spare, to, 1, count) = a[1];
+    *lane_or(&spare, to, 2, count) = a[2];
+    *lane_or(&spare, to, 3, count) = a[3];
   }
   SAMPAN_INLINE static void fma(Floats& out, const Floats& a, const Floats& b, const Floats& c) {
 #if defined(__aarch64__)
@@ -59,6 +63,15 @@ struct Baseline {
   SAMPAN_INLINE static void equal(Mask& out, const Floats& a, const Floats& b) { out = Mask(a == b); }
   SAMPAN_INLINE static void select(Floats& out, const Mask& mask, const Floats& a, const Floats& b) {
     out = Floats((mask & Words(a)) | (~mask & Words(b)));
+  }
+
+ private:
+  template <class T>
+  SAMPAN_INLINE static T* lane_or(T* spare, T* first, int lane, int count) {
+    const std::uintptr_t is_used = std::uintptr_t{0} - static_cast<std::uintptr_t>(lane < count);
+    const std::uintptr_t own = reinterpret_cast<std::uintptr_t>(first) + static_cast<std::uintptr_t>(lane) * sizeof(T);
+    const std::uintptr_t chosen = (own & is_used) | (reinterpret_cast<std::uintptr_t>(spare) & ~is_used);
+    return reinterpret_cast<T*>(chosen);  // NOLINT(performance-no-int-to-ptr)
   }
 };
 
