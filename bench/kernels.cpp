@@ -3,7 +3,8 @@
 //   sampan_kernel_bench [--threads=N] [--benchmark_filter=REGEX] [--benchmark_min_time=SECONDS]
 //
 // oneDNN keeps every array in the format that it prefers, and is not charged for reordering. Sampan's times include
-// the packing of weights. Each figure is the quickest single call, which other work on the machine disturbs least.
+// the packing of weights. A turn counts its quickest call, which other work on the machine disturbs least, and a figure
+// is the median turn: the best of all would go to whichever side met a quiet spell.
 #include <benchmark/benchmark.h>
 #include <dlfcn.h>
 
@@ -193,21 +194,30 @@ Call primitive_call(const Layer& layer, Pass pass) {
                pass);
 }
 
-constexpr double not_run = std::numeric_limits<double>::max();
+/// Each turn's seconds.
+using Turns = std::vector<double>;
 
-/// One line of the table. Times are in seconds.
+/// Infinite if there are none.
+double median_of(Turns turns) {
+  std::ranges::sort(turns);
+  return turns.empty() ? std::numeric_limits<double>::infinity() : turns[(turns.size() - 1) / 2];
+}
+
+/// One line of the table.
 struct Result {
   std::string name;
   double operations;
-  double ours = not_run;
-  double theirs = not_run;
+  Turns sampan{};
+  Turns primitive{};
+  Turns sgemm{};
 };
 
 void add_benchmark(const std::string& name, Call (*make)(const Layer&, Pass), const Layer& layer, Pass pass,
-                   double& quickest) {
-  const auto body = [make, layer, pass, &quickest](benchmark::State& state) {
+                   Turns& turns) {
+  const auto body = [make, layer, pass, &turns](benchmark::State& state) {
     const Call call = make(layer, pass);
     call();
+    double& quickest = turns.emplace_back(std::numeric_limits<double>::max());
     while (state.KeepRunning()) {
       const auto start = std::chrono::steady_clock::now();
       call();
@@ -225,9 +235,9 @@ void add_layer(const Layer& layer, std::list<Result>& results) {
     results.push_back(
         {std::string(layer.name) + suffix, 2 * static_cast<double>(geometry.output_pixels() * geometry.weight_size())});
     Result& result = results.back();
-    add_benchmark(result.name + "/sampan", sampan_call, layer, pass, result.ours);
-    add_benchmark(result.name + "/onednn", primitive_call, layer, pass, result.theirs);
-    if (layer.linear) add_benchmark(result.name + "/onednn-sgemm", sgemm_call, layer, pass, result.theirs);
+    add_benchmark(result.name + "/sampan", sampan_call, layer, pass, result.sampan);
+    add_benchmark(result.name + "/onednn", primitive_call, layer, pass, result.primitive);
+    if (layer.linear) add_benchmark(result.name + "/onednn-sgemm", sgemm_call, layer, pass, result.sgemm);
   }
 }
 
@@ -251,10 +261,12 @@ void print_table(const std::list<Result>& results) {
   std::vector<double> of_workloads;
   std::vector<double> of_sweep;
   for (const Result& result : results) {
-    if (result.ours == not_run || result.theirs == not_run) continue;
-    const double ratio = result.theirs / result.ours;
-    std::printf("%-34s %10.1f %8.1f %10.1f %6.2f\n", result.name.c_str(), result.ours * 1e6,
-                result.operations / result.ours / 1e9, result.theirs * 1e6, ratio);
+    const double ours = median_of(result.sampan);
+    const double theirs = std::min(median_of(result.primitive), median_of(result.sgemm));
+    if (std::isinf(ours) || std::isinf(theirs)) continue;
+    const double ratio = theirs / ours;
+    std::printf("%-34s %10.1f %8.1f %10.1f %6.2f\n", result.name.c_str(), ours * 1e6, result.operations / ours / 1e9,
+                theirs * 1e6, ratio);
     (result.name.starts_with("sweep/") ? of_sweep : of_workloads).push_back(ratio);
   }
   print_summary("workloads", of_workloads);
