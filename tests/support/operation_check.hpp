@@ -152,10 +152,18 @@ inline detail::Array array_of(const Numbers& numbers, DType dtype, Layout layout
   return block.copied_to(Device{}.memory()).view(numbers.dims, strides, start);
 }
 
-inline double element_of(const detail::Array& array, Index position) {
-  return with_element_type(array.dtype(), [&]<class T>(T /*type*/) {
-    return detail::convert<double>(detail::read_element<T>(array, detail::offset_of(array, position)));
+/// In row-major order. It reads the device once: a read for each element would take minutes on the model of CUDA.
+inline std::vector<double> elements_of(const detail::Array& array) {
+  std::vector<double> elements(static_cast<std::size_t>(array.size()));
+  if (elements.empty()) return elements;
+  with_element_type(array.dtype(), [&]<class T>(T /*type*/) {
+    const Index span = detail::offset_of(array, array.size() - 1) + 1;
+    const detail::Scratch<T> host(span);
+    array.memory().download(host.data(), array.data<T>(), static_cast<std::size_t>(span) * sizeof(T));
+    Index position = 0;
+    for (double& element : elements) element = detail::convert<double>(host[detail::offset_of(array, position++)]);
   });
+  return elements;
 }
 
 /// Relative above one and absolute below. Sums of 16-bit values can cancel, so there it is relative to the largest.
@@ -171,9 +179,10 @@ inline double allowed_error(DType dtype, const Numbers& expected, double wanted)
 inline void compare(const std::string& what, const detail::Array& actual, const Numbers& expected, DType dtype) {
   detail::check_dims(what.c_str(), expected.dims, actual.dims());
   const bool exact = actual.dtype() == DType::i64 || actual.dtype() == DType::boolean;
-  Index position = 0;
+  const std::vector<double> elements = elements_of(actual);
+  std::size_t position = 0;
   for (const double wanted : expected.values) {
-    const double found = element_of(actual, position++);
+    const double found = elements[position++];
     if (found == wanted || (std::isnan(found) && std::isnan(wanted))) continue;
     if (!exact && std::isfinite(wanted) && std::abs(found - wanted) <= allowed_error(dtype, expected, wanted)) continue;
     detail::fail<ValueError>(what, ": element ", position - 1, " is ", found, ", but PyTorch's is ", wanted);
@@ -297,10 +306,7 @@ void check_operation(const char* name, Function /*function*/) {
 SAMPAN_NOINLINE inline void check_holds(const char* source, const detail::Array& actual, const Numbers& expected) {
   INFO(source);
   CHECK(actual.dims().to_string() == expected.dims.to_string());
-  std::vector<double> values(static_cast<std::size_t>(actual.size()));
-  Index position = 0;
-  for (double& value : values) value = element_of(actual, position++);
-  CHECK(values == expected.values);
+  CHECK(elements_of(actual) == expected.values);
 }
 
 template <std::derived_from<Error> Exception>

@@ -137,6 +137,7 @@ class VocXml {
     const std::string given = content_of(element);
     const bool has_comma = given.find(',') != std::string::npos;
     const std::optional<double> with_point = written_number(given, '.');
+    // An empty text, since GCC 12 at -O1 takes a conditional std::nullopt for uninitialised.
     const std::optional<double> with_comma = written_number(has_comma ? given : std::string(), ',');
     if (with_point && with_comma) {
       refuse(element, "<", name, "> is ", in_quotes(given), ", which can be ", *with_comma, " or ", *with_point,
