@@ -6,7 +6,7 @@
 #include <iostream>
 #include <optional>
 #include <sampan/vision/coco.hpp>
-#include <sampan/vision/split_annotations.hpp>
+#include <sampan/vision/hold_out.hpp>
 #include <set>
 #include <string>
 #include <utility>
@@ -42,7 +42,7 @@ class DataFolder {
       separate(split);
     } else {
       if (!flags_.val_fraction) say("there is no test split, so a fifth is held out; --val_fraction sets that");
-      split = vision::split_annotations(std::move(split.training), flags_.val_fraction.value_or(usual_fraction));
+      split = vision::hold_out(std::move(split.training), flags_.val_fraction.value_or(usual_fraction));
     }
     return {shortened(std::move(split.training)), shortened(std::move(split.held_out))};
   }
@@ -57,7 +57,7 @@ class DataFolder {
     const double fraction = flags_.val_fraction.value_or(usual_fraction);
     if (fraction == 0) return shortened(std::move(all));
     say("only the images that training holds out count; give the --val_fraction that it had, or 0 for all images");
-    return shortened(vision::split_annotations(std::move(all), fraction).held_out);
+    return shortened(vision::hold_out(std::move(all), fraction).held_out);
   }
 
  private:

@@ -15,7 +15,7 @@ namespace ssd {
 namespace {
 
 void train_on_cpu(const Flags& flags, const Plan& plan, examples::Team& team) {
-  Training<Cpu>(flags, plan, team, std::vector<Cpu>(flags.parallel ? dist::cpu_num() : 1)).run();
+  Training<Cpu>(flags, plan, team, std::vector<Cpu>(flags.parallel ? dist::replicas_from_environment() : 1)).run();
 }
 
 void report_missed_classes(const vision::Annotations& training, const models::DetectorSettings& settings) {

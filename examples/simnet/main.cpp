@@ -63,7 +63,8 @@ void run(Flags flags) {
   if (!flags.use_gpu && config.use_cuda)
     std::cerr << "use_cuda is set, but no GPU can be used; going on with the CPU\n";
   // A table that is on the servers cannot be copied for replicas.
-  run_task(flags, config, team, std::vector<Cpu>(static_cast<std::size_t>(flags.has_servers() ? 1 : dist::cpu_num())));
+  run_task(flags, config, team,
+           std::vector<Cpu>(static_cast<std::size_t>(flags.has_servers() ? 1 : dist::replicas_from_environment())));
 }
 
 /// Trains on generated data, and then ranks some titles.

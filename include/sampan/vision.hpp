@@ -13,11 +13,11 @@
 #include <sampan/vision/draw.hpp>
 #include <sampan/vision/fit_priors.hpp>
 #include <sampan/vision/generated_scenes.hpp>
+#include <sampan/vision/hold_out.hpp>
 #include <sampan/vision/image_files.hpp>
 #include <sampan/vision/image_folder.hpp>
 #include <sampan/vision/image_io.hpp>
 #include <sampan/vision/matching.hpp>
 #include <sampan/vision/resize.hpp>
-#include <sampan/vision/split_annotations.hpp>
 #include <sampan/vision/ssd_loss.hpp>
 #include <sampan/vision/voc.hpp>

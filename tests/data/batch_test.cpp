@@ -28,7 +28,7 @@ TEST_CASE("A batch unpacks by value and by reference") {
 
 TEST_CASE("A slice keeps its samples' fields, indices, positions and fillers together") {
   const auto batch = four_samples_one_filler();
-  const auto part = batch.slice(1, 3).slice(1, 2);
+  const auto part = batch.slice(1, 4).slice(1, 3);
   CHECK(part.get<0>().to_vector() == std::vector<float>{4, 5, 0, 1});
   CHECK(part.get<0>().data() == batch.get<0>().data() + 4);
   CHECK(part.get<1>().to_vector() == std::vector<std::int64_t>{12, 10});
@@ -36,14 +36,14 @@ TEST_CASE("A slice keeps its samples' fields, indices, positions and fillers tog
   CHECK(part.position(1) == 3);
   CHECK(part.fillers() == 1);
   CHECK(batch.slice(0, 3).fillers() == 0);
-  CHECK(batch.slice(4, 0).get<0>().dims() == Dims{0, 2});
+  CHECK(batch.slice(4, 4).get<0>().dims() == Dims{0, 2});
 }
 
 TEST_CASE("A batch refuses what does not fit it") {
   const auto batch = four_samples_one_filler();
   CHECK_THROWS_AS(batch.slice(3, 2), ValueError);
   CHECK_THROWS_AS(batch.slice(-1, 2), ValueError);
-  CHECK_THROWS_AS(batch.slice(1, -1), ValueError);
+  CHECK_THROWS_AS(batch.slice(3, 5), ValueError);
   CHECK_THROWS_AS(batch.position(4), ValueError);
   CHECK_THROWS_AS(data::Batch(data::Selection{{0, 1, 2, 3}, 5}, batch.get<0>()), ValueError);
   CHECK_THROWS_WITH(data::Batch(data::Selection{{0, 1}}, batch.get<0>()),

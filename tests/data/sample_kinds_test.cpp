@@ -49,7 +49,7 @@ class Listed {
 TEST_CASE("a struct's fields become tensors, ragged tensors and strings, which are sliced together") {
   const std::vector<Review> reviews{{{1, 2}, {0, 1}, "a", true}, {{}, {2, 3}, "b", false}, {{3}, {4, 5}, "c", true}};
   const auto batch = whole_batch(reviews);
-  const auto [words, place, author, liked] = batch.slice(1, 2);
+  const auto [words, place, author, liked] = batch.slice(1, 3);
   static_assert(std::same_as<decltype(words), const Ragged<Shape<>, int>>);
   static_assert(std::same_as<decltype(place), const Tensor<Shape<dyn, 2>>>);
   CHECK(batch.get<0>().to_vectors() == Nested<int>{{1, 2}, {}, {3}});

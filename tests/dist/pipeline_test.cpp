@@ -262,7 +262,7 @@ TEST_CASE("a micro-batch of weight zero adds nothing, even if its loss is NaN", 
   HookedNet plain;
   dist::Pipeline pipeline{HookedNet(plain), {.micro_batches = 3}};
   const auto batch = hooked_batch(6);
-  optim::Optimizer{plain, pipeline_sgd}.minimize(plain, batch.slice(2, 4), hooked_loss);
+  optim::Optimizer{plain, pipeline_sgd}.minimize(plain, batch.slice(2, 6), hooked_loss);
   optim::Optimizer{pipeline, pipeline_sgd}.minimize(pipeline, batch, [](const auto& model, const auto& share) {
     const Loss<double> loss = hooked_loss(model, share);
     return share.position(0) > 0 ? loss : Loss<double>(loss * std::numeric_limits<double>::quiet_NaN(), 0.0);

@@ -22,7 +22,7 @@ using SsdImages = Tensor<Shape<dyn, dyn, dyn, 3>>;
 
 models::DetectorSettings narrow_settings() {
   return {.classes = {"background", "a \"disc\"", "carré"},
-          .input = {.height = 40, .width = 56, .mean = {100, 110, 120}},
+          .input = {.width = 56, .height = 40, .mean = {100, 110, 120}},
           .extras = models::ssd_extras(1.0 / 16),
           .mobilenet = models::MobileNetOptions{.width = 1.0 / 16}};
 }
@@ -115,7 +115,7 @@ TEST_CASE("SSD refuses options that do not fit its backbone") {
 
 TEST_CASE("a detector finds the prior that its heads point at, in the picture's pixels") {
   const models::DetectorSettings settings{.classes = {"background", "thing"},
-                                          .input = {.height = 3, .width = 7},
+                                          .input = {.width = 7, .height = 3},
                                           .priors = {{{0.25, 1.5}}},
                                           .extras = {},
                                           .mobilenet = {}};

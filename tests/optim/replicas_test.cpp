@@ -143,11 +143,11 @@ TEST_CASE("replicas that would be misfed are refused, and a failed step changes 
 
 TEST_CASE("CPU_NUM is a whole number") {
   ::setenv("CPU_NUM", " 3\r", 1);
-  CHECK(dist::cpu_num() == 3);
+  CHECK(dist::replicas_from_environment() == 3);
   for (const char* bad : {"0", "-2", "two", "2.5", "99999999999999999999"}) {
     ::setenv("CPU_NUM", bad, 1);
-    CHECK_THROWS_WITH(dist::cpu_num(), ContainsSubstring("CPU_NUM must be a whole number"));
+    CHECK_THROWS_WITH(dist::replicas_from_environment(), ContainsSubstring("CPU_NUM must be a whole number"));
   }
   ::unsetenv("CPU_NUM");
-  CHECK(dist::cpu_num() == 1);
+  CHECK(dist::replicas_from_environment() == 1);
 }

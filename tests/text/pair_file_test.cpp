@@ -60,7 +60,7 @@ TEST_CASE("a file of ids gives the same pairs however it was saved") {
   }
   CHECK(pairs_in("1\t2 3\t4 5\n6\t7\t\n", ten_ids, {text::PairKind::triples}) ==
         Pairs{{{1}, {2, 3}, {4, 5}}, {{6}, {7}, {}}});
-  CHECK(pairs_in("1\t2 3\n", ten_ids, {text::PairKind::maybe_labelled}) == Pairs{{{1}, {2, 3}}});
+  CHECK(pairs_in("1\t2 3\n", ten_ids, {text::PairKind::maybe_labeled}) == Pairs{{{1}, {2, 3}}});
 }
 
 TEST_CASE("a file of words keeps its quotes and commas, and loses its header") {
@@ -79,9 +79,9 @@ TEST_CASE("columns are never taken for what they are not") {
   const Pairs triple{{{1}, {2}, {1, 2}}};
   CHECK(pairs_in("positive\tnegative\tanchor\ncar\tred car\tred\n", four_words, triples) == triple);
   CHECK(pairs_in("sent0,sent1,hard_neg\nred,car,red car\n", four_words, triples) == triple);
-  CHECK(pairs_in("id\tquery text\ttitle text\n17\tred\tcar\n", four_words, {text::PairKind::maybe_labelled}) ==
+  CHECK(pairs_in("id\tquery text\ttitle text\n17\tred\tcar\n", four_words, {text::PairKind::maybe_labeled}) ==
         Pairs{{{1}, {2}}});
-  CHECK(pairs_in("doctor\tdoctors\nred\tcar\n", four_words, {text::PairKind::maybe_labelled}).size() == 2);
+  CHECK(pairs_in("doctor\tdoctors\nred\tcar\n", four_words, {text::PairKind::maybe_labeled}).size() == 2);
   CHECK(pairs_in("7\t1\t4 5\t\n", ten_ids) == Pairs{{{4, 5}, {}, {}, 1}});
   CHECK(pairs_in("red car\tcar\t1\t7\n", four_words, {.columns = {query, title, label, ignored}}) ==
         Pairs{{{1, 2}, {2}, {}, 1}});

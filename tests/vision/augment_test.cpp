@@ -15,8 +15,8 @@ namespace {
 
 using AugmentedBoxes = std::vector<std::array<float, 4>>;
 
-vision::LabelledImage augmented_step_by_step(vision::LabelledImage scene, const vision::InputFormat& format,
-                                             const vision::AugmentationPlan& plan, vision::Color fill) {
+vision::LabeledImage augmented_step_by_step(vision::LabeledImage scene, const vision::InputFormat& format,
+                                            const vision::AugmentationPlan& plan, vision::Color fill) {
   scene.image = vision::distort(scene.image, plan.distortion);
   if (plan.expansion) scene = vision::expand(scene, *plan.expansion, fill);
   if (plan.crop) scene = vision::crop(scene, *plan.crop);
@@ -43,11 +43,11 @@ double bright_share_of(const Tensor<Shape<dyn, dyn, 3>>& image, const vision::Bo
 }  // namespace
 
 TEST_CASE("A crop keeps the objects whose centres it holds, and the other steps move them all") {
-  const vision::LabelledImage scene{vision::Image(20, 10, {1, 2, 3}),
-                                    {{.box = {6, 3, 8, 5}, .label = 1, .difficult = true, .area = 3},
-                                     {.box = {0, 0, 8, 6}, .label = 2, .area = 40},  // its centre is on the edge
-                                     {.box = {0, 0, 7.9, 6}, .label = 3},
-                                     {.box = {7, 4, 7, 6}, .label = 4}}};
+  const vision::LabeledImage scene{vision::Image(20, 10, {1, 2, 3}),
+                                   {{.box = {6, 3, 8, 5}, .label = 1, .difficult = true, .area = 3},
+                                    {.box = {0, 0, 8, 6}, .label = 2, .area = 40},  // its centre is on the edge
+                                    {.box = {0, 0, 7.9, 6}, .label = 3},
+                                    {.box = {7, 4, 7, 6}, .label = 4}}};
   CHECK(vision::crop(scene, {4, 2, 10, 8}).objects ==
         std::vector<vision::Object>{{.box = {2, 1, 4, 3}, .label = 1, .difficult = true, .area = 3},
                                     {.box = {0, 0, 4, 4}, .label = 2}});
@@ -55,7 +55,7 @@ TEST_CASE("A crop keeps the objects whose centres it holds, and the other steps 
   CHECK(vision::resize(scene, {10, 30}).objects[0] ==
         vision::Object{.box = {3, 9, 4, 15}, .label = 1, .difficult = true, .area = 4.5});
 
-  const vision::LabelledImage expanded = vision::expand(scene, {{30, 15}, 10, 2}, {9, 8, 7});
+  const vision::LabeledImage expanded = vision::expand(scene, {{30, 15}, 10, 2}, {9, 8, 7});
   CHECK(expanded.objects[0].box == vision::Box{16, 5, 18, 7});
   CHECK(vision::crop(expanded.image, {10, 2, 20, 10}) == scene.image);
   CHECK(expanded.image.pixel(9, 2) == vision::Color{9, 8, 7});
@@ -67,11 +67,11 @@ TEST_CASE("One pass gives what the separate steps give") {
   detail::UniformDraws draws({.seed = 7});
   for (int trial = 0; trial < 36; ++trial) {
     CAPTURE(trial);
-    vision::LabelledImage scene = vision::generate_scene(8, trial, {16 + draws.below(20), 16 + draws.below(20)});
+    vision::LabeledImage scene = vision::generate_scene(8, trial, {16 + draws.below(20), 16 + draws.below(20)});
     scene.image = test::random_picture(draws, scene.image.width(), scene.image.height());
     if (trial % 6 == 0) scene.objects.clear();
-    const vision::InputFormat format{.height = 1 + draws.below(24),
-                                     .width = 1 + draws.below(24),
+    const vision::InputFormat format{.width = 1 + draws.below(24),
+                                     .height = 1 + draws.below(24),
                                      .order = static_cast<vision::ChannelOrder>(trial % 2),
                                      .mean = {200.5, 100, 30.9},
                                      .scale = {1, 1, 1},
@@ -79,7 +79,7 @@ TEST_CASE("One pass gives what the separate steps give") {
     const vision::AugmentationPlan plan = vision::plan_augmentation(scene.image.size(), scene.objects);
     test::for_each_instruction_set([&] {
       const vision::DetectionSample fused = vision::apply_augmentation(scene.image, scene.objects, format, plan);
-      const vision::LabelledImage stepped = augmented_step_by_step(scene, format, plan, {200, 100, 30});
+      const vision::LabeledImage stepped = augmented_step_by_step(scene, format, plan, {200, 100, 30});
       const std::vector<float> expected = vision::to_input(stepped.image, format).to_vector();
       REQUIRE(fused.image.dims() == Dims{format.height, format.width, 3});
       float largest = 0;
@@ -100,7 +100,7 @@ TEST_CASE("One pass gives what the separate steps give") {
 }
 
 TEST_CASE("A crop that misses the picture is all canvas, in the mean's own order of channels") {
-  const vision::InputFormat format{.height = 1, .width = 2, .mean = {200.5, 100.25, 30}, .scale = {1, 1, 1}};
+  const vision::InputFormat format{.width = 2, .height = 1, .mean = {200.5, 100.25, 30}, .scale = {1, 1, 1}};
   const auto window =
       GENERATE(vision::Region{0, 0, 10, 30}, vision::Region{0, 20, 30, 10}, vision::Region{20, 0, 5, 5});
   const vision::AugmentationPlan plan{.expansion = vision::Expansion{{30, 30}, 10, 10}, .crop = window};
@@ -116,7 +116,7 @@ TEST_CASE("Boxes land on their objects after any augmentation") {
   const vision::Augmentation augmentation{.distort_options = {.contrast = 0.1, .saturation = 0.1}};
   for (int trial = 0; trial < 40; ++trial) {
     CAPTURE(trial);
-    const vision::LabelledImage scene = vision::generate_scene(10, trial, {64, 48});
+    const vision::LabeledImage scene = vision::generate_scene(10, trial, {64, 48});
     const vision::DetectionSample sample =
         vision::make_detection_sample(scene.image, scene.objects, format, augmentation);
     REQUIRE(!sample.boxes.empty());
@@ -214,7 +214,7 @@ TEST_CASE("No crop loses every box, even in an image of one pixel") {
   const auto size = GENERATE(vision::ImageSize{1, 1}, vision::ImageSize{2, 9}, vision::ImageSize{24, 16});
   const std::vector<vision::Object> corner{{{0, 0, 1, 1}}};
   for (int draw = 0; draw < 40; ++draw) {
-    CHECK(vision::make_detection_sample(vision::Image(size.width, size.height), corner, {.height = 2, .width = 2},
+    CHECK(vision::make_detection_sample(vision::Image(size.width, size.height), corner, {.width = 2, .height = 2},
                                         vision::Augmentation{})
               .boxes.size() == 1);
   }
@@ -222,7 +222,7 @@ TEST_CASE("No crop loses every box, even in an image of one pixel") {
 
 TEST_CASE("Without augmentation, boxes are clipped and normalised, and nothing is drawn") {
   const vision::Image image = vision::generate_scene(15, 0, {40, 20}).image;
-  const vision::InputFormat format{.height = 5, .width = 6};
+  const vision::InputFormat format{.width = 6, .height = 5};
   const std::vector<vision::Object> objects{
       {{10, 5, 20, 20}, 3}, {{30, -50, 90, 10}, 1}, {{7, 7, 7, 9}, 2}, {{50, 0, 60, 9}, 2}, {{20, 0, 20 + 1e-9, 9}, 2}};
   const RandomState before = random_state();

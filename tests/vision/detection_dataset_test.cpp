@@ -15,14 +15,14 @@ using namespace sampan;
 
 namespace {
 
-constexpr vision::InputFormat small_scene_format{.height = 8, .width = 12};
+constexpr vision::InputFormat small_scene_format{.width = 12, .height = 8};
 
 /// Four scenes on disk, of which the last two are said to have no objects.
 vision::Annotations annotated_scenes(const test::ScratchFolder& folder) {
   vision::Annotations annotations;
   annotations.classes = vision::scene_classes();
   for (Index index = 0; index < 4; ++index) {
-    vision::LabelledImage scene = vision::generate_scene(1, index, {32, 16});
+    vision::LabeledImage scene = vision::generate_scene(1, index, {32, 16});
     if (index >= 2) scene.objects.clear();
     annotations.images.push_back({folder / detail::text("picture ", index, ".png"), index, 32, 16, scene.objects});
     vision::write_image(annotations.images.back().path, scene.image);
@@ -115,7 +115,7 @@ TEST_CASE("A scene depends on its arguments alone, and its shapes are apart and 
   }
   CHECK((counts[0] == 0 && std::min({counts[1], counts[2], counts[3]}) >= 15));
   CHECK(random_state() == before);
-  const vision::LabelledImage scene = vision::generate_scene(2, 3, {16, 16});
+  const vision::LabeledImage scene = vision::generate_scene(2, 3, {16, 16});
   CHECK(scene == vision::generate_scene(2, 3, {16, 16}));
   CHECK(scene != vision::generate_scene(3, 2, {16, 16}));
   CHECK_THROWS_WITH(vision::generate_scene(0, 0, {100, 8}), ContainsSubstring("at least 16"));
@@ -129,7 +129,7 @@ TEST_CASE("Written scenes read back as Pascal VOC") {
   REQUIRE(annotations.images.size() == 6);
   CHECK(std::filesystem::path(annotations.images[5].path).filename() == "scene_00005.jpg");
   for (Index index = 0; index < 6; ++index) {
-    const vision::LabelledImage scene = vision::generate_scene(7, index, {48, 32});
+    const vision::LabeledImage scene = vision::generate_scene(7, index, {48, 32});
     CHECK(annotations.images[index].objects == scene.objects);
     CHECK(vision::read_image(annotations.images[index].path) == vision::decode_image(vision::encode_jpeg(scene.image)));
   }

@@ -66,7 +66,7 @@ TEST_CASE("ImageFolder numbers classes as Python sorts their names", "[threads]"
   static_assert(data::Dataset<decltype(pictures)>);
   CHECK(pictures.classes() == PictureNames{"10", "9", "Zebra", "ant", "犬"});
   REQUIRE(pictures.size() == 6);
-  CHECK(pictures.files()[4] == vision::LabelledFile{folder / "ant/deep/b.png", 3});
+  CHECK(pictures.files()[4] == vision::LabeledFile{folder / "ant/deep/b.png", 3});
   CHECK(pictures[4].first == std::array<float, 2>{4, 7});
   CHECK(pictures[4].second == 3);
   REQUIRE(pictures.notes().size() == 1);
@@ -108,7 +108,7 @@ TEST_CASE("ImageFolder finds bad files when it is made, and skips them if asked"
 
   const auto pictures = picture_folder(folder.path(), {.skip_bad_files = true});
   CHECK(pictures.skipped_images() == 3);
-  CHECK(pictures.files() == std::vector<vision::LabelledFile>{{folder / "ant/a.png", 0}, {folder / "bee/a.png", 1}});
+  CHECK(pictures.files() == std::vector<vision::LabeledFile>{{folder / "ant/a.png", 0}, {folder / "bee/a.png", 1}});
   REQUIRE(pictures.notes().size() == 3);
   CHECK_THAT(pictures.notes()[0], ContainsSubstring("ant/b.png"));
   CHECK_THROWS_WITH(picture_folder(folder.path(), {.skip_bad_files = true, .image = {.max_pixels = 11}}),

@@ -60,7 +60,7 @@ TEST_CASE("An Image is made from pixels in any format, with gaps between rows") 
   CHECK(last_pixel(bgr, 0) == vision::Color{12, 11, 10});
   CHECK(last_pixel(rgba, 0) == vision::Color{13, 14, 15});
   CHECK(last_pixel(bgra, 9) == vision::Color{16, 15, 14});
-  CHECK(last_pixel(grey, 0) == vision::Color{4, 4, 4});
+  CHECK(last_pixel(gray, 0) == vision::Color{4, 4, 4});
 
   CHECK_THROWS_WITH(last_pixel(rgb, 2), ContainsSubstring("row_stride is 2, but a row of 2 pixels takes 6 bytes"));
   CHECK_THROWS_AS(last_pixel(rgb, -6), ValueError);
@@ -187,7 +187,7 @@ TEST_CASE("The harmless oddities of real files change nothing") {
 TEST_CASE("PNG keeps every pixel, and JPEG nearly, from a view in any format") {
   using enum vision::PixelFormat;
   const vision::Image noise = test::noise_image(60, 50);
-  for (const vision::PixelFormat format : {rgb, bgr, rgba, bgra, grey}) {
+  for (const vision::PixelFormat format : {rgb, bgr, rgba, bgra, gray}) {
     const vision::ImageView view{noise.data(), 41, 50, format, 180};
     CHECK(vision::decode_image(vision::encode_png(view)) == vision::Image(view));
     CHECK(largest_channel_gap(vision::decode_image(vision::encode_jpeg(view, {.quality = 100})), vision::Image(view)) <=

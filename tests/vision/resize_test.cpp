@@ -84,7 +84,7 @@ TEST_CASE("Crops and flips move the right pixels") {
 }
 
 TEST_CASE("An input's mean and scale are red, green, blue in either order of channels") {
-  vision::InputFormat format{.height = 2, .width = 3, .mean = {10, 20, 30}, .scale = {1, 0.5, -2}};
+  vision::InputFormat format{.width = 3, .height = 2, .mean = {10, 20, 30}, .scale = {1, 0.5, -2}};
   const vision::Image plain(5, 4, {110, 60, 33});
   const auto blue_first = vision::to_input(plain, format);
   CHECK(blue_first.dims() == Dims{2, 3, 3});
@@ -95,25 +95,25 @@ TEST_CASE("An input's mean and scale are red, green, blue in either order of cha
   CHECK(std::array{red_first.at(1, 2, 0), red_first.at(1, 2, 1), red_first.at(1, 2, 2)} ==
         std::array{100.0F, 20.0F, -6.0F});
 
-  CHECK(vision::to_input(vision::Image(1, 1, {255, 0, 0}), {.height = 1, .width = 1}).at(0, 0, 2) ==
+  CHECK(vision::to_input(vision::Image(1, 1, {255, 0, 0}), {.width = 1, .height = 1}).at(0, 0, 2) ==
         Approx(127.5 * 0.007843));
 }
 
 TEST_CASE("An input is the resized picture, whatever its pixel format and stride") {
   using enum vision::PixelFormat;
   const auto [pixel_format, channels] = GENERATE(table<vision::PixelFormat, std::vector<int>>(
-      {{rgb, {0, 1, 2}}, {bgr, {2, 1, 0}}, {rgba, {0, 1, 2, 3}}, {bgra, {2, 1, 0, 3}}, {grey, {0}}}));
+      {{rgb, {0, 1, 2}}, {bgr, {2, 1, 0}}, {rgba, {0, 1, 2, 3}}, {bgra, {2, 1, 0, 3}}, {gray, {0}}}));
   const Index gap = GENERATE(0, 5);
   detail::UniformDraws draws({.seed = 4});
   vision::Image picture = test::random_picture(draws, 21, 19);
-  if (pixel_format == grey) {
+  if (pixel_format == gray) {
     for (Index i = 0; i < 3 * 21 * 19; ++i) picture.data()[i] = picture.data()[i / 3 * 3];
   }
   const Index stride = 21 * std::ssize(channels) + gap;
   const std::vector<std::uint8_t> bytes = repacked_picture(picture, channels, stride);
   const vision::ImageView view{bytes.data(), 21, 19, pixel_format, gap == 0 ? 0 : stride};
 
-  const vision::InputFormat levels{9,         13,        vision::ChannelOrder::rgb,
+  const vision::InputFormat levels{13,        9,         vision::ChannelOrder::rgb,
                                    {0, 0, 0}, {1, 1, 1}, vision::ResizeFilter::bicubic};
   test::for_each_instruction_set([&] {
     const vision::Image resized = vision::resize(picture, {13, 9}, levels.filter);
@@ -126,7 +126,7 @@ TEST_CASE("An input is the resized picture, whatever its pixel format and stride
 
 TEST_CASE("Several threads make inputs at once", "[threads]") {
   const vision::Image picture = coordinate_picture(40, 30);
-  const vision::InputFormat format{.height = 12, .width = 20};
+  const vision::InputFormat format{.width = 20, .height = 12};
   std::array<std::vector<float>, 4> results;
   std::vector<std::thread> threads;
   threads.reserve(results.size());

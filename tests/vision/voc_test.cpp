@@ -1,6 +1,6 @@
 #include <array>
 #include <filesystem>
-#include <sampan/vision/split_annotations.hpp>
+#include <sampan/vision/hold_out.hpp>
 #include <sampan/vision/voc.hpp>
 #include <string>
 #include <vector>
@@ -352,23 +352,23 @@ TEST_CASE("a split of annotations repeats, and barely changes when images are ad
     for (const AnnotatedImage& image : part.images) all.push_back(image.id);
     return all;
   };
-  const auto [training, held_out] = split_annotations(make(40, "here"), 0.25, 7);
+  const auto [training, held_out] = hold_out(make(40, "here"), 0.25, 7);
   const std::vector<std::int64_t> held = ids(held_out);
   CHECK(held.size() == 10);
   CHECK(training.images.size() == 30);
   CHECK(held_out.classes == training.classes);
   CHECK(std::ranges::is_sorted(held));
   for (const std::int64_t id : ids(training)) CHECK(std::ranges::count(held, id) == 0);
-  CHECK(ids(split_annotations(make(40, "there"), 0.25, 7).held_out) == held);
-  CHECK(ids(split_annotations(make(40, "here"), 0.25, 8).held_out) != held);
-  const std::vector<std::int64_t> later = ids(split_annotations(make(41, "here"), 0.25, 7).held_out);
+  CHECK(ids(hold_out(make(40, "there"), 0.25, 7).held_out) == held);
+  CHECK(ids(hold_out(make(40, "here"), 0.25, 8).held_out) != held);
+  const std::vector<std::int64_t> later = ids(hold_out(make(41, "here"), 0.25, 7).held_out);
   CHECK(std::ranges::count_if(held, [&](std::int64_t id) { return std::ranges::count(later, id) == 0; }) <= 1);
 
   Annotations repeats = make(2, "here");
   repeats.images.insert(repeats.images.end(), {repeats.images[0], repeats.images[1]});
-  const std::vector<std::int64_t> pair = ids(split_annotations(repeats, 0.01).held_out);
+  const std::vector<std::int64_t> pair = ids(hold_out(repeats, 0.01).held_out);
   CHECK(pair == std::vector<std::int64_t>(2, pair.at(0)));
-  CHECK(split_annotations(make(3, "here"), 0).held_out.images.empty());
-  CHECK_THROWS_AS(split_annotations(make(1, "here"), 0.5), ValueError);
-  CHECK_THROWS_AS(split_annotations(make(9, "here"), 1), ValueError);
+  CHECK(hold_out(make(3, "here"), 0).held_out.images.empty());
+  CHECK_THROWS_AS(hold_out(make(1, "here"), 0.5), ValueError);
+  CHECK_THROWS_AS(hold_out(make(9, "here"), 1), ValueError);
 }

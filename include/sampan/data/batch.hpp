@@ -102,11 +102,12 @@ class Batch {
     return first_position_ + sample;
   }
 
-  /// `count` samples from `start` on, sharing the elements. It may be empty.
-  Batch slice(Index start, Index count) const {
-    if (start < 0 || count < 0 || count > size() - start) {
-      detail::fail<ValueError>("slice: a batch of ", size(), " does not have ", count, " samples from ", start, " on");
+  /// The samples from `start` to before `stop`, sharing the elements. It may be empty.
+  Batch slice(Index start, Index stop) const {
+    if (start < 0 || stop < start || stop > size()) {
+      detail::fail<ValueError>("slice: a batch of ", size(), " does not have the samples from ", start, " to ", stop);
     }
+    const Index count = stop - start;
     const auto cut = [&](const Fields&... field) {
       return Batch(detail::part_of(samples_, start, count), detail::field_rows(field, start, count)...);
     };
@@ -129,8 +130,8 @@ class Batch {
   /// One of `parts` slices that cover the batch in order, and whose sizes differ by at most one.
   Batch share(Index part, Index parts) const {
     if (part < 0 || part >= parts) detail::fail<ValueError>("share: of ", parts, " parts, none is number ", part);
-    const Index larger = size() % parts;
-    return slice(size() / parts * part + std::min(part, larger), size() / parts + (part < larger ? 1 : 0));
+    const auto start_of = [&](Index number) { return size() / parts * number + std::min(number, size() % parts); };
+    return slice(start_of(part), start_of(part + 1));
   }
 
   /// The same batch on a device. Fields that are there already are shared.

@@ -116,7 +116,7 @@ struct FieldStack<data::Padded<X>> {
   auto finish() const { return buffer.padded(*options); }
 
   SequenceBuffer<X> buffer;
-  std::optional<PaddingOptions> options;  ///< the first sample's
+  std::optional<RaggedPaddingOptions> options;  ///< the first sample's
 };
 
 /// The samples of one batch. `read(slot)` gives the one for `samples.indices[slot]`, maybe as a reference. What is made

@@ -28,13 +28,13 @@ template <class X>
   requires AnyTensor<X> || std::ranges::sized_range<X>
 class Padded {
  public:
-  explicit Padded(X items, const PaddingOptions& options = {}) : items_(std::move(items)), options_(options) {}
+  explicit Padded(X items, const RaggedPaddingOptions& options = {}) : items_(std::move(items)), options_(options) {}
   const X& items() const { return items_; }
-  const PaddingOptions& options() const { return options_; }
+  const RaggedPaddingOptions& options() const { return options_; }
 
  private:
   X items_;
-  PaddingOptions options_;
+  RaggedPaddingOptions options_;
 };
 
 }  // namespace data
@@ -93,7 +93,7 @@ class SequenceBuffer {
   }
 
   /// Not by to_padded, whose kernel would take the pool from training.
-  auto padded(const PaddingOptions& options) const {
+  auto padded(const RaggedPaddingOptions& options) const {
     const Index length = options.length.value_or(*std::max_element(lengths_.begin(), lengths_.end()));
     const Array rows = allocate<T>(Cpu{}, item_.inserted(0, length).inserted(0, std::ssize(lengths_)));
     std::fill_n(rows.data<T>(), rows.size(), convert<T>(options.value));

@@ -105,7 +105,7 @@ class MpiPipeline {
   auto& sampan_members() { return stages_; }
   const auto& sampan_members() const { return stages_; }
   static constexpr std::string_view sampan_member_names() { return {}; }
-  static constexpr bool runs_own_passes = true;
+  static constexpr bool sampan_runs_own_passes = true;
 
   /// For an optimizer. Leaves the whole batch's gradients in this rank's stage, and returns its loss.
   template <class... Fields, class LossFunction, class Trainer>

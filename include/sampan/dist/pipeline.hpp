@@ -79,7 +79,7 @@ class Pipeline {
     return run_from<0>(stage_list(), inputs...);
   }
 
-  static constexpr bool runs_own_passes = true;
+  static constexpr bool sampan_runs_own_passes = true;
 
   /// For an optimizer. Leaves the whole batch's gradients in the model, and returns its loss.
   template <class... Fields, class LossFunction, class Trainer>

@@ -25,7 +25,7 @@ inline constexpr Index most_replicas = 1024;
 namespace dist {
 
 /// The environment variable CPU_NUM, or 1 if it is not set.
-inline Index cpu_num() {
+inline Index replicas_from_environment() {
   const char* const variable = std::getenv("CPU_NUM");  // NOLINT(concurrency-mt-unsafe)
   std::string_view given = variable != nullptr ? variable : "";
   given.remove_prefix(std::min(given.size(), given.find_first_not_of(" \t\r")));
@@ -79,7 +79,7 @@ class Replicas {
     return std::as_const(model_)(std::forward<Inputs>(inputs)...);
   }
 
-  static constexpr bool runs_own_passes = true;
+  static constexpr bool sampan_runs_own_passes = true;
 
   /// For an optimizer. Leaves the whole batch's gradients in the model, and returns its loss.
   template <class... Fields, class LossFunction, class Trainer>

@@ -46,11 +46,11 @@ struct AnyQConfig {
   std::optional<bool> header{};
 
   text::PairFileOptions train_options() const {
-    return {net.mode == SimNetMode::pairwise ? text::PairKind::triples : text::PairKind::labelled, net.classes,
+    return {net.mode == SimNetMode::pairwise ? text::PairKind::triples : text::PairKind::labeled, net.classes,
             skip_bad_lines, train_columns, header};
   }
   text::PairFileOptions test_options() const {
-    return {text::PairKind::maybe_labelled, net.mode == SimNetMode::pairwise ? text::Vocabulary::largest : net.classes,
+    return {text::PairKind::maybe_labeled, net.mode == SimNetMode::pairwise ? text::Vocabulary::largest : net.classes,
             skip_bad_lines, test_columns, header};
   }
 

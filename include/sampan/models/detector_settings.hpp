@@ -102,8 +102,8 @@ T detector_field(const JsonConfig& object, const std::string& key, const char* f
 }
 
 inline vision::InputFormat parse_input_format(const JsonConfig& input) {
-  return {.height = input.whole("height", 1),
-          .width = input.whole("width", 1),
+  return {.width = input.whole("width", 1),
+          .height = input.whole("height", 1),
           .order = static_cast<vision::ChannelOrder>(input.choice("order", {"rgb", "bgr"})),
           .mean = detector_field<std::array<double, 3>>(input, "mean", "three numbers"),
           .scale = detector_field<std::array<double, 3>>(input, "scale", "three numbers"),

@@ -14,7 +14,7 @@
 namespace sampan {
 
 /// Options of to_padded and item_mask.
-struct PaddingOptions {
+struct RaggedPaddingOptions {
   /// By default that of the longest sequence. A longer one is an error.
   std::optional<Index> length = std::nullopt;
   double value = 0;
@@ -74,7 +74,7 @@ auto to_ragged(const X& x, const Lengths& lengths) {
 
 /// [sequences, length, Item...], padded at the end.
 template <AnyRagged X>
-auto to_padded(const X& x, const PaddingOptions& options = {}) {
+auto to_padded(const X& x, const RaggedPaddingOptions& options = {}) {
   using Values = typename X::Values;
   using T = typename X::ElementType;
   return detail::tensor_like<Values, detail::WithNewAxis<detail::ShapeOf<Values>, 0, dyn>>(
@@ -85,7 +85,7 @@ auto to_padded(const X& x, const PaddingOptions& options = {}) {
 
 /// [sequences, length]: true where to_padded, with the same options, has an item.
 template <AnyRagged X>
-auto item_mask(const X& x, const PaddingOptions& options = {}) {
+auto item_mask(const X& x, const RaggedPaddingOptions& options = {}) {
   using Flags = Tensor<Shape<dyn>, bool, typename X::DeviceType>;
   const auto ones = detail::tensor_like<Flags>({detail::filled<bool>(x.device(), {x.lengths().total()}, 1)});
   return to_padded(x.with_values(ones), {.length = options.length});

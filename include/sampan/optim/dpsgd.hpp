@@ -85,7 +85,7 @@ class PrivateGradients {
       for (Index example = 0; example < batch.size(); ++example) {
         // With masks that anyone can work out, one example would also change those of the examples after it.
         const PrivateRandom random({.seed = chacha20(key, mask_stream, static_cast<std::uint64_t>(example)).wide(0)});
-        const Batch alone = batch.slice(example, 1);
+        const Batch alone = batch.slice(example, example + 1);
         const auto loss = loss_of(model, alone);
         check_unwritten(buffers);
         backward(loss);

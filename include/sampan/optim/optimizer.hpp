@@ -29,7 +29,7 @@ struct WholeBatch {
 
 /// A model that shares out its forward and backward passes, and has `sampan_leave_gradients(batch, loss_of, trainer)`.
 template <class M>
-concept RunsOwnPasses = M::runs_own_passes;
+concept RunsOwnPasses = M::sampan_runs_own_passes;
 
 template <class F, class Model, class Batch>
 concept LossFunctionFor = RunsOwnPasses<Model> || std::invocable<F, Model&, const Batch&>;

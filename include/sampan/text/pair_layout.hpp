@@ -19,9 +19,9 @@ namespace text {
 
 /// What a line of a pair file holds.
 enum class PairKind : std::uint8_t {
-  triples,         ///< query, positive, negative
-  labelled,        ///< query, title, label; or query id, label, query, title
-  maybe_labelled,  ///< either of those, or query and title alone
+  triples,        ///< query, positive, negative
+  labeled,        ///< query, title, label; or query id, label, query, title
+  maybe_labeled,  ///< either of those, or query and title alone
 };
 
 /// In a triple, the title is the positive.
@@ -29,7 +29,7 @@ enum class PairColumn : std::uint8_t { query, title, negative, label, query_id, 
 
 /// Options of the readers of pair files.
 struct PairFileOptions {
-  PairKind kind = PairKind::labelled;
+  PairKind kind = PairKind::labeled;
   Index classes = Index{1} << 31;  ///< labels are from 0 up to this
   /// Passes over a malformed line, and counts it. By default it is an IoError.
   bool skip_bad_lines = false;
@@ -105,11 +105,11 @@ class PairLayout {
           *place_of(label) + 1, "; if it does not, set columns");
     }
     if (count(query) != 1 || count(title) != 1 || count(negative) != (triples ? 1 : 0) || count(label) > 1 ||
-        count(query_id) > 1 || (options.kind == Kind::labelled && count(label) == 0)) {
+        count(query_id) > 1 || (options.kind == Kind::labeled && count(label) == 0)) {
       reader.lines().refuse_file("it needs a query, a title",
-                                 triples                          ? " and a negative"
-                                 : options.kind == Kind::labelled ? " and a label"
-                                                                  : "",
+                                 triples                         ? " and a negative"
+                                 : options.kind == Kind::labeled ? " and a label"
+                                                                 : "",
                                  ", but its columns are taken for ", names(), "; set columns");
     }
   }
@@ -212,7 +212,7 @@ class PairLayout {
       const bool label_is_last = !mostly(rows, 1, is_label) && mostly(rows, 0, is_word) && !mostly(rows, 2, is_label);
       return label_is_last ? std::vector{query_id, query, title, label} : std::vector{query_id, label, query, title};
     }
-    if (width < 3 && kind == Kind::maybe_labelled) return {query, title};
+    if (width < 3 && kind == Kind::maybe_labeled) return {query, title};
     if (!mostly(rows, 2, is_label) && mostly(rows, 0, is_grade)) return {label, query, title};
     if (!mostly(rows, 2, is_label) && mostly(rows, 1, is_grade)) return {query, label, title};
     return {query, title, label};

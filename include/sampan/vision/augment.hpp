@@ -8,7 +8,7 @@
 #include <cmath>
 #include <optional>
 #include <sampan/vision/distort.hpp>
-#include <sampan/vision/labelled_image.hpp>
+#include <sampan/vision/labeled_image.hpp>
 #include <sampan/vision/uniform_draws.hpp>
 #include <span>
 #include <vector>

@@ -75,7 +75,7 @@ class CodecInput {
 
 /// Grey stays grey, and everything else becomes RGB.
 inline void copy_row_to_encode(const vision::ImageView& view, Index y, std::uint8_t* to) {
-  if (view.format == vision::PixelFormat::grey) {
+  if (view.format == vision::PixelFormat::gray) {
     std::copy_n(view.row(y), view.width, to);
   } else {
     copy_row_as_rgb(view, y, to);

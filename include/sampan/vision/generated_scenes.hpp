@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <sampan/io/atomic_file.hpp>
 #include <sampan/vision/image_io.hpp>
-#include <sampan/vision/labelled_image.hpp>
+#include <sampan/vision/labeled_image.hpp>
 #include <sampan/vision/uniform_draws.hpp>
 #include <span>
 #include <string>
@@ -81,7 +81,7 @@ inline void paint_scene_shape(vision::Image& image, const vision::Region& region
   }
 }
 
-inline std::string scene_as_voc(const vision::LabelledImage& scene, const std::string& file_name) {
+inline std::string scene_as_voc(const vision::LabeledImage& scene, const std::string& file_name) {
   const std::vector<std::string> classes = vision::scene_classes();
   std::string xml = text("<annotation>\n  <filename>", file_name, "</filename>\n  <size><width>", scene.image.width(),
                          "</width><height>", scene.image.height(), "</height><depth>3</depth></size>\n");
@@ -100,11 +100,11 @@ namespace sampan::vision {
 
 /// One to three discs, squares and triangles, each 20% to 55% of the shorter side, on a shaded and noisy background.
 /// Their boxes do not overlap. The scene depends on the arguments alone, and the shared random stream is not used.
-inline LabelledImage generate_scene(std::uint64_t seed, Index index, ImageSize size) {
+inline LabeledImage generate_scene(std::uint64_t seed, Index index, ImageSize size) {
   detail::check_scene_size("generate_scene", size);
   // No run reaches this call of a step, so a model with the same seed shares no numbers with its data.
   detail::UniformDraws draws({seed, static_cast<std::uint64_t>(index), ~std::uint64_t{0}});
-  LabelledImage scene{Image::uninitialized(size.width, size.height), {}};
+  LabeledImage scene{Image::uninitialized(size.width, size.height), {}};
   detail::paint_scene_background(scene.image, draws);
 
   const auto shorter = static_cast<double>(std::min(size.width, size.height));
@@ -127,7 +127,7 @@ inline void write_scenes(const std::filesystem::path& folder, Index count, Image
   detail::check_scene_size("write_scenes", size);
   if (count < 0) detail::fail<ValueError>("write_scenes: count is ", count, ", but must not be negative");
   for (Index index = 0; index < count; ++index) {
-    const LabelledImage scene = generate_scene(seed, index, size);
+    const LabeledImage scene = generate_scene(seed, index, size);
     const std::string number = detail::text(index);
     const std::string stem = "scene_" + std::string(5 - std::min<std::size_t>(number.size(), 5), '0') + number;
     write_image(folder / (stem + ".jpg"), scene.image);

@@ -13,11 +13,11 @@
 namespace sampan::vision {
 
 /// The order of a pixel's bytes in memory. Alpha is ignored.
-enum class PixelFormat { rgb, bgr, rgba, bgra, grey };
+enum class PixelFormat { rgb, bgr, rgba, bgra, gray };
 
 /// 1, 3 or 4.
 constexpr Index bytes_per_pixel(PixelFormat format) {
-  if (format == PixelFormat::grey) return 1;
+  if (format == PixelFormat::gray) return 1;
   return format == PixelFormat::rgb || format == PixelFormat::bgr ? 3 : 4;
 }
 
@@ -67,7 +67,7 @@ inline void check_image_size(const char* operation, Index width, Index height) {
 inline void check_image_view(const char* operation, const vision::ImageView& view) {
   check_image_size(operation, view.width, view.height);
   if (view.pixels == nullptr) fail<ValueError>(operation, ": the image's pixels are a null pointer");
-  if (view.format < vision::PixelFormat::rgb || view.format > vision::PixelFormat::grey) {
+  if (view.format < vision::PixelFormat::rgb || view.format > vision::PixelFormat::gray) {
     fail<ValueError>(operation, ": ", static_cast<int>(view.format), " is no PixelFormat");
   }
   const Index row_bytes = view.width * bytes_per_pixel(view.format);
@@ -87,7 +87,7 @@ inline void copy_row_as_rgb(const vision::ImageView& view, Index y, std::uint8_t
   }
   const Index step = bytes_per_pixel(view.format);
   const Index red = view.format == bgr || view.format == bgra ? 2 : 0;
-  const Index green = view.format == grey ? 0 : 1;
+  const Index green = view.format == gray ? 0 : 1;
   const Index blue = view.format == rgba ? 2 : 0;
   for (const std::uint8_t* const end = to + 3 * view.width; to != end; to += 3, from += step) {
     to[0] = from[red];

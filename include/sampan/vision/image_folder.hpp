@@ -32,11 +32,11 @@ struct ImageFolderOptions {
 };
 
 /// A picture's path and its class.
-struct LabelledFile {
+struct LabeledFile {
   std::filesystem::path path;
   std::int64_t label = 0;
 
-  friend bool operator==(const LabelledFile&, const LabelledFile&) = default;
+  friend bool operator==(const LabeledFile&, const LabeledFile&) = default;
 };
 
 }  // namespace sampan::vision
@@ -56,7 +56,7 @@ class ImageFolderListing {
   }
 
   std::vector<std::string> classes;
-  std::vector<vision::LabelledFile> files;
+  std::vector<vision::LabeledFile> files;
   Index skipped_images = 0;
   std::vector<std::string> notes;
 
@@ -121,7 +121,7 @@ class ImageFolderListing {
   void check(const vision::ImageFolderOptions& options) {
     constexpr Index most_named = 5;
     const std::vector<std::string> faults = find_faults(options.image);
-    std::vector<vision::LabelledFile> sound;
+    std::vector<vision::LabeledFile> sound;
     std::string named;
     for (std::size_t i = 0; i < files.size(); ++i) {
       if (faults[i].empty()) {
@@ -142,7 +142,7 @@ class ImageFolderListing {
   /// A stray folder would otherwise take a label, and shift those after it.
   void require_every_class(const std::filesystem::path& root) const {
     for (std::size_t label = 0; label < classes.size(); ++label) {
-      if (std::ranges::binary_search(files, static_cast<std::int64_t>(label), {}, &vision::LabelledFile::label))
+      if (std::ranges::binary_search(files, static_cast<std::int64_t>(label), {}, &vision::LabeledFile::label))
         continue;
       fail<IoError>(display_name(root / classes[label]),
                     ": this class has no JPEG or PNG picture that can be read; move the folder out, or list the "
@@ -171,14 +171,14 @@ class ImageFolder {
 
   Sample operator[](Index index) const {
     detail::check_sample("ImageFolder", index, size());
-    const LabelledFile& file = listing_.files[static_cast<std::size_t>(index)];
+    const LabeledFile& file = listing_.files[static_cast<std::size_t>(index)];
     return {std::invoke(transform_, read_image(file.path, image_options_)), file.label};
   }
 
   /// By label.
   const std::vector<std::string>& classes() const { return listing_.classes; }
   /// By sample.
-  const std::vector<LabelledFile>& files() const { return listing_.files; }
+  const std::vector<LabeledFile>& files() const { return listing_.files; }
   /// How many pictures `skip_bad_files` left out.
   Index skipped_images() const { return listing_.skipped_images; }
   /// What was left out and why, in sentences for the user.

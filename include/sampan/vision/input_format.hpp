@@ -15,8 +15,8 @@ enum class ChannelOrder { rgb, bgr };
 
 /// A value is (pixel - mean) * scale, for pixels from 0 to 255. The defaults are MobileNet-SSD's.
 struct InputFormat {
-  Index height = 300;
   Index width = 300;
+  Index height = 300;
   ChannelOrder order = ChannelOrder::bgr;                        ///< of the tensor's last axis
   std::array<double, 3> mean = {127.5, 127.5, 127.5};            ///< red, green, blue, whatever the order
   std::array<double, 3> scale = {0.007843, 0.007843, 0.007843};  ///< likewise
@@ -52,8 +52,8 @@ struct InputFormat {
 
 /// What most networks that were trained on ImageNet expect, those of torchvision and timm's ResNets among them.
 inline InputFormat imagenet_format(Index side = 224) {
-  return {.height = side,
-          .width = side,
+  return {.width = side,
+          .height = side,
           .order = ChannelOrder::rgb,
           .mean = {255 * 0.485, 255 * 0.456, 255 * 0.406},
           .scale = {1 / (255 * 0.229), 1 / (255 * 0.224), 1 / (255 * 0.225)},

@@ -40,13 +40,13 @@ class JpegWriter {
   }
 
   void compress(const vision::ImageView& view, int quality, JSAMPROW row) {
-    const bool grey = view.format == vision::PixelFormat::grey;
+    const bool gray = view.format == vision::PixelFormat::gray;
     jpeg_create_compress(&state_);
     state_.dest = &sink_;
     state_.image_width = static_cast<JDIMENSION>(view.width);
     state_.image_height = static_cast<JDIMENSION>(view.height);
-    state_.input_components = grey ? 1 : 3;
-    state_.in_color_space = grey ? JCS_GRAYSCALE : JCS_RGB;
+    state_.input_components = gray ? 1 : 3;
+    state_.in_color_space = gray ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_set_defaults(&state_);
     jpeg_set_quality(&state_, quality, TRUE);
     // Colour at half the resolution smears thin lines and captions.

@@ -77,7 +77,7 @@ class PixelBand {
 
     std::array<Index, 3> places{0, 1, 2};
     if (image_.format == bgr || image_.format == bgra) places = {2, 1, 0};
-    if (image_.format == grey) places = {0, 0, 0};
+    if (image_.format == gray) places = {0, 0, 0};
     with_pixel_lanes([=, width = width_, levels = levels()]<class L>(cpu::LaneTag<L>) SAMPAN_INLINE_LAMBDA {
       for (Index x = 0; x < width; ++x) {
         SAMPAN_UNROLL

@@ -171,7 +171,7 @@ class PngWriter {
   void compress(const vision::ImageView& view, std::uint8_t* row) {
     handle_.create(this, on_error);
     png_set_write_fn(handle_.png(), this, write, [](png_structp /*png*/) {});
-    const int colors = view.format == vision::PixelFormat::grey ? PNG_COLOR_TYPE_GRAY : PNG_COLOR_TYPE_RGB;
+    const int colors = view.format == vision::PixelFormat::gray ? PNG_COLOR_TYPE_GRAY : PNG_COLOR_TYPE_RGB;
     png_set_IHDR(handle_.png(), handle_.info(), static_cast<png_uint_32>(view.width),
                  static_cast<png_uint_32>(view.height), 8, colors, PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
                  PNG_FILTER_TYPE_DEFAULT);

@@ -10,11 +10,11 @@
 namespace sampan::vision {
 
 /// A picture together with its objects.
-struct LabelledImage {
+struct LabeledImage {
   Image image;
   std::vector<Object> objects;  ///< in its pixels
 
-  friend bool operator==(const LabelledImage&, const LabelledImage&) = default;
+  friend bool operator==(const LabeledImage&, const LabeledImage&) = default;
 };
 
 /// A larger canvas, and where on it an image's corner goes.
@@ -87,7 +87,7 @@ inline void check_expansion(const char* operation, const vision::Expansion& expa
 namespace sampan::vision {
 
 /// Sets a picture and its objects on a larger canvas.
-inline LabelledImage expand(const LabelledImage& source, const Expansion& expansion, Color fill) {
+inline LabeledImage expand(const LabeledImage& source, const Expansion& expansion, Color fill) {
   const Image& image = source.image;
   detail::check_expansion("expand", expansion, image.size());
   Image canvas(expansion.canvas.width, expansion.canvas.height, fill);
@@ -98,16 +98,16 @@ inline LabelledImage expand(const LabelledImage& source, const Expansion& expans
 }
 
 /// Keeps the objects whose centres are in the region or on its edge, and clips them to it.
-inline LabelledImage crop(const LabelledImage& source, const Region& region) {
+inline LabeledImage crop(const LabeledImage& source, const Region& region) {
   return {crop(source.image.view(), region), detail::cropped_objects(source.objects, region)};
 }
 
-inline LabelledImage flip_horizontally(const LabelledImage& source) {
+inline LabeledImage flip_horizontally(const LabeledImage& source) {
   return {flip_horizontally(source.image.view()), detail::flipped_objects(source.objects, source.image.width())};
 }
 
-inline LabelledImage resize(const LabelledImage& source, ImageSize size, ResizeFilter filter = ResizeFilter::lanczos) {
-  LabelledImage result{resize(source.image.view(), size, filter), source.objects};
+inline LabeledImage resize(const LabeledImage& source, ImageSize size, ResizeFilter filter = ResizeFilter::lanczos) {
+  LabeledImage result{resize(source.image.view(), size, filter), source.objects};
   const double across = static_cast<double>(size.width) / static_cast<double>(source.image.width());
   const double down = static_cast<double>(size.height) / static_cast<double>(source.image.height());
   for (Object& object : result.objects) {

@@ -14,7 +14,7 @@
 
 namespace sampan::vision {
 
-/// The two parts that split_annotations makes.
+/// The two parts that hold_out makes.
 struct AnnotationSplit {
   Annotations training;  ///< also has the counts and the notes
   Annotations held_out;
@@ -23,10 +23,9 @@ struct AnnotationSplit {
 /// Holds out `fraction` of the images, rounded, but at least one and not all; zero holds out none. Both parts keep the
 /// order. The seed and the files' names alone decide, so moving the folder changes nothing, and each image that is
 /// added moves at most one other.
-inline AnnotationSplit split_annotations(Annotations annotations, double fraction, std::uint64_t seed = 0) {
+inline AnnotationSplit hold_out(Annotations annotations, double fraction, std::uint64_t seed = 0) {
   if (!(fraction >= 0 && fraction < 1)) {
-    detail::fail<ValueError>("split_annotations: the fraction to hold out must be from 0 to below 1, but it is ",
-                             fraction);
+    detail::fail<ValueError>("hold_out: the fraction to hold out must be from 0 to below 1, but it is ", fraction);
   }
   const auto ticket = [&](const AnnotatedImage& image) {
     const std::filesystem::path path(image.path);
@@ -42,7 +41,7 @@ inline AnnotationSplit split_annotations(Annotations annotations, double fractio
   for (const AnnotatedImage& image : annotations.images) drawn.insert(ticket(image));
   const Index count = std::ssize(drawn);
   if (fraction > 0 && count < 2) {
-    detail::fail<ValueError>("split_annotations: needs at least 2 images to hold some out, but got ", count);
+    detail::fail<ValueError>("hold_out: needs at least 2 images to hold some out, but got ", count);
   }
   const Index held =
       fraction > 0 ? std::clamp<Index>(std::llround(fraction * static_cast<double>(count)), 1, count - 1) : 0;
