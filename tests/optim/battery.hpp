@@ -56,8 +56,8 @@ struct Batch {
 
   // What Dpsgd needs.
   Index size() const { return ids.size(); }
-  Batch slice(Index first, Index count) const {
-    return {sampan::slice<0>(ids, first, first + count), sampan::slice<0>(targets, first, first + count), number};
+  Batch slice(Index start, Index stop) const {
+    return {sampan::slice<0>(ids, start, stop), sampan::slice<0>(targets, start, stop), number};
   }
   std::optional<data::PoissonDraw> poisson() const {
     return data::PoissonDraw{.samples = size(), .rate = 1, .series = 0, .number = number};

@@ -1,4 +1,4 @@
-// The product for a sample or two, where transposing the weight would take longer than multiplying by it.
+// The product for a few samples, where transposing the weight would take longer than multiplying by it.
 #pragma once
 
 #include <sampan/kernels/cpu/blocks.hpp>

@@ -1,5 +1,5 @@
 // Dense 3x3 convolutions by Winograd's method. A band of tiles is transformed, multiplied as 16 matrices, and
-// transformed back, all within the second-level cache.
+// transformed back. Bands are short, so that as much of that as possible stays in the cache.
 #pragma once
 
 #include <algorithm>
