@@ -1,6 +1,8 @@
 """Runs sampan_bench's workloads at two sizes in turn, and with changing sizes. scripts/bench runs this."""
 
+import re
 import statistics
+from pathlib import Path
 
 from compare import WORKLOADS, run
 from own_runs import pinned_options, spread
@@ -9,11 +11,21 @@ FACTORS = dict.fromkeys(WORKLOADS, 10) | {"vocabulary": 100, "load": 10, "stream
 # Their large steps take seconds, so they get one round, and no run with changing sizes.
 SLOW = ("ssd", "gpt")
 CHANGING_STEPS = 10_000
+# Past the machine's memory, the system would end some process, and not always the benchmark.
+NEEDED_GIB = {"ssd": 12, "gpt": 4, "vocabulary": 4}
+
+
+def available_gib() -> float:
+    found = re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
+    return int(found[1]) / 2**20 if found else 0
 
 
 def main() -> None:
     options = pinned_options(__doc__)
     for name, factor in FACTORS.items():
+        if available_gib() < NEEDED_GIB.get(name, 0):
+            print(f"{name}: skipped, since {factor} times its size needs {NEEDED_GIB[name]} GiB of free memory")
+            continue
         command = [options.bin / "sampan_bench", name, f"--threads={options.threads}", f"--seconds={options.seconds}"]
         count = 1 if name in SLOW else options.rounds
         rounds = [[run([*command, f"--times={times}"])[-1] for times in (1, factor)] for _ in range(count)]
