@@ -202,7 +202,7 @@ template <class C>
 void sum_norm_gradients(const ChannelMap<C>& shared_map, Range rows, const C* x, const C* dy, BlockSums<C> sums) {
   with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     const ChannelMap<C> map = shared_map;
-    for_each_band<L>(rows, map.channels, [map, x, dy, sums](auto run, Range band) SAMPAN_INLINE_LAMBDA {
+    const auto add = [map, x, dy, sums](auto run, Range band) SAMPAN_INLINE_LAMBDA {
       const ChannelLanes<L> lanes(map, run);
       L sum = 0;
       L products = 0;
@@ -213,7 +213,8 @@ void sum_norm_gradients(const ChannelMap<C>& shared_map, Range rows, const C* x,
         products = fma(gradient, centred, products);
       }
       sums.add(run.start, sum, products);
-    });
+    };
+    for_each_band<L>(rows, map.channels, add, x, dy);
   });
 }
 
@@ -223,7 +224,7 @@ void norm_input_gradients(const ChannelMap<C>& shared_map, Range rows, const C* 
                           const C* slopes, C* dx) {
   with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     const ChannelMap<C> map = shared_map;
-    for_each_band<L>(rows, map.channels, [map, x, dy, offsets, slopes, dx](auto run, Range band) SAMPAN_INLINE_LAMBDA {
+    const auto write = [map, x, dy, offsets, slopes, dx](auto run, Range band) SAMPAN_INLINE_LAMBDA {
       const ChannelLanes<L> lanes(map, run);
       const L offset = offsets != nullptr ? run.load(offsets) : L(0);
       const L slope = offsets != nullptr ? run.load(slopes) : L(0);
@@ -233,7 +234,8 @@ void norm_input_gradients(const ChannelMap<C>& shared_map, Range rows, const C* 
         if (offsets != nullptr) gradient -= fma(slope, centred, offset);
         run.store(dx + at, gradient * lanes.scale);
       }
-    });
+    };
+    for_each_band<L>(rows, map.channels, write, x, dy, dx);
   });
 }
 

@@ -1,6 +1,5 @@
 // Depthwise filters that are three taps wide, as nearly all are. Neighbouring windows share columns, so a tile of four
-// loads each input once, and padding is a pointer to zeros instead of a copy of the image. It reads in order, so
-// prefetching by hand gains nothing.
+// loads each input once, and padding is a pointer to zeros instead of a copy of the image.
 #pragma once
 
 #include <algorithm>
@@ -64,6 +63,17 @@ void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
         }
       }
       for (Index channel = 0; channel < channels; channel += 2 * L::width) {
+        // A tile takes a cache line from each of many pixels, which some processors fail to see as a stream. So each
+        // asks for its share of the next tile's output, and of the input rows that the line above did not read.
+        constexpr Index share = Line::tile_pixels * 2 * L::width;
+        const Index asked = channel * Line::tile_pixels;
+        prefetch<share>(line.out, (first + Line::tile_pixels) * line.out_stride + asked);
+        SAMPAN_UNROLL
+        for (int back = 1; back <= Stride; ++back) {
+          const Index row = (line.rows.count - back) * line.rows.stride;
+          prefetch<share * Stride>(line.rows.data, row + (left + span) * channels + asked * Stride);
+        }
+
         const Registers<L, 2> run{std::min(channel, channels - L::width), std::min(channel + 2 * L::width, channels)};
         Tile<L, Line::tile_pixels, Registers<L, 2>> tile;
         tile.clear();

@@ -28,6 +28,7 @@ struct Avx2 {
     out = _mm256_maskload_ps(from, first(count));
   }
   SAMPAN_AVX2 static void store_first(float* to, const Floats& a, int count) {
+    if (count == width) return _mm256_storeu_ps(to, a);  // a masked store is slow on AMD's processors
     _mm256_maskstore_ps(to, first(count), a);
   }
   SAMPAN_AVX2 static void fma(Floats& out, const Floats& a, const Floats& b, const Floats& c) {

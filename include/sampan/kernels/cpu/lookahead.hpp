@@ -13,6 +13,8 @@
 
 namespace sampan::detail::cpu {
 
+inline constexpr Index cache_line = 64;
+
 /// Evenly spaced addresses to bring into the second-level cache. They are integers, since a trail may run past the end
 /// of its array, which does a prefetch no harm.
 struct Trail {
@@ -24,6 +26,16 @@ struct Trail {
     address += stride;
   }
 };
+
+/// Asks for `Count` elements from `array[first]` on, which may lie past the array's end. For a kernel that waits on
+/// memory anyway, and walks it in an order that the hardware does not recognise.
+template <Index Count, class C>
+SAMPAN_INLINE void prefetch(const C* array, Index first) {
+  constexpr Index size = sizeof(C);
+  Trail trail{reinterpret_cast<std::uintptr_t>(array) + static_cast<std::uintptr_t>(first * size), cache_line};
+  SAMPAN_UNROLL
+  for (Index bytes = 0; bytes < Count * size; bytes += cache_line) trail.step();
+}
 
 /// Deals out up to two blocks of memory as trails.
 class Lookahead {
@@ -70,8 +82,6 @@ class Lookahead {
   }
 
  private:
-  static constexpr Index cache_line = 64;
-
   struct Block {
     std::uintptr_t address;
     Index rows;
