@@ -92,8 +92,10 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
   // A shallow product is bound by writing c. Few rows at a time are few enough streams for the hardware to prefetch.
   const Index row_step = even_block(whole.rows, whole.depth <= 24 && whole.columns >= 4 * width ? 24 : row_block, 24);
   // With one block of rows, b is packed a piece at a time, and used while that is in the first-level cache.
-  // The piece is 64 columns wide whatever the panel, since each piece costs a pass over a.
-  const bool reuses_b = whole.rows > row_step;
+  // The piece is 64 columns wide whatever the panel, since each piece costs a pass over a. Deep blocks are better
+  // if enough rows of a run along the depth: the hardware prefetches long runs, and c is reloaded less often.
+  const bool reuses_b =
+      whole.rows > row_step || (whole.rows > 32 && whole.a.is_row_major() && whole.depth > depth_block);
   const Index depth_step = even_block(whole.depth, reuses_b && !packs_a ? most_depth : depth_block, 16);
   const Index widest = reuses_b || packs_a ? packed_block / std::max(depth_step, depth_block) / width * width : 64;
   const Index column_step = packs_b || !reuses_b ? even_block(whole.columns, widest, width) : whole.columns;
