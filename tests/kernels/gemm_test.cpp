@@ -118,6 +118,8 @@ TEST_CASE("gemm is right across the edges of its cache blocks") {
       {.rows = 150, .columns = 67, .depth = 9, .gap = 106},  // and a's columns 1024
       {.rows = 16, .columns = 4100, .depth = 7},             // a wide result
       {.rows = 1, .columns = 97, .depth = 300},              // one sample
+      {.rows = 2, .columns = 75, .depth = 5, .gap = 3},      // two, too shallow for a block of scaled rows
+      {.rows = 41, .columns = 43, .depth = 1050},            // one block of rows, in deep blocks
       {.rows = 3, .columns = 10, .depth = 77, .gap = 1},     // a few
       {.rows = 7, .columns = 10, .depth = 261},              // and more, over a greater depth
       {.rows = 53, .columns = 301, .depth = 5},              // shallow, in short blocks of rows
@@ -128,11 +130,20 @@ TEST_CASE("gemm is right across the edges of its cache blocks") {
   }
 }
 
+TEMPLATE_TEST_CASE("gemm gives an outer product, with and without its epilogue", "", float, double) {
+  for (const bool finishes : {false, true}) {
+    GemmCase shape{.rows = 11, .columns = 83, .depth = 1, .gap = 2};
+    shape.has_bias = shape.clamps = finishes;
+    for_each_gemm_layout(shape, [](const GemmCase& each) { check_gemm<TestType>(each, {1}); });
+  }
+}
+
 TEST_CASE("gemm is right however it is shared between threads", "[threads]") {
   const std::vector<GemmCase> shapes{
       {.rows = 131, .columns = 101, .depth = 95},            // by rows
       {.rows = 31, .columns = 211, .depth = 190},            // by columns
       {.rows = 19, .columns = 35, .depth = 1901},            // by depth
+      {.rows = 2, .columns = 811, .depth = 803},             // scaled rows, by depth
       {.rows = 33, .columns = 67, .depth = 91, .batch = 7},  // whole products, and one left over
   };
   for (GemmCase shape : shapes) {

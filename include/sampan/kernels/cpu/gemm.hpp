@@ -45,7 +45,9 @@ SAMPAN_NOINLINE void multiply_in_parallel(const MatrixProduct<C>& whole) {
   const Index elements = (whole.rows + whole.columns) * whole.depth + whole.rows * whole.columns;
   const int parts = product_parts(longest, (whole.rows * whole.columns * whole.depth + 8 * elements) / longest);
   if (parts == 1) return multiply_serially(whole);
-  if (whole.depth >= Index{4} * parts * std::max(whole.rows, whole.columns)) return multiply_by_depth(whole, parts);
+  // Scaled rows are read best whole, and their few partial sums cost little.
+  const Index least_depth = whole.suits_scaled_rows() ? 32 : 4 * std::max(whole.rows, whole.columns);
+  if (whole.depth >= parts * least_depth) return multiply_by_depth(whole, parts);
 
   // Cutting the longer side repeats the smaller operand in every core. The exception is the gradient of a weight,
   // whose a is column-major: it is cut by rows, as the forward product and the optimizer cut the weight.

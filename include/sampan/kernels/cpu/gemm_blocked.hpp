@@ -8,6 +8,7 @@
 #include <sampan/kernels/cpu/dots.hpp>
 #include <sampan/kernels/cpu/multiply.hpp>
 #include <sampan/kernels/cpu/parallel.hpp>
+#include <sampan/kernels/cpu/scaled_rows.hpp>
 
 namespace sampan::detail::cpu {
 
@@ -38,6 +39,11 @@ struct MatrixProduct {
             c_stride,
             epilogue.from_column(range.begin),
             b_norm.from_channel(range.begin)};
+  }
+  /// Whether multiply_by_scaled_rows is the quickest. In short rows, each sum would wait for its last store.
+  bool suits_scaled_rows() const {
+    const bool is_outer = depth == 1 && epilogue.is_identity();
+    return (is_outer || (rows <= 2 && depth > 0)) && b.is_row_major() && columns >= 4 * lane_width<C>();
   }
   /// Applies the epilogue to a c that holds the plain sums.
   void finish_in_place() const {
@@ -164,6 +170,12 @@ void multiply_serially(const MatrixProduct<C>& product) {
       product.rows <= 4 ? product.depth >= 4 * lanes : product.rows <= lanes / 2 && product.depth >= 16 * lanes;
   if (few && product.a.is_row_major() && !product.b.is_row_major()) {
     multiply_by_dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);
+    return product.finish_in_place();
+  }
+
+  if (product.suits_scaled_rows()) {
+    multiply_by_scaled_rows(product.rows, product.columns, product.depth, product.a, product.b, product.c,
+                            product.c_stride);
     return product.finish_in_place();
   }
 
