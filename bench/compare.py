@@ -21,6 +21,7 @@ FIRST_LOSS_TOLERANCE = 1e-5
 LATER_LOSS_TOLERANCE = 2e-3
 # Compiling takes up to a minute, so it is not tried on settings whose eager step is this many times the best.
 HOPELESS = 1.5
+QUICK_STEP_MS = 50
 # OpenMP's threads spin for each other, so a busy core can slow a peer a hundredfold and flatter Sampan.
 MOST_FOREIGN_LOAD = 0.05
 
@@ -134,7 +135,10 @@ class Comparison:
         self.name, self.folder, self.options = name, folder, options
         self.workload = WORKLOADS[name]
         self.thread_counts = sorted({1, options.threads}) if self.workload.tries_one_thread else [options.threads]
-        self.losses = self.sampan(0.01, f"--save={folder}")["losses"]
+        first = self.sampan(0.01, f"--save={folder}")
+        self.losses = first["losses"]
+        # A busy spell of the host can outlast two short turns, and a slower setting would then flatter Sampan.
+        self.survey_turns = 8 if first["ms_per_step"] < QUICK_STEP_MS else 2
 
     def sampan(self, seconds: float, *flags: str) -> Report:
         program = self.options.bin / "sampan_bench"
@@ -153,8 +157,8 @@ class Comparison:
         ]
 
     def survey(self, title: str, peer: Peer, settings: list[Setting]) -> dict[Setting, float]:
-        """Checks each setting's losses, and gives the better of two times, so that one disturbance hides no winner."""
-        reports = peer(settings * 2, self.options.seconds / 3)
+        """Checks each setting's losses, and gives the best of its turns, so that a disturbance hides no winner."""
+        reports = peer(settings * self.survey_turns, self.options.seconds / 3)
         times = {}
         for position, setting in enumerate(settings):
             difference = loss_difference(
