@@ -1,8 +1,8 @@
 // Fetching the next block's memory while this one is computed.
 //
 // The hardware's prefetcher idles while a kernel works on cached data, so the times to move and to compute would add
-// up. Prefetching in bursts does not cure that, since the core then waits for its few miss buffers: a tile asks for one
-// line in each turn of its inner loop.
+// up. Prefetching in bursts does not cure that, since the core then waits for its few miss buffers: a tile asks for at
+// most one line in each turn of its inner loop.
 #pragma once
 
 #include <algorithm>
@@ -52,6 +52,20 @@ class Lookahead {
     constexpr Index size = sizeof(C);
     if (columns == stride) return add(first, rows * columns);
     add_lines(first, rows, stride * size, divide_up(columns * size, cache_line));
+  }
+
+  /// Slows the blocks of consecutive elements down to last about `steps` steps, if none has been taken yet. A line a
+  /// step is more than the memory delivers, so the first tiles would wait for it and the last would leave it idle.
+  void pace(Index steps) {
+    Index needed = 0;
+    for (const Block& block : blocks_) needed += block.rows * block.lines_per_row;
+    if (needed == 0 || needed >= steps || current_ != 0 || row_ != 0) return;
+    const Index stride = divide_up(needed * cache_line, steps);
+    for (Block& block : blocks_) {
+      if (block.stride != cache_line || block.lines_per_row != 1) continue;
+      block.rows = divide_up(block.rows * cache_line, stride);
+      block.stride = stride;
+    }
   }
 
   /// Once the blocks are used up, `steps` steps are to cover these elements, less than a line each if need be.
