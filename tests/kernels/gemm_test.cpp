@@ -119,9 +119,9 @@ TEST_CASE("gemm is right across the edges of its cache blocks") {
       {.rows = 16, .columns = 4100, .depth = 7},             // a wide result
       {.rows = 1, .columns = 97, .depth = 300},              // one sample
       {.rows = 2, .columns = 75, .depth = 5, .gap = 3},      // two, too shallow for a block of scaled rows
-      {.rows = 41, .columns = 43, .depth = 1050},            // one block of rows, in deep blocks
       {.rows = 3, .columns = 10, .depth = 77, .gap = 1},     // a few
       {.rows = 7, .columns = 10, .depth = 261},              // and more, over a greater depth
+      {.rows = 41, .columns = 43, .depth = 1050},            // one block of rows, in deep blocks
       {.rows = 53, .columns = 301, .depth = 5},              // shallow, in short blocks of rows
   };
   for (GemmCase shape : shapes) {

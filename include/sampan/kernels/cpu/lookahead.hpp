@@ -1,8 +1,8 @@
 // Fetching the next block's memory while this one is computed.
 //
 // The hardware's prefetcher idles while a kernel works on cached data, so the times to move and to compute would add
-// up. Prefetching in bursts does not cure that, since the core then waits for its few miss buffers: a tile asks for at
-// most one line in each turn of its inner loop.
+// up. Prefetching in bursts does not cure that, since the core then waits for its few miss buffers: a product's tile
+// asks for at most one line in each turn of its inner loop. Only kernels with little to compute use short bursts.
 #pragma once
 
 #include <algorithm>

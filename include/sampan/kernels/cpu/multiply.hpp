@@ -89,8 +89,8 @@ SAMPAN_NOINLINE void multiply(const Product<C>& whole) {
   const Index width = panel_width<C>();
   const Index used = std::min(width, whole.columns);
   const Index step = even_block(whole.depth, depth_block * (used > 32 ? 1 : used > 16 ? 2 : 4));
-  // A far b needs the steps that the blocks leave over.
-  if (!whole.b_is_far) whole.lookahead->pace(divide_up(whole.rows, 6) * whole.depth * divide_up(whole.columns, width));
+  // Only whole panels are sure to take steps. A far b needs those that the blocks leave over.
+  if (!whole.b_is_far) whole.lookahead->pace(divide_up(whole.rows, 6) * whole.depth * (whole.columns / width));
   for (Index first = 0, panel_start = 0; first < whole.columns; first += width, panel_start += whole.b.panel_stride) {
     const Index count = std::min(width, whole.columns - first);
     Product<C> block = whole;

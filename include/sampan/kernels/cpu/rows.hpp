@@ -43,16 +43,18 @@ SAMPAN_INLINE typename L::Value fold(const L& lanes, const Combine& combine) {
 
 /// So few rows that going down them still reads memory almost in order, and enough to pay for loading what belongs to
 /// a column.
-inline constexpr Index band_rows = 4;
+inline constexpr Index band_rows = 8;
 
 /// Covers `rows` x [0, columns) with calls of `body(run, band)`: one register of columns, in a few rows.
 /// Meanwhile it prefetches the next band of each of `matrices`, whose rows are `columns` apart, in the order of memory.
 template <class L, class Body, class... C>
 SAMPAN_INLINE void for_each_band(Range rows, Index columns, const Body& body, const C*... matrices) {
-  for (Index first = rows.begin; first < rows.end; first += band_rows) {
-    const Range band{first, std::min(first + band_rows, rows.end)};
+  // Shorter bands ask for memory in shorter bursts.
+  constexpr Index height = sizeof...(C) == 0 ? band_rows : band_rows / 2;
+  for (Index first = rows.begin; first < rows.end; first += height) {
+    const Range band{first, std::min(first + height, rows.end)};
     for_each_run<L>(columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
-      (prefetch<band_rows * L::width>(matrices, band.end * columns + run.start * band_rows), ...);
+      (prefetch<height * L::width>(matrices, band.end * columns + run.start * height), ...);
       body(run, band);
     });
   }

@@ -10,15 +10,16 @@ namespace sampan::detail::cpu {
 template <class L, int Count, class C>
 SAMPAN_INLINE void add_scaled_rows(Index rows, Index columns, MatrixView<C> a, MatrixView<C> b, bool starts, C* c,
                                    Index c_stride) {
-  for (Index i = 0; i < rows; ++i, c += c_stride) {
+  for (Index i = 0; i < rows; ++i) {
+    C* const row = c + i * c_stride;
     L factors[Count];
     SAMPAN_UNROLL
     for (int k = 0; k < Count; ++k) factors[k] = L(*a.from(i, k).data);
     for_each_run<L>(columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
-      L sum = starts ? L(0) : run.load(c);
+      L sum = starts ? L(0) : run.load(row);
       SAMPAN_UNROLL
       for (int k = 0; k < Count; ++k) sum = fma(factors[k], run.load(b.data + k * b.row_stride), sum);
-      run.store(c, sum);
+      run.store(row, sum);
     });
   }
 }
