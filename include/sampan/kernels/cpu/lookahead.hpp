@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <sampan/core/config.hpp>
+#include <sampan/kernels/cpu/dispatch.hpp>
 
 namespace sampan::detail::cpu {
 
