@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <sampan/kernels/cpu/dispatch.hpp>
-#include <sampan/kernels/cpu/parallel.hpp>
+#include <sampan/engine/cpu/dispatch.hpp>
+#include <sampan/engine/cpu/parallel.hpp>
 
 #include "measure.hpp"
 

@@ -21,8 +21,8 @@
 #include <list>
 #include <memory>
 #include <random>
-#include <sampan/kernels/cpu/convolution.hpp>
-#include <sampan/kernels/cpu/gemm.hpp>
+#include <sampan/engine/cpu/convolution.hpp>
+#include <sampan/engine/cpu/gemm.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>

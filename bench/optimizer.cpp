@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <cstdio>
 #include <functional>
-#include <sampan/kernels/cpu/dispatch.hpp>
-#include <sampan/kernels/cpu/parallel.hpp>
+#include <sampan/engine/cpu/dispatch.hpp>
+#include <sampan/engine/cpu/parallel.hpp>
 #include <sampan/sampan.hpp>
 #include <vector>
 

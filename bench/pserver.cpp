@@ -12,7 +12,7 @@
 #include <fstream>
 #include <functional>
 #include <sampan/dist/pserver.hpp>
-#include <sampan/io/descriptor.hpp>
+#include <sampan/io/files/descriptor.hpp>
 #include <sampan/nn/embedding.hpp>
 #include <sampan/ops/reduce.hpp>
 #include <sampan/optim/sgd.hpp>

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <string>
 #include <vector>
 

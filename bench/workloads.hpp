@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <sampan/models/gpt.hpp>
 #include <sampan/models/mobilenet_ssd.hpp>
-#include <sampan/models/simnet.hpp>
+#include <sampan/models/simnet/simnet.hpp>
 #include <sampan/sampan.hpp>
 #include <string>
 #include <string_view>

@@ -1,4 +1,4 @@
-// Defines what kernels/cpu/compiled.hpp declares. Include it after the kernels.
+// Defines what engine/cpu/compiled.hpp declares. Include it after the kernels.
 #pragma once
 
 #include <sampan/core/device.hpp>

@@ -1,6 +1,6 @@
-#include <sampan/kernels/cpu/batch_norm.hpp>
-#include <sampan/kernels/cpu/convolution.hpp>
-#include <sampan/kernels/cpu/gemm.hpp>
+#include <sampan/engine/cpu/batch_norm.hpp>
+#include <sampan/engine/cpu/convolution.hpp>
+#include <sampan/engine/cpu/gemm.hpp>
 
 #include "instantiate.hpp"
 

@@ -1,7 +1,7 @@
-#include <sampan/kernels/cpu/cross_entropy.hpp>
-#include <sampan/kernels/cpu/layer_norm.hpp>
-#include <sampan/kernels/cpu/pooling.hpp>
-#include <sampan/kernels/cpu/softmax.hpp>
+#include <sampan/engine/cpu/cross_entropy.hpp>
+#include <sampan/engine/cpu/layer_norm.hpp>
+#include <sampan/engine/cpu/pooling.hpp>
+#include <sampan/engine/cpu/softmax.hpp>
 
 #include "instantiate.hpp"
 

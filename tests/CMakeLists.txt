@@ -21,7 +21,7 @@ endif()
 # nothing else so that they can be cross-built.
 function(sampan_link_test_program target folder)
   target_link_libraries(${target} PRIVATE sampan_test_support)
-  if(NOT folder STREQUAL "kernels")
+  if(NOT folder STREQUAL "engine")
     target_link_libraries(${target} PRIVATE sampan::io sampan::compiled)
   endif()
   if(folder MATCHES "^(vision|models)$")
@@ -92,7 +92,7 @@ function(sampan_add_unit_tests folder)
   if(folder MATCHES "^(data|io|metrics|text|usage)$")
     # These do little arithmetic: optimising them takes longer than it saves.
     target_compile_options(${target} PRIVATE -O0)
-  elseif(SAMPAN_QUICK_BUILD AND NOT folder MATCHES "^(kernels|tensor|ops)$")
+  elseif(SAMPAN_QUICK_BUILD AND NOT folder MATCHES "^(engine|tensor|ops)$")
     # Their arithmetic is in sampan::compiled, and the examples run the same code optimised.
     target_compile_options(${target} PRIVATE -O0)
   endif()

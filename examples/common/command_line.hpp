@@ -9,7 +9,7 @@
 #include <functional>
 #include <iostream>
 #include <limits>
-#include <sampan/io/line_reader.hpp>
+#include <sampan/io/files/line_reader.hpp>
 #include <sstream>
 #include <string>
 #include <utility>

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
-#include <sampan/io/atomic_file.hpp>
+#include <sampan/io/files/atomic_file.hpp>
 #include <span>
 #include <string>
 #include <string_view>

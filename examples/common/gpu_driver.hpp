@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-#include <sampan/kernels/cuda/availability.hpp>
+#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 
 namespace examples {

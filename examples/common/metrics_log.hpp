@@ -8,7 +8,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <sampan/io/tensorboard.hpp>
+#include <sampan/io/logs/tensorboard.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <string>
 #include <string_view>

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 #include <iostream>
-#include <sampan/io/atomic_file.hpp>
+#include <sampan/io/files/atomic_file.hpp>
 #include <string>
 
 namespace examples {

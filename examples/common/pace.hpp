@@ -7,7 +7,7 @@
 #include <functional>
 #include <iostream>
 #include <optional>
-#include <sampan/io/checkpoint_save.hpp>
+#include <sampan/io/checkpoint/save.hpp>
 #include <sampan/tensor/state.hpp>
 #include <string>
 #include <utility>

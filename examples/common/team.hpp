@@ -10,7 +10,7 @@
 #include <cstring>
 #include <memory>
 #include <optional>
-#include <sampan/io/printable.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <string>
 #include <type_traits>
 #include <vector>

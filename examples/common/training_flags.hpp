@@ -5,7 +5,7 @@
 #include <iostream>
 #include <optional>
 #include <sampan/core/random.hpp>
-#include <sampan/kernels/cuda/availability.hpp>
+#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 
 namespace examples {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <sampan/io/progress_bar.hpp>
+#include <sampan/io/logs/progress_bar.hpp>
 #include <string>
 
 #include "common/checkpoints.hpp"

@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <iostream>
 #include <sampan/data/tensor_dataset.hpp>
-#include <sampan/io/idx.hpp>
+#include <sampan/io/tables/idx.hpp>
 #include <string>
 #include <string_view>
 

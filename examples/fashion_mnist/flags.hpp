@@ -2,7 +2,7 @@
 #pragma once
 
 #include <optional>
-#include <sampan/kernels/cuda/availability.hpp>
+#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 
 #include "common/training_flags.hpp"

@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <random>
-#include <sampan/io/line_reader.hpp>
+#include <sampan/io/files/line_reader.hpp>
 #include <sampan/text/characters.hpp>
 #include <set>
 #include <string>

@@ -1,7 +1,7 @@
 // The example's settings, and its way to the GPU: gpu.cu, or no_gpu.cpp in a build without CUDA.
 #pragma once
 
-#include <sampan/kernels/cuda/availability.hpp>
+#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 
 #include "common/training_flags.hpp"

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <sampan/kernels/cuda/availability.hpp>
-#include <sampan/vision/annotations.hpp>
+#include <sampan/engine/cuda/availability.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
 #include <sampan/vision/image.hpp>
 #include <string>
 #include <vector>

@@ -6,7 +6,7 @@
 #include <functional>
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <sampan/io/atomic_file.hpp>
+#include <sampan/io/files/atomic_file.hpp>
 #include <sampan/vision/draw.hpp>
 #include <sampan/vision/image_files.hpp>
 #include <sampan/vision/image_io.hpp>

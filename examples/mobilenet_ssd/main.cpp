@@ -1,7 +1,7 @@
 // Trains MobileNet-SSD on a folder of labelled images, evaluates it, and draws its detections.
 #include <iomanip>
 #include <iostream>
-#include <sampan/models/fit_detector.hpp>
+#include <sampan/models/ssd/fit_detector.hpp>
 #include <sampan/vision/coco_results.hpp>
 #include <sampan/vision/generated_scenes.hpp>
 

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <iostream>
 #include <optional>
-#include <sampan/io/printable.hpp>
-#include <sampan/vision/annotations.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <sampan/vision/average_precision.hpp>
 #include <sampan/vision/coco_evaluator.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
 #include <vector>
 
 #include "mobilenet_ssd/flags.hpp"

@@ -9,7 +9,7 @@
 #include <iostream>
 #include <optional>
 #include <sampan/dist/replicas.hpp>
-#include <sampan/io/progress_bar.hpp>
+#include <sampan/io/logs/progress_bar.hpp>
 #include <sampan/models/detect_all.hpp>
 #include <sampan/models/pretrained_ssd.hpp>
 #include <sampan/nn/summary.hpp>

@@ -3,7 +3,7 @@
 
 #include <memory>
 #include <optional>
-#include <sampan/kernels/cuda/availability.hpp>
+#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 
 #include "common/team.hpp"

@@ -4,7 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <sampan/data/samplers.hpp>
-#include <sampan/io/atomic_file.hpp>
+#include <sampan/io/files/atomic_file.hpp>
 #include <span>
 #include <string>
 #include <string_view>

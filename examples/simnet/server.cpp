@@ -1,5 +1,5 @@
 // A parameter server needs only the optimizer's rule: the trainers bring the rest.
-#include <sampan/models/anyq_config.hpp>
+#include <sampan/models/simnet/anyq_config.hpp>
 #include <variant>
 
 #include "common/join_job.hpp"

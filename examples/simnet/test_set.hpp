@@ -8,7 +8,7 @@
 #include <sampan/data/loader.hpp>
 #include <sampan/metrics/classification.hpp>
 #include <sampan/metrics/ranking.hpp>
-#include <sampan/models/anyq_config.hpp>
+#include <sampan/models/simnet/anyq_config.hpp>
 #include <sampan/ops/top_k.hpp>
 #include <string>
 #include <vector>

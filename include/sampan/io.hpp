@@ -1,15 +1,15 @@
 // Files and progress reports. Link sampan::io.
 #pragma once
 
-#include <sampan/io/atomic_file.hpp>
+#include <sampan/debug/compare_layers.hpp>
 #include <sampan/io/checkpoint.hpp>
-#include <sampan/io/checkpoint_folder.hpp>
-#include <sampan/io/compare_layers.hpp>
-#include <sampan/io/csv.hpp>
-#include <sampan/io/data_efficiency.hpp>
-#include <sampan/io/idx.hpp>
-#include <sampan/io/line_reader.hpp>
-#include <sampan/io/progress_bar.hpp>
-#include <sampan/io/safetensors.hpp>
-#include <sampan/io/tensorboard.hpp>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/checkpoint/folder.hpp>
+#include <sampan/io/files/atomic_file.hpp>
+#include <sampan/io/files/line_reader.hpp>
+#include <sampan/io/logs/progress_bar.hpp>
+#include <sampan/io/logs/tensorboard.hpp>
+#include <sampan/io/tables/csv.hpp>
+#include <sampan/io/tables/data_efficiency.hpp>
+#include <sampan/io/tables/idx.hpp>
+#include <sampan/io/weights/safetensors.hpp>
+#include <sampan/io/weights/weights.hpp>

@@ -13,6 +13,8 @@
 #include <sampan/data/tensor_dataset.hpp>
 #include <sampan/data/weighted.hpp>
 #include <sampan/data/windows.hpp>
+#include <sampan/debug/nan_check.hpp>
+#include <sampan/debug/profiler.hpp>
 #include <sampan/dist/replicas.hpp>
 #include <sampan/metrics/classification.hpp>
 #include <sampan/metrics/ranking.hpp>
@@ -95,7 +97,5 @@
 #include <sampan/tensor/clone.hpp>
 #include <sampan/tensor/custom_op.hpp>
 #include <sampan/tensor/gradient_check.hpp>
-#include <sampan/tensor/nan_check.hpp>
 #include <sampan/tensor/print.hpp>
-#include <sampan/tensor/profiler.hpp>
 #include <sampan/tensor/recompute.hpp>

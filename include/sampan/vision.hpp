@@ -4,10 +4,10 @@
 #include <sampan/vision/augment.hpp>
 #include <sampan/vision/average_precision.hpp>
 #include <sampan/vision/box_coding.hpp>
-#include <sampan/vision/class_list.hpp>
 #include <sampan/vision/coco.hpp>
 #include <sampan/vision/coco_evaluator.hpp>
 #include <sampan/vision/coco_results.hpp>
+#include <sampan/vision/datasets/class_list.hpp>
 #include <sampan/vision/detection_dataset.hpp>
 #include <sampan/vision/detection_output.hpp>
 #include <sampan/vision/draw.hpp>

@@ -1,5 +1,5 @@
-#include <sampan/kernels/cuda/map.cuh>
-#include <sampan/kernels/cuda/update.cuh>
+#include <sampan/engine/cuda/map.cuh>
+#include <sampan/engine/cuda/update.cuh>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/optim/optimizer.hpp>

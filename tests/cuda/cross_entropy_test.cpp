@@ -1,6 +1,6 @@
+#include "reference/cross_entropy.hpp"
 #include <cstdint>
-#include <sampan/kernels/cuda/cross_entropy.cuh>
-#include <sampan/kernels/reference/cross_entropy.hpp>
+#include <sampan/engine/cuda/cross_entropy.cuh>
 #include <string>
 #include <vector>
 

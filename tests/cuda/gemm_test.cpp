@@ -1,6 +1,6 @@
+#include "reference/gemm.hpp"
 #include <algorithm>
-#include <sampan/kernels/cuda/gemm.cuh>
-#include <sampan/kernels/reference/gemm.hpp>
+#include <sampan/engine/cuda/gemm.cuh>
 #include <vector>
 
 #include "support/gpu_check.hpp"

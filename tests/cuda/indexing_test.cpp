@@ -1,8 +1,8 @@
+#include "reference/indexing.hpp"
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
-#include <sampan/kernels/cuda/indexing.cuh>
-#include <sampan/kernels/reference/indexing.hpp>
+#include <sampan/engine/cuda/indexing.cuh>
 #include <string>
 #include <vector>
 

@@ -1,5 +1,5 @@
-#include <sampan/kernels/cuda/layer_norm.cuh>
-#include <sampan/kernels/reference/layer_norm.hpp>
+#include "reference/layer_norm.hpp"
+#include <sampan/engine/cuda/layer_norm.cuh>
 #include <vector>
 
 #include "support/gpu_check.hpp"

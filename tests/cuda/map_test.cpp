@@ -1,6 +1,6 @@
+#include "reference/map.hpp"
 #include <cstdint>
-#include <sampan/kernels/cuda/map.cuh>
-#include <sampan/kernels/reference/map.hpp>
+#include <sampan/engine/cuda/map.cuh>
 #include <vector>
 
 #include "support/gpu_check.hpp"

@@ -1,5 +1,5 @@
-#include <sampan/kernels/cuda/noise.cuh>
-#include <sampan/kernels/reference/noise.hpp>
+#include "reference/noise.hpp"
+#include <sampan/engine/cuda/noise.cuh>
 #include <vector>
 
 #include "support/gpu_check.hpp"

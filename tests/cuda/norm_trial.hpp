@@ -4,9 +4,9 @@
 // are not aligned.
 #include <cmath>
 #include <cstdint>
-#include <sampan/kernels/cuda/batch_norm.cuh>
-#include <sampan/kernels/reference/batch_norm.hpp>
+#include <sampan/engine/cuda/batch_norm.cuh>
 #include <vector>
+#include "reference/batch_norm.hpp"
 
 #include "support/gpu_check.hpp"
 

@@ -1,6 +1,6 @@
+#include "reference/pooling.hpp"
 #include <algorithm>
-#include <sampan/kernels/cuda/pooling.cuh>
-#include <sampan/kernels/reference/pooling.hpp>
+#include <sampan/engine/cuda/pooling.cuh>
 #include <vector>
 
 #include "support/gpu_check.hpp"

@@ -1,5 +1,5 @@
-#include <sampan/kernels/cuda/random.cuh>
-#include <sampan/kernels/reference/random.hpp>
+#include "reference/random.hpp"
+#include <sampan/engine/cuda/random.cuh>
 #include <utility>
 #include <vector>
 

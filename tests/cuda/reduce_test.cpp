@@ -1,6 +1,6 @@
+#include "reference/reduce.hpp"
 #include <cstdint>
-#include <sampan/kernels/cuda/reduce.cuh>
-#include <sampan/kernels/reference/reduce.hpp>
+#include <sampan/engine/cuda/reduce.cuh>
 #include <vector>
 
 #include "support/gpu_check.hpp"

@@ -1,5 +1,5 @@
-#include <sampan/kernels/cuda/softmax.cuh>
-#include <sampan/kernels/reference/softmax.hpp>
+#include "reference/softmax.hpp"
+#include <sampan/engine/cuda/softmax.cuh>
 #include <vector>
 
 #include "support/gpu_check.hpp"

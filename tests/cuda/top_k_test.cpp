@@ -1,9 +1,9 @@
+#include "reference/top_k.hpp"
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <sampan/kernels/cuda/top_k.cuh>
-#include <sampan/kernels/reference/top_k.hpp>
+#include <sampan/engine/cuda/top_k.cuh>
 #include <vector>
 
 #include "support/gpu_check.hpp"

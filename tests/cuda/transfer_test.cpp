@@ -1,7 +1,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <thread>
 #include <vector>
 

@@ -5,7 +5,7 @@
 #include <sampan/data/distributed.hpp>
 #include <sampan/data/loader.hpp>
 #include <sampan/dist/job_checkpoints.hpp>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <set>
 #include <string>
 #include <vector>

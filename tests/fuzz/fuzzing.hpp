@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <sampan/io/printable.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <string>
 #include <string_view>
 #include <vector>

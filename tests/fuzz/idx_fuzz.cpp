@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <optional>
-#include <sampan/io/idx.hpp>
+#include <sampan/io/tables/idx.hpp>
 
 #include "fuzzing.hpp"
 

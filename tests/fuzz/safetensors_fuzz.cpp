@@ -1,6 +1,6 @@
 // The safetensors reader: any file is refused with an IoError, or its tensors are exactly the bytes after its header.
 #include <algorithm>
-#include <sampan/io/safetensors_reader.hpp>
+#include <sampan/io/weights/safetensors_reader.hpp>
 
 #include "fuzzing.hpp"
 

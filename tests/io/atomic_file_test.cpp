@@ -4,7 +4,7 @@
 #include <atomic>
 #include <csignal>
 #include <filesystem>
-#include <sampan/io/atomic_file.hpp>
+#include <sampan/io/files/atomic_file.hpp>
 #include <string>
 #include <thread>
 

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
-#include <sampan/io/checkpoint_folder.hpp>
+#include <sampan/io/checkpoint/folder.hpp>
 #include <set>
 #include <string>
 #include <utility>

@@ -1,5 +1,5 @@
 #include <cmath>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <string>
 #include <vector>
 

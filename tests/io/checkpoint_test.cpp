@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <sampan/io/checkpoint.hpp>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <string>
 #include <tuple>
 #include <vector>

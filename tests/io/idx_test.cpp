@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <random>
-#include <sampan/io/idx.hpp>
+#include <sampan/io/tables/idx.hpp>
 #include <string>
 #include <utility>
 #include <vector>

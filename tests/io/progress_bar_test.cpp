@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <limits>
-#include <sampan/io/descriptor.hpp>
-#include <sampan/io/progress_bar.hpp>
+#include <sampan/io/files/descriptor.hpp>
+#include <sampan/io/logs/progress_bar.hpp>
 #include <string>
 
 #include "support/catch.hpp"

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
-#include <sampan/io/safetensors.hpp>
+#include <sampan/io/weights/safetensors.hpp>
 #include <string>
 #include <utility>
 #include <vector>

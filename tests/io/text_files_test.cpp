@@ -3,8 +3,8 @@
 #include <cmath>
 #include <sampan/data/curriculum_sampler.hpp>
 #include <sampan/data/loader.hpp>
-#include <sampan/io/csv.hpp>
-#include <sampan/io/data_efficiency.hpp>
+#include <sampan/io/tables/csv.hpp>
+#include <sampan/io/tables/data_efficiency.hpp>
 #include <string>
 #include <vector>
 

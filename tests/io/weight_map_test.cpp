@@ -1,4 +1,4 @@
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <sampan/ops/convert.hpp>
 #include <vector>
 

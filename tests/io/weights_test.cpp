@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <random>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <string>
 #include <vector>
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 ROWS = [
     ["core"],
-    ["kernels"],
+    ["engine"],
     ["tensor"],
     ["ops"],
     ["data", "metrics"],
     ["nn", "optim"],
     ["io"],
+    ["debug"],
     ["vision", "text"],
     ["models", "dist"],
 ]

@@ -1,6 +1,6 @@
 #include <cmath>
-#include <sampan/models/anyq_config.hpp>
 #include <sampan/models/matcher.hpp>
+#include <sampan/models/simnet/anyq_config.hpp>
 #include <string>
 #include <vector>
 

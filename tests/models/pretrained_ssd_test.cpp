@@ -1,5 +1,5 @@
 #include <filesystem>
-#include <sampan/io/checkpoint_folder.hpp>
+#include <sampan/io/checkpoint/folder.hpp>
 #include <sampan/models/pretrained_ssd.hpp>
 #include <sampan/nn/modes.hpp>
 #include <sampan/ops/reduce.hpp>

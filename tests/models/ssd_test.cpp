@@ -1,7 +1,7 @@
 #include <array>
 #include <sampan/io/checkpoint.hpp>
 #include <sampan/models/detector.hpp>
-#include <sampan/models/fit_detector.hpp>
+#include <sampan/models/ssd/fit_detector.hpp>
 #include <sampan/nn/sequential.hpp>
 #include <sampan/nn/summary.hpp>
 #include <sampan/vision/generated_scenes.hpp>

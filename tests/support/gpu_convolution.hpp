@@ -3,9 +3,9 @@
 // The three passes of one convolution, on the GPU and by the reference.
 #include <algorithm>
 #include <cstdint>
-#include <sampan/kernels/cuda/convolution.cuh>
-#include <sampan/kernels/reference/convolution.hpp>
+#include <sampan/engine/cuda/convolution.cuh>
 #include <vector>
+#include "reference/convolution.hpp"
 
 #include "support/gpu_check.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <sampan/kernels/cuda/cudnn.hpp>
-#include <sampan/kernels/cuda/device.cuh>
+#include <sampan/engine/cuda/cudnn.hpp>
+#include <sampan/engine/cuda/device.cuh>
 
 namespace sampan::test {
 

@@ -2,8 +2,8 @@
 
 // A seeded batch for matching and mining, with the reference kernels' answers.
 #include <cstdint>
-#include <sampan/kernels/reference/detection.hpp>
 #include <vector>
+#include "reference/detection.hpp"
 
 #include "support/kernel_check.hpp"
 

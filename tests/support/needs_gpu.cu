@@ -1,5 +1,5 @@
 // Linked into a test program, this has all its cases skipped where no GPU can be used.
-#include <sampan/kernels/cuda/diagnose.cuh>
+#include <sampan/engine/cuda/diagnose.cuh>
 #include <string>
 
 #include "support/catch.hpp"

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <sampan/core/array.hpp>
-#include <sampan/kernels/reference/update.hpp>
 #include <vector>
+#include "reference/update.hpp"
 
 #include "support/kernel_check.hpp"
 

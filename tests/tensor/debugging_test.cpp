@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <chrono>
+#include <sampan/debug/nan_check.hpp>
+#include <sampan/debug/profiler.hpp>
 #include <sampan/nn/recurrent.hpp>
 #include <sampan/nn/sequential.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/math.hpp>
 #include <sampan/ops/ragged.hpp>
 #include <sampan/ops/reduce.hpp>
-#include <sampan/tensor/nan_check.hpp>
-#include <sampan/tensor/profiler.hpp>
 #include <thread>
 
 #include "support/catch.hpp"

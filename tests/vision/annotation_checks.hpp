@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <sampan/vision/annotations.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
 #include <string>
 #include <string_view>
 #include <vector>

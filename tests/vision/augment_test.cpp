@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <sampan/vision/detection_sample.hpp>
+#include <sampan/vision/datasets/detection_sample.hpp>
 #include <sampan/vision/generated_scenes.hpp>
 #include <vector>
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <array>
-#include <sampan/vision/distort.hpp>
+#include <sampan/vision/augmentation/distort.hpp>
 #include <vector>
 
 #include "support/catch.hpp"

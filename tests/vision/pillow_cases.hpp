@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <fstream>
 #include <map>
+#include <sampan/vision/augmentation/uniform_draws.hpp>
 #include <sampan/vision/image.hpp>
-#include <sampan/vision/uniform_draws.hpp>
 #include <sstream>
 #include <string>
 #include <vector>

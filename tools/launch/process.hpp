@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <sampan/io/printable.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <string>
 #include <system_error>
 #include <utility>

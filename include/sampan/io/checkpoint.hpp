@@ -2,8 +2,8 @@
 #pragma once
 
 #include <filesystem>
-#include <sampan/io/checkpoint_load.hpp>
-#include <sampan/io/checkpoint_save.hpp>
+#include <sampan/io/checkpoint/load.hpp>
+#include <sampan/io/checkpoint/save.hpp>
 #include <utility>
 
 namespace sampan::io {

@@ -3,7 +3,7 @@
 
 #include <sampan/data/batch_sampler.hpp>
 #include <sampan/data/loader.hpp>
-#include <sampan/models/ssd.hpp>
+#include <sampan/models/ssd/ssd.hpp>
 #include <sampan/vision/detection_dataset.hpp>
 #include <vector>
 

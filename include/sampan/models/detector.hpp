@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
-#include <sampan/models/detector_file.hpp>
+#include <sampan/models/ssd/detector_file.hpp>
 #include <sampan/nn/modes.hpp>
 #include <sampan/vision/image_io.hpp>
 #include <span>

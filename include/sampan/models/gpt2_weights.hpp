@@ -1,7 +1,7 @@
 // GPT-2's published weights, for a models::Gpt. Link sampan::io.
 #pragma once
 
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <sampan/models/gpt.hpp>
 
 namespace sampan::models {

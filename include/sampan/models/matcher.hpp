@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <sampan/io/weights.hpp>
-#include <sampan/models/simnet.hpp>
+#include <sampan/io/weights/weights.hpp>
+#include <sampan/models/simnet/simnet.hpp>
 #include <sampan/text/vocabulary.hpp>
 #include <string>
 #include <string_view>

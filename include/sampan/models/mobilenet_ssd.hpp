@@ -1,8 +1,8 @@
 // MobileNet-SSD: SSD on the last two stages of MobileNet-v1.
 #pragma once
 
-#include <sampan/models/mobilenet.hpp>
-#include <sampan/models/ssd.hpp>
+#include <sampan/models/ssd/mobilenet.hpp>
+#include <sampan/models/ssd/ssd.hpp>
 
 namespace sampan::models {
 

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
-#include <sampan/models/detector_file.hpp>
-#include <sampan/models/paddle_ssd.hpp>
+#include <sampan/models/ssd/detector_file.hpp>
+#include <sampan/models/ssd/paddle_ssd.hpp>
 #include <string>
 #include <utility>
 #include <vector>

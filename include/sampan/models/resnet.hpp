@@ -3,7 +3,7 @@
 
 #include <array>
 #include <optional>
-#include <sampan/models/conv_norm.hpp>
+#include <sampan/models/ssd/conv_norm.hpp>
 #include <sampan/nn/sequential.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/pool.hpp>

@@ -2,7 +2,7 @@
 // twin in `unreduced` gives one value for each element.
 #pragma once
 
-#include <sampan/kernels/functors/losses.hpp>
+#include <sampan/engine/functors/losses.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/ops/reduce.hpp>

@@ -1,7 +1,7 @@
 // Activations, applied to each element.
 #pragma once
 
-#include <sampan/kernels/functors/activations.hpp>
+#include <sampan/engine/functors/activations.hpp>
 #include <sampan/ops/elementwise.hpp>
 
 namespace sampan {

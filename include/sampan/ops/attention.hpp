@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <sampan/kernels/functors/attention.hpp>
+#include <sampan/engine/functors/attention.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/ops/dropout.hpp>
 #include <sampan/ops/product.hpp>

@@ -1,7 +1,7 @@
 // Cumulative sums.
 #pragma once
 
-#include <sampan/kernels/functors/along_axis.hpp>
+#include <sampan/engine/functors/along_axis.hpp>
 #include <sampan/ops/reduce.hpp>
 
 namespace sampan {

@@ -1,7 +1,7 @@
 // x W^T + b, with an activation in the same pass.
 #pragma once
 
-#include <sampan/kernels/functors/activations.hpp>
+#include <sampan/engine/functors/activations.hpp>
 #include <sampan/ops/product.hpp>
 #include <sampan/tensor/tensor.hpp>
 

@@ -1,7 +1,7 @@
 // Elementary functions, applied to each element.
 #pragma once
 
-#include <sampan/kernels/functors/math.hpp>
+#include <sampan/engine/functors/math.hpp>
 #include <sampan/ops/elementwise.hpp>
 
 namespace sampan {

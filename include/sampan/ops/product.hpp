@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <sampan/tensor/array_math.hpp>
+#include <sampan/engine/array_math.hpp>
 
 namespace sampan::detail {
 

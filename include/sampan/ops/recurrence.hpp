@@ -4,7 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <memory>
-#include <sampan/kernels/functors/cells.hpp>
+#include <sampan/engine/functors/cells.hpp>
 #include <sampan/ops/linear.hpp>
 #include <sampan/ops/take_rows.hpp>
 #include <sampan/ops/time_steps.hpp>

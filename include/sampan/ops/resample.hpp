@@ -2,7 +2,7 @@
 // padding are made of.
 #pragma once
 
-#include <sampan/kernels/functors/along_axis.hpp>
+#include <sampan/engine/functors/along_axis.hpp>
 #include <sampan/ops/take_rows.hpp>
 #include <utility>
 #include <vector>

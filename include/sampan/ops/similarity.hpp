@@ -1,7 +1,7 @@
 // Unit vectors and cosines.
 #pragma once
 
-#include <sampan/kernels/functors/math.hpp>
+#include <sampan/engine/functors/math.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/ops/reduce.hpp>

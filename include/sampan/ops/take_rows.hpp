@@ -2,7 +2,7 @@
 #pragma once
 
 #include <numeric>
-#include <sampan/kernels/functors/segments.hpp>
+#include <sampan/engine/functors/segments.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <span>
 #include <utility>

@@ -3,7 +3,7 @@
 
 #include <concepts>
 #include <sampan/core/shape.hpp>
-#include <sampan/kernels/problems/window.hpp>
+#include <sampan/engine/problems/window.hpp>
 
 namespace sampan {
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <concepts>
 #include <memory>
-#include <sampan/kernels/cuda.cuh>
-#include <sampan/kernels/cuda/graph.cuh>
+#include <sampan/engine/cuda.cuh>
+#include <sampan/engine/cuda/graph.cuh>
 #include <sampan/ops/convert.hpp>
 #include <sampan/tensor/loss.hpp>
 #include <utility>

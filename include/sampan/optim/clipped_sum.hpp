@@ -4,7 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <sampan/kernels/functors/math.hpp>
+#include <sampan/engine/functors/math.hpp>
 #include <sampan/ops/gather.hpp>
 #include <span>
 #include <utility>

@@ -1,7 +1,7 @@
 // Where an optimizer meets the other processes of a job. Abstract, so that a program without them compiles none of it.
 #pragma once
 
-#include <sampan/tensor/backward.hpp>
+#include <sampan/engine/backward.hpp>
 
 namespace sampan::detail {
 

@@ -5,7 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <sampan/core/error.hpp>
-#include <sampan/kernels/lane.hpp>
+#include <sampan/engine/lane.hpp>
 #include <string_view>
 
 namespace sampan::optim {

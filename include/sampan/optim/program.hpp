@@ -1,8 +1,8 @@
-// Joins policies, in the order in which they run, into the Program of kernels/problems/update.hpp.
+// Joins policies, in the order in which they run, into the Program of engine/problems/update.hpp.
 #pragma once
 
 #include <cstdint>
-#include <sampan/kernels/problems/update.hpp>
+#include <sampan/engine/problems/update.hpp>
 #include <sampan/optim/policy_traits.hpp>
 #include <utility>
 #include <vector>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <sampan/kernels/problems/update.hpp>
+#include <sampan/engine/problems/update.hpp>
 #include <sampan/optim/policy.hpp>
 
 namespace sampan::optim {

@@ -1,8 +1,8 @@
 // Embedding tables that other processes keep. Abstract, so that a program without them compiles none of it.
 #pragma once
 
-#include <sampan/kernels/problems/random.hpp>
-#include <sampan/tensor/graph.hpp>
+#include <sampan/engine/graph.hpp>
+#include <sampan/engine/problems/random.hpp>
 
 namespace sampan::detail {
 

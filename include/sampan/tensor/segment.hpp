@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <sampan/tensor/grad_mode.hpp>
-#include <sampan/tensor/watcher.hpp>
+#include <sampan/engine/grad_mode.hpp>
+#include <sampan/engine/watcher.hpp>
 #include <span>
 #include <string_view>
 #include <unordered_map>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <sampan/core/random.hpp>
-#include <sampan/tensor/array_math.hpp>
-#include <sampan/tensor/graph.hpp>
+#include <sampan/engine/array_math.hpp>
+#include <sampan/engine/graph.hpp>
 
 namespace sampan::detail {
 

@@ -5,9 +5,9 @@
 #include <memory>
 #include <sampan/core/random.hpp>
 #include <sampan/core/shape.hpp>
-#include <sampan/tensor/backward.hpp>
+#include <sampan/engine/backward.hpp>
+#include <sampan/engine/record.hpp>
 #include <sampan/tensor/host_data.hpp>
-#include <sampan/tensor/record.hpp>
 #include <sampan/tensor/storage_access.hpp>
 #include <type_traits>
 #include <utility>

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <concepts>
-#include <sampan/io/printable.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <string>
 #include <string_view>
 

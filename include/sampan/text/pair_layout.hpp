@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <initializer_list>
 #include <optional>
-#include <sampan/io/table_reader.hpp>
-#include <sampan/io/written_numbers.hpp>
+#include <sampan/io/tables/table_reader.hpp>
+#include <sampan/io/tables/written_numbers.hpp>
 #include <span>
 #include <string>
 #include <string_view>

@@ -1,7 +1,7 @@
 // Cutting a text into tokens.
 #pragma once
 
-#include <sampan/io/line_reader.hpp>
+#include <sampan/io/files/line_reader.hpp>
 #include <string>
 #include <string_view>
 

@@ -6,8 +6,8 @@
 #include <functional>
 #include <optional>
 #include <ranges>
-#include <sampan/io/json_config.hpp>
-#include <sampan/io/written_numbers.hpp>
+#include <sampan/io/files/json_config.hpp>
+#include <sampan/io/tables/written_numbers.hpp>
 #include <sampan/tensor/ragged.hpp>
 #include <sampan/text/tokens.hpp>
 #include <string>

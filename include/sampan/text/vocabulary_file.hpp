@@ -2,7 +2,7 @@
 #pragma once
 
 #include <filesystem>
-#include <sampan/io/table_reader.hpp>
+#include <sampan/io/tables/table_reader.hpp>
 #include <sampan/text/vocabulary.hpp>
 #include <string>
 #include <unordered_map>

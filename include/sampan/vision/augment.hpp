@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <sampan/vision/distort.hpp>
-#include <sampan/vision/labeled_image.hpp>
-#include <sampan/vision/uniform_draws.hpp>
+#include <sampan/vision/augmentation/distort.hpp>
+#include <sampan/vision/augmentation/labeled_image.hpp>
+#include <sampan/vision/augmentation/uniform_draws.hpp>
 #include <span>
 #include <vector>
 

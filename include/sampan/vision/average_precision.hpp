@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <numeric>
 #include <optional>
-#include <sampan/vision/scored_image.hpp>
+#include <sampan/vision/detection/scored_image.hpp>
 #include <span>
 #include <vector>
 

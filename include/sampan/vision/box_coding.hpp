@@ -4,8 +4,8 @@
 #pragma once
 
 #include <concepts>
-#include <sampan/kernels/cpu/detection.hpp>
-#include <sampan/kernels/functors/boxes.hpp>
+#include <sampan/engine/cpu/detection.hpp>
+#include <sampan/engine/functors/boxes.hpp>
 #include <sampan/ops/convert.hpp>
 #include <utility>
 

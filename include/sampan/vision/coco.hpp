@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <sampan/vision/annotation_review.hpp>
-#include <sampan/vision/annotations.hpp>
-#include <sampan/vision/class_list.hpp>
-#include <sampan/vision/coco_records.hpp>
+#include <sampan/vision/datasets/annotation_review.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
+#include <sampan/vision/datasets/class_list.hpp>
+#include <sampan/vision/datasets/coco_records.hpp>
 #include <set>
 #include <string>
 #include <system_error>

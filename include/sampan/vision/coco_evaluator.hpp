@@ -6,7 +6,7 @@
 #include <bitset>
 #include <cstddef>
 #include <optional>
-#include <sampan/vision/scored_image.hpp>
+#include <sampan/vision/detection/scored_image.hpp>
 #include <span>
 #include <string_view>
 #include <utility>

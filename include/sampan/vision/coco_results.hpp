@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <sampan/io/atomic_file.hpp>
-#include <sampan/vision/annotations.hpp>
-#include <sampan/vision/coco_records.hpp>
-#include <sampan/vision/scored_image.hpp>
+#include <sampan/io/files/atomic_file.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
+#include <sampan/vision/datasets/coco_records.hpp>
+#include <sampan/vision/detection/scored_image.hpp>
 #include <span>
 #include <string>
 #include <vector>

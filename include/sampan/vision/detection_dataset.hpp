@@ -4,9 +4,9 @@
 #include <memory>
 #include <optional>
 #include <sampan/data/dataset.hpp>
-#include <sampan/io/descriptor.hpp>
-#include <sampan/vision/annotations.hpp>
-#include <sampan/vision/detection_sample.hpp>
+#include <sampan/io/files/descriptor.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
+#include <sampan/vision/datasets/detection_sample.hpp>
 #include <sampan/vision/image_io.hpp>
 #include <string>
 #include <utility>

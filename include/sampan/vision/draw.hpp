@@ -9,9 +9,9 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <sampan/vision/box.hpp>
-#include <sampan/vision/font.hpp>
+#include <sampan/vision/detection/box.hpp>
 #include <sampan/vision/image.hpp>
+#include <sampan/vision/images/font.hpp>
 #include <span>
 #include <string>
 #include <string_view>

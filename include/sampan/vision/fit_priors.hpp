@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <map>
 #include <queue>
-#include <sampan/kernels/functors/boxes.hpp>
-#include <sampan/vision/annotations.hpp>
+#include <sampan/engine/functors/boxes.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
 #include <sampan/vision/priors.hpp>
 #include <set>
 #include <span>

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
-#include <sampan/io/atomic_file.hpp>
+#include <sampan/io/files/atomic_file.hpp>
+#include <sampan/vision/augmentation/labeled_image.hpp>
+#include <sampan/vision/augmentation/uniform_draws.hpp>
 #include <sampan/vision/image_io.hpp>
-#include <sampan/vision/labeled_image.hpp>
-#include <sampan/vision/uniform_draws.hpp>
 #include <span>
 #include <string>
 #include <vector>

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <sampan/core/error.hpp>
 #include <sampan/core/random.hpp>
-#include <sampan/vision/annotations.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
 #include <set>
 #include <utility>
 #include <vector>

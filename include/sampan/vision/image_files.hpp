@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <sampan/io/descriptor.hpp>
+#include <sampan/io/files/descriptor.hpp>
 #include <string>
 #include <string_view>
 #include <system_error>

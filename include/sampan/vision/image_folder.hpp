@@ -10,8 +10,8 @@
 #include <functional>
 #include <map>
 #include <sampan/data/dataset.hpp>
-#include <sampan/io/json_config.hpp>
-#include <sampan/kernels/cpu/parallel.hpp>
+#include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/io/files/json_config.hpp>
 #include <sampan/vision/image_files.hpp>
 #include <sampan/vision/image_io.hpp>
 #include <string>

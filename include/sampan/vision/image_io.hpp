@@ -7,16 +7,16 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <sampan/io/atomic_file.hpp>
-#include <sampan/io/byte_source.hpp>
-#include <sampan/vision/exif.hpp>
+#include <sampan/io/files/atomic_file.hpp>
+#include <sampan/io/files/byte_source.hpp>
 #include <sampan/vision/image.hpp>
 #include <sampan/vision/image_files.hpp>
-#include <sampan/vision/image_format.hpp>
-#include <sampan/vision/image_info.hpp>
-#include <sampan/vision/jpeg_reader.hpp>
-#include <sampan/vision/jpeg_writer.hpp>
-#include <sampan/vision/png.hpp>
+#include <sampan/vision/images/exif.hpp>
+#include <sampan/vision/images/image_format.hpp>
+#include <sampan/vision/images/image_info.hpp>
+#include <sampan/vision/images/jpeg_reader.hpp>
+#include <sampan/vision/images/jpeg_writer.hpp>
+#include <sampan/vision/images/png.hpp>
 #include <span>
 #include <vector>
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <sampan/tensor/tensor.hpp>
-#include <sampan/vision/resampler.hpp>
+#include <sampan/vision/images/resampler.hpp>
 #include <vector>
 
 namespace sampan::vision {

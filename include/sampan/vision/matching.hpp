@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <sampan/kernels/cpu/detection.hpp>
+#include <sampan/engine/cpu/detection.hpp>
 #include <sampan/ops/take_rows.hpp>
 #include <sampan/tensor/ragged.hpp>
 #include <sampan/vision/box_coding.hpp>

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <sampan/kernels/functors/boxes.hpp>
-#include <sampan/vision/box.hpp>
+#include <sampan/engine/functors/boxes.hpp>
 #include <sampan/vision/box_coding.hpp>
+#include <sampan/vision/detection/box.hpp>
 #include <tuple>
 #include <vector>
 

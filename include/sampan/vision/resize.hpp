@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <sampan/vision/image.hpp>
-#include <sampan/vision/resampler.hpp>
-#include <sampan/vision/resize_filter.hpp>
+#include <sampan/vision/images/resampler.hpp>
+#include <sampan/vision/images/resize_filter.hpp>
 
 namespace sampan::vision {
 

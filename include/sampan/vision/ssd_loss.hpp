@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <sampan/kernels/functors/ssd_loss.hpp>
+#include <sampan/engine/functors/ssd_loss.hpp>
 #include <sampan/tensor/loss.hpp>
 #include <sampan/tensor/ragged.hpp>
 #include <sampan/vision/box_coding.hpp>

@@ -6,11 +6,11 @@
 #include <map>
 #include <numeric>
 #include <optional>
-#include <sampan/vision/annotation_review.hpp>
-#include <sampan/vision/annotations.hpp>
-#include <sampan/vision/class_list.hpp>
-#include <sampan/vision/voc_lists.hpp>
-#include <sampan/vision/voc_xml.hpp>
+#include <sampan/vision/datasets/annotation_review.hpp>
+#include <sampan/vision/datasets/annotations.hpp>
+#include <sampan/vision/datasets/class_list.hpp>
+#include <sampan/vision/datasets/voc_lists.hpp>
+#include <sampan/vision/datasets/voc_xml.hpp>
 #include <set>
 #include <string>
 #include <utility>

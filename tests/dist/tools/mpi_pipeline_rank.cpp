@@ -7,7 +7,7 @@
 #include <sampan/dist/job_checkpoints.hpp>
 #include <sampan/dist/mpi_pipeline.hpp>
 #include <sampan/dist/pipeline.hpp>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <sampan/nn/dropout.hpp>
 #include <sampan/nn/modes.hpp>
 #include <sampan/nn/recompute.hpp>

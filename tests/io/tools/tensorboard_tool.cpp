@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <iostream>
-#include <sampan/io/tensorboard.hpp>
+#include <sampan/io/logs/tensorboard.hpp>
 
 using namespace sampan;
 

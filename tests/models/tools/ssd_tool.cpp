@@ -1,7 +1,7 @@
 // ssd_tool FOLDER: the loss and the gradients of MobileNet-SSD, for ssd_twin_test.py, in float and in double.
 #include <filesystem>
 #include <iostream>
-#include <sampan/io/weights.hpp>
+#include <sampan/io/weights/weights.hpp>
 #include <sampan/models/mobilenet_ssd.hpp>
 #include <string>
 

@@ -9,7 +9,7 @@
 #include <optional>
 #include <sampan/core/dims.hpp>
 #include <sampan/core/error.hpp>
-#include <sampan/io/printable.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <string>
 #include <string_view>
 #include <system_error>

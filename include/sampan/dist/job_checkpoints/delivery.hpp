@@ -7,7 +7,7 @@
 #include <map>
 #include <optional>
 #include <sampan/dist/joint_work.hpp>
-#include <sampan/io/checkpoint_list.hpp>
+#include <sampan/io/checkpoint/list.hpp>
 #include <string>
 #include <string_view>
 #include <vector>

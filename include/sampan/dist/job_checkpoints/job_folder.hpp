@@ -10,7 +10,7 @@
 #include <optional>
 #include <sampan/dist/job_checkpoints/delivery.hpp>
 #include <sampan/dist/job_checkpoints/trainer_part.hpp>
-#include <sampan/io/checkpoint_folder.hpp>
+#include <sampan/io/checkpoint/folder.hpp>
 #include <span>
 #include <string>
 #include <utility>

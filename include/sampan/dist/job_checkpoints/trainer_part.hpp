@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <map>
 #include <sampan/dist/packed_state.hpp>
-#include <sampan/io/checkpoint_contents.hpp>
-#include <sampan/io/checkpoint_save.hpp>
+#include <sampan/io/checkpoint/contents.hpp>
+#include <sampan/io/checkpoint/save.hpp>
 #include <set>
 #include <string>
 #include <vector>

@@ -8,7 +8,7 @@
 #include <optional>
 #include <sampan/dist/pserver/round.hpp>
 #include <sampan/dist/signature.hpp>
-#include <sampan/io/printable.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <string>
 #include <utility>
 #include <vector>

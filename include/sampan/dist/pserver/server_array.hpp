@@ -6,8 +6,8 @@
 #include <atomic>
 #include <memory>
 #include <sampan/dist/pserver/client.hpp>
+#include <sampan/engine/record.hpp>
 #include <sampan/ops/gather.hpp>
-#include <sampan/tensor/record.hpp>
 #include <sampan/tensor/remote_table.hpp>
 #include <string>
 #include <utility>

@@ -11,7 +11,7 @@
 #include <memory>
 #include <optional>
 #include <sampan/dist/pserver/network/link.hpp>
-#include <sampan/io/printable.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <string>
 #include <utility>
 #include <vector>

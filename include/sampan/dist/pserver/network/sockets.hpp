@@ -10,7 +10,7 @@
 #include <functional>
 #include <sampan/dist/job_error.hpp>
 #include <sampan/dist/server_settings.hpp>
-#include <sampan/io/printable.hpp>
+#include <sampan/io/files/printable.hpp>
 #include <string>
 #include <vector>
 

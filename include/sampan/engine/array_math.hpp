@@ -1,0 +1,158 @@
+// Kernels on whole arrays, without gradients: the vocabulary in which operations and their backward rules are written.
+#pragma once
+
+#include <cstdint>
+#include <sampan/core/array.hpp>
+#include <sampan/core/shape.hpp>
+#include <sampan/engine/cpu.hpp>
+#include <sampan/engine/functors/arithmetic.hpp>
+#include <sampan/engine/observer.hpp>
+
+namespace sampan::detail {
+
+/// The device that holds `first`, which must also hold those of `others` that are present.
+template <AnyDevice Device, std::same_as<Array>... Others>
+Device device_of(const char* operation, const Array& first, const Others&... others) {
+  announce_start(operation, first.memory());
+  if constexpr (!std::same_as<Device, Cpu>) {
+    for (const Array* other : {&first, &others...}) {
+      if (!other->defined() || &other->memory() == &first.memory()) continue;
+      fail<DeviceError>(operation, ": the operands are on ", first.memory().name(), " and ", other->memory().name(),
+                        "; move one with to_device");
+    }
+  }
+  return Device::owning(first.memory());
+}
+
+template <Element T, AnyDevice Device>
+Array allocate(Device device, const Dims& dims) {
+  return Array(device.memory(), dtype_of<T>, dims);
+}
+
+template <Element T, AnyDevice Device>
+Array zeros(Device device, const Dims& dims) {
+  return Array::zeros(device.memory(), dtype_of<T>, dims);
+}
+
+template <class>
+using ArrayOf = Array;
+
+/// out = function(inputs...), computed in `C`, with the inputs broadcast to the output's extents.
+template <class C, Element Out, Element... In>
+struct Mapper {
+  template <AnyDevice Device, class Function>
+  SAMPAN_NOINLINE static void into(Device device, const Array& out, const Function& function,
+                                   const ArrayOf<In>&... inputs) {
+    launch(device, Map<C, Function, Out, In...>{
+                       function,
+                       out.dims(),
+                       {out.data<Out>(), out.strides()},
+                       {Strided<const In>{inputs.template data<In>(), inputs.broadcast_strides(out.dims())}...}});
+  }
+
+  template <AnyDevice Device, class Function>
+  static Array make(Device device, const Dims& dims, const Function& function, const ArrayOf<In>&... inputs) {
+    Array out = allocate<Out>(device, dims);
+    into(device, out, function, inputs...);
+    return out;
+  }
+};
+
+template <class T, class>
+using Repeat = T;
+
+/// function(inputs...) over `dims`, where everything has the element type `T`.
+template <Element T, AnyDevice Device, class Function, std::same_as<Array>... Inputs>
+Array map(Device device, const Dims& dims, const Function& function, const Inputs&... inputs) {
+  return Mapper<Compute<T>, T, Repeat<T, Inputs>...>::make(device, dims, function, inputs...);
+}
+
+template <Element T, AnyDevice Device, Number N>
+Array filled(Device device, const Dims& dims, N value) {
+  if (dims.product() == 1) {
+    const T element = convert<T>(value);
+    if (device.memory().is_host()) return Array::from_host(device.memory(), dtype_of<T>, dims, &element);
+  }
+  return map<T>(device, dims, functor::Constant<Compute<T>>{convert<Compute<T>>(convert<T>(value))});
+}
+
+/// Writes `from`, broadcast if need be, through the strides of `to`.
+template <Element T, AnyDevice Device>
+void copy_into(Device device, const Array& to, const Array& from) {
+  Mapper<Compute<T>, T, T>::into(device, to, functor::Identity{}, from);
+}
+
+/// `array` as contiguous `To`: the array itself if it already is, or if it is absent.
+template <Element To, Element From, AnyDevice Device>
+Array converted(Device device, const Array& array) {
+  if (!array.defined() || (std::same_as<To, From> && array.is_contiguous())) return array;
+  return Mapper<Compute<From>, To, From>::make(device, array.dims(), functor::Identity{}, array);
+}
+
+template <Element T, AnyDevice Device>
+Array contiguous(Device device, const Array& array) {
+  return converted<T, T>(device, array);
+}
+
+/// A set of axes: bit i stands for axis i.
+using AxisSet = std::uint32_t;
+
+constexpr bool has_axis(AxisSet axes, int axis) { return ((axes >> static_cast<unsigned>(axis)) & 1U) != 0; }
+
+/// `dims` with an extent of one on each of `axes`.
+constexpr Dims collapsed(Dims dims, AxisSet axes) {
+  for (int axis = 0; axis < dims.rank(); ++axis) {
+    if (has_axis(axes, axis)) dims[axis] = 1;
+  }
+  return dims;
+}
+
+/// Reduces `axes` to an extent of one, a run of neighbouring axes at a time. The result is Compute<T>.
+template <class Reducer, Element T, AnyDevice Device>
+SAMPAN_NOINLINE Array reduce(Device device, const Array& input, AxisSet axes) {
+  using C = Compute<T>;
+  Array array = contiguous<T>(device, input);
+  bool widened = false;
+  for (int last = array.rank(); last > 0; --last) {
+    if (!has_axis(axes, last - 1)) continue;
+    const Dims dims = array.dims();
+    int first = last - 1;
+    while (first > 0 && has_axis(axes, first - 1)) --first;
+    const Index outer = dims.product(0, first);
+    const Index extent = dims.product(first, last);
+    const Index inner = dims.product(last, dims.rank());
+    Array result = allocate<C>(device, collapsed(dims, (1U << last) - (1U << first)));
+    if (widened) {
+      launch(device, Reduce<Reducer, C, C>{outer, extent, inner, array.data<C>(), result.data<C>()});
+    } else {
+      launch(device, Reduce<Reducer, T, C>{outer, extent, inner, array.data<T>(), result.data<C>()});
+    }
+    array = std::move(result);
+    widened = true;
+    last = first + 1;
+  }
+  return widened ? array : converted<C, T>(device, array);
+}
+
+/// Undoes a broadcast for a gradient: sums over the axes along which `dims` was repeated.
+template <Floating T, class Out = T, AnyDevice Device>
+SAMPAN_NOINLINE Array sum_to(Device device, const Array& gradient, const Dims& dims) {
+  if (std::same_as<T, Out> && gradient.dims() == dims) return gradient;
+  AxisSet axes = 0;
+  for (int axis = 0; axis < gradient.rank(); ++axis) {
+    if (aligned_extent(dims, gradient.rank() - 1 - axis) == 1) axes |= 1U << axis;
+  }
+  return converted<Out, Compute<T>>(device, reduce<SumReducer, T>(device, gradient, axes)).reshaped(dims);
+}
+
+/// The extents to which both broadcast.
+inline Dims checked_broadcast(const char* operation, const Dims& a, const Dims& b) {
+  if (a == b) return a;
+  if (!can_broadcast(a, b)) {
+    fail<ShapeError>(operation, ": ", a, " and ", b,
+                     " do not broadcast; counted from the last axis, extents must be equal or one of them 1");
+  }
+  return broadcast_dims(a, b);
+}
+
+}  // namespace sampan::detail

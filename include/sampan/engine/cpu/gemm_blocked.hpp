@@ -1,0 +1,195 @@
+// One thread's share of a matrix product: cutting it into blocks that fit the caches, and copying only what must be.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <sampan/core/array.hpp>
+#include <sampan/engine/cpu/blocks.hpp>
+#include <sampan/engine/cpu/dots.hpp>
+#include <sampan/engine/cpu/multiply.hpp>
+#include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/engine/cpu/scaled_rows.hpp>
+
+namespace sampan::detail::cpu {
+
+/// c = epilogue(a b_norm(b)), with a row-major c.
+template <class C>
+struct MatrixProduct {
+  Index rows;
+  Index columns;
+  Index depth;
+  MatrixView<C> a;
+  MatrixView<C> b;
+  C* c;
+  Index c_stride;
+  Epilogue<C> epilogue{};
+  InputNorm<C> b_norm{};  ///< of the columns of a row-major b
+
+  MatrixProduct only_rows(Range range) const {
+    return {range.size(), columns,  depth, a.from(range.begin, 0), b, c + range.begin * c_stride,
+            c_stride,     epilogue, b_norm};
+  }
+  MatrixProduct only_columns(Range range) const {
+    return {rows,
+            range.size(),
+            depth,
+            a,
+            b.from(0, range.begin),
+            c + range.begin,
+            c_stride,
+            epilogue.from_column(range.begin),
+            b_norm.from_channel(range.begin)};
+  }
+  /// Whether multiply_by_scaled_rows is the quickest. In short rows, each sum would wait for its last store.
+  bool suits_scaled_rows() const {
+    const bool is_outer = depth == 1 && epilogue.is_identity();
+    return (is_outer || (rows <= 2 && depth > 0)) && b.is_row_major() && columns >= 4 * lane_width<C>();
+  }
+  /// Applies the epilogue to a c that holds the plain sums.
+  void finish_in_place() const {
+    if (!epilogue.is_identity()) finish_block<C>(rows, columns, {c, c_stride}, epilogue, c, c_stride);
+  }
+};
+
+/// A multiple of the tall tiles' heights. That many rows of a and c stay in the second-level cache from panel to panel.
+inline constexpr Index row_block = 144;
+/// The packed part of b, in elements: half of a small second-level cache.
+inline constexpr Index packed_block = 65536;
+
+/// Whether rows this far apart fall into so few cache sets, or so many pages, that a block of them evicts itself.
+template <class C>
+bool is_awkward_stride(Index stride) {
+  const Index bytes = stride * static_cast<Index>(sizeof(C));
+  return bytes % 512 == 0 || bytes > 4096;
+}
+
+/// For a product with few rows, which reads each block of b once: the memory of the block after the one at (`done`,
+/// `column`).
+template <class C>
+SAMPAN_NOINLINE Lookahead look_past(const MatrixProduct<C>& whole, Index done, Index depth_step, Index column,
+                                    Index column_step) {
+  Lookahead lookahead;
+  const auto expect = [&](const MatrixView<C>& block, Index rows, Index columns) {
+    if (block.is_row_major()) return lookahead.add(block.data, rows, columns, block.row_stride);
+    lookahead.add(block.data, columns, rows, block.column_stride);
+  };
+  if (const Index next = done + depth_step; next < whole.depth) {
+    const Index depth = std::min(depth_step, whole.depth - next);
+    expect(whole.b.from(next, column), depth, std::min(column_step, whole.columns - column));
+    expect(whole.a.from(0, next), whole.rows, depth);
+  } else if (const Index first = column + column_step; first < whole.columns) {
+    const Index columns = std::min(column_step, whole.columns - first);
+    expect(whole.b.from(0, first), depth_step, columns);
+    expect({whole.c + first, whole.c_stride, 1}, whole.rows, columns);
+  }
+  return lookahead;
+}
+
+/// Needs a row and a column at least.
+template <class C>
+SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
+  constexpr Index most_depth = 4 * depth_block;
+  const Index width = panel_width<C>();
+  // A copy pays only if several tiles read it.
+  const bool packs_b = !whole.b_norm.is_identity() || !whole.b.is_row_major() ||
+                       (whole.rows > 32 && is_awkward_stride<C>(whole.b.row_stride));
+  const bool packs_a = !whole.a.is_row_major() && whole.columns > width && is_awkward_stride<C>(whole.a.column_stride);
+
+  // A shallow product is bound by writing c. Few rows at a time are few enough streams for the hardware to prefetch.
+  const Index row_step = even_block(whole.rows, whole.depth <= 24 && whole.columns >= 4 * width ? 24 : row_block, 24);
+  // With one block of rows, b is packed a piece at a time, and used while that is in the first-level cache.
+  // The piece is 64 columns wide whatever the panel, since each piece costs a pass over a. Deep blocks are better
+  // if enough rows of a run along the depth: the hardware prefetches long runs, and c is reloaded less often.
+  const bool reuses_b =
+      whole.rows > row_step || (whole.rows > 32 && whole.a.is_row_major() && whole.depth > depth_block);
+  const Index depth_step = even_block(whole.depth, reuses_b && !packs_a ? most_depth : depth_block, 16);
+  const Index widest = reuses_b || packs_a ? packed_block / std::max(depth_step, depth_block) / width * width : 64;
+  const Index column_step = packs_b || !reuses_b ? even_block(whole.columns, widest, width) : whole.columns;
+
+  const Index a_stride = round_up(row_step, 16) | 16;  // an odd number of cache lines reaches every set
+  const Index b_size = packs_b ? PanelLayout<C>(depth_step, column_step).size() : 0;
+  const Scratch<C> packed(b_size + (packs_a ? depth_step * a_stride : 0));
+  C* const packed_a = packed.data() + b_size;
+
+  std::array<Index, row_block> a_rows;
+  std::array<Index, row_block> c_rows;
+  std::array<Index, most_depth> a_depth;
+  fill_offsets(a_rows.data(), row_step, whole.a.row_stride);
+  fill_offsets(c_rows.data(), row_step, whole.c_stride);
+  fill_offsets(a_depth.data(), depth_step, packs_a ? a_stride : whole.a.column_stride);
+
+  for (Index column = 0; column < whole.columns; column += column_step) {
+    const Index columns = std::min(column_step, whole.columns - column);
+    Index done = 0;
+    do {
+      const Index depth = std::min(depth_step, whole.depth - done);
+      const MatrixView<C> b = whole.b.from(done, column);
+      Panels<C> panels{b.data, b.row_stride, width};
+      if (packs_b) {
+        const PanelLayout<C> layout(depth, columns);
+        layout.pack(b, 0, depth, packed.data(), whole.b_norm.from_channel(column));
+        panels = layout.panels(packed.data());
+      }
+      const Epilogue<C> epilogue = done + depth == whole.depth ? whole.epilogue.from_column(column) : Epilogue<C>{};
+      for (Index row = 0; row < whole.rows; row += row_step) {
+        const Index rows = std::min(row_step, whole.rows - row);
+        const MatrixView<C> a = whole.a.from(row, done);
+        if (packs_a) copy_block(depth, rows, a.transposed(), packed_a, a_stride);
+        Lookahead lookahead = reuses_b ? Lookahead{} : look_past(whole, done, depth_step, column, column_step);
+        multiply<C>({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), a_depth.data(), panels,
+                     whole.c + row * whole.c_stride + column, c_rows.data(), done > 0, epilogue, &lookahead});
+      }
+      done += depth;
+    } while (done < whole.depth);
+  }
+}
+
+/// Computes the transpose of c, and turns it back. For a column-major b, that transposes a and c instead of b.
+template <class C>
+SAMPAN_NOINLINE void multiply_transposed(const MatrixProduct<C>& whole) {
+  const Index stride = round_up(whole.rows, lane_width<C>());
+  const Index step = even_block(whole.columns, std::max(row_block, packed_block / stride / 24 * 24), 24);
+  const Scratch<C> turned(step * stride);
+  for (Index first = 0; first < whole.columns; first += step) {
+    const MatrixProduct<C> part = whole.only_columns({first, std::min(first + step, whole.columns)});
+    multiply_blocked<C>(
+        {part.columns, part.rows, part.depth, part.b.transposed(), part.a.transposed(), turned.data(), stride});
+    transpose(part.columns, part.rows, turned.data(), stride, part.c, part.c_stride);
+    part.finish_in_place();
+  }
+}
+
+/// Computes a product on this thread, in whichever orientation is cheaper.
+template <class C>
+void multiply_serially(const MatrixProduct<C>& product) {
+  if (product.rows == 0 || product.columns == 0) return;
+  if (!product.b_norm.is_identity()) return multiply_blocked(product);
+  const Index lanes = lane_width<C>();
+  // Dots end by adding up each register, which more rows repay only over a greater depth.
+  const bool few =
+      product.rows <= 4 ? product.depth >= 4 * lanes : product.rows <= lanes / 2 && product.depth >= 16 * lanes;
+  if (few && product.a.is_row_major() && !product.b.is_row_major()) {
+    multiply_by_dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);
+    return product.finish_in_place();
+  }
+
+  if (product.suits_scaled_rows()) {
+    multiply_by_scaled_rows(product.rows, product.columns, product.depth, product.a, product.b, product.c,
+                            product.c_stride);
+    return product.finish_in_place();
+  }
+
+  // In multiply-adds. Transposing an element takes as long as about eight. Unfilled lanes cost as much as full ones,
+  // and a tile narrower than a panel waits for its loads.
+  const Index width = panel_width<C>();
+  const auto cost = [&](Index rows, Index columns, const MatrixView<C>& b) {
+    const Index filled = round_up(columns, lanes) + (columns <= width / 2 ? lanes * 3 / 4 : 0);
+    return (round_up(rows, 2) * filled + (b.is_row_major() ? 0 : 8 * columns)) * product.depth;
+  };
+  const Index turned =
+      cost(product.columns, product.rows, product.a.transposed()) + 12 * product.rows * product.columns;
+  if (turned < cost(product.rows, product.columns, product.b)) return multiply_transposed(product);
+  multiply_blocked(product);
+}
+
+}  // namespace sampan::detail::cpu

@@ -1,0 +1,114 @@
+// Layer norm on the CPU. Each row is read from memory once; its further passes find it in cache.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <sampan/core/device.hpp>
+#include <sampan/engine/cpu/rows.hpp>
+#include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/problems/normalization.hpp>
+
+namespace sampan::detail {
+namespace cpu {
+
+template <class C>
+void layer_norm_rows(const LayerNormForward<C>& shared, Range rows) {
+  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    const LayerNormForward<C> norm = shared;
+    const auto count = static_cast<C>(std::max<Index>(norm.columns, 1));
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      const C* const x = norm.x + row * norm.columns;
+      C* const y = norm.y + row * norm.columns;
+
+      // Summing differences from the first value keeps the precision when the mean is large.
+      const C pivot = norm.columns > 0 ? x[0] : C{0};
+      L sum = 0;
+      for_each_run<L>(norm.columns,
+                      [&](auto run) SAMPAN_INLINE_LAMBDA { sum += padded(run, run.load(x) - pivot, L(0)); });
+      const C mean = pivot + sum.total() / count;
+
+      L squares = 0;
+      for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
+        const L centred = padded(run, run.load(x) - mean, L(0));
+        squares = fma(centred, centred, squares);
+      });
+      const C inverse_std = 1 / sqrt(Lane<C>(squares.total() / count + static_cast<C>(norm.epsilon))).value;
+
+      for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
+        const L bias = norm.bias != nullptr ? run.load(norm.bias) : L(0);
+        run.store(y, fma((run.load(x) - mean) * inverse_std, run.load(norm.weight), bias));
+      });
+      norm.mean[row] = mean;
+      norm.inverse_std[row] = inverse_std;
+    }
+  });
+}
+
+/// Writes dx, and adds the rows' terms of dweight and dbias to `sums`.
+template <class C>
+void layer_norm_backward_rows(const LayerNormBackward<C>& shared, Range rows, BlockSums<C> shared_sums) {
+  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    const LayerNormBackward<C> norm = shared;
+    const BlockSums<C> sums = shared_sums;
+    const auto count = static_cast<C>(std::max<Index>(norm.columns, 1));
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      const C* const x = norm.x + row * norm.columns;
+      const C* const dy = norm.dy + row * norm.columns;
+      const L mean = norm.mean[row];
+      const L inverse_std = norm.inverse_std[row];
+
+      L sum = 0;
+      L products = 0;
+      for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
+        const L normal = padded(run, (run.load(x) - mean) * inverse_std, L(0));
+        const L gradient = run.load(dy);
+        const L weighted = gradient * run.load(norm.weight);
+        sums.add(run.start, gradient * normal, gradient);
+        sum += weighted;
+        products = fma(weighted, normal, products);
+      });
+      if (norm.dx == nullptr) continue;
+
+      const L offset = sum.total() / count;
+      const L slope = products.total() / count;
+      for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
+        const L normal = (run.load(x) - mean) * inverse_std;
+        const L weighted = run.load(dy) * run.load(norm.weight);
+        run.store(norm.dx + row * norm.columns, (weighted - fma(slope, normal, offset)) * inverse_std);
+      });
+    }
+  });
+}
+
+}  // namespace cpu
+
+template <Floating T>
+void launch(Cpu /*device*/, const LayerNormForward<T>& norm) {
+  const cpu::WideInput<T> x(norm.x, norm.rows * norm.columns);
+  const cpu::WideOutput<T> y(norm.y, norm.rows * norm.columns);
+  const LayerNormForward<Compute<T>> wide{norm.rows, norm.columns, norm.epsilon,     x.data(), norm.weight,
+                                          norm.bias, norm.mean,    norm.inverse_std, y.data()};
+  cpu::parallel_for(norm.rows, 2 * norm.columns, [&](cpu::Range rows) { cpu::layer_norm_rows(wide, rows); });
+  y.commit();
+}
+
+template <Floating T>
+void launch(Cpu /*device*/, const LayerNormBackward<T>& norm) {
+  using C = Compute<T>;
+  const Index size = norm.rows * norm.columns;
+  const cpu::WideInput<T> x(norm.x, size);
+  const cpu::WideInput<T> dy(norm.dy, size);
+  const cpu::WideOutput<T> dx(norm.dx, size);
+  const LayerNormBackward<C> wide{norm.rows, norm.columns,     x.data(),  dy.data(),    norm.weight,
+                                  norm.mean, norm.inverse_std, dx.data(), norm.dweight, norm.dbias};
+  const cpu::ColumnSums<C> sums(
+      norm.rows, norm.columns, 2 * norm.columns,
+      [&](cpu::Range rows, cpu::BlockSums<C> block) { cpu::layer_norm_backward_rows(wide, rows, block); });
+  for (Index column = 0; column < norm.columns; ++column) {
+    norm.dweight[column] = static_cast<C>(sums.first(column));
+    if (norm.dbias != nullptr) norm.dbias[column] = static_cast<C>(sums.second(column));
+  }
+  dx.commit();
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,130 @@
+// Reductions on the CPU. A long axis is cut into blocks, whose results are reduced in their turn: the error of a sum
+// grows with the logarithm of its length, and the result does not depend on the number of threads.
+#pragma once
+
+#include <algorithm>
+#include <sampan/core/device.hpp>
+#include <sampan/engine/cpu/rows.hpp>
+#include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/problems/reduce.hpp>
+#include <type_traits>
+
+namespace sampan::detail {
+namespace cpu {
+
+/// The length of a block along contiguous values, and down strided ones.
+inline constexpr Index reduce_along = 1024;
+inline constexpr Index reduce_down = 128;
+/// How many columns are reduced side by side.
+inline constexpr Index reduce_strip = 256;
+
+/// Combines `count` contiguous values.
+template <class L, class Reducer, class C>
+SAMPAN_INLINE C reduce_run(const C* x, Index count) {
+  const Reducer combine;
+  constexpr C identity = Reducer::template identity<C>;
+  L result = identity;
+  Index done = 0;
+  for (; done + 4 * L::width <= count; done += 4 * L::width) {
+    const C* const at = x + done;
+    result = combine(result, combine(combine(L::load(at), L::load(at + L::width)),
+                                     combine(L::load(at + 2 * L::width), L::load(at + 3 * L::width))));
+  }
+  for_each_run<L>(count - done, [&](auto run) SAMPAN_INLINE_LAMBDA {
+    result = combine(result, padded(run, run.load(x + done), L(identity)));
+  });
+  return fold(result, combine);
+}
+
+/// Reduces x [outer, extent] to y [outer, blocks], for the elements of y in `items`.
+template <class Reducer, class C>
+void reduce_blocks_along(const C* x, Index extent, Index blocks, Range items, C* y) {
+  with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    const C* row = x + items.begin / blocks * extent;
+    Index first = items.begin % blocks * reduce_along;
+    for (Index item = items.begin; item < items.end; ++item) {
+      y[item] = reduce_run<L, Reducer>(row + first, std::min(reduce_along, extent - first));
+      first += reduce_along;
+      if (first >= extent) {
+        first = 0;
+        row += extent;
+      }
+    }
+  });
+}
+
+/// Combines `rows` rows of at most `reduce_strip` columns into one.
+template <class Reducer, class C>
+void reduce_block_down(const C* x, Index rows, Index columns, Index row_stride, C* y) {
+  with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    alignas(64) C results[reduce_strip];
+    for_each_band<L>({0, rows}, columns, [=, &results](auto run, Range band) SAMPAN_INLINE_LAMBDA {
+      const Reducer combine;
+      L result = run.load(x + band.begin * row_stride);
+      for (Index row = band.begin + 1; row < band.end; ++row) result = combine(result, run.load(x + row * row_stride));
+      if (band.begin > 0) result = combine(L::load(results + run.start), result);
+      if (band.end == rows) {
+        run.store(y, result);
+      } else {
+        result.store(results + run.start);
+      }
+    });
+  });
+}
+
+/// Reduces x [outer, extent, inner] to y [outer, blocks, inner].
+template <class Reducer, class C>
+void reduce_blocks(const C* x, Index outer, Index extent, Index inner, Index blocks, C* y) {
+  if (inner == 1) {
+    return parallel_for(outer * blocks, std::min(extent, reduce_along) + widest_lanes,
+                        [&](Range items) { reduce_blocks_along<Reducer>(x, extent, blocks, items, y); });
+  }
+  const Index strips = divide_up(inner, reduce_strip);
+  const Index work = std::min(extent, reduce_down) * std::clamp(inner, widest_lanes, reduce_strip);
+  parallel_for(outer * blocks * strips, work, [&](Range items) {
+    for (Index item = items.begin; item < items.end; ++item) {
+      const Index block = item / strips;
+      const Index column = item % strips * reduce_strip;
+      const Index row = block % blocks * reduce_down;
+      reduce_block_down<Reducer>(x + (block / blocks * extent + row) * inner + column,
+                                 std::min(reduce_down, extent - row), std::min(reduce_strip, inner - column), inner,
+                                 y + block * inner + column);
+    }
+  });
+}
+
+/// No extent is zero.
+template <class Reducer, class C>
+SAMPAN_NOINLINE void reduce(const C* x, Index outer, Index extent, Index inner, C* y) {
+  const Index blocks = divide_up(extent, inner == 1 ? reduce_along : reduce_down);
+  if (blocks == 1) return reduce_blocks<Reducer>(x, outer, extent, inner, 1, y);
+  const Scratch<C> partial(outer * blocks * inner);
+  reduce_blocks<Reducer>(x, outer, extent, inner, blocks, partial.data());
+  reduce<Reducer>(partial.data(), outer, blocks, inner, y);
+}
+
+}  // namespace cpu
+
+template <class Reducer, Element T, class Out>
+void launch(Cpu /*device*/, const Reduce<Reducer, T, Out>& problem) {
+  using C = Compute<T>;
+  const Index results = problem.outer * problem.inner;
+  if (results == 0) return;
+  if (problem.extent == 0) {
+    // The limits of int64 would wrap around in a narrower integer.
+    constexpr auto identity = Reducer::template identity<std::conditional_t<Floating<T>, C, T>>;
+    std::fill_n(problem.y, results, convert<Out>(identity));
+    return;
+  }
+
+  const cpu::WideInput<T> x(problem.x, results * problem.extent);
+  if constexpr (std::same_as<Out, C>) {
+    cpu::reduce<Reducer>(x.data(), problem.outer, problem.extent, problem.inner, problem.y);
+  } else {
+    const Scratch<C> y(results);
+    cpu::reduce<Reducer>(x.data(), problem.outer, problem.extent, problem.inner, y.data());
+    cpu::convert_all(problem.y, y.data(), results);
+  }
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,102 @@
+// The positions of the best values of each row, on the CPU.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <sampan/core/device.hpp>
+#include <sampan/engine/cpu/reduce.hpp>
+#include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/problems/reduce.hpp>
+
+namespace sampan::detail {
+namespace cpu {
+
+/// Whether `a` is strictly better than `b`. NaN is the largest value.
+template <class C>
+SAMPAN_INLINE bool outranks(C a, C b, bool largest) {
+  const C high = largest ? a : b;
+  const C low = largest ? b : a;
+  return !(high <= low) && low == low;  // NOLINT(misc-redundant-expression)
+}
+
+template <class C>
+Index best_among(const C* row, Range columns, bool largest) {
+  Index best = columns.begin;
+  for (Index column = best + 1; column < columns.end; ++column) {
+    if (outranks(row[column], row[best], largest)) best = column;
+  }
+  return best;
+}
+
+/// Rows that are longer than this are searched with vectors first.
+inline constexpr Index search_block = 64;
+
+/// The columns among which the best of a row lies: the first block with the best extreme.
+template <class C>
+Range best_block(const C* row, Index columns, bool largest) {
+  Range found{0, columns};
+  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    C best = 0;
+    for (Index first = 0; first < columns; first += search_block) {
+      const Index count = std::min(search_block, columns - first);
+      const C extreme =
+          largest ? reduce_run<L, MaxReducer>(row + first, count) : reduce_run<L, MinReducer>(row + first, count);
+      if (!largest && extreme != extreme) {  // NOLINT(misc-redundant-expression): NaN hides the block's least value
+        found = {0, columns};
+        return;
+      }
+      if (first == 0 || outranks(extreme, best, largest)) {
+        best = extreme;
+        found = {first, first + count};
+      }
+    }
+  });
+  return found;
+}
+
+/// Keeps the best k so far in a heap with the worst on top, so that most values cost one comparison.
+template <class C>
+void select_best(const C* row, Index columns, Index k, bool largest, std::int64_t* positions) {
+  const auto comes_first = [&](std::int64_t a, std::int64_t b) {
+    return a < b ? !outranks(row[b], row[a], largest) : outranks(row[a], row[b], largest);
+  };
+  for (Index column = 0; column < columns; ++column) {
+    if (column >= k) {
+      if (!outranks(row[column], row[positions[0]], largest)) continue;
+      std::pop_heap(positions, positions + k, comes_first);
+    }
+    const Index held = std::min(column + 1, k);
+    positions[held - 1] = column;
+    std::push_heap(positions, positions + held, comes_first);
+  }
+  std::sort_heap(positions, positions + k, comes_first);
+}
+
+template <class C>
+void top_k(const TopK<C>& top) {
+  parallel_for(top.rows, (top.k == 1 ? 1 : 4) * top.columns, [&](Range rows) {
+    for (Index at = rows.begin; at < rows.end; ++at) {
+      const C* const row = top.x + at * top.columns;
+      if (top.k > 1) {
+        select_best(row, top.columns, top.k, top.largest, top.positions + at * top.k);
+        continue;
+      }
+      Range candidates{0, top.columns};
+      if constexpr (std::same_as<C, float>) {
+        if (top.columns > search_block) candidates = best_block(row, top.columns, top.largest);
+      }
+      top.positions[at] = best_among(row, candidates, top.largest);
+    }
+  });
+}
+
+}  // namespace cpu
+
+template <Element T>
+void launch(Cpu /*device*/, const TopK<T>& top) {
+  if (top.k == 0) return;
+  const cpu::WideInput<T> x(top.x, top.rows * top.columns);
+  cpu::top_k<Compute<T>>({top.rows, top.columns, top.k, top.largest, x.data(), top.positions});
+}
+
+}  // namespace sampan::detail

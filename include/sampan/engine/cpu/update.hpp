@@ -1,0 +1,179 @@
+// The optimizer's passes on the CPU: each is one job for all parameters, and meets each array once.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <sampan/core/array.hpp>
+#include <sampan/engine/cpu/dispatch.hpp>
+#include <sampan/engine/cpu/flush_subnormals.hpp>
+#include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/engine/problems/update.hpp>
+
+namespace sampan::detail {
+namespace cpu {
+
+template <class L>
+SAMPAN_INLINE StateLanes<L> state_lanes(const Whole<L>& run, typename L::Value* states, Index stride) {
+  return {states + run.start, stride};
+}
+
+template <class L>
+SAMPAN_INLINE StateLanes<L, false> state_lanes(const Partial<L>& run, typename L::Value* states, Index stride) {
+  return {states + run.start, stride, run.count};
+}
+
+/// Updates the elements in `range`. A null `gradient` stands for zeros; otherwise it belongs to the first of them.
+/// Meanwhile it fetches those that lie `ahead` elements further on.
+template <class T, class Program, bool Moves>
+SAMPAN_NOINLINE void update_range(const typename Program::Prepared& shared_prepared, const UpdateTarget& target,
+                                  Range range, const T* gradient, Index ahead) {
+  with_lanes<T>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    // Local copies, which the stores cannot alias, let the compiler hoist every constant out of the loop.
+    const typename Program::Prepared prepared = shared_prepared;
+    T* const values = static_cast<T*>(target.value) + range.begin;
+    T* const states = Program::states > 0 ? static_cast<T*>(target.state) + range.begin : values;
+    const T* const gradients = gradient;
+    const Index stride = target.state_stride;
+
+    for_each_run<L>(range.size(), [&](auto run) SAMPAN_INLINE_LAMBDA {
+      if (ahead != 0) {
+        __builtin_prefetch(values + ahead + run.start, 1);
+        SAMPAN_UNROLL
+        for (int slot = 0; slot < Program::states; ++slot)
+          __builtin_prefetch(states + slot * stride + ahead + run.start, 1);
+      }
+      L value = run.load(values);
+      const L slope = Moves && gradients != nullptr ? run.load(gradients) : L(0);
+      Program::template apply<Moves>(prepared, value, slope, state_lanes(run, states, stride));
+      run.store(values, value);
+    });
+  });
+}
+
+/// Adds the terms of the elements in `range` to `sums`.
+template <class T, class Program, int Pass>
+SAMPAN_NOINLINE void measure_range(const typename Program::Prepared& shared_prepared, const UpdateTarget& target,
+                                   Range range, const T* gradients, double* sums) {
+  static constexpr std::array<T, 16> ones{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  with_lanes<T>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    const typename Program::Prepared prepared = shared_prepared;
+    T* const values = static_cast<T*>(target.value) + range.begin;
+    T* const states = Program::states > 0 ? static_cast<T*>(target.state) + range.begin : values;
+    const Index stride = target.state_stride;
+    // Short enough for sums in float to lose nothing that matters.
+    constexpr Index block = 2048;
+    for (Index first = 0; first < range.size(); first += block) {
+      L totals[sums_per_pass] = {0, 0, 0, 0};
+      for_each_run<L>(std::min(block, range.size() - first), [&]<class Run>(Run run) SAMPAN_INLINE_LAMBDA {
+        L terms[sums_per_pass] = {0, 0, 0, 0};
+        const L slope = gradients != nullptr ? run.load(gradients + first) : L(0);
+        Program::template measure<Pass>(prepared, run.load(values + first), slope,
+                                        state_lanes(run, states + first, stride), terms);
+        SAMPAN_UNROLL
+        for (int i = 0; i < sums_per_pass; ++i) {
+          if constexpr (std::same_as<Run, Partial<L>>) {
+            terms[i] = where(L::load(ones.data(), run.count) > 0, terms[i], L(0));
+          }
+          totals[i] += terms[i];
+        }
+      });
+      SAMPAN_UNROLL
+      for (int i = 0; i < sums_per_pass; ++i) sums[i] += totals[i].total();
+    }
+  });
+}
+
+/// Covers one part's share of a parameter with calls of `visit(range, gradient, ahead)`. For absent rows the gradient
+/// is null. For a present one, `ahead` leads to another that comes soon, and that the hardware cannot foresee.
+template <class T, class Visit>
+void for_each_stretch(const UpdateTarget& target, int part, int parts, const Visit& visit) {
+  const auto* const gradient = static_cast<const T*>(target.gradient);
+  const auto stretch = [&](Range range, const T* from, Index ahead = 0) {
+    if (range.size() > 0) visit(range, from, ahead);
+  };
+  if (target.size == 0) return;
+  if (target.row_width == 0) {
+    const Range share = share_of(target.size, part, parts, 64);
+    return stretch(share, gradient + share.begin);
+  }
+
+  const Index width = target.row_width;
+  const Range share = share_of(target.size / width, part, parts);
+  const std::int64_t* const end = target.rows + target.row_count;
+  Index next = share.begin;
+  for (const std::int64_t* row = std::lower_bound(target.rows, end, share.begin); row != end && *row < share.end;
+       ++row) {
+    stretch({next * width, *row * width}, nullptr);
+    next = *row + 1;
+    constexpr Index lead = 3;
+    const Index soon = end - row > lead && row[lead] < share.end ? row[lead] : *row;
+    stretch({*row * width, next * width}, gradient + (row - target.rows) * width, (soon - *row) * width);
+  }
+  stretch({next * width, share.end * width}, nullptr);
+}
+
+/// Calls `body(part, position, prepared)` for each of `parts` and each target.
+template <class Problem, class Body>
+void for_each_share(const Problem& problem, int parts, bool commit, const Body& body) {
+  using Prepared = typename decltype(problem.program)::Prepared;
+  const auto count = static_cast<Index>(problem.targets.size());
+  const Scratch<Prepared> prepared(count);
+  for (Index i = 0; i < count; ++i) {
+    std::construct_at(&prepared[i], problem.program.prepare(problem.tables, problem.targets[i], i, commit));
+  }
+  // Every parameter is split in the same way as the rows of its gradient were, so each core meets its own data.
+  parallel_parts(parts, [&](int part) {
+    const FlushSubnormals flush;
+    for (Index i = 0; i < count; ++i) body(part, i, prepared[i]);
+  });
+}
+
+inline int part_count(std::span<const UpdateTarget> targets, int states) {
+  Index total = 0;
+  for (const UpdateTarget& target : targets) total += target.size;
+  return part_count(total, 1 + states);
+}
+
+}  // namespace cpu
+
+template <class T, class Program, int Pass>
+void launch(Cpu /*device*/, const Measure<T, Program, Pass>& measure) {
+  const int parts = cpu::part_count(measure.targets, Program::states);
+  const Index row = measure.tables.target_count * sums_per_pass;
+  const Scratch<double> partial(parts * row);
+  cpu::for_each_share(measure, parts, false, [&](int part, Index position, const auto& prepared) {
+    const UpdateTarget& target = measure.targets[position];
+    std::array<double, sums_per_pass> sums{};
+    cpu::for_each_stretch<T>(target, part, parts, [&](cpu::Range range, const T* gradient, Index /*ahead*/) {
+      if (gradient == nullptr && !prepared.moves_absent_rows) return;
+      cpu::measure_range<T, Program, Pass>(prepared, target, range, gradient, sums.data());
+    });
+    std::copy(sums.begin(), sums.end(), &partial[part * row + position * sums_per_pass]);
+  });
+  for (Index i = 0; i < parts * row; ++i) {
+    measure.tables.sums_of(Pass, 0)[i % row] += partial[i];
+    measure.tables.totals_of(Pass)[i % sums_per_pass] += partial[i];
+  }
+}
+
+template <class T, class Program>
+void launch(Cpu /*device*/, const Update<T, Program>& update) {
+  if (!update.tables.skips()) {
+    const int parts = cpu::part_count(update.targets, Program::states);
+    cpu::for_each_share(update, parts, true, [&](int part, Index position, const auto& prepared) {
+      const UpdateTarget& target = update.targets[position];
+      cpu::for_each_stretch<T>(target, part, parts, [&](cpu::Range range, const T* gradient, Index ahead) {
+        if (gradient != nullptr || prepared.moves_absent_rows) {
+          cpu::update_range<T, Program, true>(prepared, target, range, gradient,
+                                              prepared.moves_absent_rows ? 0 : ahead);
+        } else if constexpr (Program::has_followers) {
+          if (prepared.follows) cpu::update_range<T, Program, false>(prepared, target, range, gradient, 0);
+        }
+      });
+    });
+  }
+  update.tables.finish(update.scaling);
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,61 @@
+// The CPU has no 16-bit arithmetic of its own: such problems are widened to float, solved, and rounded once.
+#pragma once
+
+#include <optional>
+#include <sampan/core/array.hpp>
+#include <sampan/engine/cpu/map.hpp>
+
+namespace sampan::detail::cpu {
+
+template <class To, class From>
+void convert_all(To* to, const From* from, Index count) {
+  parallel_for(count, 4, [&](Range range) { convert_run(to + range.begin, 1, from + range.begin, 1, range.size()); });
+}
+
+/// A contiguous input as Compute<T>: the array itself if it already is, and else a converted copy. Null stays null.
+template <Element T>
+class WideInput {
+ public:
+  WideInput(const T* narrow, Index count) {
+    if constexpr (std::same_as<T, Compute<T>>) {
+      data_ = narrow;
+    } else if (narrow != nullptr) {
+      convert_all(copy_.emplace(count).data(), narrow, count);
+      data_ = copy_->data();
+    }
+  }
+
+  const Compute<T>* data() const { return data_; }
+
+ private:
+  std::optional<Scratch<Compute<T>>> copy_;
+  const Compute<T>* data_ = nullptr;
+};
+
+/// A place to compute a contiguous output as Compute<T>. `commit()` rounds it into the real one. Null stays null.
+template <Element T>
+class WideOutput {
+ public:
+  WideOutput(T* narrow, Index count) : narrow_(narrow), count_(count) {
+    if constexpr (std::same_as<T, Compute<T>>) {
+      data_ = narrow;
+    } else if (narrow != nullptr) {
+      data_ = copy_.emplace(count).data();
+    }
+  }
+
+  Compute<T>* data() const { return data_; }
+  void commit() const {
+    if constexpr (!std::same_as<T, Compute<T>>) {
+      if (narrow_ != nullptr) convert_all(narrow_, data_, count_);
+    }
+  }
+
+ private:
+  T* narrow_;
+  Index count_;
+  std::optional<Scratch<Compute<T>>> copy_;
+  Compute<T>* data_ = nullptr;
+};
+
+}  // namespace sampan::detail::cpu

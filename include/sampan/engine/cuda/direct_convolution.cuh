@@ -1,0 +1,107 @@
+// Convolution with a thread for each element of the result, for double and for whatever else cuDNN has no
+// channels-last algorithm for. It needs no workspace, and sums in a fixed order.
+#pragma once
+
+#include <sampan/engine/cuda/conv_plan.hpp>
+#include <sampan/engine/cuda/for_each.cuh>
+#include <sampan/engine/cuda/window.cuh>
+
+namespace sampan::detail::nvidia {
+
+template <Floating T>
+struct DirectConvolution {
+  using C = Compute<T>;
+
+  ConvPass pass;
+  ConvGeometry geometry;
+  ConvOperands<T> operands;
+
+  SAMPAN_DEVICE void operator()(Index at) const {
+    const C sum = pass == ConvPass::forward          ? output(at)
+                  : pass == ConvPass::backward_input ? input_gradient(at)
+                                                     : weight_gradient(at);
+    operands.result[at] = convert<T>(operands.accumulates ? convert<C>(operands.result[at]) + sum : sum);
+  }
+
+ private:
+  SAMPAN_HD Index group_inputs() const { return geometry.in_channels / geometry.groups; }
+  SAMPAN_HD Index group_outputs() const { return geometry.out_channels / geometry.groups; }
+  SAMPAN_HD Index x_at(Index image, Index row, Index column) const {
+    return ((image * geometry.rows.input + row) * geometry.columns.input + column) * geometry.in_channels;
+  }
+  SAMPAN_HD Index y_at(Index image, Index row, Index column) const {
+    return ((image * geometry.rows.output() + row) * geometry.columns.output() + column) * geometry.out_channels;
+  }
+  SAMPAN_HD Index weight_at(Index out, Index row_tap, Index column_tap) const {
+    return ((out * geometry.rows.taps + row_tap) * geometry.columns.taps + column_tap) * group_inputs();
+  }
+  SAMPAN_HD C product(Index first, Index second) const {
+    return convert<C>(operands.first[first]) * convert<C>(operands.second[second]);
+  }
+
+  SAMPAN_HD C output(Index at) const {
+    const ImagePlace y(at, geometry.rows.output(), geometry.columns.output(), geometry.out_channels);
+    const Index inputs = group_inputs();
+    C sum = 0;
+    for (Index i = 0; i < geometry.rows.taps; ++i) {
+      const Index row = input_under(geometry.rows, y.row, i);
+      for (Index j = 0; row >= 0 && j < geometry.columns.taps; ++j) {
+        const Index column = input_under(geometry.columns, y.column, j);
+        if (column < 0) continue;
+        const Index x = x_at(y.image, row, column) + y.channel / group_outputs() * inputs;
+        const Index weight = weight_at(y.channel, i, j);
+        for (Index in = 0; in < inputs; ++in) sum += product(x + in, weight + in);
+      }
+    }
+    return sum;
+  }
+
+  SAMPAN_HD C input_gradient(Index at) const {
+    const ImagePlace x(at, geometry.rows.input, geometry.columns.input, geometry.in_channels);
+    const Index first_out = x.channel / group_inputs() * group_outputs();
+    const Index in = x.channel % group_inputs();
+    C sum = 0;
+    for (Index i = 0; i < geometry.rows.taps; ++i) {
+      const Index row = output_over(geometry.rows, x.row, i);
+      for (Index j = 0; row >= 0 && j < geometry.columns.taps; ++j) {
+        const Index column = output_over(geometry.columns, x.column, j);
+        if (column < 0) continue;
+        const Index y = y_at(x.image, row, column);
+        for (Index out = first_out; out < first_out + group_outputs(); ++out) {
+          sum += product(y + out, weight_at(out, i, j) + in);
+        }
+      }
+    }
+    return sum;
+  }
+
+  SAMPAN_HD C weight_gradient(Index at) const {
+    // A weight is laid out like a batch of small images, one for each output channel.
+    const ImagePlace weight(at, geometry.rows.taps, geometry.columns.taps, group_inputs());
+    const Index out = weight.image;
+    const Index in = out / group_outputs() * group_inputs() + weight.channel;
+    double total = 0;  // over every line of the batch, which is too many for a float
+    for (Index image = 0; image < geometry.batch; ++image) {
+      for (Index i = 0; i < geometry.rows.output(); ++i) {
+        const Index row = input_under(geometry.rows, i, weight.row);
+        C line = 0;
+        for (Index j = 0; row >= 0 && j < geometry.columns.output(); ++j) {
+          const Index column = input_under(geometry.columns, j, weight.column);
+          if (column >= 0) line += product(x_at(image, row, column) + in, y_at(image, i, j) + out);
+        }
+        total += line;
+      }
+    }
+    return static_cast<C>(total);
+  }
+};
+
+template <Floating T>
+void convolve_directly(Cuda device, ConvPass pass, const ConvGeometry& geometry, const ConvOperands<T>& operands) {
+  const Index count = pass == ConvPass::forward          ? geometry.output_size()
+                      : pass == ConvPass::backward_input ? geometry.input_size()
+                                                         : geometry.weight_size();
+  for_each_index(device, count, DirectConvolution<T>{pass, geometry, operands});
+}
+
+}  // namespace sampan::detail::nvidia

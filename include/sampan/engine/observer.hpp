@@ -1,0 +1,72 @@
+// How a profiler or a debugging aid sees the operations of its thread.
+#pragma once
+
+#include <sampan/core/context.hpp>
+#include <sampan/engine/graph.hpp>
+#include <span>
+#include <utility>
+
+namespace sampan::detail {
+
+/// Listens from its construction to its destruction, which must be on one thread. Several can listen at once.
+class SAMPAN_VISIBLE Observer {
+ public:
+  Observer() : outer_(std::exchange(thread_context().observer, this)) {}
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() {
+    for (Observer** link = &thread_context().observer; *link != nullptr; link = &(*link)->outer_) {
+      if (*link != this) continue;
+      *link = outer_;
+      break;
+    }
+  }
+
+  /// Whether every result must be finished when it is recorded, which rules out fusing two operations.
+  virtual bool reads_values() const { return false; }
+
+  /// An operation looks at its operands. It may do so several times, and one without a gradient is never `finished`.
+  virtual void starting(const char* /*operation*/, Memory& /*memory*/) {}
+  virtual void finished(const char* /*operation*/, const Array& /*result*/, std::span<const Value* const> /*inputs*/) {}
+  /// A backward rule has added to the gradient of one of its inputs.
+  virtual void differentiated(const char* /*operation*/, std::size_t /*input*/, const Array& /*gradient*/) {}
+
+  /// Work that counts as one, whatever it is made of. Sections nest.
+  virtual void entering(const char* /*section*/, bool /*backward*/) {}
+  virtual void leaving() {}
+
+  /// Calls `tell(observer)` for each. A step that is being captured computes nothing, so there is nothing to see.
+  template <class Tell>
+  static void each(const Tell& tell) {
+    const ThreadContext& thread = thread_context();
+    if (thread.observer == nullptr || thread.replayables != nullptr) return;
+    for (Observer* observer = thread.observer; observer != nullptr; observer = observer->outer_) tell(*observer);
+  }
+
+ private:
+  mutable Observer* outer_;
+};
+
+SAMPAN_NOINLINE inline void announce_start(const char* operation, Memory& memory) {
+  Observer::each([&](Observer& observer) { observer.starting(operation, memory); });
+}
+
+inline bool values_are_observed() {
+  bool observed = false;
+  Observer::each([&](const Observer& observer) { observed = observed || observer.reads_values(); });
+  return observed;
+}
+
+class [[nodiscard]] ObservedSection {
+ public:
+  explicit ObservedSection(const char* name, bool backward = false) {
+    Observer::each([&](Observer& observer) { observer.entering(name, backward); });
+  }
+  ObservedSection(const ObservedSection&) = delete;
+  ObservedSection& operator=(const ObservedSection&) = delete;
+  ~ObservedSection() {
+    Observer::each([](Observer& observer) { observer.leaving(); });
+  }
+};
+
+}  // namespace sampan::detail

@@ -1,0 +1,62 @@
+// Reductions along one axis.
+#pragma once
+
+#include <cstdint>
+#include <sampan/engine/lane.hpp>
+
+namespace sampan::detail {
+
+// A reducer gives the result for no elements, and combines two partial results.
+
+struct SumReducer {
+  template <class C>
+  static constexpr C identity{};
+  template <class L>
+  SAMPAN_HD L operator()(const L& a, const L& b) const {
+    return a + b;
+  }
+};
+
+/// NaN wins.
+struct MaxReducer {
+  template <class C>
+  static constexpr C identity = lowest<C>;
+  template <class L>
+  SAMPAN_HD L operator()(const L& a, const L& b) const {
+    return where(b != b, b, max(a, b));  // NOLINT(misc-redundant-expression)
+  }
+};
+
+/// NaN wins.
+struct MinReducer {
+  template <class C>
+  static constexpr C identity = highest<C>;
+  template <class L>
+  SAMPAN_HD L operator()(const L& a, const L& b) const {
+    return where(b != b, b, min(a, b));  // NOLINT(misc-redundant-expression)
+  }
+};
+
+/// Combines the middle axis, in Compute<T>. Long sums are taken in blocks, so that they keep their precision.
+template <class Reducer, Element T, class Out = T>
+struct Reduce {
+  Index outer;
+  Index extent;
+  Index inner;
+  const T* x;  ///< [outer, extent, inner]
+  Out* y;      ///< [outer, inner]
+};
+
+/// The positions of the k largest (or smallest) values of each row, best first. NaN counts as the largest value, and
+/// among equals the earlier comes first.
+template <Element T>
+struct TopK {
+  Index rows;
+  Index columns;
+  Index k;  ///< at most `columns`
+  bool largest;
+  const T* x;               ///< [rows, columns]
+  std::int64_t* positions;  ///< [rows, k]
+};
+
+}  // namespace sampan::detail

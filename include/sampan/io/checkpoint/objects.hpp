@@ -1,0 +1,224 @@
+// The arguments of save_checkpoint and load_checkpoint, and how each kind becomes a named, untyped object.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <sampan/core/random.hpp>
+#include <sampan/io/checkpoint/format.hpp>
+#include <sampan/io/files/printable.hpp>
+#include <sampan/tensor/saved_state.hpp>
+#include <sampan/tensor/state.hpp>
+#include <sampan/tensor/state_origin.hpp>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace sampan {
+namespace detail::checkpoint {
+
+/// `T` is a reference if the object was an lvalue.
+template <class T>
+struct Named {
+  std::string name;
+  T object;
+};
+
+struct Skipped {
+  std::string name;
+};
+
+template <class>
+inline constexpr bool is_named = false;
+template <class T>
+inline constexpr bool is_named<Named<T>> = true;
+
+template <class T, class Plain = std::remove_cvref_t<T>>
+concept PlainValue = std::integral<Plain> || std::same_as<Plain, float> || std::same_as<Plain, double> ||
+                     std::same_as<Plain, std::string>;
+
+/// A loader can be iterated over, which is enough to pass for a Module.
+template <class T>
+concept Model = Module<T> && !PlainValue<T> && (HasMembers<std::remove_cvref_t<T>> || !Stateful<T>);
+
+}  // namespace detail::checkpoint
+
+namespace io {
+
+/// What a checkpoint takes: a module, a Stateful object, or the result of `named`.
+template <class T>
+concept Checkpointable =
+    detail::checkpoint::Model<T> || Stateful<T> || detail::checkpoint::is_named<std::remove_cvref_t<T>> ||
+    std::same_as<std::remove_cvref_t<T>, detail::checkpoint::Skipped>;
+
+/// Gives an object its name in a checkpoint: letters, digits, `_` and `-`. A number or a std::string can be saved
+/// this way too, as in `io::named("step", step)`.
+template <class T>
+  requires detail::checkpoint::Model<T> || Stateful<T> || detail::checkpoint::PlainValue<T>
+detail::checkpoint::Named<T> named(std::string name, T&& object) {
+  return {std::move(name), std::forward<T>(object)};
+}
+
+/// Among the arguments of a load, leaves one of the file's objects unread, if it is there.
+inline detail::checkpoint::Skipped skip(std::string name) { return {std::move(name)}; }
+
+}  // namespace io
+
+namespace detail::checkpoint {
+
+inline constexpr const char* random_name = "random";
+
+/// `Access` is StateWriter or StateReader.
+template <class Access>
+struct Object {
+  std::string name;
+  /// Empty for one that is skipped.
+  std::function<void(Access&)> transfer;
+  bool is_model = false;
+  bool has_default_name = false;
+};
+
+template <PlainValue T>
+void transfer_value(StateWriter& writer, const T& value) {
+  if constexpr (std::integral<T>) {
+    writer.integer("value", static_cast<std::int64_t>(value));  // NOLINT(bugprone-signed-char-misuse)
+  } else if constexpr (std::floating_point<T>) {
+    writer.real("value", value);
+  } else {
+    writer.text("value", value);
+  }
+}
+
+template <PlainValue T>
+void transfer_value(StateReader& reader, T& value) {
+  T loaded{};
+  if constexpr (std::integral<T>) {
+    const std::int64_t stored = reader.integer("value");
+    loaded = static_cast<T>(stored);
+    if (static_cast<std::int64_t>(loaded) != stored) fail<IoError>(stored, " does not fit the variable's type");
+  } else if constexpr (std::floating_point<T>) {
+    loaded = static_cast<T>(reader.real("value"));
+  } else {
+    loaded = reader.text("value");
+  }
+  reader.on_commit([&value, loaded] { value = loaded; });
+}
+
+inline std::string frozen_name(const std::string& parameter) { return "frozen/" + parameter; }
+
+void transfer_freezing(StateWriter& writer, const std::string& name, const auto& parameter) {
+  if (!parameter.requires_grad()) writer.integer(frozen_name(name), 1);
+}
+
+void transfer_freezing(StateReader& reader, const std::string& name, auto& parameter) {
+  const bool frozen = reader.has(frozen_name(name)) && reader.integer(frozen_name(name)) != 0;
+  reader.on_commit([&parameter, frozen] {
+    parameter.set_frozen(frozen);
+    // It was computed from other weights.
+    parameter.clear_grad();
+  });
+}
+
+/// No member's name has a slash, so those with one cannot clash with the weights.
+template <class Access, Model M>
+void transfer_model(Access& access, M& model) {
+  for (const StateEntry& entry : collect_state(model)) access.array(entry.name, entry.array, entry.file_axes);
+  detail::visit(model, [&]<class Part>([[maybe_unused]] const std::string& name, [[maybe_unused]] Part& part) {
+    if constexpr (Stateful<Part>) {
+      access.part("state/" + (name.empty() ? "this" : name), part);
+    } else if constexpr (is_parameter<std::remove_const_t<Part>>) {
+      transfer_freezing(access, name, part);
+    }
+  });
+}
+
+inline void transfer_random(StateWriter& writer) {
+  const RandomState state = random_state();
+  writer.integer("seed", static_cast<std::int64_t>(state.seed));
+  writer.integer("step", static_cast<std::int64_t>(state.step));
+  writer.integer("call", static_cast<std::int64_t>(state.call));
+}
+
+inline void transfer_random(StateReader& reader) {
+  const auto word = [&](const char* name) { return static_cast<std::uint64_t>(reader.integer(name)); };
+  RandomState state{word("seed"), word("step"), word("call")};
+  if (StateOrigin::of(reader).is_borrowed) state.seed = random_state().seed;
+  reader.on_commit([state] { set_random_state(state); });
+}
+
+template <class T>
+std::string default_name() {
+  if constexpr (requires { std::string(T::checkpoint_name); }) {
+    return std::string(T::checkpoint_name);
+  } else {
+    return Model<T> ? "model" : "state";
+  }
+}
+
+/// `Given` is the argument's type, a reference for an lvalue. The result refers to the argument.
+template <class Access, class Given, class T>
+Object<Access> object_for(T& object) {
+  using Plain = std::remove_const_t<T>;
+  constexpr bool loading = std::same_as<Access, StateReader>;
+  if constexpr (std::same_as<Plain, Skipped>) {
+    static_assert(loading, "io::skip is for loading; to leave an object out of a save, do not pass it");
+    return {object.name, nullptr};
+  } else if constexpr (is_named<Plain>) {
+    Object<Access> inner = object_for<Access, decltype(Plain::object)>(object.object);
+    return {object.name, std::move(inner.transfer), inner.is_model};
+  } else {
+    static_assert(!loading || !std::is_const_v<T>, "a checkpoint cannot be loaded into a const object");
+    static_assert(!loading || std::is_lvalue_reference_v<Given> || TupleLike<Plain> || PointerLike<Plain>,
+                  "the object is a temporary, so nothing could use what is loaded");
+    const auto transfer = [&object](Access& access) {
+      if constexpr (PlainValue<T>) {
+        transfer_value(access, object);
+      } else if constexpr (Model<T>) {
+        transfer_model(access, object);
+      } else if constexpr (loading) {
+        object.load_state(access);
+      } else {
+        std::as_const(object).save_state(access);
+      }
+    };
+    return {default_name<Plain>(), transfer, Model<T>, true};
+  }
+}
+
+/// Numbers the objects that share a default name, checks all names, and adds the random state.
+template <class Access>
+std::vector<Object<Access>> completed(std::vector<Object<Access>> objects) {
+  const auto skips_random = [](const Object<Access>& object) { return object.name == random_name && !object.transfer; };
+  if (std::none_of(objects.begin(), objects.end(), skips_random)) {
+    objects.push_back({random_name, [](Access& access) { transfer_random(access); }});
+  }
+  std::map<std::string, int> defaults;
+  std::map<std::string, int> uses;
+  for (Object<Access>& object : objects) {
+    // A skipped object keeps its place, so that those after it keep their numbers.
+    if (object.has_default_name || !object.transfer) {
+      const int number = ++defaults[object.name];
+      if (number > 1 && object.has_default_name) object.name += text(number);
+    }
+    if (!is_object_name(object.name)) {
+      fail<ValueError>("checkpoint: an object's name needs letters, digits, '_' and '-', but is ",
+                       in_quotes(object.name));
+    }
+    if (++uses[object.name] > 1) {
+      fail<ValueError>("checkpoint: the name ", in_quotes(object.name), " is taken; give another with io::named");
+    }
+  }
+  return objects;
+}
+
+template <class Access, class... Given>
+std::vector<Object<Access>> objects_for(Given&&... given) {
+  return completed<Access>({object_for<Access, Given>(given)...});
+}
+
+}  // namespace detail::checkpoint
+}  // namespace sampan

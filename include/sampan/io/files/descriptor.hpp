@@ -1,0 +1,47 @@
+// An owned file descriptor, and errors from the system calls on one.
+#pragma once
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <sampan/core/error.hpp>
+#include <sampan/io/files/printable.hpp>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace sampan::detail {
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  /// A negative number, as from a failed `open`, gives a closed one.
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (is_open()) ::close(number_);
+  }
+
+  bool is_open() const { return number_ >= 0; }
+  int get() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+
+ private:
+  int number_ = -1;
+};
+
+/// A path as messages show it.
+inline std::string display_name(const std::filesystem::path& path) {
+  return path.empty() ? "''" : printable(path.native(), 4096);
+}
+
+[[noreturn]] inline void fail_call(const std::string& file, const char* action, int code = errno) {
+  fail<IoError>(file, ": cannot ", action, ": ", std::generic_category().message(code));
+}
+
+}  // namespace sampan::detail

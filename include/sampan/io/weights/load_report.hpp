@@ -1,0 +1,44 @@
+// How a file's tensors compare with a model's.
+#pragma once
+
+#include <sampan/core/error.hpp>
+#include <sampan/io/files/printable.hpp>
+#include <string>
+#include <vector>
+
+namespace sampan::io {
+
+/// How a file's tensors compare with a model's.
+struct LoadReport {
+  /// A name that both have, with another shape or another kind of element.
+  struct Mismatch {
+    std::string name;
+    /// As in "float [10, 128]". Both are in the file's layout.
+    std::string in_file;
+    std::string in_model;
+  };
+
+  std::vector<std::string> loaded;
+  /// In the model only.
+  std::vector<std::string> missing;
+  /// In the file only.
+  std::vector<std::string> unexpected;
+  std::vector<Mismatch> mismatched;
+
+  /// Whether nothing was left out on either side.
+  bool complete() const { return missing.empty() && unexpected.empty() && mismatched.empty(); }
+
+  /// One line for each tensor that was left out.
+  std::string to_string() const {
+    using detail::in_quotes;
+    std::string out;
+    for (const std::string& name : missing) out += detail::text("  missing from the file: ", in_quotes(name), "\n");
+    for (const std::string& name : unexpected) out += detail::text("  not in the model: ", in_quotes(name), "\n");
+    for (const auto& [name, in_file, in_model] : mismatched) {
+      out += detail::text("  ", in_quotes(name), " is ", in_file, " in the file, but ", in_model, " in the model\n");
+    }
+    return out;
+  }
+};
+
+}  // namespace sampan::io

@@ -1,0 +1,106 @@
+// A model's parameters and buffers as a safetensors file, with PyTorch's names and layouts.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <sampan/io/checkpoint/file.hpp>
+#include <sampan/io/weights/load_plan.hpp>
+#include <sampan/io/weights/safetensors.hpp>
+#include <sampan/tensor/state.hpp>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace sampan {
+namespace io {
+
+/// Options of load_weights.
+struct LoadOptions {
+  /// Load the tensors that match and report the rest, instead of refusing the file. At least one must match.
+  bool partial = false;
+  /// Which model to take from a checkpoint that holds several.
+  std::string model{};
+  /// For a file with other names or layouts than the model's.
+  WeightMap map{};
+};
+
+}  // namespace io
+
+namespace detail {
+
+inline io::SafetensorsWriter weights_writer(const std::vector<StateEntry>& entries, const io::Metadata& metadata) {
+  io::SafetensorsWriter writer;
+  // Hugging Face's loaders look for this to tell that the layouts are PyTorch's.
+  writer.set_metadata("format", "pt");
+  for (const auto& [key, value] : metadata) writer.set_metadata(key, value);
+  for (const StateEntry& entry : entries) WriterAccess::add(writer, entry.name, entry.array, entry.file_axes);
+  return writer;
+}
+
+/// What the names of the weights start with: nothing, unless the file is a checkpoint. Those are then verified.
+inline std::string find_weights(const io::SafetensorsReader& reader, const std::string& model) {
+  if (model.empty() && !checkpoint::is_checkpoint(reader.metadata())) return {};
+  const checkpoint::File file(reader);
+  const std::vector<std::string>& models = file.models();
+  if (models.empty()) file.refuse("the checkpoint holds no model, only ", checkpoint::listed(file.names()));
+  if (model.empty() ? models.size() > 1 : std::find(models.begin(), models.end(), model) == models.end()) {
+    file.refuse("the checkpoint's models are ", checkpoint::listed(models), "; choose one, as with {.model = \"",
+                models.front(), "\"}");
+  }
+  std::string prefix = (model.empty() ? models.front() : model) + '/';
+  file.verify(prefix);
+  return prefix;
+}
+
+inline io::LoadReport load_state(const io::SafetensorsReader& reader, std::vector<StateEntry> entries,
+                                 const io::LoadOptions& options) {
+  const LoadPlan plan(reader, std::move(entries), find_weights(reader, options.model), options.map);
+  const io::LoadReport& report = plan.report();
+  if (!report.complete() && (!options.partial || report.loaded.empty())) {
+    ReaderAccess::source(reader).refuse(
+        "the weights do not fit the model, which is unchanged:\n", report,
+        report.loaded.empty() ? "No tensor matches." : "To load only the tensors that match, pass {.partial = true}.");
+  }
+  plan.apply();
+  return report;
+}
+
+}  // namespace detail
+
+namespace io {
+
+/// Replaces `path` as an AtomicFile does. A tied tensor is written under each of its names.
+template <Module M>
+void save_weights(const std::filesystem::path& path, const M& model, const Metadata& metadata = {}) {
+  detail::weights_writer(detail::collect_state(model), metadata).save(path);
+}
+
+/// The bytes that save_weights would write.
+template <Module M>
+std::vector<std::byte> weights_to_bytes(const M& model, const Metadata& metadata = {}) {
+  return detail::weights_writer(detail::collect_state(model), metadata).to_bytes();
+}
+
+/// Writes in place, so optimizers and ties stay valid. If the file is damaged or does not fit, it throws an IoError
+/// that lists every difference, and `model` is unchanged. From a checkpoint it takes the weights alone.
+template <Module M>
+LoadReport load_weights(const SafetensorsReader& reader, M& model, const LoadOptions& options = {}) {
+  static_assert(!std::is_const_v<M>, "weights cannot be loaded into a const model");
+  return detail::load_state(reader, detail::collect_state(model), options);
+}
+
+template <Module M>
+LoadReport load_weights(const std::filesystem::path& path, M& model, const LoadOptions& options = {}) {
+  return io::load_weights(SafetensorsReader(path), model, options);
+}
+
+/// From a file's content.
+template <Module M>
+LoadReport load_weights(std::span<const std::byte> bytes, M& model, const LoadOptions& options = {}) {
+  return io::load_weights(SafetensorsReader(bytes), model, options);
+}
+
+}  // namespace io
+}  // namespace sampan

@@ -1,0 +1,100 @@
+// What SimNet is trained on.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <sampan/data/batch.hpp>
+#include <sampan/models/simnet/simnet.hpp>
+#include <sampan/nn/cross_entropy.hpp>
+#include <sampan/nn/pairwise_losses.hpp>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace sampan {
+namespace models {
+
+/// What a loader makes of text::Pair: queries, titles or positives, negatives, and labels.
+template <AnyDevice Device = Cpu>
+using PairBatch =
+    data::Batch<RaggedIds<Device>, RaggedIds<Device>, RaggedIds<Device>, Tensor<Shape<dyn>, std::int64_t, Device>>;
+
+}  // namespace models
+
+namespace detail {
+
+/// [count, candidates]: whether a candidate is a negative for the query at `first + row`. No text is that the batch
+/// gives as a positive of the same query.
+template <AnyDevice Device>
+Tensor<Shape<dyn, dyn>, bool> negatives_in_batch(const models::PairBatch<Device>& whole, Index first, Index count) {
+  std::map<std::vector<std::int64_t>, std::size_t> numbers;
+  const auto numbered = [&](const RaggedIds<Device>& texts) {
+    std::vector<std::size_t> found;
+    for (auto& ids : texts.to_vectors())
+      found.push_back(numbers.try_emplace(std::move(ids), numbers.size()).first->second);
+    return found;
+  };
+  const std::vector<std::size_t> queries = numbered(whole.template get<0>());
+  const std::vector<std::size_t> candidates = numbered(concat(whole.template get<1>(), whole.template get<2>()));
+  std::set<std::pair<std::size_t, std::size_t>> matches;
+  for (std::size_t i = 0; i < queries.size(); ++i) matches.emplace(queries[i], candidates[i]);
+  auto mask = Tensor<Shape<dyn, dyn>, bool>::zeros({count, candidates.size()});
+  bool* flag = mask.mutable_data();
+  for (Index row = first; row < first + count; ++row) {
+    for (const std::size_t candidate : candidates) *flag++ = !matches.contains({queries[row], candidate});
+  }
+  return mask;
+}
+
+}  // namespace detail
+
+namespace models {
+
+/// What a pairwise SimNet minimises.
+enum class PairwiseLoss : std::uint8_t {
+  hinge,   ///< pairwise_hinge_loss
+  sigmoid  ///< pairwise_sigmoid_loss, which AnyQ calls LogLoss
+};
+
+/// A loss function for `minimize(model, batch, loss)`. A pointwise model has cross-entropy.
+struct SimNetLoss {
+  PairwiseLoss pairwise = PairwiseLoss::hinge;
+  double margin = 0.1;
+
+  template <AnyDevice Device>
+  Loss<float, Device> operator()(const SimNet<Device>& net, const PairBatch<Device>& batch) const {
+    const auto& [queries, titles, negatives, labels] = batch;
+    if (net.options().mode == SimNetMode::pointwise) return cross_entropy(net(queries, titles), labels);
+    const auto [positive, negative] = net.contrast(queries, titles, negatives);
+    return mean_loss(of_scores(positive, negative));
+  }
+
+  /// Sets each query of `share` against every other title of the `whole` batch, of which it is a slice. Replicas
+  /// therefore give the loss that one does, and each encodes all the titles.
+  template <AnyDevice Device, AnyDevice Home>
+  Loss<float, Device> with_batch_negatives(const SimNet<Device>& net, const PairBatch<Device>& share,
+                                           const PairBatch<Home>& whole) const {
+    if (net.options().mode != SimNetMode::pairwise)
+      detail::fail<ValueError>("SimNet: in-batch negatives need a pairwise model");
+    const PairBatch<Home> real = whole.real();
+    const Index count = share.size() - share.fillers();
+    const Index first = count > 0 ? share.position(0) - real.position(0) : 0;
+    const auto titles = to_device(concat(real.template get<1>(), real.template get<2>()), net.device());
+    const auto units = net.unit_vectors(concat(slice(share.template get<0>(), 0, count), titles));
+    const auto queries = slice<0>(units, 0, count);
+    const auto all = linear(queries, slice<0>(units, count, count + titles.size()));
+    const auto own = sum<1>(queries * slice<0>(units, count + first, 2 * count + first), keep_axes);
+    return mean_loss(of_scores(broadcast_to<Shape<dyn, dyn>>(own, all.dims()), all),
+                     to_device(detail::negatives_in_batch(real, first, count), net.device()));
+  }
+
+ private:
+  template <AnyTensor Scores>
+  Scores of_scores(const Scores& positive, const Scores& negative) const {
+    return pairwise == PairwiseLoss::hinge ? unreduced::pairwise_hinge_loss(positive, negative, {margin})
+                                           : unreduced::pairwise_sigmoid_loss(positive, negative);
+  }
+};
+
+}  // namespace models
+}  // namespace sampan

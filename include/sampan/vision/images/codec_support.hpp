@@ -1,0 +1,90 @@
+// What driving libjpeg and libpng has in common: their errors, and their input.
+#pragma once
+
+#include <algorithm>
+#include <csetjmp>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <sampan/io/files/byte_source.hpp>
+#include <sampan/vision/image.hpp>
+#include <span>
+
+namespace sampan::detail {
+
+/// Carries an exception from a C library's callback to its caller. Unwinding through C frames is not portable, so the
+/// exception is caught, and thrown again after a longjmp.
+class CodecTrap {
+ public:
+  /// Makes every call to the library that can fail. A longjmp runs no destructors, so `calls` may own no object that
+  /// has one; nor may a callback, outside shield().
+  template <class Calls>
+  void run(const Calls& calls) {
+    if (setjmp(jump_) != 0) std::rethrow_exception(failure_);
+    calls();
+  }
+
+  /// For callbacks: returns only if `work` does not throw.
+  template <class Work>
+  void shield(const Work& work) {
+    try {
+      work();
+      return;
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    std::longjmp(jump_, 1);
+  }
+
+ private:
+  std::jmp_buf jump_{};
+  std::exception_ptr failure_;
+};
+
+/// Reads a source in pieces, so that memory does not grow with the file.
+class CodecInput {
+ public:
+  static constexpr std::size_t piece_for_header = 4 << 10;
+  static constexpr std::size_t piece_for_pixels = 128 << 10;
+
+  explicit CodecInput(const ByteSource& source) : source_(source) {}
+
+  /// Up to `wanted` bytes, valid until the next call; none at the end of the source.
+  std::span<const std::uint8_t> next(std::size_t wanted) {
+    const auto count = static_cast<std::size_t>(std::min<std::uint64_t>(wanted, source_.size() - offset_));
+    if (count > capacity_) {
+      buffer_ = std::make_unique_for_overwrite<std::uint8_t[]>(count);
+      capacity_ = count;
+    }
+    source_.read(offset_, buffer_.get(), count);
+    offset_ += count;
+    return {buffer_.get(), count};
+  }
+
+  void skip(std::uint64_t count) { offset_ = std::min(offset_ + count, source_.size()); }
+  /// Of the first byte that next() has not given.
+  std::uint64_t offset() const { return offset_; }
+
+ private:
+  const ByteSource& source_;
+  std::unique_ptr<std::uint8_t[]> buffer_;
+  std::size_t capacity_ = 0;
+  std::uint64_t offset_ = 0;
+};
+
+/// Grey stays grey, and everything else becomes RGB.
+inline void copy_row_to_encode(const vision::ImageView& view, Index y, std::uint8_t* to) {
+  if (view.format == vision::PixelFormat::gray) {
+    std::copy_n(view.row(y), view.width, to);
+  } else {
+    copy_row_as_rgb(view, y, to);
+  }
+}
+
+[[noreturn]] inline void refuse_cut_image(const ByteSource& source, const char* format) {
+  source.refuse("the ", format, " is truncated: its ", source.size(),
+                " bytes end before the picture does; copy or download it again");
+}
+
+}  // namespace sampan::detail
