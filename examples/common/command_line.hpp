@@ -9,13 +9,12 @@
 #include <functional>
 #include <iostream>
 #include <limits>
-#include <sampan/io/files/line_reader.hpp>
+#include <locale>
 #include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "common/stop_signals.hpp"
 #include "common/training_flags.hpp"
 
 namespace examples {
@@ -43,11 +42,16 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, 
   return option;
 }
 
+inline std::string lowercased(std::string word) {
+  for (char& letter : word) letter = std::tolower(letter, std::locale::classic());
+  return word;
+}
+
 /// Adds a flag that takes true, yes or 1, or false, no or 0, in any case. Alone, it means true.
 inline CLI::Option* add_switch(CLI::App& app, const std::string& name, const std::function<void(bool)>& set,
                                const std::string& help) {
   const auto parse = [=](const std::string& given) {
-    const std::string word = sampan::detail::lowercased(given);
+    const std::string word = lowercased(given);
     const bool on = word.empty() || word == "true" || word == "yes" || word == "1";
     if (!on && word != "false" && word != "no" && word != "0") {
       throw CLI::ValidationError(name, "needs true or false, but got '" + given + "'");

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <iostream>
 #include <sampan/dist/environment.hpp>
+#include <sampan/io/checkpoint/stop_signals.hpp>
 #include <string>
-
-#include "common/stop_signals.hpp"
 
 #ifdef SAMPAN_EXAMPLES_PSERVER
 #include <sampan/dist/pserver.hpp>
@@ -88,7 +87,7 @@ void run_server(const JobFlags& flags, const std::function<void(const dist::Serv
     };
     set_num_threads(std::max(1, flags.threads / static_cast<int>(std::ranges::count_if(settings.servers, is_here))));
   }
-  const StopSignals stop_signals;
+  const io::StopSignals stop_signals;
   std::cout << "server " << settings.rank << " of " << settings.servers.size() << " at " << own.to_string() << ", for "
             << settings.trainers << " trainer(s); it ends when they have left, or on Ctrl-\\" << std::endl;
   serve(settings);

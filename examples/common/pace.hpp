@@ -7,8 +7,6 @@
 #include <functional>
 #include <iostream>
 #include <optional>
-#include <sampan/io/checkpoint/save.hpp>
-#include <sampan/tensor/state.hpp>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,20 +16,9 @@
 
 namespace examples {
 
-/// The CRC-32 of the parameters and buffers that this trainer holds, in the order of their names, as a file has them.
-inline std::string dense_checksum(std::vector<sampan::detail::StateEntry> entries) {
-  namespace detail = sampan::detail;
-  std::ranges::sort(entries, {}, &detail::StateEntry::name);
-  detail::checkpoint::Checksum checksum;
-  for (const detail::StateEntry& entry : entries) {
-    if (entry.array.memory().is_remote()) continue;
-    detail::WriterAccess::stream(entry.array, entry.file_axes, [&](auto piece) { checksum.add(piece); });
-  }
-  return checksum.to_string();
-}
-
 /// What decides when the trainers meet.
-inline FixedSettings course_settings(const JobFlags& flags, sampan::Index steps_per_pass, sampan::Index last_step) {
+inline sampan::io::FixedSettings course_settings(const JobFlags& flags, sampan::Index steps_per_pass,
+                                                 sampan::Index last_step) {
   return {{{"steps in a pass", std::to_string(steps_per_pass)},
            {"the last step", std::to_string(last_step)},
            {"--checkpoint_every", flags.checkpoint_dir.empty() ? "never" : std::to_string(flags.checkpoint_every)},
@@ -49,7 +36,8 @@ class Pace {
     std::function<double(sampan::Index step)> evaluate;
     /// Called on every trainer with that score.
     std::function<void(double)> note_score = [](double) {};
-    std::function<std::vector<sampan::detail::StateEntry>()> weights;
+    /// Of the weights that this trainer holds.
+    std::function<std::string()> checksum;
     const char* samples_name = "samples";
   };
 
@@ -59,7 +47,7 @@ class Pace {
     sampan::Index samples = 0;
   };
 
-  Pace(const JobFlags& flags, Team& team, Checkpoints& checkpoints, Course course)
+  Pace(const JobFlags& flags, Team& team, sampan::dist::RunCheckpoints& checkpoints, Course course)
       : flags_(flags), team_(team), checkpoints_(checkpoints), course_(std::move(course)) {}
 
   /// With the step from which the run goes on. If none is left to make, it evaluates.
@@ -83,7 +71,7 @@ class Pace {
 
   /// Throws Stopped, once the run is saved, if any trainer has had a signal.
   void after_step(sampan::Index step) {
-    if (!held_ && !ends_pass(step) && !checkpoints_.is_due(step) && StopSignals::received() == 0) return;
+    if (!held_ && !ends_pass(step) && !checkpoints_.is_due(step) && sampan::io::StopSignals::received() == 0) return;
     // One that is ahead, as after an asynchronous job was stopped, waits for the others.
     for (sampan::Index reached = -1; reached < step;) {
       const Meeting meeting = held_ ? *held_ : meet(step, {});
@@ -115,7 +103,7 @@ class Pace {
   };
 
   Meeting meet(sampan::Index step, const Loss& own) {
-    const std::vector<Meeting> all = team_.gather(Meeting{step, own, StopSignals::received()});
+    const std::vector<Meeting> all = team_.gather(Meeting{step, own, sampan::io::StopSignals::received()});
     if (all.size() == 1) return all.front();
     Meeting joint{step, {}};
     for (const Meeting& each : all) {
@@ -139,7 +127,7 @@ class Pace {
     while (true) {
       const bool leads = team_.leads();
       const double score = leads ? team_.with_all_threads([&] { return course_.evaluate(meeting.step); }) : NAN;
-      const std::vector<Outcome> all = team_.gather(Outcome{leads ? 1 : 0, score, StopSignals::received()});
+      const std::vector<Outcome> all = team_.gather(Outcome{leads ? 1 : 0, score, sampan::io::StopSignals::received()});
       for (const Outcome& each : all) meeting.signal = std::max(meeting.signal, each.signal);
       if (all.front().has_evaluated != 0) return all.front().score;
     }
@@ -155,18 +143,18 @@ class Pace {
     if (!std::isnan(score) || checkpoints_.is_due(meeting.step) || meeting.step >= course_.last_step) {
       checkpoints_.save(own_step, score);
     }
-    if (meeting.signal != 0) checkpoints_.stop(own_step, static_cast<int>(meeting.signal));
+    if (meeting.signal != 0) stop_run(checkpoints_, own_step, static_cast<int>(meeting.signal));
   }
 
   void print_checksum(const char* moment) const {
     if (!flags_.for_model_ce) return;
-    std::cout << "trainer " << team_.rank() << " has the weights " << dense_checksum(course_.weights()) << " at the "
-              << moment << std::endl;
+    std::cout << "trainer " << team_.rank() << " has the weights " << course_.checksum() << " at the " << moment
+              << std::endl;
   }
 
   const JobFlags& flags_;
   Team& team_;
-  Checkpoints& checkpoints_;
+  sampan::dist::RunCheckpoints& checkpoints_;
   Course course_;
   std::optional<Meeting> held_;  ///< from `share` until `after_step`
   Loss last_loss_;

@@ -6,11 +6,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <cstring>
 #include <memory>
-#include <optional>
-#include <sampan/io/files/printable.hpp>
+#include <sampan/dist/agreement.hpp>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -45,23 +43,6 @@ class Team {
     return all;
   }
 
-  /// Throws unless the Stateful objects have the same values on all trainers.
-  void require_same(const auto&... settings) const {
-    namespace detail = sampan::detail;
-    detail::SavedState state;
-    sampan::StateWriter writer(state, "");
-    (settings.save_state(writer), ...);
-    std::string own;
-    for (const auto& [name, value] : state.values) own += detail::text(name, " = ", std::get<std::string>(value), "\n");
-    sampan::Index other = 0;
-    for (const auto& theirs : job_->all_gather(own)) {
-      const std::string name = detail::text("trainer ", other++);
-      if (const auto difference = detail::first_difference(name, theirs.value_or(own), "this one", own)) {
-        throw sampan::JobError(detail::printable(*difference, 4096) + "; give all trainers the same flags and data");
-      }
-    }
-  }
-
   /// While the others wait, the leader can use their threads.
   template <class Work>
   double with_all_threads(const Work& work) const {
@@ -72,20 +53,11 @@ class Team {
     return result;
   }
 
-  struct Deal {
-    std::optional<sampan::data::Shard> shard;  ///< empty in a job of one
-    std::uint64_t loader_seed = 0;
-  };
-
-  /// Call it after `attach`. The shards together have the order that one process has, and from here on each
-  /// trainer has random numbers of its own.
-  Deal deal_data(bool drop_last) {
-    const std::uint64_t seed = gather(sampan::detail::random_word(sampan::detail::next_random_call())).front();
-    if (size() == 1) return {std::nullopt, seed};
-    share_threads();
-    const std::uint64_t own_seed = seed + static_cast<std::uint64_t>(rank());
-    if (rank() > 0) sampan::manual_seed(own_seed);
-    return {sampan::data::Shard{rank(), size(), drop_last, seed}, own_seed};
+  /// Shares out the data and the threads. Call it after `attach`.
+  sampan::dist::DataShare share_work(bool drop_last) {
+    const sampan::dist::DataShare share = sampan::dist::share_data(*job_, drop_last);
+    if (size() > 1) share_threads();
+    return share;
   }
 
   /// So that trainers do not write to one file: `path` for rank 0, and `path.RANK` for the others.

@@ -6,9 +6,17 @@
 #include <optional>
 #include <sampan/core/random.hpp>
 #include <sampan/engine/cuda/availability.hpp>
+#include <stdexcept>
 #include <string>
 
 namespace examples {
+
+/// Thrown once a signal has stopped the run. The program then exits with 128 + `signal`, as shells report one.
+struct Stopped : std::runtime_error {
+  Stopped(int number, const std::string& message) : std::runtime_error(message), signal(number) {}
+
+  int signal;
+};
 
 struct TrainingFlags {
   std::uint64_t seed = 0;

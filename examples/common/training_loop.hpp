@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <sampan/io/logs/metrics_log.hpp>
 #include <sampan/io/logs/progress_bar.hpp>
 #include <string>
 
 #include "common/checkpoints.hpp"
-#include "common/metrics_log.hpp"
 
 namespace examples {
 
@@ -14,7 +14,8 @@ namespace examples {
 /// `loss_of(x, y)` on a batch and then, if that is finite, `minimize(loss, steps before it)`.
 template <class Loader, class LossOf, class Minimize>
 sampan::Index train_steps(const TrainingFlags& flags, sampan::Index step, sampan::Index planned_steps, Loader& loader,
-                          Checkpoints& checkpoints, MetricsLog& log, const LossOf& loss_of, const Minimize& minimize) {
+                          sampan::dist::RunCheckpoints& checkpoints, sampan::io::MetricsLog& log, const LossOf& loss_of,
+                          const Minimize& minimize) {
   const sampan::Index last_step = std::min(planned_steps, flags.iterations.value_or(planned_steps));
   const sampan::Index epochs = (planned_steps + loader.size() - 1) / loader.size();
   while (step < last_step) {
@@ -28,7 +29,7 @@ sampan::Index train_steps(const TrainingFlags& flags, sampan::Index step, sampan
       minimize(loss, step++);
       bar.step(y.dims()[0], value);
       if (step == last_step || checkpoints.is_due(step)) checkpoints.save(step);
-      if (const int signal = StopSignals::received()) checkpoints.stop(step, signal);
+      if (const int signal = sampan::io::StopSignals::received()) stop_run(checkpoints, step, signal);
       if (step == last_step) break;
     }
   }

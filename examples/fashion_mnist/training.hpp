@@ -10,7 +10,6 @@
 #include <string>
 
 #include "common/checkpoints.hpp"
-#include "common/metrics_log.hpp"
 #include "common/training_loop.hpp"
 #include "fashion_mnist/dataset.hpp"
 #include "fashion_mnist/flags.hpp"
@@ -37,7 +36,7 @@ void train_and_test(const Flags& flags) {
       flags.data_dir.empty() ? default_folder(flags.mirror) : std::filesystem::path(flags.data_dir);
   const Dataset train_set = read_split(folder, "train");
   const Dataset test_set = read_split(folder, "t10k");
-  examples::MetricsLog log(flags.metrics_file, flags.log_dir);
+  io::MetricsLog log(flags.metrics_file, flags.log_dir);
   // Opened and dropped: a path that cannot be written should fail before the training, not after it.
   static_cast<void>(io::AtomicFile(flags.weights));
   std::cout << std::fixed << std::setprecision(4) << train_set.size() << " training and " << test_set.size()
@@ -47,15 +46,14 @@ void train_and_test(const Flags& flags) {
   const std::unique_ptr<AnyOptimizer<Device>> opt = make_optimizer<Device>(cnn, flags);
   data::DataLoader loader{
       train_set, data::BatchSampler{data::Shuffle{train_set.size()}, flags.batch_size}, {}, Device{}};
-  examples::FixedSettings settings{{{"--optimizer", flags.optimizer},
-                                    {"--dtype", flags.dtype},
-                                    {"the training data's checksum", checksum_of(train_set)}}};
-  dist::LocalJob job;
-  examples::Checkpoints checkpoints(flags, job, settings, cnn, *opt, loader, log);
+  io::FixedSettings settings{{{"--optimizer", flags.optimizer},
+                              {"--dtype", flags.dtype},
+                              {"the training data's checksum", checksum_of(train_set)}}};
+  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, cnn, *opt, loader, log);
 
-  const Index first_step = checkpoints.start();
+  const Index first_step = examples::start_run(flags, checkpoints);
   // To the end, so that a signal after the last step cannot lose the weights.
-  const examples::StopSignals stop_signals;
+  const io::StopSignals stop_signals;
   const Index planned_steps = flags.epochs * loader.size();
   const Index steps = examples::train_steps(
       flags, first_step, planned_steps, loader, checkpoints, log,

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "common/checkpoints.hpp"
-#include "common/metrics_log.hpp"
 #include "common/model_file.hpp"
 #include "common/training_loop.hpp"
 #include "gpt/corpus.hpp"
@@ -57,7 +56,7 @@ void train(const Flags& flags) {
     throw IoError(flags.text + ": its " + std::to_string(ids.size()) +
                   " characters are too few for --context=" + std::to_string(flags.context));
   }
-  examples::MetricsLog log(flags.metrics_file, flags.log_dir);
+  io::MetricsLog log(flags.metrics_file, flags.log_dir);
   examples::check_model_path(flags.model, flags.text);
   alphabet.encode(flags.prompt);  // refuses it now, and not after the training
 
@@ -73,11 +72,10 @@ void train(const Flags& flags) {
   data::DataLoader loader{windows, data::BatchSampler{data::Shuffle{windows.size()}, flags.batch_size}, {}, Device{}};
 
   const std::string description = description_of(net.options(), alphabet);
-  examples::FixedSettings settings{{{"the model", description}, {"the text's checksum", checksum_of(text)}}};
-  dist::LocalJob job;
-  examples::Checkpoints checkpoints(flags, job, settings, net, opt, loader, log);
-  const Index first_step = checkpoints.start();
-  const examples::StopSignals stop_signals;
+  io::FixedSettings settings{{{"the model", description}, {"the text's checksum", checksum_of(text)}}};
+  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, net, opt, loader, log);
+  const Index first_step = examples::start_run(flags, checkpoints);
+  const io::StopSignals stop_signals;
   const Index steps = examples::train_steps(
       flags, first_step, flags.steps, loader, checkpoints, log,
       [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },

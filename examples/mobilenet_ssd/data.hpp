@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <iostream>
 #include <optional>
-#include <sampan/vision/coco.hpp>
+#include <sampan/vision/datasets/splits.hpp>
 #include <sampan/vision/hold_out.hpp>
 #include <set>
 #include <string>
@@ -13,9 +13,10 @@
 #include <vector>
 
 #include "mobilenet_ssd/flags.hpp"
-#include "mobilenet_ssd/splits.hpp"
 
 namespace ssd {
+
+using namespace sampan;
 
 inline std::filesystem::path data_folder(const Flags& flags) {
   if (!flags.data_dir.empty()) return flags.data_dir;
@@ -27,7 +28,7 @@ inline std::filesystem::path data_folder(const Flags& flags) {
 class DataFolder {
  public:
   explicit DataFolder(const Flags& flags)
-      : flags_(flags), folder_(existing(data_folder(flags))), splits_(folder_, flags.dataset) {}
+      : flags_(flags), folder_(existing(data_folder(flags))), splits_(folder_, split_options(flags)) {}
 
   /// The held-out part has no images if there is nothing to evaluate on. If the classes are `known` in another order,
   /// they take that order.
@@ -49,8 +50,7 @@ class DataFolder {
 
   vision::Annotations for_evaluation(const std::vector<std::string>& classes) {
     if (!flags_.test_list.empty()) return shortened(read(splits_.list_for(flags_.test_list), classes));
-    if (const std::optional<std::string> test =
-            flags_.val_fraction ? std::nullopt : splits_.first_of({"test", "val"})) {
+    if (const std::optional<std::string> test = flags_.val_fraction ? std::nullopt : splits_.test()) {
       return shortened(read(*test, classes));
     }
     vision::Annotations all = read(training_list(), classes);
@@ -68,47 +68,36 @@ class DataFolder {
     return folder;
   }
 
-  /// Empty for all of a VOC folder.
-  std::string training_list() const {
-    if (!flags_.train_list.empty()) return splits_.list_for(flags_.train_list);
-    const bool needs_val = flags_.test_list.empty() && !splits_.first_of({"test"}) && splits_.first_of({"val"});
-    const std::optional<std::string> list =
-        needs_val ? splits_.first_of({"train", "trainval"}) : splits_.first_of({"trainval", "train"});
-    return list ? *list : splits_.everything();
+  static vision::FolderSplitsOptions split_options(const Flags& flags) {
+    const bool coco = flags.dataset.starts_with("coco");
+    return {.coco = coco, .year = coco ? flags.dataset.substr(4) : "", .skip_bad_files = flags.skip_bad_files};
   }
 
-  /// The best model is chosen on it, so a validation split comes before the test split unless it is trained on.
+  std::string training_list() const {
+    if (!flags_.train_list.empty()) return splits_.list_for(flags_.train_list);
+    if (const std::optional<std::string> list = splits_.training(flags_.test_list.empty())) return *list;
+    throw IoError(folder_.string() + ": it has " + std::to_string(splits_.coco_files().size()) +
+                  " JSON files and no training split; name the COCO files with --train_list and --test_list");
+  }
+
   std::optional<std::string> validation_list(const std::string& training) const {
-    if (!flags_.test_list.empty()) return splits_.list_for(flags_.test_list);
-    const bool has_val = Splits::usual_name(std::filesystem::path(training).stem().string()) == "trainval";
-    const std::optional<std::string> list = has_val ? splits_.first_of({"test"}) : splits_.first_of({"val", "test"});
-    return list == training ? std::nullopt : list;
+    return flags_.test_list.empty() ? splits_.validation(training) : splits_.list_for(flags_.test_list);
   }
 
   /// Takes the test images out of the training set, unless the user has named that set.
   void separate(vision::AnnotationSplit& split) {
-    std::set<std::filesystem::path> tested;
-    for (const vision::AnnotatedImage& image : split.held_out.images)
-      tested.insert(std::filesystem::weakly_canonical(image.path));
-    const auto is_tested = [&](const vision::AnnotatedImage& image) {
-      return tested.contains(std::filesystem::weakly_canonical(image.path));
-    };
-    std::vector<vision::AnnotatedImage>& images = split.training.images;
-    const auto shared = std::ranges::count_if(images, is_tested);
+    vision::Annotations rest = vision::without_images_of(split.held_out, split.training);
+    const std::size_t shared = split.training.images.size() - rest.images.size();
     if (shared == 0) return;
-    if (!flags_.train_list.empty() || shared == std::ssize(images)) {
+    if (!flags_.train_list.empty() || rest.images.empty()) {
       return say(std::to_string(shared) + " test images are trained on too, so the mAP will be too high");
     }
-    std::erase_if(images, is_tested);
+    split.training = std::move(rest);
     say(std::to_string(shared) + " test images are left out of the training");
   }
 
   vision::Annotations read(const std::string& list, const std::vector<std::string>& classes) {
-    const std::filesystem::path file = exists(folder_ / list) ? folder_ / list : std::filesystem::path(list);
-    vision::Annotations annotations =
-        splits_.is_coco() || detail::lower_extension(list) == ".json"
-            ? vision::read_coco(file, {.classes = classes, .skip_bad_files = flags_.skip_bad_files})
-            : vision::read_voc(folder_, {.list = list, .classes = classes, .skip_bad_files = flags_.skip_bad_files});
+    vision::Annotations annotations = splits_.read(list, classes);
     for (const std::string& note : annotations.notes) say(note);
     say((list.empty() ? folder_.string() : list) + ": " + std::to_string(annotations.images.size()) + " images");
     return annotations;
@@ -125,7 +114,7 @@ class DataFolder {
 
   const Flags& flags_;
   std::filesystem::path folder_;
-  Splits splits_;
+  vision::FolderSplits splits_;
   std::set<std::string> said_;
 };
 

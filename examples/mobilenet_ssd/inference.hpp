@@ -1,15 +1,14 @@
 // --task=infer: pictures with their boxes drawn, and the same as JSON.
 #pragma once
 
-#include <algorithm>
 #include <filesystem>
-#include <functional>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <sampan/io/files/atomic_file.hpp>
+#include <sampan/io/logs/escape.hpp>
 #include <sampan/vision/draw.hpp>
-#include <sampan/vision/image_files.hpp>
 #include <sampan/vision/image_io.hpp>
+#include <sampan/vision/images/pictures.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,16 +21,14 @@ using namespace sampan;
 
 inline std::vector<std::filesystem::path> pictures_at(const std::filesystem::path& path) {
   if (!is_directory(path)) return {path};
-  std::vector<std::filesystem::path> pictures = detail::visible_entries(path).files;
-  std::erase_if(pictures, std::not_fn(detail::has_picture_extension));
-  std::ranges::sort(pictures);
+  std::vector<std::filesystem::path> pictures = vision::list_pictures(path);
   if (pictures.empty()) throw IoError(path.string() + ": the folder has no JPEG or PNG file");
   return pictures;
 }
 
 inline std::filesystem::path drawing_of(const std::filesystem::path& picture, const Flags& flags) {
   std::filesystem::path drawing = flags.output_dir / picture.filename();
-  if (!detail::has_image_extension(drawing)) drawing += ".jpg";
+  if (!vision::has_image_name(drawing)) drawing += ".jpg";
   std::error_code ignored;
   if (equivalent(picture, drawing, ignored))
     throw IoError(picture.string() + ": its drawing would replace it; choose another --output_dir");
@@ -93,7 +90,7 @@ inline void infer(const Flags& flags, const Model& model) {
     vision::draw_detections(image, found, model.classes);
     const std::filesystem::path drawing = drawing_of(picture, flags);
     vision::write_image(drawing, image);
-    std::cout << detail::printable(drawing.string()) << ": " << found.size() << " boxes\n";
+    std::cout << io::escape(drawing.string()) << ": " << found.size() << " boxes\n";
   }
   write_json(listing, report);
   std::cout << "the boxes are in " << listing.string() << std::endl;

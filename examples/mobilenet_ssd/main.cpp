@@ -23,8 +23,8 @@ void report_missed_classes(const vision::Annotations& training, const models::De
       vision::prior_coverage(training, vision::prior_boxes(settings.priors, models::ssd_grids(settings)));
   for (std::size_t label = 1; label < coverage.size(); ++label) {
     if (coverage[label] >= 0.25) continue;
-    std::cout << "only " << std::lround(100 * coverage[label]) << "% of the boxes of "
-              << detail::in_quotes(settings.classes[label]) << " overlap well with a prior; --fit_priors may help\n";
+    std::cout << "only " << std::lround(100 * coverage[label]) << "% of the boxes of '"
+              << io::escape(settings.classes[label]) << "' overlap well with a prior; --fit_priors may help\n";
   }
 }
 
@@ -53,8 +53,8 @@ Plan make_plan(const Flags& flags) {
 
 void evaluate(const Flags& flags, const Model& model) {
   const vision::Annotations truth = DataFolder(flags).for_evaluation(model.classes);
-  examples::MetricsLog log(flags.metrics_file, flags.log_dir);
-  if (std::filesystem::exists(flags.result_file) && !holds_json_list(flags.result_file)) {
+  io::MetricsLog log(flags.metrics_file, flags.log_dir);
+  if (std::filesystem::exists(flags.result_file) && !vision::holds_coco_results(flags.result_file)) {
     throw IoError(flags.result_file +
                   ": it exists and holds no results, so it is not replaced; choose another --result_file");
   }

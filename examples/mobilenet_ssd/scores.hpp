@@ -4,7 +4,7 @@
 #include <cmath>
 #include <iostream>
 #include <optional>
-#include <sampan/io/files/printable.hpp>
+#include <sampan/io/logs/escape.hpp>
 #include <sampan/vision/average_precision.hpp>
 #include <sampan/vision/coco_evaluator.hpp>
 #include <sampan/vision/datasets/annotations.hpp>
@@ -41,7 +41,7 @@ inline double report_scores(const Flags& flags, const vision::Annotations& truth
   }
   for (std::size_t label = 1; in_full && label < truth.classes.size(); ++label) {
     const std::optional<double>& value = scores.per_class[label];
-    if (value) std::cout << "  AP of " << detail::printable(truth.classes[label]) << ' ' << *value << '\n';
+    if (value) std::cout << "  AP of " << io::escape(truth.classes[label]) << ' ' << *value << '\n';
   }
   std::cout << "mAP (" << flags.ap_version << ") " << scores.mean << " on " << found.size() << " images"
             << (std::isnan(scores.mean) ? ", which have no object that counts" : "") << std::endl;

@@ -9,6 +9,8 @@
 #include <iostream>
 #include <optional>
 #include <sampan/dist/replicas.hpp>
+#include <sampan/io/checkpoint/weights_checksum.hpp>
+#include <sampan/io/logs/metrics_log.hpp>
 #include <sampan/io/logs/progress_bar.hpp>
 #include <sampan/models/detect_all.hpp>
 #include <sampan/models/pretrained_ssd.hpp>
@@ -19,7 +21,6 @@
 #include <string>
 #include <vector>
 
-#include "common/metrics_log.hpp"
 #include "common/model_file.hpp"
 #include "common/order.hpp"
 #include "common/pace.hpp"
@@ -70,7 +71,7 @@ class Training {
 
   void run() {
     team_.job().attach(net_, opt_);
-    const auto [shard, seed] = team_.deal_data(true);
+    const auto [shard, seed] = team_.share_work(true);
     const vision::DetectionDataset samples(
         plan_.training, plan_.settings.input,
         vision::Augmentation{.distort = flags_.apply_distort, .expand = flags_.apply_expand});
@@ -86,20 +87,21 @@ class Training {
               << " weights; batches of " << batch_size_ << " on " << Device{}.memory().name() << " with "
               << replicas_.size() << " replica(s)" << std::endl;
 
-    examples::FixedSettings fixed = fixed_settings();
+    io::FixedSettings fixed = fixed_settings();
     models::DetectorSettings settings = plan_.settings;
     auto best = io::named("best_map", best_map_);
-    team_.require_same(fixed, settings, examples::course_settings(flags_, steps_per_pass_, last_step_));
-    examples::Checkpoints checkpoints(flags_, team_.job(), fixed, settings, net_, opt_, loader, log_, best);
+    dist::require_same(team_.job(), fixed, settings, examples::course_settings(flags_, steps_per_pass_, last_step_));
+    dist::RunCheckpoints checkpoints(team_.job(), examples::checkpoint_options(flags_), fixed, settings, net_, opt_,
+                                     loader, log_, best);
     examples::Pace pace(flags_, team_, checkpoints,
                         {.steps_per_pass = steps_per_pass_,
                          .last_step = last_step_,
                          .evaluate = [&](Index step) { return finish_pass(step); },
                          .note_score = [&](double map) { best_map_ = std::fmax(best_map_, map); },
-                         .weights = [&] { return detail::collect_state(net_); },
+                         .checksum = [&] { return io::weights_checksum(net_); },
                          .samples_name = "images"});
-    const examples::StopSignals stop_signals;
-    step_ = checkpoints.start();
+    const io::StopSignals stop_signals;
+    step_ = examples::start_run(flags_, checkpoints);
     is_resumed_ = step_ > 0;
     set_schedule();
     if (!exists(model_file("best_model"))) best_map_ = -1;
@@ -143,7 +145,7 @@ class Training {
     return dims.rank() == 4 && !name.starts_with("heads.");
   }
 
-  examples::FixedSettings fixed_settings() const {
+  io::FixedSettings fixed_settings() const {
     const auto yes_or_no = [](bool value) { return value ? "true" : "false"; };
     return {{{"the checksum of the training annotations", checksum_of(plan_.training)},
              {"the checksum of the test annotations", checksum_of(plan_.test)},
@@ -213,7 +215,7 @@ class Training {
   Net net_;
   dist::Replicas<Net&, Device> replicas_;
   optim::Optimizer<optim::RmsProp, optim::L2Decay> opt_{net_, rule_for(flags_), weight_decay};
-  examples::MetricsLog log_{team_.own_file(flags_.metrics_file), team_.own_folder(flags_.log_dir)};
+  io::MetricsLog log_{team_.own_file(flags_.metrics_file), team_.own_folder(flags_.log_dir)};
   Index step_ = 0;
   double best_map_ = -1;
   bool is_resumed_ = false;

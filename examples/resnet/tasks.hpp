@@ -105,7 +105,7 @@ void fine_tune(const Flags& flags) {
     throw IoError(folder.string() + ": needs a folder for each of at least two classes, and at least three pictures");
   }
   const std::string class_list = nlohmann::json(classes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  examples::MetricsLog log(flags.metrics_file, flags.log_dir);
+  io::MetricsLog log(flags.metrics_file, flags.log_dir);
   const std::filesystem::path weights = weights_path(flags);
   examples::check_model_path(flags.model, weights);
 
@@ -127,13 +127,12 @@ void fine_tune(const Flags& flags) {
   opt.set_group([](const std::string& name) { return !name.starts_with("fc."); }, {.lr_factor = 0.1});
   opt.set_schedule(optim::Cosine{.steps = planned_steps});
 
-  examples::FixedSettings settings{{{"the list of classes", class_list},
-                                    {"--freeze_backbone", flags.freeze_backbone ? "true" : "false"},
-                                    {"--image_size", std::to_string(flags.image_size)}}};
-  dist::LocalJob job;
-  examples::Checkpoints checkpoints(flags, job, settings, net, opt, loader, log);
-  const Index first_step = checkpoints.start();
-  const examples::StopSignals stop_signals;
+  io::FixedSettings settings{{{"the list of classes", class_list},
+                              {"--freeze_backbone", flags.freeze_backbone ? "true" : "false"},
+                              {"--image_size", std::to_string(flags.image_size)}}};
+  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, net, opt, loader, log);
+  const Index first_step = examples::start_run(flags, checkpoints);
+  const io::StopSignals stop_signals;
   const Index steps = examples::train_steps(
       flags, first_step, planned_steps, loader, checkpoints, log,
       [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },

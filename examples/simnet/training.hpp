@@ -7,13 +7,14 @@
 #include <iostream>
 #include <optional>
 #include <sampan/dist/replicas.hpp>
+#include <sampan/io/checkpoint/weights_checksum.hpp>
+#include <sampan/io/logs/metrics_log.hpp>
 #include <sampan/models/matcher.hpp>
 #include <sampan/optim/optimizer.hpp>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "common/metrics_log.hpp"
 #include "common/order.hpp"
 #include "common/pace.hpp"
 #include "simnet/flags.hpp"
@@ -79,7 +80,7 @@ class Training {
 
   void run() {
     opt_.attach(team_.job(), matcher_.net);
-    const auto [shard, seed] = team_.deal_data(false);
+    const auto [shard, seed] = team_.share_work(false);
     const data::LoaderOptions options{.workers = flags_.workers, .seed = seed};
     if (config_.stream_buffer > 0) {
       const data::StreamSampler sampler{
@@ -113,7 +114,7 @@ class Training {
     return {loss.item(), loss.weight().item(), batch.size() - batch.fillers()};
   }
 
-  examples::FixedSettings fixed_settings() const {
+  io::FixedSettings fixed_settings() const {
     const auto extended = [](uLong checksum, std::string_view bytes) {
       return ::crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
     };
@@ -147,19 +148,20 @@ class Training {
     std::cout << loader.dataset().size() << " training samples, " << matcher_.vocabulary.size() << " ids; training on "
               << Device{}.memory().name() << " with " << (replicas_ ? replicas_->size() : 1) << " replica(s)"
               << std::endl;
-    examples::FixedSettings settings = fixed_settings();
+    io::FixedSettings settings = fixed_settings();
     EpochLoss mean;
     const Index last_step = std::min(config_.epochs * loader.size(), flags_.iterations.value_or(INT64_MAX));
-    team_.require_same(settings, examples::course_settings(flags_, loader.size(), last_step));
-    examples::Checkpoints checkpoints(flags_, team_.job(), settings, matcher_.net, opt_, loader, log_, mean);
+    dist::require_same(team_.job(), settings, examples::course_settings(flags_, loader.size(), last_step));
+    dist::RunCheckpoints checkpoints(team_.job(), examples::checkpoint_options(flags_), settings, matcher_.net, opt_,
+                                     loader, log_, mean);
     const auto epoch_of = [&](Index step) { return std::max<Index>(step - 1, 0) / loader.size(); };
     examples::Pace pace(flags_, team_, checkpoints,
                         {.steps_per_pass = loader.size(),
                          .last_step = last_step,
                          .evaluate = [&](Index step) { return save_and_test(epoch_of(step), step); },
-                         .weights = [&] { return detail::collect_state(matcher_.net); }});
-    const examples::StopSignals stop_signals;
-    Index step = checkpoints.start();
+                         .checksum = [&] { return io::weights_checksum(matcher_.net); }});
+    const io::StopSignals stop_signals;
+    Index step = examples::start_run(flags_, checkpoints);
     pace.start(step);
     while (step < last_step) {
       for (const auto& batch : loader) {
@@ -186,7 +188,7 @@ class Training {
   models::Matcher<Device> matcher_;
   std::optional<dist::Replicas<models::SimNet<Device>&, Device>> replicas_;  ///< if there are several
   ChosenOptimizer opt_{matcher_.net, config_.optimizer};
-  examples::MetricsLog log_{team_.own_file(flags_.metrics_file), team_.own_folder(flags_.log_dir)};
+  io::MetricsLog log_{team_.own_file(flags_.metrics_file), team_.own_folder(flags_.log_dir)};
   std::optional<TestSet> test_set_;
 };
 

@@ -3,9 +3,14 @@
 
 #include <sampan/debug/compare_layers.hpp>
 #include <sampan/io/checkpoint.hpp>
+#include <sampan/io/checkpoint/fixed_settings.hpp>
 #include <sampan/io/checkpoint/folder.hpp>
+#include <sampan/io/checkpoint/stop_signals.hpp>
+#include <sampan/io/checkpoint/weights_checksum.hpp>
 #include <sampan/io/files/atomic_file.hpp>
 #include <sampan/io/files/line_reader.hpp>
+#include <sampan/io/logs/escape.hpp>
+#include <sampan/io/logs/metrics_log.hpp>
 #include <sampan/io/logs/progress_bar.hpp>
 #include <sampan/io/logs/tensorboard.hpp>
 #include <sampan/io/tables/csv.hpp>

@@ -8,6 +8,7 @@
 #include <sampan/vision/coco_evaluator.hpp>
 #include <sampan/vision/coco_results.hpp>
 #include <sampan/vision/datasets/class_list.hpp>
+#include <sampan/vision/datasets/splits.hpp>
 #include <sampan/vision/detection_dataset.hpp>
 #include <sampan/vision/detection_output.hpp>
 #include <sampan/vision/draw.hpp>
@@ -17,6 +18,7 @@
 #include <sampan/vision/image_files.hpp>
 #include <sampan/vision/image_folder.hpp>
 #include <sampan/vision/image_io.hpp>
+#include <sampan/vision/images/pictures.hpp>
 #include <sampan/vision/matching.hpp>
 #include <sampan/vision/resize.hpp>
 #include <sampan/vision/ssd_loss.hpp>

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Checks that each folder of include/sampan includes only itself and the folders in the rows above it."""
+"""Checks that each folder of include/sampan includes only itself and the folders in the rows above it,
+and that the examples use public names alone."""
 
 import re
 import sys
@@ -20,6 +21,8 @@ ROWS = [
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 INCLUDE = re.compile(r'\s*#\s*include\s*(<[^>]*>|"[^"]*")')
+DETAIL = re.compile(r"\bdetail\b")
+SOURCES = {".hpp", ".ipp", ".cpp", ".cuh", ".cu"}
 
 
 def objection(folder: str, included: str) -> str | None:
@@ -45,12 +48,20 @@ def violations(header: Path, folder: str) -> Iterator[str]:
             yield f"{header}:{number}: includes {match[1]}: {reason}"
 
 
+def private_names(source: Path) -> Iterator[str]:
+    for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), start=1):
+        if DETAIL.search(line.partition("//")[0]):
+            yield f"{source}:{number}: names `detail`, which is not public"
+
+
 def main(root: Path) -> int:
     # The umbrella headers, directly in the root, may include anything.
-    headers = sorted(path for path in root.glob("*/**/*") if path.suffix in {".hpp", ".cuh"})
+    headers = sorted(path for path in root.glob("*/**/*") if path.suffix in SOURCES)
     found = [line for header in headers for line in violations(header, header.relative_to(root).parts[0])]
-    print(*found, f"{len(headers)} headers, {len(found)} violations", sep="\n")
-    return 0 if headers and not found else 1
+    examples = sorted(path for path in (root.resolve().parents[1] / "examples").rglob("*") if path.suffix in SOURCES)
+    found += [line for source in examples for line in private_names(source)]
+    print(*found, f"{len(headers)} headers, {len(examples)} files of examples, {len(found)} violations", sep="\n")
+    return 0 if headers and examples and not found else 1
 
 
 if __name__ == "__main__":

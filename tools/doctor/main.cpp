@@ -92,7 +92,7 @@ bool examine(bool require_gpu) {
   print_row("threads", text(num_threads()));
   const bool cpu_works = doctor::try_training<Cpu>("cpu");
 
-  examples::Driver driver = examples::find_driver();
+  gpu::Driver driver = gpu::find_driver();
   const bool no_gpu =
       driver.diagnosis.problem == gpu::Problem::no_driver || driver.diagnosis.problem == gpu::Problem::no_gpu;
   // A driver runs programs of any minor version of its own major one.

@@ -1,13 +1,13 @@
-// What --metrics_file and --log_dir write: one JSON object a line, and the same numbers for TensorBoard.
+// A run's losses and scores: one JSON object a line, and the same numbers for TensorBoard.
 #pragma once
 
-#include <cerrno>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <sampan/io/files/descriptor.hpp>
 #include <sampan/io/logs/tensorboard.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <string>
@@ -15,24 +15,28 @@
 #include <system_error>
 #include <utility>
 
-namespace examples {
+namespace sampan::io {
 
-/// It is part of a checkpoint, so that a resumed run's file reads as an unbroken run's.
+/// Put it in the run's checkpoints. A resume then removes the lines of the steps that are made again, so the file reads
+/// as an unbroken run's. Each line is flushed, so a run that is killed leaves whole lines.
 class MetricsLog {
  public:
-  /// Appends to `path`, and starts an event file in `log_dir`. Either can be empty, for none.
-  MetricsLog(std::string path, const std::string& log_dir) : path_(std::move(path)) {
-    if (!log_dir.empty()) board_.emplace(log_dir);
+  static constexpr std::string_view checkpoint_name = "metrics";
+
+  /// Appends to `file`, and starts an event file in `tensorboard_folder`. Either can be empty, for none.
+  explicit MetricsLog(std::filesystem::path file, const std::filesystem::path& tensorboard_folder = {})
+      : path_(std::move(file)) {
+    if (!tensorboard_folder.empty()) board_.emplace(tensorboard_folder);
     if (path_.empty()) return;
     out_.open(path_, std::ios::app);
     check();
   }
 
-  /// Steps count from 1 and epochs from 0. A loss that is not finite ends the run.
-  void step(sampan::Index step, sampan::Index epoch, double loss) {
+  /// Writes `{"epoch":0,"loss":2.3,"step":1}`. Call it for every step, counted from 1. Throws ValueError if the loss is
+  /// not finite.
+  void step(Index step, Index epoch, double loss) {
     if (!std::isfinite(loss)) {
-      throw sampan::ValueError(std::string("the loss is ") + (std::isnan(loss) ? "NaN" : "infinite") + " at step " +
-                               std::to_string(step) +
+      detail::fail<ValueError>("the loss is ", std::isnan(loss) ? "NaN" : "infinite", " at step ", step,
                                "; try a lower learning rate, from the start or from an earlier checkpoint");
     }
     step_ = step;
@@ -40,20 +44,23 @@ class MetricsLog {
     if (out_.is_open()) write({{"step", step}, {"epoch", epoch}, {"loss", loss}});
   }
 
-  void evaluation(sampan::Index step, const std::string& metric, double value) {
+  /// Writes `{"accuracy":0.9,"step":500}`, for the metric "accuracy".
+  void evaluation(Index step, const std::string& metric, double value) {
+    if (metric == "step" || metric == "epoch" || metric == "loss") {
+      detail::fail<ValueError>("MetricsLog: the lines of steps use the name '", metric,
+                               "'; give the metric another, such as 'test_", metric, "'");
+    }
     if (board_) board_->scalar(metric, value, step);
     if (out_.is_open()) write({{"step", step}, {metric, value}});
   }
 
-  static constexpr std::string_view checkpoint_name = "metrics";
-
-  void save_state(sampan::StateWriter& writer) const {
+  void save_state(StateWriter& writer) const {
     writer.integer("step", step_);
     writer.integer("length", length());
     writer.text("last_line", last_line_);
   }
 
-  void load_state(sampan::StateReader& reader) {
+  void load_state(StateReader& reader) {
     reader.on_commit(
         [this, step = reader.integer("step"), length = reader.integer("length"), last_line = reader.text("last_line")] {
           step_ = step;
@@ -81,7 +88,7 @@ class MetricsLog {
 
     std::int64_t kept = saved_length;
     // A line that the end of the file cuts short is left unread, and so is dropped.
-    for (sampan::Index reached = step_; std::getline(in, line) && !in.eof();) {
+    for (Index reached = step_; std::getline(in, line) && !in.eof();) {
       if (line.empty()) continue;
       const nlohmann::json record = nlohmann::json::parse(line, nullptr, false);
       if (record.contains("loss")) ++reached;
@@ -97,7 +104,6 @@ class MetricsLog {
 
   bool ends_in_mid_line() const { return length() > 0 && std::ifstream(path_).seekg(-1, std::ios::end).get() != '\n'; }
 
-  // Flushed, so that a run that is killed leaves whole lines.
   void write(const nlohmann::json& record) {
     std::string line = record.dump() + '\n';
     // A finished run that is resumed evaluates once more.
@@ -109,14 +115,14 @@ class MetricsLog {
   }
 
   void check() const {
-    if (!out_) throw sampan::IoError(path_ + ": cannot write it: " + std::generic_category().message(errno));
+    if (!out_) detail::fail_call(detail::display_name(path_), "write it");
   }
 
-  std::string path_;
+  std::filesystem::path path_;
   std::ofstream out_;
-  std::optional<sampan::io::TensorBoardLog> board_;
-  sampan::Index step_ = 0;
+  std::optional<TensorBoardLog> board_;
+  Index step_ = 0;
   std::string last_line_;
 };
 
-}  // namespace examples
+}  // namespace sampan::io

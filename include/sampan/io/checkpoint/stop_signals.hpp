@@ -3,20 +3,15 @@
 
 #include <atomic>
 #include <csignal>
-#include <stdexcept>
-#include <string>
+#include <sampan/core/config.hpp>
 
-namespace examples {
+namespace sampan::io {
 
-/// Thrown once the run has been saved. The program then exits with 128 + `signal`, as shells report one.
-struct Stopped : std::runtime_error {
-  Stopped(int number, const std::string& message) : std::runtime_error(message), signal(number) {}
-
-  int signal;
-};
-
-/// In force while it lives. A repeated signal changes nothing, since `timeout` and job schedulers send several.
-class StopSignals {
+/// While one lives, SIGINT and SIGTERM do not end the process, but are noted. Nothing else in Sampan handles a signal.
+///
+/// Once a signal has come, the handlers outlive the object: `timeout` and job schedulers send several, and a repeat
+/// must not end a process that is already stopping. A program that goes on instead calls `clear` first.
+class SAMPAN_VISIBLE StopSignals {
  public:
   StopSignals() {
     struct sigaction action {};
@@ -28,16 +23,18 @@ class StopSignals {
   StopSignals(const StopSignals&) = delete;
   StopSignals& operator=(const StopSignals&) = delete;
   ~StopSignals() {
-    // Once stopping, a repeat must not cut the last message short.
     if (received() != 0) return;
     ::sigaction(SIGINT, &usual_interrupt_, nullptr);
     ::sigaction(SIGTERM, &usual_terminate_, nullptr);
   }
 
-  /// The signal's number, or zero.
+  /// The number of the last signal, or zero.
   static int received() { return received_.load(); }
+  /// Forgets the signal.
+  static void clear() { received_.store(0); }
 
  private:
+  // A handler may touch nothing else.
   static_assert(std::atomic<int>::is_always_lock_free);
   static inline std::atomic<int> received_ = 0;
 
@@ -45,4 +42,4 @@ class StopSignals {
   struct sigaction usual_terminate_ {};
 };
 
-}  // namespace examples
+}  // namespace sampan::io

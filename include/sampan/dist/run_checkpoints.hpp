@@ -1,0 +1,110 @@
+// When a training run saves, and how it resumes and stops, alone or in a job. Link sampan::io.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <sampan/dist/job_checkpoints.hpp>
+#include <string>
+#include <utility>
+
+namespace sampan::dist {
+
+/// Options of RunCheckpoints.
+struct RunCheckpointOptions {
+  /// Without one, only `stop` saves.
+  std::filesystem::path folder{};
+  /// The steps between checkpoints, for `is_due`.
+  Index every = 500;
+  /// Where `stop` then makes a folder, `stopped-N`.
+  std::filesystem::path fallback_parent = "checkpoints";
+  io::CheckpointFolderOptions keep{};
+};
+
+/// The checkpoints of one run. The objects are named once, and must outlive it. Every trainer of a job makes the same
+/// calls, as with JobCheckpoints.
+class RunCheckpoints {
+ public:
+  /// For one process.
+  template <io::Checkpointable... Objects>
+  explicit RunCheckpoints(RunCheckpointOptions options, Objects&... objects)
+      : RunCheckpoints(nullptr, std::move(options), transfers_of(objects...)) {}
+
+  /// For a job, which must outlive it.
+  template <io::Checkpointable... Objects>
+  RunCheckpoints(Job& job, RunCheckpointOptions options, Objects&... objects)
+      : RunCheckpoints(&job, std::move(options), transfers_of(objects...)) {}
+
+  /// Whether the folder has a checkpoint.
+  bool can_resume() const { return folder_ && folder_->latest(); }
+
+  /// Loads the newest checkpoint, if there is one, and saves that step, or step 0. The save finds a full disk early,
+  /// and records where a MetricsLog's file stands. In a job, call it after `attach`.
+  io::ResumeReport resume() {
+    if (!folder_) return {};
+    io::ResumeReport report = transfers_.resume(*folder_);
+    save(report.loaded ? report.loaded->step : 0);
+    return report;
+  }
+
+  /// Whether there is a folder, and `step` is a multiple of `every`.
+  bool is_due(Index step) const { return folder_ && step % options_.every == 0; }
+
+  /// Does nothing without a folder. The folder keeps the checkpoint with the best score; NaN counts as none.
+  void save(Index step, double score = NAN) {
+    if (!folder_) return;
+    transfers_.save(*folder_, step, score);
+    saved_step_ = step;
+  }
+
+  /// Ends the run early without losing a step: saves unless `step` is saved, in a new folder if there is none, and
+  /// leaves the job. Returns the folder.
+  std::filesystem::path stop(Index step) {
+    if (!folder_) folder_.emplace(job_, unused_folder(), options_.keep);
+    if (job_.sum(saved_step_ != step ? 1 : 0) > 0) save(step);
+    job_.finish();
+    return folder_->path();
+  }
+
+ private:
+  struct Transfers {
+    std::function<void(JobCheckpoints&, Index, double)> save;
+    std::function<io::ResumeReport(JobCheckpoints&)> resume;
+  };
+
+  template <class... Objects>
+  static Transfers transfers_of(Objects&... objects) {
+    return {[&objects...](JobCheckpoints& folder, Index step, double score) {
+              folder.save_scored(step, score, objects...);
+            },
+            [&objects...](JobCheckpoints& folder) { return folder.resume(objects...); }};
+  }
+
+  RunCheckpoints(Job* job, RunCheckpointOptions options, Transfers transfers)
+      : job_(job != nullptr ? *job : alone_), options_(std::move(options)), transfers_(std::move(transfers)) {
+    if (options_.every < 1)
+      detail::fail<ValueError>("RunCheckpoints: every must be 1 or more, but is ", options_.every);
+    if (!options_.folder.empty()) folder_.emplace(job_, options_.folder, options_.keep);
+  }
+
+  /// The trainers can see different disks, so all take the choice of the one that will write.
+  std::filesystem::path unused_folder() const {
+    std::string path;
+    for (int number = 1; path.empty() || std::filesystem::exists(path); ++number) {
+      path = (options_.fallback_parent / detail::text("stopped-", number)).string();
+    }
+    const Job::Gathered choices = job_.all_gather(path);
+    return std::ranges::find_if(choices, [](const auto& choice) { return choice.has_value(); })->value_or(path);
+  }
+
+  LocalJob alone_;
+  Job& job_;
+  RunCheckpointOptions options_;
+  Transfers transfers_;
+  std::optional<JobCheckpoints> folder_;
+  Index saved_step_ = -1;
+};
+
+}  // namespace sampan::dist

@@ -1,0 +1,23 @@
+// Tells pictures by their names, for a program that must pass none over without a word.
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <sampan/vision/image_files.hpp>
+#include <vector>
+
+namespace sampan::vision {
+
+/// Whether the name is one of those that list_images takes, and from which write_image can tell the format.
+inline bool has_image_name(const std::filesystem::path& path) { return detail::has_image_extension(path); }
+
+/// As list_images, but also with the pictures that read_image refuses, such as those named .webp or .heic.
+inline std::vector<std::filesystem::path> list_pictures(const std::filesystem::path& folder,
+                                                        const ListImagesOptions& options = {}) {
+  std::vector<std::filesystem::path> files = detail::visible_files(folder, options.recursive);
+  std::erase_if(files, std::not_fn(detail::has_picture_extension));
+  return files;
+}
+
+}  // namespace sampan::vision
