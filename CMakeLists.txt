@@ -10,6 +10,7 @@ if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Development.cmake)
 endif()
 include(cmake/Libraries.cmake)
+include(cmake/Compiled.cmake)
 include(cmake/Cuda.cmake)
 
 if(SAMPAN_INSTALL)

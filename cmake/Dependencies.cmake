@@ -14,14 +14,15 @@ macro(sampan_find_package)
   endif()
 endmacro()
 
-# Whether a target of the folder, or of one below it, names sampan::<library>.
+# Whether a target of the folder, or of one below it, names sampan::<library>. Sampan's archives do not count.
 function(sampan_is_linked result library folder)
   set(${result} TRUE PARENT_SCOPE)
   get_directory_property(built DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  list(FILTER built EXCLUDE REGEX "^sampan_compiled_")
   foreach(target IN LISTS built)
     get_target_property(private ${target} LINK_LIBRARIES)
     get_target_property(interface ${target} INTERFACE_LINK_LIBRARIES)
-    if("${private};${interface}" MATCHES "sampan(::|_)${library}")
+    if("${private};${interface};" MATCHES "sampan(::|_)${library}[^_]")
       return()
     endif()
   endforeach()

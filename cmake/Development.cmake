@@ -6,6 +6,8 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Our programs differ in their flags, so each would build a precompiled header for one or two sources.
+set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 find_program(SAMPAN_CCACHE ccache)

@@ -8,14 +8,14 @@ install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION "${CMAKE_INSTALL_DATAD
 
 # One export per target, so that the package defines only those that are usable where it is found.
 # OPTIONAL lets the headers be installed with nothing built.
-foreach(name sampan io text vision compiled cuda pserver mpi nccl)
+list(TRANSFORM SAMPAN_PARTS PREPEND compiled_ OUTPUT_VARIABLE parts)
+foreach(name sampan io text vision compiled cuda pserver mpi nccl ${parts})
   install(TARGETS sampan_${name} EXPORT sampan-${name}-target OPTIONAL INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   install(EXPORT sampan-${name}-target NAMESPACE sampan:: DESTINATION "${package_dir}")
 endforeach()
 
 configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/sampanConfig.cmake.in" sampanConfig.cmake
   INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_LIBDIR)
-# Until 1.0, a minor release may break the interface.
-write_basic_package_version_file(sampanConfigVersion.cmake VERSION ${SAMPAN_VERSION} COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(sampanConfigVersion.cmake VERSION ${SAMPAN_VERSION} COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/sampanConfig.cmake" "${PROJECT_BINARY_DIR}/sampanConfigVersion.cmake"
-  "${CMAKE_CURRENT_LIST_DIR}/SampanCuda.cmake" DESTINATION "${package_dir}")
+  "${CMAKE_CURRENT_LIST_DIR}/SampanParts.cmake" "${CMAKE_CURRENT_LIST_DIR}/SampanCuda.cmake" DESTINATION "${package_dir}")

@@ -28,13 +28,3 @@ target_link_libraries(sampan_pserver INTERFACE
 
 sampan_add_library(mpi INTERFACE)
 target_link_libraries(sampan_mpi INTERFACE sampan::sampan $<BUILD_INTERFACE:sampan_dep_mpi>)
-
-file(GLOB compiled_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.cpp")
-sampan_add_library(compiled STATIC ${compiled_sources})
-target_link_libraries(sampan_compiled PUBLIC sampan::sampan)
-target_compile_definitions(sampan_compiled INTERFACE SAMPAN_COMPILED)
-# Optimised in every configuration: that is what makes a debug build of the user's own code usable.
-target_compile_options(sampan_compiled PRIVATE $<$<NOT:$<CONFIG:Release,RelWithDebInfo>>:-O2>)
-set_target_properties(sampan_compiled PROPERTIES
-  POSITION_INDEPENDENT_CODE ON
-  EXCLUDE_FROM_ALL $<NOT:$<BOOL:${SAMPAN_INSTALL}>>)

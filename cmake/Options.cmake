@@ -10,6 +10,10 @@ endmacro()
 sampan_option(SAMPAN_INSTALL "Add Sampan's install rules" ${PROJECT_IS_TOP_LEVEL})
 sampan_option(SAMPAN_DOWNLOAD "Download a missing header-only dependency when a target needs it" ON)
 
+if(NOT DEFINED SAMPAN_COMPILED_OPTIMIZATION)
+  set(SAMPAN_COMPILED_OPTIMIZATION -O2)
+endif()
+
 if(PROJECT_IS_TOP_LEVEL)
   set(SAMPAN_CUDA AUTO CACHE STRING "The GPU back end: ON, OFF, or AUTO for wherever CUDA and cuDNN are found")
 elseif(NOT DEFINED SAMPAN_CUDA)

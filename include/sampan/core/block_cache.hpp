@@ -25,26 +25,10 @@ class BlockCache {
   std::size_t bytes() const { return bytes_; }
 
   /// Null if there is none.
-  void* take(std::size_t capacity) {
-    Bin& bin = bins_[class_of(capacity)];
-    bin.last_use = ++clock_;
-    if (bin.blocks.empty()) return nullptr;
-    void* const block = bin.blocks.back();
-    bin.blocks.pop_back();
-    bytes_ -= capacity;
-    return block;
-  }
+  void* take(std::size_t capacity);
 
   /// False if the host has no memory left to note the block in.
-  bool keep(void* block, std::size_t capacity) noexcept {
-    try {
-      bins_[class_of(capacity)].blocks.push_back(block);
-    } catch (const std::bad_alloc&) {
-      return false;
-    }
-    bytes_ += capacity;
-    return true;
-  }
+  bool keep(void* block, std::size_t capacity) noexcept;
 
   /// Calls `dispose(block, capacity)` on the classes that were asked for longest ago.
   template <class Dispose>
@@ -72,16 +56,8 @@ class BlockCache {
 
   static constexpr std::size_t cache_line = 64;
 
-  // Counted in cache lines, classes are exact up to 16; then there are eight to an octave, wasting at most an eighth.
-  static std::size_t class_of(std::size_t bytes) {
-    const std::size_t last_line = bytes == 0 ? 0 : (bytes - 1) / cache_line;
-    const auto shift = static_cast<std::size_t>(std::max(static_cast<int>(std::bit_width(last_line)) - 4, 0));
-    return shift * 8 + (last_line >> shift);
-  }
-  static std::size_t capacity_of(std::size_t size_class) {
-    const std::size_t shift = size_class < 16 ? 0 : size_class / 8 - 1;
-    return ((size_class - shift * 8 + 1) << shift) * cache_line;
-  }
+  static std::size_t class_of(std::size_t bytes);
+  static std::size_t capacity_of(std::size_t size_class);
 
   std::array<Bin, 8 * 56> bins_;
   std::size_t bytes_ = 0;
@@ -89,3 +65,7 @@ class BlockCache {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/core/impl/block_cache.ipp>
+#endif

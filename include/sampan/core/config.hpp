@@ -16,6 +16,8 @@
 #define SAMPAN_NOINLINE __attribute__((noinline))
 // Shared libraries built with hidden visibility must still agree on global state and on exception types.
 #define SAMPAN_VISIBLE __attribute__((visibility("default")))
+// Marks a definition in an `impl/*.ipp` file. The sources of sampan::compiled define it as nothing.
+#define SAMPAN_BODY inline
 
 namespace sampan {
 

@@ -21,11 +21,7 @@ struct RandomCursor {
 };
 
 struct SAMPAN_VISIBLE Context {
-  Context() {
-    for (const InstructionSet set : all_instruction_sets) {
-      if (is_supported(set)) instruction_set.store(set);
-    }
-  }
+  Context();
 
   HostMemory host_memory;
   ThreadPool pool{available_cores()};
@@ -77,21 +73,19 @@ SAMPAN_VISIBLE inline ThreadContext& thread_context() {
 }  // namespace detail
 
 /// How many threads CPU kernels use, the caller's included. At first, the cores that the process may use.
-inline int num_threads() { return detail::context().pool.threads(); }
+int num_threads();
 
 /// With one, no thread is started. The count decides how sums are split, so it can change the last bits of results.
-inline void set_num_threads(int threads) {
-  if (threads < 1 || threads > 1024) detail::fail<ValueError>("set_num_threads: needs 1 to 1024, but got ", threads);
-  detail::context().pool.resize(threads);
-}
+void set_num_threads(int threads);
 
 /// The vector instructions that CPU kernels use. At first, the best that the machine has.
-inline InstructionSet instruction_set() { return detail::context().instruction_set.load(std::memory_order_relaxed); }
+InstructionSet instruction_set();
 
 /// Call it while no other thread is computing.
-inline void set_instruction_set(InstructionSet set) {
-  if (!is_supported(set)) detail::fail<DeviceError>("set_instruction_set: this machine cannot run ", name_of(set));
-  detail::context().instruction_set.store(set, std::memory_order_relaxed);
-}
+void set_instruction_set(InstructionSet set);
 
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/core/impl/context.ipp>
+#endif

@@ -79,11 +79,7 @@ class Dims {
   }
 
   /// As in "[64, 10]".
-  SAMPAN_NOINLINE std::string to_string() const {
-    std::string out = "[";
-    for (int axis = 0; axis < rank_; ++axis) out += detail::text(axis > 0 ? ", " : "", (*this)[axis]);
-    return out + "]";
-  }
+  std::string to_string() const;
 
   // Unused places are always zero.
   friend constexpr bool operator==(const Dims&, const Dims&) = default;
@@ -125,17 +121,11 @@ constexpr Dims inverse_permutation(const Dims& order) {
 }
 
 /// The number of elements, for extents that come from a user: refuses negative ones and products that overflow.
-inline Index checked_size(const Dims& dims) {
-  constexpr Index limit = Index{1} << 56;
-  Index nonzero_product = 1;
-  for (const Index extent : dims) {
-    if (extent < 0) fail<ShapeError>("extents cannot be negative, but got ", dims);
-    if (extent > 0 && (__builtin_mul_overflow(nonzero_product, extent, &nonzero_product) || nonzero_product > limit)) {
-      fail<ShapeError>("the extents ", dims, " are too large for any tensor");
-    }
-  }
-  return dims.product();
-}
+Index checked_size(const Dims& dims);
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/core/impl/dims.ipp>
+#endif

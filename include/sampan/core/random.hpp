@@ -8,14 +8,6 @@
 #include <utility>
 
 namespace sampan {
-namespace detail {
-
-inline RandomCursor& random_cursor() {
-  RandomCursor* const own = thread_context().random;
-  return own != nullptr ? *own : context().random;
-}
-
-}  // namespace detail
 
 /// Everything needed to continue the random stream.
 struct RandomState {
@@ -27,18 +19,10 @@ struct RandomState {
 };
 
 /// Where the random stream stands.
-inline RandomState random_state() {
-  const detail::RandomCursor& cursor = detail::random_cursor();
-  return {cursor.seed.load(), cursor.step.load(), cursor.call.load()};
-}
+RandomState random_state();
 
 /// Continues the random stream from there.
-inline void set_random_state(const RandomState& state) {
-  detail::RandomCursor& cursor = detail::random_cursor();
-  cursor.seed.store(state.seed);
-  cursor.step.store(state.step);
-  cursor.call.store(state.call);
-}
+void set_random_state(const RandomState& state);
 
 /// Restarts initialisers, dropout, random tensors and shuffles made from now on. A program starts with seed 0.
 inline void manual_seed(std::uint64_t seed) { set_random_state({.seed = seed}); }
@@ -93,12 +77,10 @@ SAMPAN_HD float unit_interval(std::uint32_t word) { return static_cast<float>(wo
 /// While one lives, this thread draws from a stream of its own, and the shared one stands still for it.
 class [[nodiscard]] PrivateRandom {
  public:
-  explicit PrivateRandom(const RandomState& state)
-      : cursor_{{state.seed}, {state.step}, {state.call}},
-        previous_(std::exchange(thread_context().random, &cursor_)) {}
+  explicit PrivateRandom(const RandomState& state);
   PrivateRandom(const PrivateRandom&) = delete;
   PrivateRandom& operator=(const PrivateRandom&) = delete;
-  ~PrivateRandom() { thread_context().random = previous_; }
+  ~PrivateRandom();
 
  private:
   RandomCursor cursor_;
@@ -106,10 +88,7 @@ class [[nodiscard]] PrivateRandom {
 };
 
 /// Claims the next call of the current step.
-inline RandomState claim_random_call() {
-  RandomCursor& cursor = random_cursor();
-  return {cursor.seed.load(), cursor.step.load(), cursor.call.fetch_add(1)};
-}
+RandomState claim_random_call();
 
 /// Stands between operations and the stream, to give them the same calls a second time.
 struct SAMPAN_VISIBLE RandomSource {
@@ -118,16 +97,13 @@ struct SAMPAN_VISIBLE RandomSource {
 };
 
 /// Where a random operation is to draw from.
-inline RandomState next_random_call() {
-  RandomSource* const source = thread_context().random_source;
-  return source != nullptr ? source->random_call() : claim_random_call();
-}
+RandomState next_random_call();
 
-inline void advance_random_step() {
-  RandomCursor& cursor = random_cursor();
-  cursor.step.fetch_add(1, std::memory_order_relaxed);
-  cursor.call.store(0, std::memory_order_relaxed);
-}
+void advance_random_step();
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/core/impl/random.ipp>
+#endif

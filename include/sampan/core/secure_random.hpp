@@ -61,21 +61,10 @@ SAMPAN_HD double above_zero(std::uint64_t bits) { return static_cast<double>((bi
 enum class SecretUse : std::uint8_t { sampling, noise };
 
 /// A new key from the operating system; or, given a seed, key `number` of that seed, which is only as secret as it is.
-inline SecretKey secret_key(std::optional<std::uint64_t> seed, SecretUse use, std::uint64_t number = 0) {
-  SecretKey key{};
-  if (seed) {
-    const SecretKey root{{static_cast<std::uint32_t>(*seed), static_cast<std::uint32_t>(*seed >> 32)}};
-    const SecretBlock block = chacha20(root, static_cast<std::uint64_t>(use), number);
-    for (int i = 0; i < 8; ++i) key.words[i] = block.words[i];
-    return key;
-  }
-  // Up to 256 bytes come whole or not at all.
-  while (::getrandom(key.words, sizeof key.words, 0) != static_cast<ssize_t>(sizeof key.words)) {
-    if (errno == EINTR) continue;
-    fail<DeviceError>("differential privacy needs secret random numbers, but the system call getrandom failed: ",
-                      std::generic_category().message(errno));
-  }
-  return key;
-}
+SecretKey secret_key(std::optional<std::uint64_t> seed, SecretUse use, std::uint64_t number = 0);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/core/impl/secure_random.ipp>
+#endif

@@ -30,33 +30,17 @@ struct Batching {
   Index batch_size() const { return checked().micro_batch * (pipeline_stages > 1 ? accumulation_steps : 1); }
   /// How many of them make a step: the `steps` of optim::GradientMerge.
   Index batches_per_step() const { return checked().pipeline_stages > 1 ? 1 : accumulation_steps; }
-  LastBatch last_batch() const {
-    if (drop_last) return LastBatch::drop;
-    return pipeline_stages > 1 ? LastBatch::fill : LastBatch::normal;
-  }
+  LastBatch last_batch() const;
 
  private:
-  const Batching& checked() const {
-    detail::checked_count("Batching: micro_batch", micro_batch, 1);
-    detail::checked_count("Batching: accumulation_steps", accumulation_steps, 1);
-    detail::checked_count("Batching: pipeline_stages", pipeline_stages, 1);
-    return *this;
-  }
+  const Batching& checked() const;
 };
 
 }  // namespace data
 
 namespace detail {
 
-inline Index batch_count(const char* sampler, Index samples, Index batch_size, data::LastBatch last_batch) {
-  const bool has_rest = samples % batch_size != 0;
-  if (last_batch != data::LastBatch::drop) return samples / batch_size + (has_rest ? 1 : 0);
-  if (has_rest && samples < batch_size) {
-    fail<ValueError>(sampler, ": LastBatch::drop leaves nothing of ", samples, " samples in batches of ", batch_size,
-                     "; use a smaller batch or LastBatch::normal");
-  }
-  return samples / batch_size;
-}
+Index batch_count(const char* sampler, Index samples, Index batch_size, data::LastBatch last_batch);
 
 }  // namespace detail
 
@@ -95,3 +79,7 @@ class BatchSampler : public detail::AroundSampler<Sampler> {
 
 }  // namespace data
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/batch_sampler.ipp>
+#endif

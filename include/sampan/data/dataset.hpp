@@ -34,8 +34,7 @@ concept Stream = requires(S& stream) { stream.open().next().has_value(); };
 /// A data set's `operator[]` threw.
 class SAMPAN_VISIBLE SampleError : public Error {
  public:
-  SampleError(Index index, const std::string& reason, std::exception_ptr cause)
-      : Error(detail::text("DataLoader: sample ", index, ": ", reason)), index_(index), cause_(std::move(cause)) {}
+  SampleError(Index index, const std::string& reason, std::exception_ptr cause);
 
   /// The sample's index in the data set.
   Index index() const { return index_; }
@@ -52,19 +51,7 @@ class SAMPAN_VISIBLE SampleError : public Error {
 namespace detail {
 
 /// Throws the exception being handled anew, naming the sample.
-[[noreturn]] SAMPAN_NOINLINE inline void blame_sample(Index index) {
-  try {
-    throw;
-  } catch (const OutOfMemory& error) {
-    // It keeps its type, because callers catch it to retry with a smaller batch.
-    fail<OutOfMemory>("DataLoader: sample ", index, ": ", error.what());
-  } catch (const std::exception& error) {
-    throw data::SampleError(index, error.what(), std::current_exception());
-  } catch (...) {
-    throw data::SampleError(index, "the data set threw something that is not a std::exception",
-                            std::current_exception());
-  }
-}
+[[noreturn]] void blame_sample(Index index);
 
 /// The result may be a reference into the data set.
 template <data::Dataset D>
@@ -77,9 +64,11 @@ decltype(auto) sample_at(D& dataset, Index index) {
   }
 }
 
-inline void check_sample(const char* dataset, Index index, Index size) {
-  if (index < 0 || index >= size) fail<ValueError>(dataset, ": it has ", size, " samples, and none is ", index);
-}
+void check_sample(const char* dataset, Index index, Index size);
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/dataset.ipp>
+#endif

@@ -22,21 +22,10 @@ struct Shard {
 
 namespace detail {
 
-inline const data::Shard& checked_shard(const data::Shard& shard) {
-  if (shard.rank < 0 || shard.rank >= shard.ranks) {
-    fail<ValueError>("Shard: needs 0 <= rank < ranks, but they are ", shard.rank, " and ", shard.ranks);
-  }
-  return shard;
-}
+const data::Shard& checked_shard(const data::Shard& shard);
 
 /// How many samples each rank gets.
-inline Index shard_size(const data::Shard& shard, Index samples) {
-  if (!shard.drop_last) return divide_up(samples, shard.ranks);
-  if (samples > 0 && samples < shard.ranks) {
-    fail<ValueError>("Shard: drop_last leaves nothing of ", samples, " samples for ", shard.ranks, " ranks");
-  }
-  return samples / shard.ranks;
-}
+Index shard_size(const data::Shard& shard, Index samples);
 
 }  // namespace detail
 
@@ -69,3 +58,7 @@ class Distributed : public detail::AroundSampler<Sampler> {
 
 }  // namespace data
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/distributed.ipp>
+#endif

@@ -13,21 +13,7 @@ namespace sampan::detail {
 
 /// Copies, in row-major order, the elements of a host array that start at `from` and span the axes from `axis` on.
 /// Returns the end of what it wrote. Loaders do not use the copying kernel, which would take the pool from training.
-// NOLINTNEXTLINE(misc-no-recursion): as deep as there are axes.
-SAMPAN_NOINLINE inline std::byte* pack_elements(std::byte* to, const std::byte* from, const Array& array, int axis) {
-  const auto element = static_cast<Index>(size_of(array.dtype()));
-  Index run = 1;
-  int dense_from = array.rank();
-  while (dense_from > axis && array.strides()[dense_from - 1] == run) run *= array.dims()[--dense_from];
-  if (dense_from == axis) {
-    std::memcpy(to, from, static_cast<std::size_t>(run * element));
-    return to + run * element;
-  }
-  for (Index position = 0; position < array.dims()[axis]; ++position) {
-    to = pack_elements(to, from + position * array.strides()[axis] * element, array, axis + 1);
-  }
-  return to;
-}
+std::byte* pack_elements(std::byte* to, const std::byte* from, const Array& array, int axis);
 
 /// How one field of a sample lies in a batch: its static shape and element type, its extents, and how to write it.
 template <class F>
@@ -90,3 +76,7 @@ struct FieldLayout<F> {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/field_layout.ipp>
+#endif

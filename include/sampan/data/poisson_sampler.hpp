@@ -41,42 +41,15 @@ class PoissonSampler {
   Index batch_size() const { return batch_size_; }
   double rate() const { return static_cast<double>(batch_size_) / static_cast<double>(size_); }
 
-  std::vector<Selection> batches(const Epoch& epoch) const {
-    const Index count = detail::divide_up(size_, batch_size_);
-    std::vector<Selection> all;
-    all.reserve(static_cast<std::size_t>(count));
-    for (Index batch = 0; batch < count; ++batch) all.push_back(draw(epoch.number * count + batch));
-    return all;
-  }
+  std::vector<Selection> batches(const Epoch& epoch) const;
 
   /// Saves nothing of the key or the batches. Without a seed, a resumed run draws other batches, which are as good.
   void save_state(StateWriter& writer) const { writer.integer("size", size_); }
-  void load_state(StateReader& reader) {
-    if (const Index saved = reader.integer("size"); saved != size_) {
-      detail::fail<IoError>("the PoissonSampler was saved with a size of ", saved, ", but this one has ", size_);
-    }
-    // With its old key, a run that goes back to a checkpoint would train on the same batches twice.
-    reader.on_commit([this, key = detail::secret_key(seed_, detail::SecretUse::sampling)] { key_ = key; });
-  }
+  void load_state(StateReader& reader);
 
  private:
   /// The gaps between members are geometric, so the work grows with the batch and not with the data set.
-  Selection draw(Index number) const {
-    const auto stream = static_cast<std::uint64_t>(number) + 1;  // stream 0 gives the series its name
-    Selection chosen{.indices = {},
-                     .poisson = PoissonDraw{size_, rate(), detail::chacha20(key_, 0, 0).wide(0), number}};
-    const double log_miss = std::log1p(-rate());
-    Index next = 0;
-    for (std::uint64_t position = 0;; ++position) {
-      const detail::SecretBlock block = detail::chacha20(key_, stream, position);
-      for (int word = 0; word < 8; ++word) {
-        const double gap = batch_size_ == size_ ? 0 : std::log(detail::above_zero(block.wide(word))) / log_miss;
-        if (gap >= static_cast<double>(size_ - next)) return chosen;
-        next += static_cast<Index>(gap);
-        chosen.indices.push_back(next++);
-      }
-    }
-  }
+  Selection draw(Index number) const;
 
   Index size_;
   Index batch_size_;
@@ -85,3 +58,7 @@ class PoissonSampler {
 };
 
 }  // namespace sampan::data
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/poisson_sampler.ipp>
+#endif

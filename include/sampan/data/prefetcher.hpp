@@ -23,49 +23,15 @@ class Prefetcher {
   using Make = Item (*)(void* closure, Index number);
 
   /// At most `workers * depth` items are ready or being made. With no workers, take() makes each item itself.
-  SAMPAN_NOINLINE Prefetcher(Make make, void* closure, Index first, Index last, int workers, int depth)
-      : make_(make),
-        closure_(closure),
-        taken_(first),
-        claimed_(first),
-        last_(last),
-        slots_(static_cast<std::size_t>(std::min(Index{workers} * depth, last - first))) {
-    const auto wanted = std::min(static_cast<std::size_t>(workers), slots_.size());
-    threads_.reserve(wanted);
-    try {
-      while (threads_.size() < wanted) threads_.emplace_back(serve, this);
-    } catch (const std::exception&) {
-      // If the system refuses a thread, fewer give the same items.
-    }
-  }
+  Prefetcher(Make make, void* closure, Index first, Index last, int workers, int depth);
   Prefetcher(const Prefetcher&) = delete;
   Prefetcher& operator=(const Prefetcher&) = delete;
 
   /// Waits only for the items that have been begun.
-  SAMPAN_NOINLINE ~Prefetcher() {
-    {
-      const std::lock_guard lock(mutex_);
-      last_ = claimed_;
-    }
-    room_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
-  }
+  ~Prefetcher();
 
   /// The next item. If making it failed, this throws what that threw, and does not move on.
-  SAMPAN_NOINLINE Item take() {
-    if (threads_.empty()) {
-      Item item = make_(closure_, taken_);
-      ++taken_;
-      return item;
-    }
-    std::unique_lock lock(mutex_);
-    Slot& slot = slot_of(taken_);
-    ready_.wait(lock, [&] { return slot.item || slot.failure; });
-    if (slot.failure) std::rethrow_exception(slot.failure);
-    ++taken_;
-    room_.notify_one();
-    return std::move(slot.item);
-  }
+  Item take();
 
  private:
   struct Slot {
@@ -76,24 +42,7 @@ class Prefetcher {
   Slot& slot_of(Index number) { return slots_[static_cast<std::size_t>(number) % slots_.size()]; }
   bool has_room() const { return claimed_ - taken_ < static_cast<Index>(slots_.size()); }
 
-  static void serve(Prefetcher* self) {
-    std::unique_lock lock(self->mutex_);
-    while (true) {
-      self->room_.wait(lock, [&] { return self->claimed_ == self->last_ || self->has_room(); });
-      if (self->claimed_ == self->last_) return;
-      const Index number = self->claimed_++;
-      lock.unlock();
-      Slot made;
-      try {
-        made.item = self->make_(self->closure_, number);
-      } catch (...) {
-        made.failure = std::current_exception();
-      }
-      lock.lock();
-      self->slot_of(number) = std::move(made);
-      self->ready_.notify_one();
-    }
-  }
+  static void serve(Prefetcher* self);
 
   Make make_;
   void* closure_;
@@ -108,3 +57,7 @@ class Prefetcher {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/prefetcher.ipp>
+#endif

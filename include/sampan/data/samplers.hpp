@@ -66,14 +66,8 @@ namespace detail {
 /// Keeps apart the streams that come from a loader's one seed.
 enum class LoaderDraw : std::uint8_t { shuffle, sampler, sample, gather, hook, weighted, buckets, buffer, curriculum };
 
-inline RandomState random_for(const data::Epoch& epoch, LoaderDraw use) {
-  return {epoch.seed, static_cast<std::uint64_t>(epoch.number), static_cast<std::uint64_t>(use)};
-}
-
-inline std::uint64_t random_word(const RandomState& state, Index major = 0, Index minor = 0) {
-  const RandomBlock block = RandomStream(state).block(major, minor);
-  return std::uint64_t{block.words[1]} << 32 | block.words[0];
-}
+RandomState random_for(const data::Epoch& epoch, LoaderDraw use);
+std::uint64_t random_word(const RandomState& state, Index major = 0, Index minor = 0);
 
 inline Index checked_count(const char* what, std::integral auto count, Index least) {
   // An unsigned count that has wrapped around shows as negative.
@@ -83,19 +77,12 @@ inline Index checked_count(const char* what, std::integral auto count, Index lea
 }
 
 /// The part of `whole` from `start` on, with the fillers that fall into it.
-inline data::Selection part_of(const data::Selection& whole, Index start, Index count) {
-  const auto first = whole.indices.begin() + start;
-  return {{first, first + count},
-          std::clamp<Index>(start + count - (whole.size() - whole.fillers), 0, count),
-          std::nullopt,
-          whole.difficulties};
-}
+data::Selection part_of(const data::Selection& whole, Index start, Index count);
 
 /// The generator of a sampler that draws one number after another.
 class Draws {
  public:
-  Draws(const data::Epoch& epoch, LoaderDraw use, Index series = 0)
-      : stream_(random_for(epoch, use)), series_(series) {}
+  Draws(const data::Epoch& epoch, LoaderDraw use, Index series = 0);
 
   /// The remainder of a 64-bit word is biased by less than limit / 2^64.
   Index below(Index limit) { return static_cast<Index>(word() % static_cast<std::uint64_t>(limit)); }
@@ -108,10 +95,7 @@ class Draws {
   }
 
  private:
-  std::uint64_t word() {
-    const RandomBlock block = stream_.block(series_, drawn_++);
-    return std::uint64_t{block.words[1]} << 32 | block.words[0];
-  }
+  std::uint64_t word();
 
   RandomStream stream_;
   Index series_;
@@ -119,11 +103,7 @@ class Draws {
 };
 
 /// Appends fillers up to `size`: the first samples of `source`, over and over.
-inline void fill_up(data::Selection& selection, Index size, const data::Selection& source) {
-  for (Index next = 0; selection.size() < size; ++next, ++selection.fillers) {
-    selection.indices.push_back(source.indices[next % source.size()]);
-  }
-}
+void fill_up(data::Selection& selection, Index size, const data::Selection& source);
 
 /// A sampler around another one, whose state it saves if that has any.
 template <class Sampler>
@@ -155,12 +135,7 @@ class InOrder {
  public:
   explicit InOrder(std::integral auto size) : size_(detail::checked_count("InOrder: the size", size, 0)) {}
 
-  Selection order(const Epoch& /*epoch*/) const {
-    Selection all{std::vector<Index>(static_cast<std::size_t>(size_))};
-    Index next = 0;
-    for (Index& index : all.indices) index = next++;
-    return all;
-  }
+  Selection order(const Epoch& /*epoch*/) const;
 
  private:
   Index size_;
@@ -171,15 +146,7 @@ class Shuffle {
  public:
   explicit Shuffle(std::integral auto size) : all_(detail::checked_count("Shuffle: the size", size, 0)) {}
 
-  Selection order(const Epoch& epoch) const {
-    Selection all = all_.order(epoch);
-    const RandomState state = detail::random_for(epoch, detail::LoaderDraw::shuffle);
-    // Fisher and Yates. The remainder of a 64-bit word is biased by less than size / 2^64.
-    for (std::size_t left = all.indices.size(); left > 1; --left) {
-      std::swap(all.indices[left - 1], all.indices[detail::random_word(state, static_cast<Index>(left)) % left]);
-    }
-    return all;
-  }
+  Selection order(const Epoch& epoch) const;
 
  private:
   InOrder all_;
@@ -187,3 +154,7 @@ class Shuffle {
 
 }  // namespace data
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/samplers.ipp>
+#endif

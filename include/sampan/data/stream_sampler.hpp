@@ -44,15 +44,8 @@ namespace detail {
 /// What EpochPlan is to a data set. It lists nothing, so that memory does not grow with the stream.
 class StreamPlan {
  public:
-  StreamPlan(const data::StreamSampler& sampler, const data::Epoch& epoch, Index records)
-      : sampler_(sampler), epoch_(epoch), records_(records) {
-    if (records <= 0) fail<ValueError>("DataLoader: the stream is empty");
-    batches_ = batch_count("StreamSampler", own_samples(), sampler.batch_size(), sampler.options().last_batch);
-  }
-
-  bool serves(const data::Epoch& epoch, Index records) const {
-    return epoch.seed == epoch_.seed && epoch.number == epoch_.number && records == records_;
-  }
+  StreamPlan(const data::StreamSampler& sampler, const data::Epoch& epoch, Index records);
+  bool serves(const data::Epoch& epoch, Index records) const;
 
   const data::StreamSampler& sampler() const { return sampler_; }
   const data::Epoch& epoch() const { return epoch_; }
@@ -63,15 +56,7 @@ class StreamPlan {
   Index size() const { return batches_; }
 
   /// Checkpoints hold it, so the formula cannot change.
-  std::uint64_t fingerprint() const {
-    const data::StreamOptions& options = sampler_.options();
-    std::uint64_t hash = shard().seed;
-    for (const Index setting :
-         {options.shuffle_buffer, static_cast<Index>(options.last_batch), shard().rank, shard().ranks, own_samples()}) {
-      mix_into(hash, setting);
-    }
-    return hash;
-  }
+  std::uint64_t fingerprint() const;
 
  private:
   data::StreamSampler sampler_;
@@ -82,3 +67,7 @@ class StreamPlan {
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/stream_sampler.ipp>
+#endif

@@ -46,33 +46,13 @@ class Weighted {
     }
   }
 
-  Selection order(const Epoch& epoch) const {
-    detail::Draws draws(epoch, detail::LoaderDraw::weighted);
-    return replacement_ ? independent(draws) : distinct(draws);
-  }
+  Selection order(const Epoch& epoch) const;
 
  private:
-  Selection independent(detail::Draws& draws) const {
-    std::vector<double> sums(weights_.size());
-    std::partial_sum(weights_.begin(), weights_.end(), sums.begin());
-    Selection chosen;
-    while (chosen.size() < count_) {
-      chosen.indices.push_back(std::ranges::upper_bound(sums, draws.real() * sums.back()) - sums.begin());
-    }
-    return chosen;
-  }
+  Selection independent(detail::Draws& draws) const;
 
   /// The order in which exponential clocks ring, each at its sample's rate (Efraimidis and Spirakis, 2006).
-  Selection distinct(detail::Draws& draws) const {
-    std::vector<std::pair<double, Index>> rings;
-    for (Index i = 0; i < std::ssize(weights_); ++i) {
-      if (weights_[i] > 0) rings.emplace_back(-std::log1p(-draws.real()) / weights_[i], i);
-    }
-    std::sort(rings.begin(), rings.end());
-    Selection chosen;
-    for (Index i = 0; i < count_; ++i) chosen.indices.push_back(rings[i].second);
-    return chosen;
-  }
+  Selection distinct(detail::Draws& draws) const;
 
   std::vector<double> weights_;
   bool replacement_;
@@ -80,3 +60,7 @@ class Weighted {
 };
 
 }  // namespace sampan::data
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/weighted.ipp>
+#endif

@@ -22,23 +22,7 @@ struct Attachment {
   std::shared_ptr<const void> program{};
 };
 
-SAMPAN_NOINLINE inline Attachment checked_attachment(Attachment attachment) {
-  if (attachment.engine->exchange != nullptr) fail<ValueError>("attach: this optimizer belongs to a job already");
-  attachment.engine->refuse_averaged("attach it");
-  std::vector<StateEntry> distinct;
-  const auto is_listed = [&](const Array& array) {
-    return std::ranges::any_of(distinct, [&](const StateEntry& entry) { return entry.array.shares_storage(array); });
-  };
-  for (StateEntry& entry : attachment.entries) {
-    if (!is_listed(entry.array)) distinct.push_back(std::move(entry));
-  }
-  attachment.engine->parameters.for_each([&](const Tracked& tracked) {
-    if (is_listed(tracked.value)) return;
-    fail<ValueError>("attach: the optimizer's '", tracked.names.front(), "' is no part of this model");
-  });
-  attachment.entries = std::move(distinct);
-  return attachment;
-}
+Attachment checked_attachment(Attachment attachment);
 
 template <Module M, class... Policies>
 Attachment attachment_for(const M& model, optim::Optimizer<Policies...>& optimizer) {
@@ -49,3 +33,7 @@ Attachment attachment_for(const M& model, optim::Optimizer<Policies...>& optimiz
 }
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/impl/attachment.ipp>
+#endif

@@ -9,28 +9,10 @@ namespace sampan::detail {
 
 /// Gives the gradients that wait for a step, those of an open GradientMerge group too, the present loss scale. That is
 /// seldom needed, so it goes through the host.
-inline void rescale_held_gradients(OptimizerEngine& engine, double earlier_scale) {
-  const double factor = engine.parameters.read_control().loss_scale / earlier_scale;
-  if (factor == 1) return;
-  const auto scale = [&]<class T>(std::span<T> values) {
-    for (T& value : values) value = static_cast<T>(value * factor);
-  };
-  const auto rescale = [&](Array& array) {
-    if (!array.defined()) return;
-    const Array copy = array.copied_to(Cpu::memory());
-    const auto size = static_cast<std::size_t>(copy.size());
-    copy.dtype() == DType::f64 ? scale(std::span(copy.data<double>(), size))
-                               : scale(std::span(copy.data<float>(), size));
-    array = array.memory().is_host() ? copy : copy.copied_to(array.memory());
-  };
-  engine.parameters.for_each([&](Tracked& tracked) {
-    if (tracked.leaf() == nullptr) return;
-    rescale(tracked.leaf()->gradient);
-    rescale(tracked.merged);
-    for (std::vector<RowGradient>* pieces : {&tracked.leaf()->row_gradients, &tracked.merged_rows}) {
-      for (RowGradient& piece : *pieces) rescale(piece.values);
-    }
-  });
-}
+void rescale_held_gradients(OptimizerEngine& engine, double earlier_scale);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/impl/held_gradients.ipp>
+#endif

@@ -35,11 +35,7 @@ class SAMPAN_VISIBLE Job {
   /// How many trainers there are.
   virtual Index size() const = 0;
   /// For data::Distributed.
-  data::Shard shard(std::uint64_t seed = 0) const {
-    data::Shard own = data_place();
-    own.seed = seed;
-    return own;
-  }
+  data::Shard shard(std::uint64_t seed = 0) const;
 
   /// Returns `make()`. In a ServerJob, the embedding tables that it makes exist only on the servers.
   template <std::invocable Make>
@@ -59,17 +55,7 @@ class SAMPAN_VISIBLE Job {
   virtual Gathered all_gather(std::string_view bytes) = 0;
   void barrier() { all_gather({}); }
   /// Added in the order of the ranks, so all get the same bits.
-  double sum(double value) {
-    double total = 0;
-    for (const auto& bytes : all_gather({reinterpret_cast<const char*>(&value), sizeof value})) {
-      if (!bytes) continue;
-      if (bytes->size() != sizeof value) detail::fail<JobError>("sum: another trainer has made a different call");
-      double each = 0;
-      std::memcpy(&each, bytes->data(), sizeof each);
-      total += each;
-    }
-    return total;
-  }
+  double sum(double value);
 
   /// Ends this trainer's steps, and waits until all have. The model then has the job's last weights.
   virtual void finish() = 0;
@@ -82,7 +68,7 @@ class SAMPAN_VISIBLE Job {
  private:
   struct TableScope {
     detail::TableStore* previous;
-    ~TableScope() { detail::thread_context().table_store = previous; }
+    ~TableScope();
   };
 };
 
@@ -99,3 +85,7 @@ class LocalJob final : public Job {
 };
 
 }  // namespace sampan::dist
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/impl/job.ipp>
+#endif

@@ -29,68 +29,25 @@ class Mirror final : public TensorCopier {
     return model;
   }
 
-  Value copy_tensor(const Value& original) override {
-    const auto [place, is_new] = places_.try_emplace(&original.array.storage(), reflections_.size());
-    if (!is_new) return reflections_[place->second].own;
-    // What a model on GPUs keeps on the host or on servers stays there.
-    Memory& own_memory = original.array.memory();
-    Memory& memory = own_memory.is_host() || own_memory.is_remote() || memory_->is_host() ? own_memory : *memory_;
-    const Leaf* const leaf = original.leaf();
-    Value own{leaf != nullptr && &memory == &original.array.memory() ? original.array
-                                                                     : original.array.copied_to(memory)};
-    if (leaf != nullptr) {
-      own.node = std::make_shared<Leaf>(own.array, leaf->accumulate);
-      own.node->frozen = leaf->frozen;
-      originals_.emplace(own.leaf(), leaf);
-    }
-    reflections_.push_back({original, own, own.array.storage().version()});
-    return own;
-  }
-
-  bool has_made(const Array& array) const override {
-    return std::ranges::any_of(reflections_,
-                               [&](const Reflection& each) { return each.own.array.shares_storage(array); });
-  }
+  Value copy_tensor(const Value& original) override;
+  bool has_made(const Array& array) const override;
 
   /// In the order of the model, which is the same for every replica.
   const std::vector<Reflection>& reflections() const { return reflections_; }
 
   /// Null unless `leaf` is one of this replica's.
-  const Leaf* original_of(const Leaf& leaf) const {
-    const auto found = originals_.find(&leaf);
-    return found != originals_.end() ? found->second : nullptr;
-  }
+  const Leaf* original_of(const Leaf& leaf) const;
 
   /// Adds the replica's gradients to the model's. Sparse ones stay sparse.
-  void hand_over_gradients() const {
-    for (const Reflection& each : reflections_) {
-      Leaf* const from = each.own.leaf();
-      if (from == nullptr) continue;
-      Leaf& to = *each.original.leaf();
-      const auto home = [&](Array& array) {
-        const bool is_away = array.defined() && &array.memory() != &to.value.memory().home();
-        return is_away ? array.copied_to(to.value.memory().home()) : std::exchange(array, {});
-      };
-      if (from->gradient.defined()) to.accumulate(to.gradient, home(from->gradient));
-      for (RowGradient& piece : from->row_gradients) {
-        to.settle_rows = from->settle_rows;
-        to.row_gradients.push_back({home(piece.rows), home(piece.values), home(piece.sources)});
-      }
-    }
-  }
+  void hand_over_gradients() const;
 
   /// Gives the model the buffers that this copy has written.
-  void hand_over_buffers() const {
-    for (const Reflection& each : reflections_) {
-      if (each.own.leaf() != nullptr || each.own.array.storage().version() == each.version) continue;
-      each.original.array.overwrite(each.own.array);
-    }
-  }
+  void hand_over_buffers() const;
 
  private:
   struct Restore {
     TensorCopier* previous;
-    ~Restore() { thread_context().copier = previous; }
+    ~Restore();
   };
 
   Memory* memory_;
@@ -102,16 +59,10 @@ class Mirror final : public TensorCopier {
 /// Makes this thread a replica's or a stage's, with its GPU and its random stream, and has it record gradients.
 class [[nodiscard]] ReplicaScope {
  public:
-  ReplicaScope(const Mirror& mirror, int gpu_ordinal, const RandomState& random)
-      : random_(random),
-        ordinal_(std::exchange(thread_context().gpu_ordinal, gpu_ordinal)),
-        replica_(std::exchange(thread_context().replica, &mirror)) {}
+  ReplicaScope(const Mirror& mirror, int gpu_ordinal, const RandomState& random);
   ReplicaScope(const ReplicaScope&) = delete;
   ReplicaScope& operator=(const ReplicaScope&) = delete;
-  ~ReplicaScope() {
-    thread_context().gpu_ordinal = ordinal_;
-    thread_context().replica = replica_;
-  }
+  ~ReplicaScope();
 
  private:
   GradMode recording_{true};
@@ -181,3 +132,7 @@ void merge_buffers(const std::vector<const Mirror*>& mirrors, const std::vector<
 }
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/dist/impl/mirror.ipp>
+#endif

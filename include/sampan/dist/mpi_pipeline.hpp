@@ -22,25 +22,8 @@ namespace detail {
 /// Takes this rank's stage through a step.
 class StageOnRank final : public StageDriver {
  public:
-  StageOnRank(StageLink& link, std::span<const Index> samples) : link_(link) {
-    for (const Index sample : samples) agreement_ = digest_with(agreement_, static_cast<std::uint64_t>(sample));
-  }
-
-  SAMPAN_NOINLINE StepTotals run(std::deque<StageRunner>& runners) override {
-    StageRunner& runner = runners.front();
-    while (!runner.is_done()) {
-      const Index sender = runner.sender();
-      const Index receiver = runner.receiver();
-      const Parcel result =
-          runner.advance(sender != StageRunner::nobody ? link_.receive(sender, Errand::step, agreement_) : Parcel{});
-      if (receiver != StageRunner::nobody) link_.send(receiver, Errand::step, result, agreement_);
-    }
-    // This is also what keeps every stage from its update until all have got through.
-    const StepTotals& own = runner.totals();
-    std::array totals{own.weighted_loss, own.weight, own.assumed_weight, own.stages_trained};
-    link_.add_up(Errand::loss, totals);
-    return {totals[0], totals[1], totals[2], totals[3]};
-  }
+  StageOnRank(StageLink& link, std::span<const Index> samples);
+  StepTotals run(std::deque<StageRunner>& runners) override;
 
  private:
   StageLink& link_;
@@ -143,3 +126,7 @@ MpiPipeline(MpiPipelineJob&, PipelineOptions, const Make&...)
 
 }  // namespace dist
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_MPI)
+#include <sampan/dist/impl/mpi_pipeline.ipp>
+#endif

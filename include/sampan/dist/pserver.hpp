@@ -14,12 +14,7 @@
 namespace sampan {
 namespace detail::pserver {
 
-inline const dist::ServerSettings& checked_for(dist::Role role, const dist::ServerSettings& settings) {
-  settings.validate();
-  if (settings.role == role) return settings;
-  fail<ValueError>(role == dist::Role::server ? "serve: this process is a trainer, so make a dist::ServerJob"
-                                              : "ServerJob: this process is a server, so call dist::serve");
-}
+const dist::ServerSettings& checked_for(dist::Role role, const dist::ServerSettings& settings);
 
 }  // namespace detail::pserver
 
@@ -38,42 +33,21 @@ void serve(const ServerSettings& settings, const Policies&... policies) {
 /// is the cause and it has not finished.
 class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
  public:
-  explicit ServerJob(const ServerSettings& settings)
-      : rank_(detail::pserver::checked_for(Role::trainer, settings).rank),
-        size_(settings.trainers),
-        client_(std::make_shared<detail::pserver::Client>(settings, [&](detail::pserver::Placer placer) {
-          return detail::pserver::connect_to_servers(settings, std::move(placer));
-        })) {}
-  ~ServerJob() override {
-    client_->close(!has_finished_ && std::uncaught_exceptions() > exceptions_ ? "it has met an error" : "");
-  }
+  explicit ServerJob(const ServerSettings& settings);
+  ~ServerJob() override;
 
   Index rank() const override { return rank_; }
   Index size() const override { return size_; }
   Gathered all_gather(std::string_view bytes) override { return exchange().gather(bytes, false, size_); }
   /// Sharded tables and the optimizer's state can be read until the job is destroyed.
-  void finish() override {
-    exchange().gather({}, true, size_);
-    has_finished_ = true;
-  }
+  void finish() override;
 
  private:
-  void take_over(detail::Attachment attachment) override {
-    if (engine_ != nullptr) detail::fail<ValueError>("attach: a ServerJob takes one optimizer, and has one already");
-    attachment.engine->exchange = std::make_shared<detail::pserver::ServerExchange>(client_, attachment, rank_ == 0);
-    engine_ = std::move(attachment.engine);
-    barrier();
-  }
-
-  detail::pserver::ServerExchange& exchange() const {
-    if (engine_ == nullptr) detail::fail<ValueError>("ServerJob: call attach first, by which the servers know it");
-    return static_cast<detail::pserver::ServerExchange&>(*engine_->exchange);
-  }
+  void take_over(detail::Attachment attachment) override;
+  detail::pserver::ServerExchange& exchange() const;
 
   detail::TableStore* table_store() override { return this; }
-  detail::Array make_table(detail::Memory& home, DType dtype, const Dims& dims) override {
-    return detail::pserver::ServerArray::make(home, dtype, dims, false);
-  }
+  detail::Array make_table(detail::Memory& home, DType dtype, const Dims& dims) override;
 
   Index rank_;
   Index size_;
@@ -85,3 +59,7 @@ class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
 
 }  // namespace dist
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_PSERVER)
+#include <sampan/dist/impl/pserver.ipp>
+#endif

@@ -25,20 +25,7 @@ inline constexpr Index most_replicas = 1024;
 namespace dist {
 
 /// The environment variable CPU_NUM, or 1 if it is not set.
-inline Index replicas_from_environment() {
-  const char* const variable = std::getenv("CPU_NUM");  // NOLINT(concurrency-mt-unsafe)
-  std::string_view given = variable != nullptr ? variable : "";
-  given.remove_prefix(std::min(given.size(), given.find_first_not_of(" \t\r")));
-  given = given.substr(0, given.find_last_not_of(" \t\r") + 1);
-  if (given.empty()) return 1;
-  Index count = 0;
-  const char* const end = given.data() + given.size();
-  if (std::from_chars(given.data(), end, count).ptr != end || count < 1 || count > detail::most_replicas) {
-    detail::fail<ValueError>("CPU_NUM must be a whole number from 1 to ", detail::most_replicas, ", but it is '", given,
-                             "'");
-  }
-  return count;
-}
+Index replicas_from_environment();
 
 /// A model whose training steps are shared out: `opt.minimize(replicas, batch, loss_of)` gives each replica a share of
 /// the batch, and makes the update that one replica would. To everything else it is the model itself, under the same
@@ -206,3 +193,7 @@ Replicas(M&&, std::vector<Device>) -> Replicas<M, Device>;
 
 }  // namespace dist
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/dist/impl/replicas.ipp>
+#endif

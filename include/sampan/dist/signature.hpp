@@ -60,29 +60,14 @@ std::string optimizer_signature(const Program<Policies...>& program, const Optim
   return lines;
 }
 
-inline std::string model_signature(const std::vector<StateEntry>& entries) {
-  std::string lines;
-  for (const StateEntry& entry : entries) {
-    lines += text(entry.is_parameter ? "the parameter '" : "the buffer '", entry.name, "' of ",
-                  name_of(entry.array.dtype()), " ", entry.array.dims(), "\n");
-  }
-  return lines;
-}
+std::string model_signature(const std::vector<StateEntry>& entries);
 
 /// As in "trainer 2 has ..., where trainer 0 has ...". Empty if the signatures are the same.
-inline std::optional<std::string> first_difference(std::string_view name, std::string_view signature,
-                                                   std::string_view other_name, std::string_view other) {
-  const auto next_line = [](std::string_view& lines) {
-    const std::string_view line = lines.substr(0, lines.find('\n'));
-    lines.remove_prefix(std::min(lines.size(), line.size() + 1));
-    return line.empty() ? "nothing more" : line;
-  };
-  while (!signature.empty() || !other.empty()) {
-    const std::string_view own = next_line(signature);
-    const std::string_view theirs = next_line(other);
-    if (own != theirs) return text(name, " has ", own, ", where ", other_name, " has ", theirs);
-  }
-  return std::nullopt;
-}
+std::optional<std::string> first_difference(std::string_view name, std::string_view signature,
+                                            std::string_view other_name, std::string_view other);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/impl/signature.ipp>
+#endif

@@ -13,6 +13,13 @@
 #endif
 #endif
 
+/// The CPU's kernel of a problem, for every floating-point type.
+#define SAMPAN_PREBUILT_KERNEL(Problem)                        \
+  SAMPAN_PREBUILT(void launch(Cpu, const Problem<float>&));    \
+  SAMPAN_PREBUILT(void launch(Cpu, const Problem<double>&));   \
+  SAMPAN_PREBUILT(void launch(Cpu, const Problem<bfloat16>&)); \
+  SAMPAN_PREBUILT(void launch(Cpu, const Problem<float16>&))
+
 /// The GPU's element-wise kernel for a functor of `inputs` operands, computed in `C`.
 #if !defined(SAMPAN_GPU_MAP)
 #define SAMPAN_GPU_MAP(C, inputs, ...) static_assert(true)

@@ -14,66 +14,8 @@
 namespace sampan {
 namespace detail {
 
-inline constexpr Index matcher_format = 1;
-
-/// Calls `visit(key, size)`, with the keys of a saved model.
-template <class Options, class Visit>
-void for_each_size(Options& options, const Visit& visit) {
-  visit("vocabulary_size", options.vocabulary_size);
-  visit("embedding", options.embedding);
-  visit("hidden", options.hidden);
-  visit("recurrent", options.recurrent);
-  visit("filters", options.filters);
-  visit("window", options.window);
-  visit("classes", options.classes);
-  for (const auto& [side, axis] : {std::pair("left.", &options.left), std::pair("right.", &options.right)}) {
-    visit(text(side, "window"), axis->window);
-    visit(text(side, "cells"), axis->cells);
-    visit(text(side, "min_length"), axis->min_length);
-  }
-}
-
-inline std::string to_json(const models::SimNetOptions& options) {
-  constexpr std::array kinds{"bow", "cnn", "gru", "lstm", "mm_dnn"};
-  JsonConfig::Json json{{"format", matcher_format},
-                        {"kind", kinds.at(static_cast<std::size_t>(options.kind))},
-                        {"mode", options.mode == models::SimNetMode::pairwise ? "pairwise" : "pointwise"},
-                        {"head_relu", options.head_relu}};
-  for_each_size(options, [&](const std::string& key, Index size) { json[key] = size; });
-  return json.dump();
-}
-
-/// Of the largest tensors that these options make.
-inline double largest_tensor(const models::SimNetOptions& o) {
-  using enum models::SimNetKind;
-  const auto product = [](auto... sizes) { return (static_cast<double>(sizes) * ...); };
-  double width = product(o.kind == bow ? o.embedding : o.kind == cnn ? o.filters : o.recurrent);
-  double encoder = o.kind == cnn ? product(o.filters, o.window, o.embedding) : 0;
-  if (o.kind >= gru) encoder = product(o.recurrent, std::max(o.recurrent, o.embedding));
-  if (o.kind == mm_dnn) {
-    width = product(o.filters, o.left.cells, o.right.cells);
-    encoder = std::max(encoder, product(o.filters, o.left.window, o.right.window));
-  }
-  return std::max({product(o.vocabulary_size, o.embedding), encoder, product(width, o.hidden),
-                   o.mode == models::SimNetMode::pointwise ? product(o.classes, o.hidden) : 0});
-}
-
-inline models::SimNetOptions saved_options(const io::SafetensorsReader& file, const std::string& origin) {
-  if (!file.metadata().contains("simnet") || !file.metadata().contains("vocabulary")) {
-    fail<IoError>(origin, ": it is no saved SimNet, since its metadata has no 'simnet' and 'vocabulary'");
-  }
-  const auto saved = JsonConfig::parse(file.metadata().at("simnet"), origin);
-  if (saved.whole("format", 1) > matcher_format) saved.refuse("format", "is that of a newer release of Sampan");
-  models::SimNetOptions options{
-      .kind = static_cast<models::SimNetKind>(saved.choice("kind", {"bow", "cnn", "gru", "lstm", "mm_dnn"})),
-      .mode = static_cast<models::SimNetMode>(saved.choice("mode", {"pairwise", "pointwise"})),
-      .head_relu = saved.flag("head_relu", true)};
-  for_each_size(options, [&](const std::string& key, Index& size) { size = saved.whole(key, 0, {}, Index{1} << 31); });
-  double held = 0;
-  for (const io::TensorInfo& tensor : file.tensors()) held += static_cast<double>(tensor.dims.product());
-  if (largest_tensor(options) > held) fail<IoError>(origin, ": its metadata describes a larger network than it holds");
-  return options;
-}
+std::string to_json(const models::SimNetOptions& options);
+models::SimNetOptions saved_options(const io::SafetensorsReader& file, const std::string& origin);
 
 }  // namespace detail
 
@@ -163,3 +105,7 @@ class Matcher {
 
 }  // namespace models
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_TEXT)
+#include <sampan/models/impl/matcher.ipp>
+#endif

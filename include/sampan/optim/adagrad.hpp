@@ -16,10 +16,7 @@ struct Adagrad {
   double epsilon = 1e-6;
   double initial_accumulator = 0;  ///< where h starts
 
-  void validate() const {
-    detail::check_positive(name, "epsilon", epsilon);
-    detail::check_setting(name, "initial_accumulator", initial_accumulator);
-  }
+  void validate() const;
 
   template <class L>
   SAMPAN_HD void update(const Step& step, L& value, L& gradient, L& squares) const {
@@ -38,10 +35,7 @@ struct DecayedAdagrad {
   double rho = 0.95;
   double epsilon = 1e-6;
 
-  void validate() const {
-    detail::check_setting(name, "rho", rho, 1);
-    detail::check_positive(name, "epsilon", epsilon);
-  }
+  void validate() const;
 
   template <class L>
   SAMPAN_HD void update(const Step& step, L& value, L& gradient, L& mean_square) const {
@@ -63,11 +57,7 @@ struct RmsProp {
   bool centered = false;      ///< a = rho a + (1 - rho) g, and max(r - a^2, 0) stands for r under the root
   bool like_pytorch = false;  ///< v = momentum v + g / (sqrt(r) + epsilon);  p -= lr v
 
-  void validate() const {
-    detail::check_setting(name, "rho", rho, 1);
-    detail::check_positive(name, "epsilon", epsilon);
-    detail::check_setting(name, "momentum", momentum, 1);
-  }
+  void validate() const;
 
   SAMPAN_HD int states_in_use() const { return centered ? 3 : momentum != 0 ? 2 : 1; }
 
@@ -96,3 +86,7 @@ struct RmsProp {
 };
 
 }  // namespace sampan::optim
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/optim/impl/adagrad.ipp>
+#endif

@@ -52,41 +52,12 @@ class ScheduleFeed {
   void set_schedule(std::unique_ptr<AnySchedule> schedule) { schedule_ = std::move(schedule); }
 
   /// Gives every shelf the factors from update number `first` on. A bad one is an error only once it is reached.
-  SAMPAN_NOINLINE void refill(const ParameterSet& parameters, std::int64_t first) {
-    if (schedule_ == nullptr) return;
-    Index window = highest<Index>;
-    for (const Shelf& shelf : parameters.shelves()) window = std::min(window, shelf.lr_factors.size());
-    factors_.clear();
-    try {
-      for (std::int64_t step = first; step < first + window; ++step) {
-        const double factor = schedule_->factor(step);
-        if (!(factor >= 0 && factor < highest<double>)) {
-          fail<ValueError>("schedule: a factor must be finite and at least 0, but step ", step, " has ", factor);
-        }
-        factors_.push_back(factor);
-      }
-    } catch (...) {
-      beyond_ = std::current_exception();
-    }
-    for (const Shelf& shelf : parameters.shelves()) {
-      ring_.assign(static_cast<std::size_t>(shelf.lr_factors.size()), 0);
-      for (std::size_t i = 0; i < factors_.size(); ++i) ring_[(first + i) % ring_.size()] = factors_[i];
-      shelf.memory().upload(shelf.lr_factors.address(), ring_.data(), shelf.lr_factors.bytes());
-    }
-    attempts_ = 0;
-  }
+  void refill(const ParameterSet& parameters, std::int64_t first);
 
   /// Half of the factors are kept in hand for a step that is being captured, which cannot read the count.
-  void top_up(const ParameterSet& parameters) {
-    if (schedule_ == nullptr || 2 * attempts_ < factors_.size() || thread_context().replayables != nullptr) return;
-    refill(parameters, static_cast<std::int64_t>(parameters.read_control().updates));
-  }
+  void top_up(const ParameterSet& parameters);
 
-  void require_factor() const {
-    if (schedule_ == nullptr || attempts_ < factors_.size()) return;
-    if (beyond_ != nullptr) std::rethrow_exception(beyond_);
-    fail<ValueError>("a captured step cannot hold this many updates under a schedule");
-  }
+  void require_factor() const;
 
   void count_attempt() { ++attempts_; }
 
@@ -99,3 +70,7 @@ class ScheduleFeed {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/optim/impl/schedule_feed.ipp>
+#endif

@@ -19,29 +19,17 @@ namespace sampan::detail {
 
 /// Checks the settings of the schedule that it names. NaN fails every check.
 struct ScheduleCheck {
-  void at_least(const char* setting, std::int64_t value, std::int64_t least) const {
-    if (value < least) fail<ValueError>(schedule, ": ", setting, " must be at least ", least, ", but it is ", value);
-  }
-  void positive(const char* setting, double value) const {
-    require(value > 0 && std::isfinite(value), setting, "positive and finite", value);
-  }
-  void not_negative(const char* setting, double value) const {
-    require(value >= 0 && std::isfinite(value), setting, "at least 0 and finite", value);
-  }
-  void fraction(const char* setting, double value) const {
-    require(value >= 0 && value <= 1, setting, "from 0 to 1", value);
-  }
-  void require(bool holds, const char* setting, const char* rule, double value) const {
-    if (!holds) fail<ValueError>(schedule, ": ", setting, " must be ", rule, ", but it is ", value);
-  }
+  void at_least(const char* setting, std::int64_t value, std::int64_t least) const;
+  void positive(const char* setting, double value) const;
+  void not_negative(const char* setting, double value) const;
+  void fraction(const char* setting, double value) const;
+  void require(bool holds, const char* setting, const char* rule, double value) const;
 
   const char* schedule;
 };
 
 /// step / steps, which stays at 1 once it gets there.
-inline double share_done(std::int64_t step, std::int64_t steps) {
-  return step >= steps ? 1 : static_cast<double>(step) / static_cast<double>(steps);
-}
+double share_done(std::int64_t step, std::int64_t steps);
 
 /// What a warm-up leads to when it is given no schedule.
 struct FullRate {
@@ -57,25 +45,8 @@ struct Piecewise {
   std::vector<std::int64_t> boundaries = {};  ///< increasing
   std::vector<double> factors = {};           ///< one more than there are boundaries
 
-  void validate() const {
-    const detail::ScheduleCheck check{"Piecewise"};
-    if (factors.size() != boundaries.size() + 1) {
-      detail::fail<ValueError>("Piecewise: there must be one more factor than boundaries, but there are ",
-                               factors.size(), " and ", boundaries.size());
-    }
-    for (const double factor : factors) check.not_negative("each factor", factor);
-    if (!boundaries.empty()) check.at_least("the first boundary", boundaries.front(), 0);
-    const auto unordered = std::adjacent_find(boundaries.begin(), boundaries.end(), std::greater_equal<>());
-    if (unordered != boundaries.end()) {
-      detail::fail<ValueError>("Piecewise: the boundaries must increase, but ", unordered[1], " follows ", *unordered);
-    }
-  }
-
-  double operator()(std::int64_t step) const {
-    validate();
-    const auto passed = std::upper_bound(boundaries.begin(), boundaries.end(), step) - boundaries.begin();
-    return factors[static_cast<std::size_t>(passed)];
-  }
+  void validate() const;
+  double operator()(std::int64_t step) const;
 };
 
 /// gamma ^ floor(step / steps)
@@ -83,17 +54,8 @@ struct StepDecay {
   std::int64_t steps = 0;  ///< required
   double gamma = 0.1;
 
-  void validate() const {
-    const detail::ScheduleCheck check{"StepDecay"};
-    check.at_least("steps", steps, 1);
-    check.positive("gamma", gamma);
-  }
-
-  double operator()(std::int64_t step) const {
-    validate();
-    const std::int64_t drops = step / steps;
-    return std::pow(gamma, static_cast<double>(drops));
-  }
+  void validate() const;
+  double operator()(std::int64_t step) const;
 };
 
 /// gamma ^ (step / steps), without rounding: the rate changes at every update.
@@ -101,16 +63,8 @@ struct Exponential {
   std::int64_t steps = 1;
   double gamma = 0;  ///< required
 
-  void validate() const {
-    const detail::ScheduleCheck check{"Exponential"};
-    check.at_least("steps", steps, 1);
-    check.positive("gamma", gamma);
-  }
-
-  double operator()(std::int64_t step) const {
-    validate();
-    return std::pow(gamma, static_cast<double>(step) / static_cast<double>(steps));
-  }
+  void validate() const;
+  double operator()(std::int64_t step) const;
 };
 
 /// floor + (1 - floor) (1 + cos(pi step / steps)) / 2, and `floor` from `steps` on.
@@ -118,16 +72,8 @@ struct Cosine {
   std::int64_t steps = 0;  ///< required
   double floor = 0;
 
-  void validate() const {
-    const detail::ScheduleCheck check{"Cosine"};
-    check.at_least("steps", steps, 1);
-    check.fraction("floor", floor);
-  }
-
-  double operator()(std::int64_t step) const {
-    validate();
-    return floor + (1 - floor) * (1 + std::cos(std::numbers::pi * detail::share_done(step, steps))) / 2;
-  }
+  void validate() const;
+  double operator()(std::int64_t step) const;
 };
 
 /// floor + (1 - floor) (1 - step / steps) ^ power, and `floor` from `steps` on.
@@ -136,17 +82,8 @@ struct Polynomial {
   double power = 1;
   double floor = 0;
 
-  void validate() const {
-    const detail::ScheduleCheck check{"Polynomial"};
-    check.at_least("steps", steps, 1);
-    check.positive("power", power);
-    check.fraction("floor", floor);
-  }
-
-  double operator()(std::int64_t step) const {
-    validate();
-    return floor + (1 - floor) * std::pow(1 - detail::share_done(step, steps), power);
-  }
+  void validate() const;
+  double operator()(std::int64_t step) const;
 };
 
 /// Options of Warmup.
@@ -222,71 +159,24 @@ struct OnPlateau {
   double floor = 0;           ///< the least factor
   Progress progress = {1, std::nullopt, 0, 0};
 
-  void validate() const {
-    const detail::ScheduleCheck check{"OnPlateau"};
-    check.require(gamma > 0 && gamma < 1, "gamma", "above 0 and below 1", gamma);
-    check.at_least("patience", patience, 0);
-    check.not_negative("threshold", threshold);
-    check.at_least("cooldown", cooldown, 0);
-    check.fraction("floor", floor);
-  }
+  void validate() const;
 
   double operator()(std::int64_t /*step*/) const { return progress.factor; }
 
   /// A metric that is NaN or infinite is no improvement.
-  void observe(double metric) {
-    validate();
-    if (progress.cooldown_left > 0) {
-      --progress.cooldown_left;
-    } else if (improves(metric)) {
-      progress.best = metric;
-      progress.failures = 0;
-    } else if (progress.failures < patience) {
-      ++progress.failures;
-    } else {
-      progress.factor = std::max(progress.factor * gamma, floor);
-      progress.failures = 0;
-      progress.cooldown_left = cooldown;
-    }
-  }
+  void observe(double metric);
 
-  void save_state(StateWriter& writer) const {
-    writer.text("mode", mode_name());
-    writer.real("factor", progress.factor);
-    if (progress.best) writer.real("best", *progress.best);
-    writer.integer("failures", progress.failures);
-    writer.integer("cooldown_left", progress.cooldown_left);
-  }
-
-  void load_state(StateReader& reader) {
-    if (reader.text("mode") != mode_name()) {
-      detail::fail<IoError>("OnPlateau: the mode is ", mode_name(),
-                            " here but not in the file; use the mode that the checkpoint was saved with");
-    }
-    Progress stored;
-    stored.factor = reader.real("factor");
-    if (reader.has("best")) stored.best = reader.real("best");
-    stored.failures = reader.integer("failures");
-    stored.cooldown_left = reader.integer("cooldown_left");
-    const bool possible = stored.factor >= 0 && stored.factor <= 1 && std::isfinite(stored.best.value_or(0)) &&
-                          stored.failures >= 0 && stored.cooldown_left >= 0;
-    if (!possible) {
-      detail::fail<IoError>("OnPlateau: the stored state is impossible: factor ", stored.factor, ", best ",
-                            stored.best ? detail::text(*stored.best) : "none", ", failures ", stored.failures,
-                            ", cooldown_left ", stored.cooldown_left);
-    }
-    reader.on_commit([this, stored] { progress = stored; });
-  }
+  void save_state(StateWriter& writer) const;
+  void load_state(StateReader& reader);
 
  private:
   const char* mode_name() const { return mode == Mode::min ? "min" : "max"; }
 
-  bool improves(double metric) const {
-    if (!std::isfinite(metric)) return false;
-    if (!progress.best) return true;
-    const double margin = threshold * std::abs(*progress.best);
-    return mode == Mode::min ? metric < *progress.best - margin : metric > *progress.best + margin;
-  }
+  bool improves(double metric) const;
 };
 
 }  // namespace sampan::optim
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/optim/impl/schedules.ipp>
+#endif

@@ -35,8 +35,7 @@ struct PairLine {
 /// Reads a file's lines in order.
 class PairReader {
  public:
-  PairReader(const std::filesystem::path& path, const PairFileOptions& options)
-      : options_(options), layout_(path, options), table_(path, layout_.delimiter()) {}
+  PairReader(const std::filesystem::path& path, const PairFileOptions& options);
 
   bool has_labels() const { return layout_.place_of(PairColumn::label).has_value(); }
   bool has_query_ids() const { return layout_.place_of(PairColumn::query_id).has_value(); }
@@ -61,35 +60,10 @@ class PairReader {
   }
 
   /// For a file that has given nothing.
-  [[noreturn]] void refuse_as_empty() const {
-    table_.lines().refuse_file("it has no sample", skipped_ > 0 ? " that is well formed; " : "", first_fault_);
-  }
+  [[noreturn]] void refuse_as_empty() const;
 
  private:
-  PairLine parse() {
-    using enum PairColumn;
-    const Index width = layout_.width();
-    if (std::ssize(row_.cells) < width || row_.width() > width || row_.filled() < std::min<Index>(2, width - 1)) {
-      const char delimiter = layout_.delimiter();
-      detail::fail<ValueError>("needs ", width, " columns (", layout_.names(), ") between ",
-                               delimiter == '\t' ? "tabs" : detail::in_quotes({&delimiter, 1}), ", but it has ",
-                               row_.width());
-    }
-    PairLine line{.number = row_.line};
-    if (const std::optional<std::size_t> place = layout_.place_of(label)) {
-      line.label = detail::written_label(row_.cells[*place]).value_or(-1);
-      if (line.label < 0 || line.label >= options_.classes) {
-        detail::fail<ValueError>("the label must be a whole number in [0, ", options_.classes, "), but it is ",
-                                 detail::in_quotes(row_.cells[*place]));
-      }
-    }
-    line.group = row_.cells[*layout_.place_of(has_query_ids() ? query_id : query)];
-    for (const PairColumn column : {query, title, negative}) {
-      if (const std::optional<std::size_t> place = layout_.place_of(column))
-        line.texts.push_back(std::move(row_.cells[*place]));
-    }
-    return line;
-  }
+  PairLine parse();
 
   PairFileOptions options_;
   detail::PairLayout layout_;
@@ -100,22 +74,12 @@ class PairReader {
 };
 
 /// A line's texts as token ids.
-inline Pair encode(const PairLine& line, const Vocabulary& vocabulary) {
-  Pair pair{vocabulary.encode(line.texts.at(0)), vocabulary.encode(line.texts.at(1)), {}, line.label};
-  if (line.texts.size() > 2) pair.negative = vocabulary.encode(line.texts[2]);
-  return pair;
-}
+Pair encode(const PairLine& line, const Vocabulary& vocabulary);
 
 /// A whole file in memory, as a data set.
 class PairDataset {
  public:
-  PairDataset(const std::filesystem::path& path, const Vocabulary& vocabulary, const PairFileOptions& options = {}) {
-    PairReader reader(path, options);
-    while (reader.read([&](const PairLine& line) { pairs_.push_back(encode(line, vocabulary)); })) {
-    }
-    if (pairs_.empty()) reader.refuse_as_empty();
-    skipped_ = reader.skipped();
-  }
+  PairDataset(const std::filesystem::path& path, const Vocabulary& vocabulary, const PairFileOptions& options = {});
 
   Index size() const { return std::ssize(pairs_); }
   const Pair& operator[](Index index) const { return pairs_.at(static_cast<std::size_t>(index)); }
@@ -129,25 +93,13 @@ class PairDataset {
 /// The same as a data::Stream, for a file that is larger than memory. It checks and counts the lines when it is made.
 class PairStream {
  public:
-  PairStream(std::filesystem::path path, Vocabulary vocabulary, const PairFileOptions& options = {})
-      : path_(std::move(path)),
-        vocabulary_(std::make_shared<const Vocabulary>(std::move(vocabulary))),
-        options_(options) {
-    Reader reader = open();
-    while (reader.next()) ++size_;
-    if (size_ == 0) reader.lines.refuse_as_empty();
-    skipped_ = reader.lines.skipped();
-  }
+  PairStream(std::filesystem::path path, Vocabulary vocabulary, const PairFileOptions& options = {});
 
   struct Reader {
     PairReader lines;
     std::shared_ptr<const Vocabulary> vocabulary;
 
-    std::optional<Pair> next() {
-      std::optional<Pair> pair;
-      lines.read([&](const PairLine& line) { pair = encode(line, *vocabulary); });
-      return pair;
-    }
+    std::optional<Pair> next();
   };
   Reader open() const { return {{path_, options_}, vocabulary_}; }
 
@@ -163,17 +115,11 @@ class PairStream {
 };
 
 /// From the texts of a file.
-inline Vocabulary build_vocabulary(const std::filesystem::path& path, const PairFileOptions& options,
-                                   const VocabularyLimits& limits = {}, const TokenOptions& tokens = {}) {
-  VocabularyBuilder builder(tokens);
-  PairReader reader(path, options);
-  const auto count = [&](const PairLine& line) {
-    for (const std::string& each : line.texts) builder.add(each);
-  };
-  if (!reader.read(count)) reader.refuse_as_empty();
-  while (reader.read(count)) {
-  }
-  return builder.build(limits);
-}
+Vocabulary build_vocabulary(const std::filesystem::path& path, const PairFileOptions& options,
+                            const VocabularyLimits& limits = {}, const TokenOptions& tokens = {});
 
 }  // namespace sampan::text
+
+#if !defined(SAMPAN_COMPILED_TEXT)
+#include <sampan/text/impl/pair_file.ipp>
+#endif

@@ -17,54 +17,16 @@ namespace sampan::vision {
 
 /// `detections` has those of each image of `annotations`, in pixels. Boxes are clipped to their image. A class that
 /// has `no_category` is left out. The file is replaced whole or not at all.
-inline void write_coco_results(const std::filesystem::path& path, const Annotations& annotations,
-                               std::span<const std::vector<Detection>> detections) {
-  if (detections.size() != annotations.images.size()) {
-    detail::fail<ValueError>("write_coco_results: needs a list of detections for each of the ",
-                             annotations.images.size(), " images, but got ", detections.size());
-  }
-  io::AtomicFile file(path);
-  std::string pending = "[";
-  const char* separator = "\n";
-  for (std::size_t place = 0; place < detections.size(); ++place) {
-    const AnnotatedImage& image = annotations.images[place];
-    for (const Detection& detection : detections[place]) {
-      detail::check_detection("write_coco_results", detection, annotations.category_ids.size());
-      const std::int64_t category = annotations.category_ids[static_cast<std::size_t>(detection.label)];
-      if (category == no_category) continue;
-      const Box box = detection.box.clipped(static_cast<double>(image.width), static_cast<double>(image.height));
-      pending += detail::text(separator, R"({"image_id": )", image.id, R"(, "category_id": )", category,
-                              R"(, "bbox": [)", box.xmin, ", ", box.ymin, ", ", box.width(), ", ", box.height(),
-                              R"(], "score": )", detection.score, "}");
-      separator = ",\n";
-    }
-    file.write(std::as_bytes(std::span(pending)));
-    pending.clear();
-  }
-  pending += "\n]\n";
-  file.write(std::as_bytes(std::span(pending)));
-  file.commit();
-}
+void write_coco_results(const std::filesystem::path& path, const Annotations& annotations,
+                        std::span<const std::vector<Detection>> detections);
 
 /// The detections of each image of `annotations`, with its labels. They are not clipped. An image or a category that
 /// `annotations` lacks is an IoError.
-inline std::vector<std::vector<Detection>> read_coco_results(const std::filesystem::path& path,
-                                                             const Annotations& annotations) {
-  std::map<std::int64_t, std::size_t> places;
-  for (std::size_t place = 0; place < annotations.images.size(); ++place) places[annotations.images[place].id] = place;
-  std::map<std::int64_t, Index> labels;
-  for (std::size_t label = 1; label < annotations.category_ids.size(); ++label) {
-    labels[annotations.category_ids[label]] = static_cast<Index>(label);
-  }
-  std::vector<std::vector<Detection>> detections(annotations.images.size());
-  detail::CocoRecordStream::read(path, detail::CocoRecordStream::Kind::results, [&](const detail::CocoRecord& record) {
-    const std::int64_t image = record.whole("image_id");
-    const std::int64_t category = record.whole("category_id");
-    if (!places.contains(image)) record.refuse("the annotations have no image with the id ", image);
-    if (!labels.contains(category)) record.refuse("the annotations have no category with the id ", category);
-    detections[places[image]].push_back({record.box(), labels[category], record.real("score")});
-  });
-  return detections;
-}
+std::vector<std::vector<Detection>> read_coco_results(const std::filesystem::path& path,
+                                                      const Annotations& annotations);
 
 }  // namespace sampan::vision
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/impl/coco_results.ipp>
+#endif

@@ -23,39 +23,10 @@ struct AnnotationSplit {
 /// Holds out `fraction` of the images, rounded, but at least one and not all; zero holds out none. Both parts keep the
 /// order. The seed and the files' names alone decide, so moving the folder changes nothing, and each image that is
 /// added moves at most one other.
-inline AnnotationSplit hold_out(Annotations annotations, double fraction, std::uint64_t seed = 0) {
-  if (!(fraction >= 0 && fraction < 1)) {
-    detail::fail<ValueError>("hold_out: the fraction to hold out must be from 0 to below 1, but it is ", fraction);
-  }
-  const auto ticket = [&](const AnnotatedImage& image) {
-    const std::filesystem::path path(image.path);
-    std::uint64_t hash = 0;
-    for (const char letter : path.filename().string()) {
-      const detail::RandomBlock block = detail::philox(seed, hash, static_cast<unsigned char>(letter));
-      hash = std::uint64_t{block.words[0]} << 32 | block.words[1];
-    }
-    return std::pair{hash, path};
-  };
-  // An image that is listed twice has one ticket, so it cannot be in both parts.
-  std::set<std::pair<std::uint64_t, std::filesystem::path>> drawn;
-  for (const AnnotatedImage& image : annotations.images) drawn.insert(ticket(image));
-  const Index count = std::ssize(drawn);
-  if (fraction > 0 && count < 2) {
-    detail::fail<ValueError>("hold_out: needs at least 2 images to hold some out, but got ", count);
-  }
-  const Index held =
-      fraction > 0 ? std::clamp<Index>(std::llround(fraction * static_cast<double>(count)), 1, count - 1) : 0;
-  drawn.erase(std::next(drawn.begin(), held), drawn.end());
-
-  std::vector<AnnotatedImage> images = std::exchange(annotations.images, {});
-  AnnotationSplit split{std::move(annotations), {}};
-  split.held_out.classes = split.training.classes;
-  split.held_out.category_ids = split.training.category_ids;
-  for (AnnotatedImage& image : images) {
-    Annotations& part = drawn.contains(ticket(image)) ? split.held_out : split.training;
-    part.images.push_back(std::move(image));
-  }
-  return split;
-}
+AnnotationSplit hold_out(Annotations annotations, double fraction, std::uint64_t seed = 0);
 
 }  // namespace sampan::vision
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/impl/hold_out.ipp>
+#endif

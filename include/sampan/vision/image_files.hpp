@@ -13,29 +13,13 @@
 namespace sampan::detail {
 
 /// With its dot, in lower case.
-inline std::string lower_extension(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  for (char& letter : extension) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return extension;
-}
+std::string lower_extension(const std::filesystem::path& path);
 
-inline bool has_jpeg_extension(const std::filesystem::path& path) {
-  const std::string extension = lower_extension(path);
-  return extension == ".jpg" || extension == ".jpeg" || extension == ".jpe" || extension == ".jfif";
-}
-
-inline bool has_image_extension(const std::filesystem::path& path) {
-  return has_jpeg_extension(path) || lower_extension(path) == ".png";
-}
+bool has_jpeg_extension(const std::filesystem::path& path);
+bool has_image_extension(const std::filesystem::path& path);
 
 /// Also of the formats that cannot be read, so that no picture is lost without a word.
-inline bool has_picture_extension(const std::filesystem::path& path) {
-  constexpr std::array<std::string_view, 12> others{".avif", ".bmp", ".gif", ".heic", ".heif", ".jp2",
-                                                    ".jxl",  ".pgm", ".ppm", ".tif",  ".tiff", ".webp"};
-  return has_image_extension(path) || std::ranges::count(others, lower_extension(path)) > 0;
-}
+bool has_picture_extension(const std::filesystem::path& path);
 
 /// What a folder holds, in no order, without hidden entries and what macOS adds to archives.
 struct VisibleEntries {
@@ -43,35 +27,11 @@ struct VisibleEntries {
   std::vector<std::filesystem::path> files;  ///< broken links too, so that reading one reports it
 };
 
-inline VisibleEntries visible_entries(const std::filesystem::path& folder) {
-  VisibleEntries found;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
-    if (name.starts_with('.') || name == "__MACOSX") continue;
-    std::error_code broken_link;
-    (entry->is_directory(broken_link) ? found.folders : found.files).push_back(entry->path());
-  }
-  if (error) fail_call(display_name(folder), "list the folder", error.value());
-  return found;
-}
+VisibleEntries visible_entries(const std::filesystem::path& folder);
 
 /// Every visible file in `folder`, or below it, sorted. Links are followed, unless they lead back up.
-inline std::vector<std::filesystem::path> visible_files(const std::filesystem::path& folder, bool recursive,
-                                                        std::vector<std::filesystem::path> above = {}) {
-  auto [folders, files] = visible_entries(folder);
-  if (!recursive) folders.clear();
-  above.push_back(folder);
-  for (const std::filesystem::path& child : folders) {
-    std::error_code error;
-    const auto is_child = [&](const std::filesystem::path& outer) { return equivalent(outer, child, error); };
-    if (std::ranges::any_of(above, is_child)) continue;
-    const std::vector<std::filesystem::path> below = visible_files(child, true, above);
-    files.insert(files.end(), below.begin(), below.end());
-  }
-  std::sort(files.begin(), files.end());
-  return files;
-}
+std::vector<std::filesystem::path> visible_files(const std::filesystem::path& folder, bool recursive,
+                                                 std::vector<std::filesystem::path> above = {});
 
 }  // namespace sampan::detail
 
@@ -84,11 +44,11 @@ struct ListImagesOptions {
 
 /// The files named .jpg, .jpeg, .jpe, .jfif or .png, in any case, sorted by path. Hidden files and folders, and
 /// `__MACOSX`, are left out. No file is opened. Throws IoError if a folder cannot be listed.
-inline std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder,
-                                                      const ListImagesOptions& options = {}) {
-  std::vector<std::filesystem::path> files = detail::visible_files(folder, options.recursive);
-  std::erase_if(files, [](const std::filesystem::path& file) { return !detail::has_image_extension(file); });
-  return files;
-}
+std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder,
+                                               const ListImagesOptions& options = {});
 
 }  // namespace sampan::vision
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/impl/image_files.ipp>
+#endif

@@ -10,8 +10,7 @@
 #include <span>
 #include <vector>
 
-namespace sampan {
-namespace vision {
+namespace sampan::vision {
 
 /// In fractions of the input's width and height, so that priors follow its size.
 struct PriorShape {
@@ -35,118 +34,17 @@ struct PriorOptions {
 };
 
 /// The square of side `min_size`, then a shape for each distinct ratio, then the larger square.
-inline PriorShapes prior_shapes(const PriorOptions& options) {
-  const double side = options.min_size;
-  if (!(detail::is_finite(side) && side > 0)) {
-    detail::fail<ValueError>("prior_shapes: min_size must be a positive fraction of the input's side, but it is ",
-                             side);
-  }
-  if (options.max_size && !(detail::is_finite(*options.max_size) && *options.max_size > side)) {
-    detail::fail<ValueError>("prior_shapes: max_size must be above min_size, ", side, ", but it is ",
-                             *options.max_size);
-  }
-  std::vector<double> ratios{1};
-  for (const double ratio : options.aspect_ratios) {
-    if (!(detail::is_finite(ratio) && ratio > 0))
-      detail::fail<ValueError>("prior_shapes: an aspect ratio must be positive, but one is ", ratio);
-    if (std::any_of(ratios.begin(), ratios.end(), [=](double known) { return std::abs(known - ratio) < 1e-6; }))
-      continue;
-    ratios.push_back(ratio);
-    if (options.flip) ratios.push_back(1 / ratio);
-  }
-  PriorShapes shapes;
-  for (const double ratio : ratios) shapes.push_back({side * std::sqrt(ratio), side / std::sqrt(ratio)});
-  if (options.max_size) {
-    const double larger = std::sqrt(side * *options.max_size);
-    shapes.insert(options.square_second ? shapes.begin() + 1 : shapes.end(), {larger, larger});
-  }
-  return shapes;
-}
+PriorShapes prior_shapes(const PriorOptions& options);
 
 /// Those of Paddle's MobileNet-SSD, for its six feature maps: from 60 to 300 pixels of a 300x300 input.
-inline std::vector<PriorShapes> mobilenet_ssd_priors() {
-  const auto between = [](double least, double most) {
-    return prior_shapes({.min_size = least / 300, .max_size = most / 300, .aspect_ratios = {2, 3}});
-  };
-  return {prior_shapes({.min_size = 60.0 / 300, .aspect_ratios = {2}}),
-          between(105, 150),
-          between(150, 195),
-          between(195, 240),
-          between(240, 285),
-          between(285, 300)};
-}
-
-}  // namespace vision
-
-namespace detail {
-
-/// A shape, and where its centre lies in a cell, from 0 to 1.
-struct PlacedPrior {
-  vision::PriorShape shape;
-  double across;
-  double down;
-};
-
-/// The copies of a shape fill, row by row, the squarest grid that has as many cells.
-inline std::vector<PlacedPrior> placed_priors(const vision::PriorShapes& shapes) {
-  std::vector<PlacedPrior> placed;
-  for (auto shape = shapes.begin(); shape != shapes.end(); ++shape) {
-    const Index earlier = std::count(shapes.begin(), shape, *shape);
-    const Index copies = earlier + std::count(shape, shapes.end(), *shape);
-    auto rows = static_cast<Index>(std::sqrt(copies));
-    while (copies % rows != 0) --rows;
-    const Index columns = copies / rows;
-    const auto middle = [](Index cell, Index cells) {
-      return (static_cast<double>(cell) + 0.5) / static_cast<double>(cells);
-    };
-    placed.push_back({*shape, middle(earlier % columns, columns), middle(earlier / columns, rows)});
-  }
-  return placed;
-}
-
-}  // namespace detail
-
-namespace vision {
+std::vector<PriorShapes> mobilenet_ssd_priors();
 
 /// Puts each level's shapes on every cell of its grid. The rows are (xmin, ymin, xmax, ymax), normalised and not
 /// clipped, in the order (level, row, column, shape).
-inline Tensor<Shape<dyn, 4>> prior_boxes(std::span<const PriorShapes> levels, std::span<const Size2d> grids) {
-  if (levels.size() != grids.size()) {
-    detail::fail<ShapeError>("prior_boxes: there are shapes for ", levels.size(), " feature maps, but ", grids.size(),
-                             " grids");
-  }
-  Index count = 0;
-  for (std::size_t level = 0; level < levels.size(); ++level) {
-    const auto [rows, columns] = grids[level];
-    if (rows < 1 || columns < 1)
-      detail::fail<ShapeError>("prior_boxes: grid ", level, " is ", rows, "x", columns, ", but it needs a cell");
-    if (levels[level].empty()) detail::fail<ValueError>("prior_boxes: level ", level, " needs at least one shape");
-    for (const PriorShape& shape : levels[level]) {
-      if (shape.width > 0 && shape.height > 0 && detail::is_finite(shape.width * shape.height)) continue;
-      detail::fail<ValueError>("prior_boxes: level ", level, " has a shape of ", shape.width, " by ", shape.height,
-                               ", but both must be positive and finite");
-    }
-    count += detail::checked_size({rows, columns, std::ssize(levels[level])});
-  }
-  auto priors = Tensor<Shape<dyn, 4>>::zeros({count, 4});
-  float* out = priors.mutable_data();
-  for (std::size_t level = 0; level < levels.size(); ++level) {
-    const auto [rows, columns] = grids[level];
-    const std::vector<detail::PlacedPrior> cell = detail::placed_priors(levels[level]);
-    for (Index row = 0; row < rows; ++row) {
-      for (Index column = 0; column < columns; ++column) {
-        for (const auto& [shape, across, down] : cell) {
-          const auto [width, height] = shape;
-          const double x = (static_cast<double>(column) + across) / static_cast<double>(columns);
-          const double y = (static_cast<double>(row) + down) / static_cast<double>(rows);
-          for (const double edge : {x - width / 2, y - height / 2, x + width / 2, y + height / 2})
-            *out++ = static_cast<float>(edge);
-        }
-      }
-    }
-  }
-  return priors;
-}
+Tensor<Shape<dyn, 4>> prior_boxes(std::span<const PriorShapes> levels, std::span<const Size2d> grids);
 
-}  // namespace vision
-}  // namespace sampan
+}  // namespace sampan::vision
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/impl/priors.ipp>
+#endif

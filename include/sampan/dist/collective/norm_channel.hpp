@@ -22,31 +22,18 @@ class NormChannel {
   /// Once the job is over, the layer is an ordinary one again.
   bool is_open() const { return *handle_ != nullptr && !(*handle_)->has_finished_; }
 
-  Meeting meet_in_forward(std::vector<double> sums) const {
-    return meet(Intent::norm_forward, layer_, std::move(sums));
-  }
-  Meeting meet_in_backward(std::int64_t forward, std::vector<double> sums) const {
-    return meet(Intent::norm_backward, forward, std::move(sums));
-  }
+  Meeting meet_in_forward(std::vector<double> sums) const;
+  Meeting meet_in_backward(std::int64_t forward, std::vector<double> sums) const;
 
  private:
-  Meeting meet(Intent intent, std::int64_t subject, std::vector<double> sums) const {
-    CollectiveJob& job = CollectiveJob::job_of(handle_);
-    const std::size_t count = sums.size();
-    Meeting meeting{};
-    job.together([&] {
-      for (Statement& each : job.reach({.intent = intent, .subject = subject, .sums = std::move(sums)})) {
-        if (each.intent != intent || each.subject != subject) continue;
-        if (each.sums.size() != count) fail<JobError>("BatchNorm: another rank's layer has other channels");
-        meeting.sums.push_back(std::move(each.sums));
-      }
-    });
-    meeting.number = job.rounds_;
-    return meeting;
-  }
+  Meeting meet(Intent intent, std::int64_t subject, std::vector<double> sums) const;
 
   std::shared_ptr<CollectiveJob*> handle_;
   std::int64_t layer_;
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/collective/impl/norm_channel.ipp>
+#endif

@@ -14,11 +14,7 @@ class SharedRates {
  public:
   explicit SharedRates(OptimizerEngine& engine) : engine_(&engine), last_lr_(engine.lr) {}
 
-  void state(Statement& statement) const {
-    statement.lr = engine_->lr;
-    statement.lr_factor = own_factor();
-    if (std::vector<double> own = groups(); own != last_groups_) statement.groups = std::move(own);
-  }
+  void state(Statement& statement) const;
 
   /// Calls `update` under the leader's settings. A rank that sits out follows the leader's rate from then on, unless
   /// its program has already set the next one.
@@ -43,43 +39,11 @@ class SharedRates {
  private:
   Index updates() const { return static_cast<Index>(engine_->parameters.read_control().updates); }
 
-  double own_factor() const {
-    const AnySchedule* const schedule = engine_->feed.schedule();
-    return schedule != nullptr ? schedule->factor(updates()) : 1;
-  }
-
-  void set_lr(double lr) const {
-    if (lr == engine_->lr) return;
-    engine_->lr = lr;
-    for (const Shelf& shelf : engine_->parameters.shelves()) {
-      shelf.memory().upload(shelf.control_field(offsetof(StepControl, lr)).address(), &lr, sizeof lr);
-    }
-  }
-
-  void set_factor(Index update, double factor) const {
-    for (const Shelf& shelf : engine_->parameters.shelves()) {
-      shelf.memory().upload(shelf.lr_factors.data<double>() + update % shelf.lr_factors.size(), &factor, sizeof factor);
-    }
-  }
-
-  std::vector<double> groups() const {
-    std::vector<double> all;
-    engine_->parameters.for_each([&](const Tracked& tracked) {
-      const ParameterSettings& own = tracked.settings;
-      all.insert(all.end(), {own.lr_factor, own.weight_decay, static_cast<double>(own.decay_replaced),
-                             static_cast<double>(own.excluded)});
-    });
-    return all;
-  }
-
-  void set_groups(const std::vector<double>& all) const {
-    const double* next = all.data();
-    engine_->parameters.for_each([&](Tracked& tracked) {
-      tracked.settings = {next[0], next[1], static_cast<std::uint32_t>(next[2]), static_cast<std::uint32_t>(next[3]),
-                          tracked.settings.is_buffer};
-      next += 4;
-    });
-  }
+  double own_factor() const;
+  void set_lr(double lr) const;
+  void set_factor(Index update, double factor) const;
+  std::vector<double> groups() const;
+  void set_groups(const std::vector<double>& all) const;
 
   OptimizerEngine* engine_;
   // Of the job's last step, and so the same on all ranks once there has been one.
@@ -88,3 +52,7 @@ class SharedRates {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/collective/impl/shared_rates.ipp>
+#endif

@@ -33,54 +33,13 @@ struct Statement {
   std::vector<GradientKind> gradients{};
   std::vector<std::int64_t> rows{};  ///< for each gradient of that kind, a count and then so many, ascending
 
-  std::string encoded() const {
-    std::string bytes;
-    const auto put = [&](const void* data, std::size_t size) {
-      if (size > 0) bytes.append(static_cast<const char*>(data), size);
-    };
-    for_each_field(
-        *this, [&](const auto& value) { put(&value, sizeof value); },
-        [&]<class T>(const std::vector<T>& list) {
-          const std::uint64_t count = list.size();
-          put(&count, sizeof count);
-          put(list.data(), count * sizeof(T));
-        });
-    return bytes;
-  }
-
-  static Statement decoded(std::string_view bytes) {
-    const auto require = [&](std::uint64_t count, std::size_t size) {
-      if (count > bytes.size() / size) report_garbled();
-    };
-    const auto take = [&](void* data, std::size_t size) {
-      require(size, 1);
-      if (size > 0) std::memcpy(data, bytes.data(), size);
-      bytes.remove_prefix(size);
-    };
-    Statement statement;
-    for_each_field(
-        statement, [&](auto& value) { take(&value, sizeof value); },
-        [&]<class T>(std::vector<T>& list) {
-          std::uint64_t count = 0;
-          take(&count, sizeof count);
-          require(count, sizeof(T));
-          list.resize(count);
-          take(list.data(), count * sizeof(T));
-        });
-    if (!bytes.empty() || statement.intent > Intent::finish) report_garbled();
-    return statement;
-  }
+  std::string encoded() const;
+  static Statement decoded(std::string_view bytes);
 
   /// As in "rank 1 ...".
-  std::string to_string() const {
-    if (intent == Intent::step) return text("steps optimizer ", subject + 1, " of those attached");
-    if (intent == Intent::attach) return "calls attach";
-    return intent == Intent::finish ? "has finished" : "calls all_gather, barrier or sum";
-  }
+  std::string to_string() const;
 
-  [[noreturn]] static void report_garbled() {
-    fail<JobError>("job: another rank's message makes no sense here; run one build of the program on all ranks");
-  }
+  [[noreturn]] static void report_garbled();
 
  private:
   static void for_each_field(auto& self, const auto& on_value, const auto& on_list) {
@@ -102,14 +61,10 @@ struct Statement {
 using Statements = std::vector<Statement>;
 
 /// The rank whose word counts where values cannot be averaged: the first with samples, or else the first with `intent`.
-inline std::size_t leader_of(const Statements& all, Intent intent) {
-  std::size_t leader = all.size();
-  for (std::size_t rank = 0; rank < all.size(); ++rank) {
-    if (all[rank].intent != intent) continue;
-    if (all[rank].contribution.samples > 0) return rank;
-    leader = std::min(leader, rank);
-  }
-  return leader;
-}
+std::size_t leader_of(const Statements& all, Intent intent);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/collective/impl/statement.ipp>
+#endif

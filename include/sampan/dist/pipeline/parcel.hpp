@@ -71,11 +71,7 @@ void pack(const X& x, std::vector<Value>& values) {
   }
 }
 
-inline Parcel parcel_of(const std::vector<Value>& values, std::uint64_t seed) {
-  Parcel parcel{.items = {}, .seed = seed};
-  for (const Value& value : values) parcel.items.push_back({value.array, value.requires_grad()});
-  return parcel;
-}
+Parcel parcel_of(const std::vector<Value>& values, std::uint64_t seed);
 
 /// Undoes `pack`. A tensor that needs a gradient becomes a leaf, at which this stage's backward pass ends.
 class Unpacker {
@@ -116,28 +112,15 @@ class Unpacker {
     }
   }
 
-  Parcel::Item& next_item() {
-    if (leaves_.size() == items_.size()) {
-      fail<ShapeError>("Pipeline: a stage needs more than the ", items_.size(), " tensors that it was sent");
-    }
-    return items_[leaves_.size()];
-  }
-
-  SAMPAN_NOINLINE Value take_value(DType dtype, const Dims& pattern, Memory* memory, Node::Accumulate accumulate) {
-    auto [array, needs_gradient] = std::exchange(next_item(), {});
-    std::shared_ptr<Leaf>& leaf = leaves_.emplace_back();
-    if (!array.defined()) return {};
-    if (array.dtype() != dtype || !dims_agree(pattern, array.dims())) {
-      fail<ShapeError>("Pipeline: a stage needs ", name_of(dtype), " ", pattern_text(pattern), ", but was sent ",
-                       name_of(array.dtype()), " ", array.dims(), "; all ranks must run the same program");
-    }
-    if (memory != nullptr && memory != &array.memory()) array = array.copied_to(*memory);
-    if (needs_gradient && accumulate != nullptr) leaf = std::make_shared<Leaf>(array, accumulate);
-    return {array, leaf};
-  }
+  Parcel::Item& next_item();
+  Value take_value(DType dtype, const Dims& pattern, Memory* memory, Node::Accumulate accumulate);
 
   std::vector<Parcel::Item> items_;
   std::vector<std::shared_ptr<Leaf>> leaves_;
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/pipeline/impl/parcel.ipp>
+#endif

@@ -57,11 +57,7 @@ class StageRunner {
  public:
   static constexpr Index nobody = -1;
 
-  StageRunner(const PipelineStep& step, Index stage, int gpu_ordinal)
-      : step_(step),
-        stage_(stage),
-        gpu_ordinal_(gpu_ordinal),
-        passes_(passes_of_stage(step.schedule, stage, step.stages, step.micro_batches)) {}
+  StageRunner(const PipelineStep& step, Index stage, int gpu_ordinal);
 
   /// The stage runs on a copy, so that a failed step changes nothing, and stages can share a parameter.
   Mirror& mirror() { return mirror_; }
@@ -77,10 +73,7 @@ class StageRunner {
   Index receiver() const { return neighbour(next().is_forward ? 1 : -1); }
 
   /// Makes the next pass.
-  Parcel advance(Parcel received) {
-    const StagePass pass = passes_[position_++];
-    return pass.is_forward ? forward(pass.micro_batch, std::move(received)) : backward(received);
-  }
+  Parcel advance(Parcel received);
 
  private:
   struct Held {
@@ -92,106 +85,25 @@ class StageRunner {
   /// Lets one backward pass start from several tensors.
   struct Roots final : Node {
     Roots() : Node("pipeline", [](Array& total, Array more) { total = std::move(more); }) {}
-    void backward(BackwardStep& step) override {
-      for (std::size_t i = 0; i < gradients.size(); ++i) {
-        if (step.wants(i)) step.give(i, std::move(gradients[i]));
-      }
-    }
+    void backward(BackwardStep& step) override;
 
     std::vector<Array> gradients;
   };
 
-  Index neighbour(Index distance) const {
-    return stage_ + distance >= 0 && stage_ + distance < step_.stages ? stage_ + distance : nobody;
-  }
+  Index neighbour(Index distance) const;
   bool is_last() const { return stage_ + 1 == step_.stages; }
 
   static RandomState stream(std::uint64_t seed, Index number) { return {.seed = random_word({.seed = seed}, number)}; }
 
-  SAMPAN_NOINLINE Parcel forward(Index micro_batch, Parcel received) {
-    const std::uint64_t seed = stage_ == 0 ? random_word(step_.random, micro_batch) : received.seed;
-    Held& held = held_.emplace_back(Held{{.stage = stage_,
-                                          .micro_batch = micro_batch,
-                                          .random = stream(seed, 2 * stage_ + 1),
-                                          .inputs = Unpacker(std::move(received))},
-                                         seed});
-    StageTurn& turn = held.turn;
-    // The loss function draws the same numbers on every stage, so that it can mix inputs and labels alike.
-    const ReplicaScope scope(mirror_, gpu_ordinal_, stream(seed, 0));
-    step_.forward(turn);
-    if (turn.calls == 0) fail<ValueError>("Pipeline: the loss function must call the model that it is given");
-    if (is_last()) weigh(turn);
-    Parcel sent = parcel_of(turn.outputs, seed);
-    for (Value& output : turn.outputs) {
-      held.places.emplace_back(output.array.defined() ? &output.array.memory() : nullptr, output.dims());
-      output.array = {};
-    }
-    return sent;
-  }
-
-  void weigh(const StageTurn& turn) {
-    loss_memory_ = &turn.outputs.front().array.memory();
-    if (turn.weight == 0) return;
-    if (totals_.assumed_weight == 0) {
-      totals_.assumed_weight = turn.weight * static_cast<double>(std::max<Index>(step_.samples, 1)) /
-                               static_cast<double>(std::max<Index>(turn.sample_count, 1));
-    }
-    totals_.weight += turn.weight;
-    totals_.weighted_loss += turn.weight * turn.mean;
-  }
+  Parcel forward(Index micro_batch, Parcel received);
+  void weigh(const StageTurn& turn);
 
   /// A loss of weight zero still leaves zeros, as it does without a pipeline, unless those would be NaN.
-  Parcel gradient_of_loss(const StageTurn& turn) const {
-    if (turn.weight == 0 && !is_finite(turn.mean)) return {{Parcel::Item{}}};
-    const double share = turn.weight == 0 ? 0 : turn.weight / totals_.assumed_weight;
-    return {{{step_.root_gradient(*loss_memory_, share)}}};
-  }
+  Parcel gradient_of_loss(const StageTurn& turn) const;
 
-  static std::shared_ptr<Roots> roots_of(const Held& held, const Parcel& gradients) {
-    auto roots = std::make_shared<Roots>();
-    if (gradients.items.size() != held.places.size()) {
-      fail<ShapeError>("Pipeline: ", gradients.items.size(), " gradients came for ", held.places.size(), " tensors");
-    }
-    for (std::size_t i = 0; i < held.places.size(); ++i) {
-      const Array& gradient = gradients.items[i].array;
-      if (!gradient.defined() || !held.turn.outputs[i].requires_grad()) continue;
-      const auto& [memory, dims] = held.places[i];
-      check_dims("Pipeline: a stage's backward pass", dims, gradient.dims());
-      roots->inputs.push_back(held.turn.outputs[i].node);
-      roots->gradients.push_back(&gradient.memory() == memory ? gradient : gradient.copied_to(*memory));
-    }
-    return roots;
-  }
-
-  SAMPAN_NOINLINE Parcel backward(const Parcel& received) {
-    const Held held = std::move(held_.front());
-    held_.pop_front();
-    const ReplicaScope scope(mirror_, gpu_ordinal_, stream(held.seed, 2 * stage_ + 2));
-    const std::vector<std::shared_ptr<Leaf>>& inputs = held.turn.inputs.leaves();
-    BackwardPass pass(Value{{}, roots_of(held, is_last() ? gradient_of_loss(held.turn) : received)});
-    pass.want([&](const Leaf& leaf) {
-      return std::ranges::any_of(inputs, [&](const auto& input) { return input.get() == &leaf; }) || trains(leaf);
-    });
-    pass.run(Array(Cpu::memory(), DType::u8, {}), {});
-
-    Parcel sent;
-    for (const std::shared_ptr<Leaf>& input : inputs) {
-      if (input != nullptr) input->settle_gradient(true);
-      sent.items.push_back({input != nullptr ? std::exchange(input->gradient, {}) : Array{}});
-    }
-    return sent;
-  }
-
-  bool trains(const Leaf& leaf) {
-    const Leaf* const original = mirror_.original_of(leaf);
-    if (!step_.trains(original != nullptr ? *original : leaf)) return false;
-    if (original == nullptr) {
-      fail<AutogradError>("Pipeline: stage ", stage_, " or the loss function uses a parameter of ", leaf.value.dims(),
-                          " that is no member of that stage; make it one, and share weights with tie_to");
-    }
-    totals_.stages_trained = 1;
-    return true;
-  }
+  static std::shared_ptr<Roots> roots_of(const Held& held, const Parcel& gradients);
+  Parcel backward(const Parcel& received);
+  bool trains(const Leaf& leaf);
 
   const PipelineStep& step_;
   Index stage_;
@@ -211,3 +123,7 @@ struct SAMPAN_VISIBLE StageDriver {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/pipeline/impl/stage_runner.ipp>
+#endif

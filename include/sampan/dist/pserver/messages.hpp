@@ -66,21 +66,10 @@ struct SAMPAN_VISIBLE BadMessage : JobError {
   using JobError::JobError;
 };
 
-inline void require(bool holds, const Message& message) {
-  if (!holds) fail<BadMessage>("a message of kind ", message.kind, " does not fit the protocol");
-}
-
-inline Message message_of(Verb verb, const std::array<std::int64_t, 3>& words = {}, Array payload = {}) {
-  return {static_cast<std::uint16_t>(verb), words, std::move(payload)};
-}
-
-inline std::span<const std::byte> bytes_of(const Array& payload) {
-  return {payload.data<std::byte>(), payload.defined() ? payload.bytes() : 0};
-}
-
-inline std::string_view as_text(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
+void require(bool holds, const Message& message);
+Message message_of(Verb verb, const std::array<std::int64_t, 3>& words = {}, Array payload = {});
+std::span<const std::byte> bytes_of(const Array& payload);
+std::string_view as_text(std::span<const std::byte> bytes);
 
 template <class Range>
 std::span<const std::byte> raw(const Range& items) {
@@ -93,15 +82,7 @@ std::span<const std::byte> raw_one(const T& item) {
 }
 
 /// A copy of the pieces, one after another.
-inline Array joined(std::initializer_list<std::span<const std::byte>> pieces) {
-  std::size_t size = 0;
-  for (const std::span<const std::byte> piece : pieces) size += piece.size();
-  if (size == 0) return {};
-  Array payload(Cpu::memory(), DType::u8, {static_cast<Index>(size)});
-  std::byte* next = payload.data<std::byte>();
-  for (const std::span<const std::byte> piece : pieces) next = std::copy(piece.begin(), piece.end(), next);
-  return payload;
-}
+Array joined(std::initializer_list<std::span<const std::byte>> pieces);
 
 /// Takes a payload apart from its front. Whatever is too short or too long is a BadMessage.
 class PayloadReader {
@@ -110,12 +91,7 @@ class PayloadReader {
 
   std::size_t left() const { return rest_.size(); }
 
-  std::span<const std::byte> bytes(std::int64_t count, std::size_t width = 1) {
-    require(count >= 0 && static_cast<std::uint64_t>(count) <= rest_.size() / width, message_);
-    const std::span<const std::byte> taken = rest_.first(static_cast<std::size_t>(count) * width);
-    rest_ = rest_.subspan(taken.size());
-    return taken;
-  }
+  std::span<const std::byte> bytes(std::int64_t count, std::size_t width = 1);
 
   template <class T>
     requires std::is_trivially_copyable_v<T>
@@ -139,3 +115,7 @@ class PayloadReader {
 };
 
 }  // namespace sampan::detail::pserver
+
+#if !defined(SAMPAN_COMPILED_PSERVER)
+#include <sampan/dist/pserver/impl/messages.ipp>
+#endif

@@ -7,6 +7,7 @@
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/rows.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/normalization.hpp>
 #include <vector>
 
@@ -289,5 +290,8 @@ void launch(Cpu /*device*/, const BatchNormBackward<T>& norm) {
                                         norm.dbias});
   dx.commit();
 }
+
+SAMPAN_PREBUILT_KERNEL(BatchNormForward);
+SAMPAN_PREBUILT_KERNEL(BatchNormBackward);
 
 }  // namespace sampan::detail

@@ -8,6 +8,7 @@
 #include <sampan/engine/cpu/convolution_backward.hpp>
 #include <sampan/engine/cpu/correlation.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/convolution.hpp>
 #include <vector>
 
@@ -123,5 +124,12 @@ void launch(Cpu /*device*/, const ConvBackwardWeight<T>& conv) {
   const cpu::WideInput<T> dy(conv.dy, geometry.output_size());
   cpu::convolve_backward_weight<Compute<T>>({geometry, x.data(), dy.data(), conv.dweight, conv.input_norm});
 }
+
+SAMPAN_PREBUILT_KERNEL(ConvForward);
+SAMPAN_PREBUILT_KERNEL(ConvBatchNormForward);
+SAMPAN_PREBUILT_KERNEL(ConvBackwardInput);
+SAMPAN_PREBUILT_KERNEL(ConvBackwardWeight);
+SAMPAN_PREBUILT(void launch(Cpu, const ConvPack<float>&));
+SAMPAN_PREBUILT(void launch(Cpu, const ConvPack<double>&));
 
 }  // namespace sampan::detail

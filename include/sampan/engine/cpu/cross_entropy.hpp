@@ -8,6 +8,7 @@
 #include <sampan/core/error.hpp>
 #include <sampan/engine/cpu/softmax.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/softmax.hpp>
 
 namespace sampan::detail {
@@ -130,5 +131,8 @@ void launch(Cpu /*device*/, const CrossEntropyBackward<T>& loss) {
                     [&](cpu::Range rows) { cpu::cross_entropy_backward_rows(wide, mean_weight, rows); });
   dlogits.commit();
 }
+
+SAMPAN_PREBUILT_KERNEL(CrossEntropyForward);
+SAMPAN_PREBUILT_KERNEL(CrossEntropyBackward);
 
 }  // namespace sampan::detail

@@ -5,6 +5,7 @@
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/gemm_blocked.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/gemm.hpp>
 
 namespace sampan::detail {
@@ -111,5 +112,9 @@ void launch(Cpu /*device*/, const Gemm<T, Out>& gemm) {
                                    .c = c.data()});
   c.commit();
 }
+
+SAMPAN_PREBUILT_KERNEL(Gemm);
+SAMPAN_PREBUILT(void launch(Cpu, const Gemm<bfloat16, float>&));
+SAMPAN_PREBUILT(void launch(Cpu, const Gemm<float16, float>&));
 
 }  // namespace sampan::detail

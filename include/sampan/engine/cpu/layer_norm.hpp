@@ -6,6 +6,7 @@
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/rows.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/normalization.hpp>
 
 namespace sampan::detail {
@@ -110,5 +111,8 @@ void launch(Cpu /*device*/, const LayerNormBackward<T>& norm) {
   }
   dx.commit();
 }
+
+SAMPAN_PREBUILT_KERNEL(LayerNormForward);
+SAMPAN_PREBUILT_KERNEL(LayerNormBackward);
 
 }  // namespace sampan::detail

@@ -6,6 +6,7 @@
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/pooling.hpp>
 #include <sampan/engine/problems/reduce.hpp>
 
@@ -203,5 +204,8 @@ void launch(Cpu /*device*/, const PoolBackward<T>& pool) {
   cpu::pool_backward<Compute<T>>({pool.pooling, pool.geometry, x.data(), y.data(), dy.data(), dx.data()});
   dx.commit();
 }
+
+SAMPAN_PREBUILT_KERNEL(PoolForward);
+SAMPAN_PREBUILT_KERNEL(PoolBackward);
 
 }  // namespace sampan::detail

@@ -5,6 +5,7 @@
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/rows.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/softmax.hpp>
 
 namespace sampan::detail {
@@ -110,5 +111,8 @@ void launch(Cpu /*device*/, const SoftmaxBackward<T>& softmax) {
                     [&](cpu::Range rows) { cpu::softmax_backward_rows(wide, rows); });
   dx.commit();
 }
+
+SAMPAN_PREBUILT_KERNEL(SoftmaxForward);
+SAMPAN_PREBUILT_KERNEL(SoftmaxBackward);
 
 }  // namespace sampan::detail

@@ -24,32 +24,12 @@ struct SAMPAN_VISIBLE NewerVersion : IoError {
 inline constexpr std::size_t piece_bytes = std::size_t{1} << 20;
 
 /// As in "'model', 'optimizer'".
-inline std::string listed(const std::vector<std::string>& names) {
-  std::string out;
-  for (const std::string& name : names) out += text(out.empty() ? "" : ", ", in_quotes(name));
-  return out;
-}
+std::string listed(const std::vector<std::string>& names);
 
 /// Making one checks the header, but reads no tensor. The reader must outlive it.
 class File {
  public:
-  explicit File(const io::SafetensorsReader& reader) : reader_(reader) {
-    contents_.source = source().name();
-    if (!is_checkpoint(reader.metadata()))
-      refuse("not a checkpoint, but plain safetensors; use load_weights(path, model)");
-    const std::optional<std::int64_t> found = parse_number<std::int64_t>(entry(version_key));
-    if (!found || *found < 1) damaged("its version is ", in_quotes(entry(version_key)));
-    if (*found > version) {
-      fail<NewerVersion>(source().name(), ": the checkpoint has format version ", *found,
-                         ", but this release of Sampan reads up to version ", version, "; use a newer release");
-    }
-    if (entry(header_checksum_key) != header_checksum(reader.metadata(), reader.tensors())) {
-      damaged("its header does not match its checksum");
-    }
-    contents_.names = contents_.names_in(objects_key, entry(objects_key));
-    models_ = contents_.names_in(models_key, entry(models_key));
-    sort_by_object();
-  }
+  explicit File(const io::SafetensorsReader& reader);
 
   const Contents& contents() const { return contents_; }
   /// In the order in which they were saved.
@@ -57,34 +37,13 @@ class File {
   /// Those of them that are modules.
   const std::vector<std::string>& models() const { return models_; }
   /// Null if there is no such object.
-  const StateLoad* find(const std::string& object) const {
-    const auto found = contents_.objects.find(object);
-    return found == contents_.objects.end() ? nullptr : &found->second;
-  }
+  const StateLoad* find(const std::string& object) const;
 
-  std::optional<double> score() const {
-    return reader_.metadata().contains(score_key) ? parse_number<double>(entry(score_key)) : std::nullopt;
-  }
+  std::optional<double> score() const;
   const std::string& checksum_of(const std::string& tensor) const { return entry(checksum_key(tensor)); }
 
   /// Reads the tensors whose names start with `prefix`, and refuses the first that is damaged.
-  void verify(std::string_view prefix = {}) const {
-    const Scratch<std::byte> buffer(piece_bytes);
-    for (const io::TensorInfo& tensor : reader_.tensors()) {
-      if (!tensor.name.starts_with(prefix)) continue;
-      Checksum checksum;
-      bool valid = true;
-      read(tensor.name, buffer, [&](std::size_t /*offset*/, std::span<const std::byte> piece) {
-        checksum.add(piece);
-        if (tensor.dtype == DType::boolean && *std::max_element(piece.begin(), piece.end()) > std::byte{1})
-          valid = false;
-      });
-      if (checksum.to_string() != checksum_of(tensor.name)) {
-        damaged("the tensor ", in_quotes(tensor.name), " does not match its checksum");
-      }
-      if (!valid) damaged("the tensor ", in_quotes(tensor.name), " has a bool that is neither 0 nor 1");
-    }
-  }
+  void verify(std::string_view prefix = {}) const;
 
   /// Calls `take(offset, piece)` for each piece of a tensor that the file has. `buffer` holds `piece_bytes`.
   template <class Take>
@@ -98,9 +57,7 @@ class File {
   }
 
   /// The range must lie within a tensor that the file has.
-  void read_range(const std::string& name, std::size_t offset, void* to, std::size_t count) const {
-    source().read(ReaderAccess::start_of(reader_, *reader_.find(name)) + offset, to, count);
-  }
+  void read_range(const std::string& name, std::size_t offset, void* to, std::size_t count) const;
 
   template <class... Pieces>
   [[noreturn]] void refuse(const Pieces&... pieces) const {
@@ -115,37 +72,8 @@ class File {
     contents_.damaged(pieces...);
   }
 
-  const std::string& entry(const std::string& key) const {
-    const auto found = reader_.metadata().find(key);
-    if (found == reader_.metadata().end()) damaged("its metadata lacks ", in_quotes(key));
-    return found->second;
-  }
-
-  void sort_by_object() {
-    std::map<std::string, StateLoad>& objects = contents_.objects;
-    for (const std::string& name : names()) objects[name];
-    const std::string job_prefix = text(job_name, "/");
-    const auto owner = [&](const std::string& key) -> StateLoad& {
-      if (key.starts_with(job_prefix)) return objects[job_name];
-      const std::size_t slash = key.find('/');
-      const auto found = objects.find(key.substr(0, slash));
-      if (slash == std::string::npos || found == objects.end()) damaged(in_quotes(key), " belongs to no object");
-      return found->second;
-    };
-    const auto own_name = [](const std::string& key) { return key.substr(key.find('/') + 1); };
-    for (const auto& [key, stored] : reader_.metadata()) {
-      if ((key.starts_with("sampan.") && !key.starts_with(job_prefix)) || key.find('/') == std::string::npos) continue;
-      const std::optional<SavedValue> value = decode(stored);
-      if (!value) damaged(in_quotes(key), " has the value ", in_quotes(stored));
-      owner(key).values.emplace(own_name(key), *value);
-    }
-    for (const io::TensorInfo& tensor : reader_.tensors()) {
-      if (!tensor.dtype) damaged("the tensor ", in_quotes(tensor.name), " is ", describe(tensor));
-      owner(tensor.name).arrays.emplace(own_name(tensor.name), StateLoad::Stored{*tensor.dtype, tensor.dims});
-      const auto checksum = reader_.metadata().find(checksum_key(tensor.name));
-      contents_.checksums[tensor.name] = checksum == reader_.metadata().end() ? "" : checksum->second;
-    }
-  }
+  const std::string& entry(const std::string& key) const;
+  void sort_by_object();
 
   const io::SafetensorsReader& reader_;
   Contents contents_;
@@ -153,3 +81,7 @@ class File {
 };
 
 }  // namespace sampan::detail::checkpoint
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/checkpoint/impl/file.ipp>
+#endif

@@ -32,7 +32,7 @@ inline constexpr const char* header_checksum_key = "sampan.crc32";
 /// Holds what a job adds to the objects of the trainer that writes. No object can have this name.
 inline constexpr const char* job_name = "sampan.job";
 inline constexpr const char* job_trainers = "trainers";
-inline std::string trainer_prefix(Index rank) { return text(rank, "/"); }
+std::string trainer_prefix(Index rank);
 // The names under a trainer's prefix, besides "OBJECT/NAME" for each of its own objects.
 inline constexpr const char* trainer_step = "step";
 inline constexpr const char* trainer_objects = "objects";
@@ -40,20 +40,13 @@ inline constexpr const char* trainer_own_objects = "own";
 /// Before "OBJECT/NAME", says that this tensor of an own object is the writer's.
 inline constexpr const char* same_mark = "same.";
 
-inline void add_to_list(std::string& list, const std::string& name) { list += text(list.empty() ? "" : ",", name); }
-
-inline std::string checksum_key(const std::string& tensor) { return text(header_checksum_key, "/", tensor); }
+void add_to_list(std::string& list, const std::string& name);
+std::string checksum_key(const std::string& tensor);
 
 /// Either key will do, so that damage to one is reported as damage.
-inline bool is_checkpoint(const io::Metadata& metadata) {
-  return metadata.contains(version_key) || metadata.contains(header_checksum_key);
-}
+bool is_checkpoint(const io::Metadata& metadata);
 
-inline bool is_object_name(std::string_view name) {
-  return !name.empty() && std::all_of(name.begin(), name.end(), [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
-  });
-}
+bool is_object_name(std::string_view name);
 
 /// Empty unless all of `digits` is one number.
 template <class Number, class... Base>
@@ -64,37 +57,14 @@ std::optional<Number> parse_number(std::string_view digits, Base... base) {
   return value;
 }
 
-inline std::string hex(std::uint64_t value, std::size_t digits) {
-  std::string out(digits, '0');
-  for (; digits > 0; value >>= 4) out[--digits] = "0123456789abcdef"[value & 15];
-  return out;
-}
-
-inline std::string encode(const SavedValue& value) {
-  if (const auto* const words = std::get_if<std::string>(&value)) return "text:" + *words;
-  if (const auto* const integer = std::get_if<std::int64_t>(&value)) return text("integer:", *integer);
-  const double real = std::get<double>(value);
-  // No decimal keeps a NaN's payload, and some standard libraries refuse to parse a subnormal.
-  return std::isnormal(real) || real == 0 ? text("real:", real) : "bits:" + hex(std::bit_cast<std::uint64_t>(real), 16);
-}
-
-inline std::optional<SavedValue> decode(std::string_view stored) {
-  const std::string_view kind = stored.substr(0, stored.find(':') + 1);
-  stored.remove_prefix(kind.size());
-  if (kind == "text:") return std::string(stored);
-  if (kind == "integer:") return parse_number<std::int64_t>(stored);
-  if (kind == "real:") return parse_number<double>(stored);
-  const std::optional<std::uint64_t> bits = parse_number<std::uint64_t>(stored, 16);
-  if (kind == "bits:" && bits) return std::bit_cast<double>(*bits);
-  return std::nullopt;
-}
+std::string hex(std::uint64_t value, std::size_t digits);
+std::string encode(const SavedValue& value);
+std::optional<SavedValue> decode(std::string_view stored);
 
 /// CRC-32, as in gzip and Python's zlib.crc32.
 class Checksum {
  public:
-  void add(std::span<const std::byte> bytes) {
-    if (!bytes.empty()) value_ = ::crc32_z(value_, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  }
+  void add(std::span<const std::byte> bytes);
   /// With a zero byte after it.
   void add_field(const std::string& field) { add(std::as_bytes(std::span(field.c_str(), field.size() + 1))); }
 
@@ -106,19 +76,10 @@ class Checksum {
 
 /// Of what the header says, not of how its JSON is spelt or where the tensors lie, so a file that another safetensors
 /// library has written again still passes. `tensors` are sorted by name.
-inline std::string header_checksum(const io::Metadata& metadata, const std::vector<io::TensorInfo>& tensors) {
-  Checksum checksum;
-  for (const auto& [key, value] : metadata) {
-    if (key == header_checksum_key) continue;
-    checksum.add_field(key);
-    checksum.add_field(value);
-  }
-  for (const io::TensorInfo& tensor : tensors) {
-    checksum.add_field(tensor.name);
-    checksum.add_field(tensor.type_name);
-    checksum.add_field(tensor.dims.to_string());
-  }
-  return checksum.to_string();
-}
+std::string header_checksum(const io::Metadata& metadata, const std::vector<io::TensorInfo>& tensors);
 
 }  // namespace sampan::detail::checkpoint
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/checkpoint/impl/format.ipp>
+#endif

@@ -14,32 +14,13 @@
 namespace sampan {
 namespace detail::checkpoint {
 
-inline constexpr std::string_view file_prefix = "step-";
-inline constexpr std::string_view file_suffix = ".safetensors";
-
 /// Padded, so that a listing by name is in order.
-inline std::string file_name(std::int64_t step) {
-  const std::string digits = text(step);
-  return text(file_prefix, std::string(digits.size() < 9 ? 9 - digits.size() : 0, '0'), digits, file_suffix);
-}
+std::string file_name(std::int64_t step);
 
 /// Empty for any name that file_name() does not give.
-inline std::optional<std::int64_t> step_in(std::string_view name) {
-  if (!name.starts_with(file_prefix) || !name.ends_with(file_suffix)) return std::nullopt;
-  const std::optional<std::int64_t> step = parse_number<std::int64_t>(
-      name.substr(file_prefix.size(), name.size() - file_prefix.size() - file_suffix.size()));
-  return step && *step >= 0 && file_name(*step) == name ? step : std::nullopt;
-}
+std::optional<std::int64_t> step_in(std::string_view name);
 
-inline std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder) {
-  std::vector<std::filesystem::path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  if (error) fail_call(display_name(folder), "list it", error.value());
-  return paths;
-}
+std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
 }  // namespace detail::checkpoint
 
@@ -55,21 +36,11 @@ struct CheckpointInfo {
 };
 
 /// What a CheckpointFolder has saved there, oldest first. It takes no lock, so it can watch a run from outside.
-inline std::vector<CheckpointInfo> list_checkpoints(const std::filesystem::path& folder) {
-  std::vector<CheckpointInfo> found;
-  for (const std::filesystem::path& path : detail::checkpoint::entries_of(folder)) {
-    const std::optional<std::int64_t> step = detail::checkpoint::step_in(path.filename().native());
-    if (!step) continue;
-    try {
-      const SafetensorsReader reader(path);
-      found.push_back({path, *step, detail::checkpoint::File(reader).score(), true});
-    } catch (const IoError&) {
-      found.push_back({path, *step});
-    }
-  }
-  std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.step < b.step; });
-  return found;
-}
+std::vector<CheckpointInfo> list_checkpoints(const std::filesystem::path& folder);
 
 }  // namespace io
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/checkpoint/impl/list.ipp>
+#endif

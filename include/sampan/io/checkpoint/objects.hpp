@@ -136,19 +136,8 @@ void transfer_model(Access& access, M& model) {
   });
 }
 
-inline void transfer_random(StateWriter& writer) {
-  const RandomState state = random_state();
-  writer.integer("seed", static_cast<std::int64_t>(state.seed));
-  writer.integer("step", static_cast<std::int64_t>(state.step));
-  writer.integer("call", static_cast<std::int64_t>(state.call));
-}
-
-inline void transfer_random(StateReader& reader) {
-  const auto word = [&](const char* name) { return static_cast<std::uint64_t>(reader.integer(name)); };
-  RandomState state{word("seed"), word("step"), word("call")};
-  if (StateOrigin::of(reader).is_borrowed) state.seed = random_state().seed;
-  reader.on_commit([state] { set_random_state(state); });
-}
+void transfer_random(StateWriter& writer);
+void transfer_random(StateReader& reader);
 
 template <class T>
 std::string default_name() {
@@ -222,3 +211,7 @@ std::vector<Object<Access>> objects_for(Given&&... given) {
 
 }  // namespace detail::checkpoint
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/checkpoint/impl/objects.ipp>
+#endif

@@ -15,46 +15,21 @@ namespace sampan::detail::checkpoint {
 
 /// What some objects have written. It shares their arrays.
 struct Snapshot {
-  explicit Snapshot(const std::vector<Object<StateWriter>>& objects) {
-    for (const Object<StateWriter>& object : objects) {
-      StateWriter writer(state, object.name + '/');
-      object.transfer(writer);
-      add_to_list(names, object.name);
-      if (object.is_model) add_to_list(models, object.name);
-    }
-  }
+  explicit Snapshot(const std::vector<Object<StateWriter>>& objects);
 
   SavedState state;
   std::string names;
   std::string models;
 };
 
-inline std::string checksum_of(const SavedArray& saved) {
-  Checksum checksum;
-  WriterAccess::stream(saved.array, saved.file_axes, [&](std::span<const std::byte> piece) { checksum.add(piece); });
-  return checksum.to_string();
-}
+std::string checksum_of(const SavedArray& saved);
 
 /// The header comes first and holds the checksums, so each tensor is passed over twice.
-inline void save(const std::filesystem::path& path, const Snapshot& snapshot,
-                 const std::optional<double>& score = std::nullopt) {
-  const SavedState& state = snapshot.state;
-  io::Metadata metadata{
-      {"format", "pt"}, {version_key, text(version)}, {objects_key, snapshot.names}, {models_key, snapshot.models}};
-  if (score) metadata[score_key] = text(*score);
-  for (const auto& [name, value] : state.values) metadata[name] = encode(value);
-
-  io::SafetensorsWriter file;
-  std::vector<io::TensorInfo> tensors;
-  for (const auto& [name, saved] : state.arrays) {
-    metadata[checksum_key(name)] = checksum_of(saved);
-    const DType dtype = saved.array.dtype();
-    tensors.push_back({name, std::string(safetensors::type_name(dtype)), dtype, saved.file_dims()});
-    WriterAccess::add(file, name, saved.array, saved.file_axes);
-  }
-  file.set_metadata(header_checksum_key, header_checksum(metadata, tensors));
-  for (const auto& [key, value] : metadata) file.set_metadata(key, value);
-  file.save(path);
-}
+void save(const std::filesystem::path& path, const Snapshot& snapshot,
+          const std::optional<double>& score = std::nullopt);
 
 }  // namespace sampan::detail::checkpoint
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/checkpoint/impl/save.ipp>
+#endif

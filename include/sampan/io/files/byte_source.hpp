@@ -17,16 +17,7 @@ namespace sampan::detail {
 
 class ByteSource {
  public:
-  // O_NONBLOCK, or opening a named pipe would wait for a writer.
-  explicit ByteSource(const std::filesystem::path& path)
-      : name_(display_name(path)), file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    struct stat status {};
-    if (!file_.is_open() || ::fstat(file_.get(), &status) != 0) fail_call(name_, "open it");
-    if (!S_ISREG(status.st_mode)) {
-      refuse("needs a regular file, but this is ", S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
-    }
-    size_ = static_cast<std::uint64_t>(status.st_size);
-  }
+  explicit ByteSource(const std::filesystem::path& path);
 
   /// Borrows `bytes`.
   explicit ByteSource(std::span<const std::byte> bytes) : name_("<memory>"), memory_(bytes), size_(bytes.size()) {}
@@ -40,26 +31,10 @@ class ByteSource {
   }
 
   /// The range must lie within size(). Several threads may read at once.
-  void read(std::uint64_t offset, void* to, std::size_t count) const {
-    if (!file_.is_open()) {
-      if (count > 0) std::memcpy(to, memory_.data() + offset, count);
-      return;
-    }
-    for (std::size_t done = 0; done < count;) {
-      const ssize_t got =
-          ::pread(file_.get(), static_cast<std::byte*>(to) + done, count - done, static_cast<off_t>(offset + done));
-      if (got == 0) refuse("the file shrank while it was being read");
-      if (got < 0 && errno != EINTR) fail_call(name_, "read it");
-      if (got > 0) done += static_cast<std::size_t>(got);
-    }
-  }
+  void read(std::uint64_t offset, void* to, std::size_t count) const;
 
   /// Up to `count` bytes from `offset` on.
-  std::string read_text(std::uint64_t offset, std::size_t count) const {
-    std::string out(std::min<std::uint64_t>(count, size_ - offset), '\0');
-    read(offset, out.data(), out.size());
-    return out;
-  }
+  std::string read_text(std::uint64_t offset, std::size_t count) const;
 
  private:
   std::string name_;
@@ -69,3 +44,7 @@ class ByteSource {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/files/impl/byte_source.ipp>
+#endif

@@ -19,13 +19,8 @@ class Descriptor {
   /// A negative number, as from a failed `open`, gives a closed one.
   explicit Descriptor(int number) : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (is_open()) ::close(number_);
-  }
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  ~Descriptor();
 
   bool is_open() const { return number_ >= 0; }
   int get() const { return number_; }
@@ -36,12 +31,12 @@ class Descriptor {
 };
 
 /// A path as messages show it.
-inline std::string display_name(const std::filesystem::path& path) {
-  return path.empty() ? "''" : printable(path.native(), 4096);
-}
+std::string display_name(const std::filesystem::path& path);
 
-[[noreturn]] inline void fail_call(const std::string& file, const char* action, int code = errno) {
-  fail<IoError>(file, ": cannot ", action, ": ", std::generic_category().message(code));
-}
+[[noreturn]] void fail_call(const std::string& file, const char* action, int code = errno);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/files/impl/descriptor.ipp>
+#endif

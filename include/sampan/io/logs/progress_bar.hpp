@@ -28,82 +28,32 @@ struct ProgressOptions {
 /// redraws one line; elsewhere it writes a plain line now and then. A step that shows nothing only reads the clock.
 class ProgressBar {
  public:
-  ProgressBar(std::string_view label, Index total_steps, const ProgressOptions& options = {})
-      : stream_(options.stream),
-        on_terminal_(is_terminal(stream_)),
-        interval_(on_terminal_ ? options.redraw_every : options.log_every),
-        next_report_(on_terminal_ ? 0 : interval_) {
-    if (total_steps < 0) detail::fail<ValueError>("ProgressBar: needs zero or more steps, but got ", total_steps);
-    progress_.label = detail::printable(label);
-    progress_.total_steps = total_steps;
-  }
+  ProgressBar(std::string_view label, Index total_steps, const ProgressOptions& options = {});
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   /// Finishes, so that whatever is printed next, an error too, starts on a line of its own.
-  ~ProgressBar() {
-    try {
-      finish();
-    } catch (const std::bad_alloc&) {
-      // A last report is not worth ending the program for.
-    }
-  }
+  ~ProgressBar();
 
   /// Counts one step over `samples` samples.
-  void step(Index samples) {
-    if (samples < 0) detail::fail<ValueError>("ProgressBar: needs zero or more samples, but got ", samples);
-    if (progress_.finished) return;
-    ++progress_.steps;
-    progress_.samples += samples;
-    if (const double now = elapsed(); now >= next_report_) {
-      next_report_ = now + interval_;
-      report();
-    }
-  }
+  void step(Index samples);
 
   /// The same, with their mean loss.
-  void step(Index samples, double loss) {
-    if (samples > 0) {
-      loss_sum_ += loss * static_cast<double>(samples);
-      loss_samples_ += samples;
-    }
-    step(samples);
-  }
+  void step(Index samples, double loss);
 
   /// Writes the final line. Later calls and steps do nothing.
-  void finish() {
-    if (progress_.finished) return;
-    progress_.finished = true;
-    report();
-  }
+  void finish();
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  static bool is_terminal(std::FILE* stream) {
-    const char* const kind = std::getenv("TERM");
-    return stream != nullptr && ::isatty(::fileno(stream)) == 1 &&
-           (kind == nullptr || std::string_view(kind) != "dumb");
-  }
+  static bool is_terminal(std::FILE* stream);
 
   double elapsed() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
   /// Asked each time, since the window can be resized. Some terminals wrap as soon as the last column is written.
-  std::size_t usable_columns() const {
-    winsize size{};
-    return ::ioctl(::fileno(stream_), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 79;
-  }
+  std::size_t usable_columns() const;
 
-  void report() {
-    if (stream_ == nullptr) return;
-    progress_.seconds = elapsed();
-    if (loss_samples_ > 0) progress_.loss = loss_sum_ / static_cast<double>(loss_samples_);
-    const std::string line = on_terminal_
-                                 ? detail::text("\r", detail::terminal_progress_line(progress_, usable_columns()),
-                                                "\x1b[K", progress_.finished ? "\n" : "")
-                                 : detail::plain_progress_line(progress_) + '\n';
-    std::fputs(line.c_str(), stream_);
-    std::fflush(stream_);
-  }
+  void report();
 
   std::FILE* stream_;
   bool on_terminal_;
@@ -116,3 +66,7 @@ class ProgressBar {
 };
 
 }  // namespace sampan::io
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/logs/impl/progress_bar.ipp>
+#endif

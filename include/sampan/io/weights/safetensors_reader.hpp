@@ -20,14 +20,10 @@ namespace detail {
 struct ReaderAccess;
 
 /// Floating types convert into one another, and so do integers.
-inline bool is_readable_as(const io::TensorInfo& tensor, DType wanted) {
-  return tensor.dtype && is_floating(*tensor.dtype) == is_floating(wanted);
-}
+bool is_readable_as(const io::TensorInfo& tensor, DType wanted);
 
 /// As in "float [64, 10]".
-inline std::string describe(const io::TensorInfo& tensor) {
-  return text(tensor.dtype ? name_of(*tensor.dtype) : std::string_view(tensor.type_name), " ", tensor.dims);
-}
+std::string describe(const io::TensorInfo& tensor);
 
 }  // namespace detail
 
@@ -47,11 +43,7 @@ class SafetensorsReader {
   const Metadata& metadata() const { return header_.metadata; }
 
   /// Null if there is no such tensor.
-  const TensorInfo* find(std::string_view name) const {
-    const auto found = std::partition_point(tensors().begin(), tensors().end(),
-                                            [&](const TensorInfo& tensor) { return tensor.name < name; });
-    return found != tensors().end() && found->name == name ? &*found : nullptr;
-  }
+  const TensorInfo* find(std::string_view name) const;
 
   /// A new tensor. Floating types convert into one another, and so do integers, if every value fits.
   template <AnyShape S, Element T = float, AnyDevice Device = Cpu>
@@ -61,37 +53,9 @@ class SafetensorsReader {
   }
 
  private:
-  explicit SafetensorsReader(detail::ByteSource source)
-      : source_(std::move(source)), header_(detail::safetensors::read_header(source_)) {}
-
-  const TensorInfo& require(std::string_view name, DType dtype, const Dims& pattern) const {
-    const TensorInfo* const tensor = find(name);
-    if (tensor == nullptr) source_.refuse("there is no tensor named ", detail::in_quotes(name));
-    if (!detail::is_readable_as(*tensor, dtype) || !detail::dims_agree(pattern, tensor->dims)) {
-      source_.refuse("the tensor ", detail::in_quotes(name), " is ", detail::describe(*tensor),
-                     ", but was asked for as ", name_of(dtype), " ", detail::pattern_text(pattern));
-    }
-    return *tensor;
-  }
-
-  detail::Array read_array(const TensorInfo& tensor, DType dtype, detail::Memory& host) const {
-    detail::Array stored(host, *tensor.dtype, tensor.dims);
-    source_.read(header_.data_start + tensor.offset, stored.address(), stored.bytes());
-    if (stored.dtype() == DType::boolean) {
-      const std::span bytes(stored.data<unsigned char>(), stored.bytes());
-      const auto bad = std::find_if(bytes.begin(), bytes.end(), [](unsigned char byte) { return byte > 1; });
-      if (bad != bytes.end()) {
-        source_.refuse("in the tensor ", detail::in_quotes(tensor.name), ", element ", bad - bytes.begin(), " is ",
-                       *bad, ", but a bool is 0 or 1");
-      }
-    }
-    if (stored.dtype() == dtype) return stored;
-    detail::Array converted(host, dtype, tensor.dims);
-    if (const auto misfit = detail::convert_elements(stored, converted)) {
-      source_.refuse("in the tensor ", detail::in_quotes(tensor.name), ", ", *misfit);
-    }
-    return converted;
-  }
+  explicit SafetensorsReader(detail::ByteSource source);
+  const TensorInfo& require(std::string_view name, DType dtype, const Dims& pattern) const;
+  detail::Array read_array(const TensorInfo& tensor, DType dtype, detail::Memory& host) const;
 
   detail::ByteSource source_;
   detail::safetensors::Header header_;
@@ -108,14 +72,14 @@ struct ReaderAccess {
   static const ByteSource& source(const io::SafetensorsReader& reader) { return reader.source_; }
   static io::SafetensorsReader open(ByteSource source) { return io::SafetensorsReader(std::move(source)); }
   /// Where a tensor's elements lie in the source.
-  static std::uint64_t start_of(const io::SafetensorsReader& reader, const io::TensorInfo& tensor) {
-    return reader.header_.data_start + tensor.offset;
-  }
+  static std::uint64_t start_of(const io::SafetensorsReader& reader, const io::TensorInfo& tensor);
   /// Needs `is_readable_as(tensor, dtype)`, and a memory that is the host's.
-  static Array read(const io::SafetensorsReader& reader, const io::TensorInfo& tensor, DType dtype, Memory& host) {
-    return reader.read_array(tensor, dtype, host);
-  }
+  static Array read(const io::SafetensorsReader& reader, const io::TensorInfo& tensor, DType dtype, Memory& host);
 };
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/weights/impl/safetensors_reader.ipp>
+#endif

@@ -30,42 +30,13 @@ struct LoadOptions {
 
 namespace detail {
 
-inline io::SafetensorsWriter weights_writer(const std::vector<StateEntry>& entries, const io::Metadata& metadata) {
-  io::SafetensorsWriter writer;
-  // Hugging Face's loaders look for this to tell that the layouts are PyTorch's.
-  writer.set_metadata("format", "pt");
-  for (const auto& [key, value] : metadata) writer.set_metadata(key, value);
-  for (const StateEntry& entry : entries) WriterAccess::add(writer, entry.name, entry.array, entry.file_axes);
-  return writer;
-}
+io::SafetensorsWriter weights_writer(const std::vector<StateEntry>& entries, const io::Metadata& metadata);
 
 /// What the names of the weights start with: nothing, unless the file is a checkpoint. Those are then verified.
-inline std::string find_weights(const io::SafetensorsReader& reader, const std::string& model) {
-  if (model.empty() && !checkpoint::is_checkpoint(reader.metadata())) return {};
-  const checkpoint::File file(reader);
-  const std::vector<std::string>& models = file.models();
-  if (models.empty()) file.refuse("the checkpoint holds no model, only ", checkpoint::listed(file.names()));
-  if (model.empty() ? models.size() > 1 : std::find(models.begin(), models.end(), model) == models.end()) {
-    file.refuse("the checkpoint's models are ", checkpoint::listed(models), "; choose one, as with {.model = \"",
-                models.front(), "\"}");
-  }
-  std::string prefix = (model.empty() ? models.front() : model) + '/';
-  file.verify(prefix);
-  return prefix;
-}
+std::string find_weights(const io::SafetensorsReader& reader, const std::string& model);
 
-inline io::LoadReport load_state(const io::SafetensorsReader& reader, std::vector<StateEntry> entries,
-                                 const io::LoadOptions& options) {
-  const LoadPlan plan(reader, std::move(entries), find_weights(reader, options.model), options.map);
-  const io::LoadReport& report = plan.report();
-  if (!report.complete() && (!options.partial || report.loaded.empty())) {
-    ReaderAccess::source(reader).refuse(
-        "the weights do not fit the model, which is unchanged:\n", report,
-        report.loaded.empty() ? "No tensor matches." : "To load only the tensors that match, pass {.partial = true}.");
-  }
-  plan.apply();
-  return report;
-}
+io::LoadReport load_state(const io::SafetensorsReader& reader, std::vector<StateEntry> entries,
+                          const io::LoadOptions& options);
 
 }  // namespace detail
 
@@ -104,3 +75,7 @@ LoadReport load_weights(std::span<const std::byte> bytes, M& model, const LoadOp
 
 }  // namespace io
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/weights/impl/weights.ipp>
+#endif

@@ -12,8 +12,7 @@
 #include <string>
 #include <variant>
 
-namespace sampan {
-namespace models {
+namespace sampan::models {
 
 /// Where the vocabulary of word files comes from: `path`, a hash, or else the training file.
 struct VocabularySource {
@@ -45,174 +44,16 @@ struct AnyQConfig {
   std::vector<text::PairColumn> test_columns{};
   std::optional<bool> header{};
 
-  text::PairFileOptions train_options() const {
-    return {net.mode == SimNetMode::pairwise ? text::PairKind::triples : text::PairKind::labeled, net.classes,
-            skip_bad_lines, train_columns, header};
-  }
-  text::PairFileOptions test_options() const {
-    return {text::PairKind::maybe_labeled, net.mode == SimNetMode::pairwise ? text::Vocabulary::largest : net.classes,
-            skip_bad_lines, test_columns, header};
-  }
-
-  text::Vocabulary make_vocabulary() const {
-    if (!vocabulary) return text::Vocabulary::of_ids(net.vocabulary_size);
-    if (!vocabulary->path.empty()) return text::read_vocabulary(vocabulary->path, vocabulary->tokens);
-    if (vocabulary->hash_size > 0) return text::Vocabulary::hashed(vocabulary->hash_size, vocabulary->tokens);
-    return text::build_vocabulary(train_file, train_options(), vocabulary->limits, vocabulary->tokens);
-  }
+  text::PairFileOptions train_options() const;
+  text::PairFileOptions test_options() const;
+  text::Vocabulary make_vocabulary() const;
 };
 
-}  // namespace models
-
-namespace detail {
-
-/// AnyQ names a part twice, by its module and by its class. One will do, and two must agree.
-inline std::size_t named_part(const JsonConfig& part, JsonConfig::Names modules, JsonConfig::Names classes) {
-  if (!part.has("module_name")) return part.choice("class_name", classes);
-  const std::size_t place = part.choice("module_name", modules);
-  if (part.has("class_name") && part.choice("class_name", classes) != place) {
-    part.refuse("class_name", "must be ", classes.begin()[place], ", to go with the module ", modules.begin()[place]);
-  }
-  return place;
-}
-
-inline models::SimNetOptions read_anyq_net(const JsonConfig& top) {
-  using enum models::SimNetKind;
-  const JsonConfig net = top.child("net");
-  net.allow_only({"module_name", "class_name", "emb_dim", "embedding_dim", "bow_dim", "hidden_dim", "hidden_size",
-                  "filter_size", "num_filters", "gru_dim", "lstm_dim", "window_size_left", "window_size_right",
-                  "dpool_size_left", "dpool_size_right", "head_relu"});
-  const auto size = [](const JsonConfig& part, const std::string& key, Index fallback) {
-    return part.whole(key, 1, fallback, Index{1} << 20);
-  };
-  models::SimNetOptions o;
-  o.kind = static_cast<models::SimNetKind>(
-      named_part(net, {"bow", "cnn", "gru", "lstm", "mm_dnn"}, {"BOW", "CNN", "GRU", "LSTM", "MMDNN"}));
-  o.mode = static_cast<models::SimNetMode>(top.choice("task_mode", {"pairwise", "pointwise"}));
-  o.embedding = size(net, "emb_dim", size(net, "embedding_dim", o.embedding));
-  o.hidden = size(net, "hidden_dim", size(net, "hidden_size", o.hidden));
-  if (o.kind == bow) o.hidden = size(net, "bow_dim", o.hidden);
-  o.recurrent = size(net, o.kind == gru ? "gru_dim" : "lstm_dim", o.recurrent);
-  o.filters = size(net, "num_filters", o.filters);
-  o.window = size(net, "filter_size", o.window);
-  o.head_relu = net.flag("head_relu", o.head_relu);
-  if (o.mode == models::SimNetMode::pointwise) o.classes = top.whole("n_class", 2, o.classes, Index{1} << 20);
-  for (const auto& [side, axis] : {std::pair("left", &o.left), std::pair("right", &o.right)}) {
-    axis->window = size(net, text("window_size_", side), axis->window);
-    axis->cells = size(net, text("dpool_size_", side), axis->cells);
-    const Index padded = size(top, text("max_len_", side), 32);
-    if (!top.flag("match_mask", true)) axis->min_length = padded;
-  }
-  return o;
-}
-
-inline void read_anyq_loss(const JsonConfig& loss, models::AnyQConfig& config) {
-  loss.allow_only({"module_name", "class_name", "margin", "in_batch_negatives"});
-  const std::size_t kind = named_part(loss, {"hinge_loss", "log_loss", "softmax_cross_entropy_loss"},
-                                      {"HingeLoss", "LogLoss", "SoftmaxCrossEntropyLoss"});
-  const bool pairwise = config.net.mode == models::SimNetMode::pairwise;
-  if (pairwise != (kind < 2)) {
-    loss.refuse(loss.has("class_name") ? "class_name" : "module_name", "does not suit the task_mode, which needs ",
-                pairwise ? "HingeLoss or LogLoss" : "SoftmaxCrossEntropyLoss");
-  }
-  config.loss = {kind == 1 ? models::PairwiseLoss::sigmoid : models::PairwiseLoss::hinge, loss.real("margin", 0.1)};
-  config.in_batch_negatives = loss.flag("in_batch_negatives", false);
-  if (config.in_batch_negatives && (!pairwise || config.net.kind == models::SimNetKind::mm_dnn)) {
-    loss.refuse("in_batch_negatives", "needs the pairwise mode, and a network other than MM-DNN");
-  }
-}
-
-inline std::variant<optim::Sgd, optim::Adam> read_anyq_optimizer(const JsonConfig& given) {
-  given.allow_only({"class_name", "learning_rate", "beta1", "beta2", "epsilon", "lazy_mode"});
-  const double lr = given.real("learning_rate");
-  if (given.choice("class_name", {"SGDOptimizer", "AdamOptimizer"}) == 0) return optim::Sgd{.lr = lr};
-  const optim::Adam usual;
-  if (given.real("epsilon", usual.epsilon) == 0) given.refuse("epsilon", "must be positive");
-  return optim::Adam{lr, given.real("beta1", usual.beta1, 1), given.real("beta2", usual.beta2, 1),
-                     given.real("epsilon", usual.epsilon), given.flag("lazy_mode", false)};
-}
-
-inline models::VocabularySource read_anyq_vocabulary(const JsonConfig& given) {
-  given.allow_only({"path", "hash_size", "min_count", "max_size", "lowercase", "characters", "keep_unknown"});
-  const bool builds = given.has("min_count") || given.has("max_size");
-  if (given.has("path") ? given.has("hash_size") || builds : given.has("hash_size") && builds) {
-    given.refuse(given.has("path") ? "path" : "hash_size",
-                 "leaves no use for another of path, hash_size, min_count and max_size");
-  }
-  constexpr Index largest = sampan::text::Vocabulary::largest;
-  return {given.has("path") ? given.path("path") : "",
-          given.whole("hash_size", 2, 0, largest),
-          {given.whole("min_count", 1, 1), given.whole("max_size", 2, largest, largest)},
-          {given.flag("lowercase", false), given.flag("characters", false), given.flag("keep_unknown", false)}};
-}
-
-}  // namespace detail
-
-namespace models {
-
 /// An IoError names a key that is unknown, missing or of a wrong type. Paths are relative to the working directory.
-inline AnyQConfig read_anyq_config(const std::filesystem::path& path) {
-  const auto top = detail::JsonConfig::read(path);
-  top.allow_only({"net",
-                  "loss",
-                  "optimizer",
-                  "dict_size",
-                  "task_mode",
-                  "train_file_path",
-                  "test_file_path",
-                  "result_file_path",
-                  "epoch_num",
-                  "batch_size",
-                  "model_path",
-                  "use_epoch",
-                  "num_threads",
-                  "use_cuda",
-                  "max_len_left",
-                  "max_len_right",
-                  "n_class",
-                  "match_mask",
-                  "vocabulary",
-                  "shuffle",
-                  "stream_buffer",
-                  "skip_bad_lines",
-                  "columns",
-                  "header"});
-  const auto path_if_any = [&](const std::string& key) {
-    return top.has(key) ? top.path(key) : std::filesystem::path();
-  };
-  AnyQConfig config{.net = detail::read_anyq_net(top),
-                    .optimizer = detail::read_anyq_optimizer(top.child("optimizer")),
-                    .train_file = path_if_any("train_file_path"),
-                    .test_file = path_if_any("test_file_path"),
-                    .result_file = path_if_any("result_file_path"),
-                    .model_folder = top.path("model_path"),
-                    .epochs = top.whole("epoch_num", 1, {}, Index{1} << 20),
-                    .batch_size = top.whole("batch_size", 1, {}, Index{1} << 30),
-                    .shuffle = top.flag("shuffle", true),
-                    .stream_buffer = top.whole("stream_buffer", 0, 0),
-                    .skip_bad_lines = top.flag("skip_bad_lines", false)};
-  detail::read_anyq_loss(top.child("loss"), config);
-  config.use_epoch = top.whole("use_epoch", 0, config.epochs - 1);
-  if (top.has("use_cuda")) config.use_cuda = top.flag("use_cuda", false);
-  if (top.has("header")) config.header = top.flag("header", false);
-  if (top.has("columns")) {
-    const detail::JsonConfig columns = top.child("columns");
-    columns.allow_only({"train", "test"});
-    for (const auto& [file, list] :
-         {std::pair("train", &config.train_columns), std::pair("test", &config.test_columns)}) {
-      for (const std::size_t role :
-           columns.choices(file, {"query", "title", "negative", "label", "query_id", "ignored"})) {
-        list->push_back(static_cast<text::PairColumn>(role));
-      }
-    }
-  }
-  if (top.has("vocabulary")) {
-    config.vocabulary = detail::read_anyq_vocabulary(top.child("vocabulary"));
-  } else {
-    config.net.vocabulary_size = top.whole("dict_size", 1, {}, text::Vocabulary::largest);
-  }
-  return config;
-}
+AnyQConfig read_anyq_config(const std::filesystem::path& path);
 
-}  // namespace models
-}  // namespace sampan
+}  // namespace sampan::models
+
+#if !defined(SAMPAN_COMPILED_TEXT)
+#include <sampan/models/simnet/impl/anyq_config.ipp>
+#endif

@@ -33,21 +33,11 @@ struct SsdExtra {
 };
 
 /// MobileNet-SSD's four, under a width factor.
-inline std::vector<SsdExtra> ssd_extras(double width = 1) {
-  const auto extra = [&](Index out) { return SsdExtra{detail::widened(out / 2, width), detail::widened(out, width)}; };
-  return {extra(512), extra(256), extra(256), extra(128)};
-}
+std::vector<SsdExtra> ssd_extras(double width = 1);
 
 /// The sizes of `count` feature maps that begin at `stride`, a power of two, in a network whose strided layers round
 /// up.
-inline std::vector<Size2d> ssd_grids(Size2d input, Index stride = 16, Index count = 6) {
-  if (stride < 1 || count < 1) detail::fail<ValueError>("ssd_grids: needs a positive stride and count");
-  std::vector<Size2d> grids{{detail::divide_up(input.rows, stride), detail::divide_up(input.columns, stride)}};
-  while (std::ssize(grids) < count) {
-    grids.emplace_back(detail::divide_up(grids.back().rows, 2), detail::divide_up(grids.back().columns, 2));
-  }
-  return grids;
-}
+std::vector<Size2d> ssd_grids(Size2d input, Index stride = 16, Index count = 6);
 
 /// Options of an Ssd.
 struct SsdOptions {
@@ -218,3 +208,7 @@ class Ssd {
 
 }  // namespace models
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/models/ssd/impl/ssd.ipp>
+#endif

@@ -30,91 +30,31 @@ struct Expansion {
 
 namespace sampan::detail {
 
-inline vision::Box shifted_box(const vision::Box& box, Index right, Index down) {
-  const auto x = static_cast<double>(right);
-  const auto y = static_cast<double>(down);
-  return {box.xmin + x, box.ymin + y, box.xmax + x, box.ymax + y};
-}
-
-inline vision::Box box_of_region(const vision::Region& region) {
-  return shifted_box({0, 0, static_cast<double>(region.width), static_cast<double>(region.height)}, region.left,
-                     region.top);
-}
+vision::Box box_of_region(const vision::Region& region);
 
 /// Whether the box has its centre in the window or on its edge, and some area there.
-inline bool survives_crop(const vision::Box& box, const vision::Box& window) {
-  const double x = (box.xmin + box.xmax) / 2;
-  const double y = (box.ymin + box.ymax) / 2;
-  return x >= window.xmin && x <= window.xmax && y >= window.ymin && y <= window.ymax &&
-         intersection(box, window).area() > 0;
-}
+bool survives_crop(const vision::Box& box, const vision::Box& window);
 
-inline std::vector<vision::Object> shifted_objects(std::vector<vision::Object> objects, Index right, Index down) {
-  for (vision::Object& object : objects) object.box = shifted_box(object.box, right, down);
-  return objects;
-}
-
-inline std::vector<vision::Object> cropped_objects(std::span<const vision::Object> objects,
-                                                   const vision::Region& region) {
-  const vision::Box window = box_of_region(region);
-  std::vector<vision::Object> kept;
-  for (vision::Object object : objects) {
-    if (!survives_crop(object.box, window)) continue;
-    const vision::Box visible = intersection(object.box, window);
-    if (visible != object.box) object.area.reset();  // how much of the mask is left is unknown
-    object.box = shifted_box(visible, -region.left, -region.top);
-    kept.push_back(object);
-  }
-  return kept;
-}
-
-inline std::vector<vision::Object> flipped_objects(std::vector<vision::Object> objects, Index image_width) {
-  const auto width = static_cast<double>(image_width);
-  for (vision::Object& object : objects) {
-    object.box = {width - object.box.xmax, object.box.ymin, width - object.box.xmin, object.box.ymax};
-  }
-  return objects;
-}
-
-inline void check_expansion(const char* operation, const vision::Expansion& expansion, vision::ImageSize image) {
-  check_image_size(operation, image.width, image.height);
-  check_image_size(operation, expansion.canvas.width, expansion.canvas.height);
-  check_region(operation, {expansion.left, expansion.top, image.width, image.height}, expansion.canvas);
-}
+std::vector<vision::Object> shifted_objects(std::vector<vision::Object> objects, Index right, Index down);
+std::vector<vision::Object> cropped_objects(std::span<const vision::Object> objects, const vision::Region& region);
+std::vector<vision::Object> flipped_objects(std::vector<vision::Object> objects, Index image_width);
+void check_expansion(const char* operation, const vision::Expansion& expansion, vision::ImageSize image);
 
 }  // namespace sampan::detail
 
 namespace sampan::vision {
 
 /// Sets a picture and its objects on a larger canvas.
-inline LabeledImage expand(const LabeledImage& source, const Expansion& expansion, Color fill) {
-  const Image& image = source.image;
-  detail::check_expansion("expand", expansion, image.size());
-  Image canvas(expansion.canvas.width, expansion.canvas.height, fill);
-  for (Index y = 0; y < image.height(); ++y) {
-    std::copy_n(image.row(y), 3 * image.width(), canvas.row(expansion.top + y) + 3 * expansion.left);
-  }
-  return {std::move(canvas), detail::shifted_objects(source.objects, expansion.left, expansion.top)};
-}
+LabeledImage expand(const LabeledImage& source, const Expansion& expansion, Color fill);
 
 /// Keeps the objects whose centres are in the region or on its edge, and clips them to it.
-inline LabeledImage crop(const LabeledImage& source, const Region& region) {
-  return {crop(source.image.view(), region), detail::cropped_objects(source.objects, region)};
-}
+LabeledImage crop(const LabeledImage& source, const Region& region);
 
-inline LabeledImage flip_horizontally(const LabeledImage& source) {
-  return {flip_horizontally(source.image.view()), detail::flipped_objects(source.objects, source.image.width())};
-}
-
-inline LabeledImage resize(const LabeledImage& source, ImageSize size, ResizeFilter filter = ResizeFilter::lanczos) {
-  LabeledImage result{resize(source.image.view(), size, filter), source.objects};
-  const double across = static_cast<double>(size.width) / static_cast<double>(source.image.width());
-  const double down = static_cast<double>(size.height) / static_cast<double>(source.image.height());
-  for (Object& object : result.objects) {
-    object.box = object.box.scaled(across, down);
-    if (object.area) *object.area *= across * down;
-  }
-  return result;
-}
+LabeledImage flip_horizontally(const LabeledImage& source);
+LabeledImage resize(const LabeledImage& source, ImageSize size, ResizeFilter filter = ResizeFilter::lanczos);
 
 }  // namespace sampan::vision
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/augmentation/impl/labeled_image.ipp>
+#endif

@@ -20,11 +20,6 @@ struct VocEntry {
   std::string fault{};            ///< why its line cannot be used
 };
 
-/// In ImageSets/Main.
-inline bool is_image_set(const std::filesystem::path& list) {
-  return lowercased(list.parent_path().native()).ends_with("imagesets/main");
-}
-
 /// A line has an image and its XML file, one of the two, or their stem.
 class VocList {
  public:
@@ -33,102 +28,24 @@ class VocList {
   /// `folder` must outlive the list.
   VocList(const VocFolder& folder, Path path) : folder_(folder), path_(std::move(path)), lines_(path_) {}
 
-  std::optional<VocEntry> next() {
-    while (const std::optional<std::string_view> raw = lines_.next()) {
-      std::string line(trimmed(*raw));
-      if (line.empty() || line.starts_with("# ")) continue;
-      std::ranges::replace(line, '\\', '/');
-      VocEntry entry = parse(line);
-      if (std::exchange(is_first_, false) && !entry.fault.empty() && is_header(line)) continue;
-      if (!entry.fault.empty()) entry.fault = text(display_name(path_), ": line ", lines_.number(), ": ", entry.fault);
-      return entry;
-    }
-    return std::nullopt;
-  }
+  std::optional<VocEntry> next();
 
  private:
-  static std::string_view unquoted(std::string_view cell) {
-    cell = trimmed(cell);
-    const bool is_quoted = cell.size() >= 2 && cell.front() == cell.back() && (cell[0] == '"' || cell[0] == '\'');
-    return is_quoted ? cell.substr(1, cell.size() - 2) : cell;
-  }
+  static std::string_view unquoted(std::string_view cell);
 
   static bool is_xml(const Path& path) { return lower_extension(path) == ".xml"; }
 
   /// Made of words that head such columns, like "image_path,annotation".
-  static bool is_header(std::string_view line) {
-    constexpr std::array<std::string_view, 15> words{"image",      "img",  "jpg",      "jpeg",  "picture",
-                                                     "annotation", "anno", "xml",      "label", "path",
-                                                     "file",       "name", "filename", "stem",  "id"};
-    std::string word;
-    for (const char letter : lowercased(line) + ' ') {
-      if (letter >= 'a' && letter <= 'z') {
-        word += letter;
-        continue;
-      }
-      if (word.ends_with('s')) word.pop_back();
-      if (std::string_view(" \t,;_\"").find(letter) == std::string_view::npos) return false;
-      if (!word.empty() && std::ranges::count(words, std::exchange(word, "")) == 0) return false;
-    }
-    return true;
-  }
+  static bool is_header(std::string_view line);
 
-  VocEntry parse(std::string_view line) const {
-    // Paths can have spaces, so the columns part where an extension ends.
-    for (std::size_t at = 1; at < line.size(); ++at) {
-      const std::size_t gap = line[at] == ',' || line[at] == ';' ? 1 : space_length(line.substr(at));
-      if (gap == 0 || trimmed(line.substr(at + gap)).find_first_of(",;") == 0) continue;
-      Path image = unquoted(line.substr(0, at));
-      Path xml = unquoted(line.substr(at + gap));
-      if (is_xml(image)) std::swap(image, xml);
-      if (has_image_extension(image) && is_xml(xml)) return {located(xml), located(image)};
-    }
-    VocEntry entry = single(unquoted(line));
-    // A class's own list says after each stem whether the image has that class. All the same, it lists every image.
-    if (const std::size_t gap = line.find_last_of(" \t"); !entry.fault.empty() && gap != std::string_view::npos) {
-      const std::string_view mark = line.substr(gap + 1);
-      if (mark == "1" || mark == "+1" || mark == "0" || mark == "-1") return single(unquoted(line.substr(0, gap)));
-    }
-    return entry;
-  }
-
-  VocEntry single(std::string_view given) const {
-    const Path path = Path(given).lexically_normal();
-    const bool names_file = is_xml(path) || has_image_extension(path);
-    const Path file = names_file ? located(path) : Path();
-    const bool exists = is_existing_file(file);
-    if (exists && is_xml(file)) return {file};
-    // VOC2007's lists do not speak of VOC2012's files.
-    const bool is_own_set = is_image_set(path_) && path_.native().starts_with((folder_.root() / "").native());
-    const Path within = is_own_set ? path_.parent_path().parent_path().parent_path() : folder_.root();
-    const std::vector<Path> found =
-        exists ? folder_.annotations_of(file)
-               : folder_.annotations_called(names_file ? Path(path).replace_extension() : path, within);
-    if (found.size() == 1) return {found.front(), exists ? file : Path()};
-    if (found.empty()) {
-      return {.fault = text("found no XML file for ", in_quotes(given), " in ", display_name(within),
-                            "; expected an annotated image's name, or an image's path and then its XML file's")};
-    }
-    return {.fault = text(in_quotes(given), " can mean ", display_name(found[0]), " or ", display_name(found[1]),
-                          "; give the image's path and then its XML file's")};
-  }
+  VocEntry parse(std::string_view line) const;
+  VocEntry single(std::string_view given) const;
 
   /// Relative to the data set's folder, or else to the list's or the working directory.
-  Path located(const Path& given) const {
-    for (const Path& base : {folder_.root(), path_.parent_path(), Path()}) {
-      if (is_existing_file(base / given)) return tidied(base / given);
-    }
-    return tidied(folder_.root() / given);
-  }
+  Path located(const Path& given) const;
 
   /// Without the "./" that lists start with. ".." stays, for it may follow a link.
-  static Path tidied(const Path& path) {
-    Path tidy;
-    for (const Path& part : path) {
-      if (part != "." || tidy.empty()) tidy /= part;
-    }
-    return tidy;
-  }
+  static Path tidied(const Path& path);
 
   const VocFolder& folder_;
   Path path_;
@@ -136,49 +53,14 @@ class VocList {
   bool is_first_ = true;
 };
 
-/// Whether one of a text file's first lines leads to an XML file, as no README's does.
-inline bool looks_like_voc_list(const VocFolder& folder, const std::filesystem::path& path) {
-  try {
-    VocList list(folder, path);
-    for (int line = 0; line < 5; ++line) {
-      const std::optional<VocEntry> entry = list.next();
-      if (entry && entry->fault.empty()) return true;
-    }
-    return false;
-  } catch (const IoError&) {
-    return false;
-  }
-}
-
 /// The list files of a split: NAME.txt at the root, or else that in every ImageSets/Main.
-inline std::vector<std::filesystem::path> voc_lists_named(const VocFolder& folder, const std::string& name) {
-  std::vector<std::filesystem::path> image_sets;
-  for (const std::filesystem::path& file : folder.texts()) {
-    if (lowercased(file.stem().native()) != lowercased(name)) continue;
-    if (file == folder.root() / file.filename()) return {file};
-    if (is_image_set(file)) image_sets.push_back(file);
-  }
-  return image_sets;
-}
+std::vector<std::filesystem::path> voc_lists_named(const VocFolder& folder, const std::string& name);
 
 /// Sorted, and without the lists of single classes, such as cat_train beside train.
-inline std::vector<std::string> voc_split_names(const VocFolder& folder) {
-  std::vector<std::string> names;
-  for (const std::filesystem::path& file : folder.texts()) {
-    const std::string name = file.stem().native();
-    if (is_image_set(file)) {
-      const std::size_t cut = name.rfind('_');
-      if (cut != std::string::npos && is_existing_file(file.parent_path() / (name.substr(cut + 1) + ".txt"))) continue;
-      names.push_back(name);
-    } else if (file == folder.root() / file.filename() && looks_like_voc_list(folder, file)) {
-      names.push_back(name);
-    }
-  }
-  for (const std::filesystem::path& xml : folder.annotations()) names.push_back(folder.split_of(xml));
-  std::erase(names, "");
-  std::sort(names.begin(), names.end());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-  return names;
-}
+std::vector<std::string> voc_split_names(const VocFolder& folder);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/datasets/impl/voc_lists.ipp>
+#endif

@@ -23,24 +23,16 @@ struct Box {
 
   Box scaled(double across, double down) const { return {xmin * across, ymin * down, xmax * across, ymax * down}; }
   /// The part that lies in an image of this size.
-  Box clipped(double image_width, double image_height) const {
-    return {std::clamp(xmin, 0.0, image_width), std::clamp(ymin, 0.0, image_height), std::clamp(xmax, 0.0, image_width),
-            std::clamp(ymax, 0.0, image_height)};
-  }
+  Box clipped(double image_width, double image_height) const;
 
   friend bool operator==(const Box&, const Box&) = default;
 };
 
 /// Has no area if they do not overlap.
-inline Box intersection(const Box& a, const Box& b) {
-  return {std::max(a.xmin, b.xmin), std::max(a.ymin, b.ymin), std::min(a.xmax, b.xmax), std::min(a.ymax, b.ymax)};
-}
+Box intersection(const Box& a, const Box& b);
 
 /// The area of the intersection over that of the union; zero if they do not overlap.
-inline double iou(const Box& a, const Box& b) {
-  const double shared = intersection(a, b).area();
-  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
-}
+double iou(const Box& a, const Box& b);
 
 /// A labelled thing in an image. Label 0 is the background, so an object's is at least 1.
 struct Object {
@@ -63,12 +55,10 @@ struct Detection {
 };
 
 /// From normalised boxes to those in an image of this size, clipped to it. One that lies wholly outside gets no area.
-inline std::vector<Detection> in_pixels(std::span<const Detection> normalised, Index width, Index height) {
-  std::vector<Detection> detections(normalised.begin(), normalised.end());
-  for (Detection& each : detections) {
-    each.box = each.box.clipped(1, 1).scaled(static_cast<double>(width), static_cast<double>(height));
-  }
-  return detections;
-}
+std::vector<Detection> in_pixels(std::span<const Detection> normalised, Index width, Index height);
 
 }  // namespace sampan::vision
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/detection/impl/box.ipp>
+#endif

@@ -51,16 +51,7 @@ class CodecInput {
   explicit CodecInput(const ByteSource& source) : source_(source) {}
 
   /// Up to `wanted` bytes, valid until the next call; none at the end of the source.
-  std::span<const std::uint8_t> next(std::size_t wanted) {
-    const auto count = static_cast<std::size_t>(std::min<std::uint64_t>(wanted, source_.size() - offset_));
-    if (count > capacity_) {
-      buffer_ = std::make_unique_for_overwrite<std::uint8_t[]>(count);
-      capacity_ = count;
-    }
-    source_.read(offset_, buffer_.get(), count);
-    offset_ += count;
-    return {buffer_.get(), count};
-  }
+  std::span<const std::uint8_t> next(std::size_t wanted);
 
   void skip(std::uint64_t count) { offset_ = std::min(offset_ + count, source_.size()); }
   /// Of the first byte that next() has not given.
@@ -74,17 +65,12 @@ class CodecInput {
 };
 
 /// Grey stays grey, and everything else becomes RGB.
-inline void copy_row_to_encode(const vision::ImageView& view, Index y, std::uint8_t* to) {
-  if (view.format == vision::PixelFormat::gray) {
-    std::copy_n(view.row(y), view.width, to);
-  } else {
-    copy_row_as_rgb(view, y, to);
-  }
-}
+void copy_row_to_encode(const vision::ImageView& view, Index y, std::uint8_t* to);
 
-[[noreturn]] inline void refuse_cut_image(const ByteSource& source, const char* format) {
-  source.refuse("the ", format, " is truncated: its ", source.size(),
-                " bytes end before the picture does; copy or download it again");
-}
+[[noreturn]] void refuse_cut_image(const ByteSource& source, const char* format);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/images/impl/codec_support.ipp>
+#endif

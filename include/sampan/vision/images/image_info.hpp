@@ -28,22 +28,11 @@ struct ImageInfo {
 
 namespace sampan::detail {
 
-inline void check_image_options(const vision::ImageOptions& options) {
-  if (options.max_pixels >= 1 && options.max_scans >= 1) return;
-  fail<ValueError>("ImageOptions: max_pixels is ", options.max_pixels, " and max_scans is ", options.max_scans,
-                   ", but both must be at least 1");
-}
-
-inline void check_claimed_image_size(const ByteSource& source, Index width, Index height,
-                                     const vision::ImageOptions& options) {
-  if (std::min(width, height) < 1 || std::max(width, height) > longest_image_side) {
-    source.refuse("its header claims ", width, "x", height, " pixels, but each side must be from 1 to ",
-                  longest_image_side);
-  }
-  if (width * height > options.max_pixels) {
-    source.refuse("its header claims ", width, "x", height, " pixels, over the limit of ", options.max_pixels,
-                  "; if the image is genuine, scale it down or raise ImageOptions::max_pixels");
-  }
-}
+void check_image_options(const vision::ImageOptions& options);
+void check_claimed_image_size(const ByteSource& source, Index width, Index height, const vision::ImageOptions& options);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/images/impl/image_info.ipp>
+#endif

@@ -27,19 +27,10 @@ class PngHandle {
   explicit PngHandle(Use use) : use_(use) {}
   PngHandle(const PngHandle&) = delete;
   PngHandle& operator=(const PngHandle&) = delete;
-  ~PngHandle() {
-    if (use_ == Use::reading) png_destroy_read_struct(&png_, &info_, nullptr);
-    if (use_ == Use::writing) png_destroy_write_struct(&png_, &info_);
-  }
+  ~PngHandle();
 
   /// libpng's warnings concern what does not change the pixels, so they are dropped.
-  void create(void* owner, png_error_ptr on_error) {
-    const auto make = use_ == Use::reading ? png_create_read_struct : png_create_write_struct;
-    png_ = make(PNG_LIBPNG_VER_STRING, owner, on_error, [](png_structp /*png*/, png_const_charp /*warning*/) {});
-    info_ = png_create_info_struct(png_);
-    if (info_ == nullptr) fail<Error>("libpng cannot start: it lacks memory, or is not version " PNG_LIBPNG_VER_STRING);
-    png_set_user_limits(png_, longest_image_side, longest_image_side);
-  }
+  void create(void* owner, png_error_ptr on_error);
 
   png_structp png() const { return png_; }
   png_infop info() const { return info_; }
@@ -50,103 +41,26 @@ class PngHandle {
   png_infop info_ = nullptr;
 };
 
-/// Steps from chunk to chunk, since eXIf may follow the pixels, where libpng would see it only after decoding them.
-inline int png_orientation(const ByteSource& source) {
-  constexpr std::size_t largest_exif = 1 << 20;
-  constexpr std::size_t head_size = 8;  // a length and a name; a checksum of four bytes follows the data
-  for (std::uint64_t offset = png_signature.size(); offset + head_size <= source.size();) {
-    const std::string head = source.read_text(offset, head_size);
-    const std::size_t length = unsigned_at(head, 0, 4, true);
-    if (head.ends_with("eXIf")) {
-      return exif_orientation(source.read_text(offset + head_size, std::min(length, largest_exif)));
-    }
-    if (head.ends_with("IEND") || head[4] == '\0') break;
-    offset += head_size + length + 4;
-  }
-  return 1;
-}
-
 /// Reads the header when it is made. Then either decode() or check() may be called, once.
 class PngReader {
  public:
-  PngReader(const ByteSource& source, const vision::ImageOptions& options) : source_(source), input_(source) {
-    // The first chunk must be IHDR, which starts with the width and the height.
-    const std::string head = source.read_text(png_signature.size(), 16);
-    if (head.size() < 16) refuse_cut_image(source, "PNG");
-    if (head.substr(4, 4) == "CgBI") source.refuse("this is Apple's own form of PNG (CgBI); export a standard PNG");
-    if (head.substr(4, 4) != "IHDR") refuse_damaged("it does not start with an IHDR chunk");
-    const Index width = unsigned_at(head, 8, 4, true);
-    const Index height = unsigned_at(head, 12, 4, true);
-    check_claimed_image_size(source, width, height, options);
-    trap_.run([this] {
-      handle_.create(this, on_error);
-      png_set_read_fn(handle_.png(), this, read);
-      // Profiles and texts are passed over unread, whatever their size.
-      png_set_keep_unknown_chunks(handle_.png(), PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-      png_set_chunk_malloc_max(handle_.png(), 0);
-      png_read_info(handle_.png(), handle_.info());
-    });
-    info_ = oriented_image_info(width, height, png_orientation(source));
-  }
+  PngReader(const ByteSource& source, const vision::ImageOptions& options);
 
   const vision::ImageInfo& info() const { return info_; }
 
   /// The pixels as they are stored, not yet upright.
-  vision::Image decode() {
-    vision::Image image = vision::Image::uninitialized(info_.stored_width, info_.stored_height);
-    trap_.run([&] {
-      png_set_expand(handle_.png());
-      png_set_strip_16(handle_.png());
-      png_set_strip_alpha(handle_.png());
-      png_set_gray_to_rgb(handle_.png());
-      read_rows(&image);
-    });
-    return image;
-  }
+  vision::Image decode();
 
   /// Fails where decode() would, but converts and keeps no pixels.
-  void check() {
-    trap_.run([this] { read_rows(nullptr); });
-  }
+  void check();
 
  private:
   /// The last row takes in the last checksum. What follows it cannot change the pixels, and is not read.
-  void read_rows(vision::Image* image) {
-    piece_ = CodecInput::piece_for_pixels;
-    const int passes = png_set_interlace_handling(handle_.png());
-    png_read_update_info(handle_.png(), handle_.info());
-    if (image != nullptr && std::cmp_not_equal(png_get_rowbytes(handle_.png(), handle_.info()), 3 * image->width())) {
-      source_.refuse("the file changed while it was being read");
-    }
-    for (int pass = 0; pass < passes; ++pass) {
-      for (Index y = 0; y < info_.stored_height; ++y) {
-        png_read_row(handle_.png(), image != nullptr ? image->row(y) : nullptr, nullptr);
-      }
-    }
-  }
+  void read_rows(vision::Image* image);
 
-  [[noreturn]] void refuse_damaged(std::string_view reason) const {
-    source_.refuse("the PNG is damaged (", printable(reason), "); replace it with a sound copy");
-  }
-
-  static void on_error(png_structp png, png_const_charp message) {
-    PngReader& self = *static_cast<PngReader*>(png_get_error_ptr(png));
-    self.trap_.shield([&] { self.refuse_damaged(message); });
-  }
-
-  static void read(png_structp png, png_bytep to, std::size_t count) {
-    PngReader& self = *static_cast<PngReader*>(png_get_io_ptr(png));
-    self.trap_.shield([&] {
-      while (count > 0) {
-        if (self.unread_.empty()) self.unread_ = self.input_.next(self.piece_);
-        if (self.unread_.empty()) refuse_cut_image(self.source_, "PNG");
-        const std::size_t taken = std::min(count, self.unread_.size());
-        to = std::copy_n(self.unread_.data(), taken, to);
-        self.unread_ = self.unread_.subspan(taken);
-        count -= taken;
-      }
-    });
-  }
+  [[noreturn]] void refuse_damaged(std::string_view reason) const;
+  static void on_error(png_structp png, png_const_charp message);
+  static void read(png_structp png, png_bytep to, std::size_t count);
 
   const ByteSource& source_;
   CodecInput input_;
@@ -160,40 +74,12 @@ class PngReader {
 class PngWriter {
  public:
   /// The view has been checked.
-  static std::vector<std::byte> encode(const vision::ImageView& view) {
-    PngWriter writer;
-    std::vector<std::uint8_t> row(static_cast<std::size_t>(3 * view.width));
-    writer.trap_.run([&] { writer.compress(view, row.data()); });
-    return std::move(writer.bytes_);
-  }
+  static std::vector<std::byte> encode(const vision::ImageView& view);
 
  private:
-  void compress(const vision::ImageView& view, std::uint8_t* row) {
-    handle_.create(this, on_error);
-    png_set_write_fn(handle_.png(), this, write, [](png_structp /*png*/) {});
-    const int colors = view.format == vision::PixelFormat::gray ? PNG_COLOR_TYPE_GRAY : PNG_COLOR_TYPE_RGB;
-    png_set_IHDR(handle_.png(), handle_.info(), static_cast<png_uint_32>(view.width),
-                 static_cast<png_uint_32>(view.height), 8, colors, PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-                 PNG_FILTER_TYPE_DEFAULT);
-    png_write_info(handle_.png(), handle_.info());
-    for (Index y = 0; y < view.height; ++y) {
-      copy_row_to_encode(view, y, row);
-      png_write_row(handle_.png(), row);
-    }
-    png_write_end(handle_.png(), nullptr);
-  }
-
-  static void on_error(png_structp png, png_const_charp message) {
-    static_cast<PngWriter*>(png_get_error_ptr(png))->trap_.shield([&] {
-      fail<IoError>("cannot encode the PNG: ", message);
-    });
-  }
-
-  static void write(png_structp png, png_bytep from, std::size_t count) {
-    PngWriter& self = *static_cast<PngWriter*>(png_get_io_ptr(png));
-    const std::span<const std::byte> bytes = std::as_bytes(std::span(from, count));
-    self.trap_.shield([&] { self.bytes_.insert(self.bytes_.end(), bytes.begin(), bytes.end()); });
-  }
+  void compress(const vision::ImageView& view, std::uint8_t* row);
+  static void on_error(png_structp png, png_const_charp message);
+  static void write(png_structp png, png_bytep from, std::size_t count);
 
   std::vector<std::byte> bytes_;
   CodecTrap trap_;
@@ -201,3 +87,7 @@ class PngWriter {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/images/impl/png.ipp>
+#endif

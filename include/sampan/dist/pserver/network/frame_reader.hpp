@@ -21,43 +21,13 @@ class FrameReader {
   };
 
   /// Where the next bytes belong.
-  std::span<std::byte> wanted() {
-    std::byte* const start = stage_ == Stage::payload ? payload_.data<std::byte>() : head_.data();
-    return {start + have_, need_ - have_};
-  }
+  std::span<std::byte> wanted();
 
   /// Notes that `count` bytes of `wanted()` have been filled. Throws Broken.
-  Step advance(std::size_t count) {
-    have_ += count;
-    if (stage_ == Stage::preamble) check_magic(head_.data(), have_);
-    if (have_ < need_) return Step::more;
-    switch (stage_) {
-      case Stage::preamble:
-        greeting_.version = decode_version(head_.data());
-        if (greeting_.version != protocol_version) return Step::greeting;
-        stage_ = Stage::greeting;
-        need_ = Greeting::bytes;
-        return Step::more;
-      case Stage::greeting:
-        greeting_ = decode_greeting(head_.data());
-        expect(Stage::header, FrameHeader::bytes);
-        return Step::greeting;
-      case Stage::header:
-        header_ = decode_header(head_.data());
-        if (header_.payload_bytes > 0) return Step::header;
-        break;
-      case Stage::payload:
-        break;
-    }
-    expect(Stage::header, FrameHeader::bytes);
-    return Step::frame;
-  }
+  Step advance(std::size_t count);
 
   /// `room` is contiguous, on the host, and as large as the header says.
-  void place(Array room) {
-    payload_ = std::move(room);
-    expect(Stage::payload, header_.payload_bytes);
-  }
+  void place(Array room);
 
   const Greeting& greeting() const { return greeting_; }
   const FrameHeader& header() const { return header_; }
@@ -67,11 +37,7 @@ class FrameReader {
  private:
   enum class Stage : std::uint8_t { preamble, greeting, header, payload };
 
-  void expect(Stage stage, std::size_t count) {
-    stage_ = stage;
-    have_ = 0;
-    need_ = count;
-  }
+  void expect(Stage stage, std::size_t count);
 
   Stage stage_ = Stage::preamble;
   std::size_t have_ = 0;
@@ -83,3 +49,7 @@ class FrameReader {
 };
 
 }  // namespace sampan::detail::pserver::network
+
+#if !defined(SAMPAN_COMPILED_PSERVER)
+#include <sampan/dist/pserver/network/impl/frame_reader.ipp>
+#endif

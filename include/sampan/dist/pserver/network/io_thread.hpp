@@ -31,16 +31,10 @@ class WakingClock {
   Duration tick() const { return tick_; }
   Duration now() const { return at(std::chrono::steady_clock::now()); }
   /// To be called once in each tick.
-  void wind() {
-    const auto instant = std::chrono::steady_clock::now();
-    counted_ = at(instant);
-    wound_ = instant;
-  }
+  void wind();
 
  private:
-  Duration at(std::chrono::steady_clock::time_point instant) const {
-    return counted_ + std::min(instant - wound_, 2 * tick_);
-  }
+  Duration at(std::chrono::steady_clock::time_point instant) const;
 
   Duration tick_;
   Duration counted_{};
@@ -51,36 +45,13 @@ class WakingClock {
 /// runs on the thread.
 class IoThread : public Transport {
  public:
-  void send(Index peer, Message message) final {
-    check_peer(peer);
-    if (const Array& payload = message.payload; payload.defined()) {
-      if (payload.bytes() > most_payload_bytes) {
-        fail<ValueError>("a message can carry ", most_payload_bytes, " bytes, but this one has ", payload.bytes(),
-                         "; use more servers");
-      }
-      if (!is_plain(payload)) fail<ValueError>("a message's payload must be contiguous and on the host");
-    }
-    submit({Order::Kind::send, peer, std::move(message)});
-  }
+  void send(Index peer, Message message) final;
 
   Event next() final { return mailbox_.next(); }
 
-  void refuse(Index peer, std::string_view reason) override {
-    check_peer(peer);
-    submit({Order::Kind::refuse, peer, Message(), std::string(reason)});
-    mailbox_.await_refusals();
-  }
+  void refuse(Index peer, std::string_view reason) override;
 
-  void close(std::string_view failure) noexcept final {
-    const std::lock_guard lock(closing_mutex_);
-    if (!thread_.joinable()) return;
-    try {
-      submit({Order::Kind::close, 0, Message(), std::string(failure)});
-    } catch (const std::exception&) {
-      io_.stop();
-    }
-    thread_.join();
-  }
+  void close(std::string_view failure) noexcept final;
 
  protected:
   static constexpr std::string_view unclosed = "it ended without finishing its part of the job";
@@ -90,19 +61,7 @@ class IoThread : public Transport {
   static bool is_plain(const Array& array) { return array.memory().is_host() && array.is_contiguous(); }
 
   /// The thread inherits a mask that leaves every signal to the application's own threads.
-  void launch() {
-    struct BlockedSignals {
-      BlockedSignals() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-      }
-      ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-      sigset_t before{};
-    };
-    const BlockedSignals blocked;
-    thread_ = std::thread([this] { run(); });
-  }
+  void launch();
 
   virtual void obey(std::vector<Order>& orders) = 0;
   virtual void on_tick() = 0;
@@ -114,38 +73,10 @@ class IoThread : public Transport {
   WakingClock clock_;
 
  private:
-  void check_peer(Index peer) const {
-    if (peer < 0 || peer >= peers_) fail<ValueError>("a peer must be from 0 to ", peers_ - 1, ", but it is ", peer);
-  }
-
-  void submit(Order order) {
-    if (!mailbox_.put(std::move(order))) return;
-    asio::post(io_.get_executor(), std::function<void()>([this] {
-                 mailbox_.take_orders(orders_);
-                 obey(orders_);
-                 orders_.clear();
-               }));
-  }
-
-  void run() {
-    std::string failure;
-    try {
-      tick();
-      io_.run();
-    } catch (const std::exception& error) {
-      failure = error.what();
-    }
-    orders_.clear();
-    on_end(failure);
-    mailbox_.shut();
-  }
-
-  void tick() {
-    clock_.wind();
-    on_tick();
-    timer_.expires_after(clock_.tick());
-    timer_.async_wait(Handler([this](const ErrorCode& /*error*/) { tick(); }));
-  }
+  void check_peer(Index peer) const;
+  void submit(Order order);
+  void run();
+  void tick();
 
   using Steady = std::chrono::steady_clock;
 
@@ -157,3 +88,7 @@ class IoThread : public Transport {
 };
 
 }  // namespace sampan::detail::pserver::network
+
+#if !defined(SAMPAN_COMPILED_PSERVER)
+#include <sampan/dist/pserver/network/impl/io_thread.ipp>
+#endif

@@ -17,11 +17,7 @@ namespace sampan::detail::pserver::network {
 
 class Listener final : public Node {
  public:
-  explicit Listener(const dist::ServerSettings& given) : Node(given, given.trainers, {}), endings_(links_.size()) {
-    for (Link& link : links_) link.name = text("trainer ", link.rank);
-    listen();
-    launch();
-  }
+  explicit Listener(const dist::ServerSettings& given);
   ~Listener() override { close(unclosed); }
 
  private:
@@ -42,182 +38,33 @@ class Listener final : public Node {
   static constexpr std::size_t most_refusals_kept = 4096;
   static constexpr std::byte tls_handshake{0x16};
 
-  void listen() {
-    const dist::Endpoint& own = settings_.servers[static_cast<std::size_t>(settings_.rank)];
-    std::vector<Tcp::endpoint>& candidates = addresses_[static_cast<std::size_t>(settings_.rank)];
-    if (candidates.empty()) candidates = resolve(io_, own);
-    ErrorCode error;
-    for (const Tcp::endpoint& address : candidates) {
-      acceptor_.close(error);
-      protocol_ = address.protocol();
-      error = adopt(acceptor_, protocol_, ::socket(protocol_.family(), SOCK_STREAM | descriptor_flags, 0));
-      if (!error) acceptor_.set_option(Socket::reuse_address(true), error);
-      if (!error) acceptor_.bind(address, error);
-      if (!error && ::listen(acceptor_.native_handle(), SOMAXCONN) != 0) error = last_error();
-      // Trainers would find whoever holds this address first.
-      if (!error || error == asio::error::address_in_use) break;
-    }
-    if (!error) return;
-    fail<JobError>("server ", settings_.rank, " cannot listen on ", printable(own.to_string()), ": ", error.message(),
-                   "; it needs an address of this machine, and a port that is free");
-  }
-
-  void await_visitor() {
-    accepting_ = true;
-    acceptor_.async_wait(Socket::wait_read, Handler([this](const ErrorCode& /*error*/) { accept(); }));
-  }
-
-  void accept() {
-    auto connection = std::make_shared<Connection>(io_, static_cast<ConnectionOwner&>(*this));
-    Tcp::endpoint origin;
-    auto length = static_cast<socklen_t>(origin.capacity());
-    const ErrorCode error = adopt(connection->stream().socket(), protocol_,
-                                  ::accept4(acceptor_.native_handle(), origin.data(), &length, descriptor_flags));
-    if (error == asio::error::would_block || error == asio::error::connection_aborted) return await_visitor();
-    if (error) {
-      // The next tick tries again. If descriptors have run out, a visitor gives up its own.
-      if (error != accept_error_) log("cannot accept a connection: " + error.message());
-      accept_error_ = error;
-      accepting_ = false;
-      return evict_down_to(visitors_.empty() ? 0 : visitors_.size() - 1);
-    }
-    accept_error_ = {};
-    evict_down_to(links_.size() + spare_visitors - 1);
-    visitors_.push_back({connection, name_of_address(origin), clock_.now() + std::min(deadline_, greeting_time)});
-    connection->start(true);
-    await_visitor();
-  }
-
-  void evict_down_to(std::size_t count) {
-    while (visitors_.size() > count) expel(*visitors_.front().connection, "too many connections have yet to greet");
-  }
-
-  std::deque<Visitor>::iterator find_visitor(const Connection& connection) {
-    return std::find_if(visitors_.begin(), visitors_.end(),
-                        [&](const Visitor& visitor) { return visitor.connection.get() == &connection; });
-  }
-
-  void expel(Connection& connection, const std::string& why) {
-    connection.close();
-    const auto visitor = find_visitor(connection);
-    if (visitor == visitors_.end()) return;
-    if (!connection.is_dismissed()) log(text("dropped a connection from ", visitor->origin, ": ", why));
-    visitors_.erase(visitor);
-  }
-
-  void turn_away(Connection& connection, const std::string& reason, bool is_news = true) {
-    Visitor& visitor = *find_visitor(connection);
-    if (is_news) log(text("refused a connection from ", visitor.origin, ": ", printable(reason, most_text_bytes)));
-    visitor.leave_by = clock_.now() + std::min(deadline_, courtesy);
-    connection.stage(Greeting{.from_server = true});
-    connection.dismiss(reason);
-  }
-
-  void on_first_byte(Connection& connection, std::byte first) override {
-    if (first != tls_handshake) return;
-    if (tls_) return connection.stream().start_tls(*tls_, true);
-    turn_away(connection, "it speaks TLS, but the server has no token");
-  }
-
-  void on_greeting(Connection& connection, const Greeting& theirs) override {
-    if (theirs.from_server) garbled("it greets as a server");
-    if (tls_ && !connection.stream().is_tls()) {
-      return turn_away(connection,
-                       "the server has a token, but the trainer has none; give every process the same "
-                       "ServerSettings::token or SAMPAN_JOB_TOKEN");
-    }
-    Greeting ours = greeting_for(theirs.trainer, settings_.rank);
-    if (const std::string why = difference(theirs, ours); !why.empty()) return turn_away(connection, why);
-    Link& link = link_at(theirs.trainer);
-    if (const std::string why = objection(link, theirs); !why.empty()) {
-      // A trainer that has left comes back only to learn that its goodbye arrived.
-      return turn_away(connection, why, why != has_left);
-    }
-    if (!link.ledger.can_resume_at(theirs.received)) garbled("its greeting is out of date");
-
-    if (link.connection) drop(link, "the trainer has made another");
-    if (link.state == Link::State::ended) return turn_away(connection, ending_of(link));
-    link.connection = connection.shared_from_this();
-    visitors_.erase(find_visitor(connection));
-    connection.peer = link.rank;
-    ours.from_server = ours.accepted = true;
-    ours.peer_identity = theirs.identity;
-    ours.received = link.ledger.tell();
-    connection.stage(ours);
-    join(link, theirs);
-  }
+  void listen();
+  void await_visitor();
+  void accept();
+  void evict_down_to(std::size_t count);
+  std::deque<Visitor>::iterator find_visitor(const Connection& connection);
+  void expel(Connection& connection, const std::string& why);
+  void turn_away(Connection& connection, const std::string& reason, bool is_news = true);
+  void on_first_byte(Connection& connection, std::byte first) override;
+  void on_greeting(Connection& connection, const Greeting& theirs) override;
 
   /// Why a trainer of this job cannot have its rank; empty if it can.
-  std::string objection(const Link& link, const Greeting& theirs) {
-    if (theirs.peer_identity != 0 && theirs.peer_identity != identity_) {
-      return "the server has been restarted, and has nothing of the job; restart the job from its checkpoint";
-    }
-    for (const Refused& refused : refused_) {
-      if (refused.identity == theirs.identity) return refused.reason;
-    }
-    if (link.identity != 0 && link.identity != theirs.identity) {
-      const bool is_over = link.state == Link::State::ended;
-      return text("another process ", is_over ? "has been " : "is already ", link.name,
-                  is_over ? " in this job" : "; give each trainer a rank of its own");
-    }
-    return link.state == Link::State::ended ? ending_of(link) : std::string();
-  }
+  std::string objection(const Link& link, const Greeting& theirs);
 
-  void on_broken(Connection& connection, const Broken& fault) override {
-    if (connection.peer >= 0 && !connection.is_dismissed()) {
-      drop(link_at(connection.peer), fault.what());
-    } else if (fault.cause == Broken::Cause::handshake) {
-      expel(connection, text("its TLS handshake failed, as it does with a wrong token (", fault.what(), ")"));
-    } else {
-      expel(connection, fault.what());
-    }
-    settle();
-  }
+  void on_broken(Connection& connection, const Broken& fault) override;
 
   std::string& ending_of(const Link& link) { return endings_[static_cast<std::size_t>(link.rank)]; }
 
-  void release(Link& link, const std::string& reason) override {
-    ending_of(link) = reason;
-    link.joined = false;
-    const std::shared_ptr<Connection> connection = std::exchange(link.connection, nullptr);
-    if (!connection) return;
-    visitors_.push_back({connection, link.name, clock_.now() + std::min(deadline_, courtesy)});
-    connection->dismiss(reason);
-  }
+  void release(Link& link, const std::string& reason) override;
 
   void on_goodbye(Link& link) override { end(link, std::string(has_left)); }
   void on_delivered(Link& link) override { end(link, "the server has closed"); }
   void on_dismissal(Link& /*link*/, const std::string& /*reason*/) override { garbled("only a server dismisses"); }
 
-  void on_refusal_order(Link& link, const std::string& given) override {
-    const std::string reason = given.empty() ? "no reason was given" : given.substr(0, most_text_bytes);
-    log(text("refused ", link.name, ": ", printable(reason, most_text_bytes)));
-    if (refused_.size() == most_refusals_kept) refused_.pop_front();
-    if (link.identity != 0) refused_.push_back({link.identity, reason});
-    end(link, reason);
-    link = {.rank = link.rank, .name = link.name, .heard = clock_.now()};
-  }
-
-  bool is_lingering() const override {
-    return std::any_of(visitors_.begin(), visitors_.end(),
-                       [](const Visitor& visitor) { return visitor.connection->is_dismissed(); });
-  }
-
-  void on_tick() override {
-    if (!accepting_) await_visitor();
-    for (std::size_t i = visitors_.size(); i-- > 0;) {
-      if (clock_.now() >= visitors_[i].leave_by) expel(*visitors_[i].connection, "it did not greet in time");
-    }
-    Node::on_tick();
-  }
-
-  void on_end(const std::string& failure) override {
-    ErrorCode ignored;
-    acceptor_.close(ignored);
-    for (const Visitor& visitor : visitors_) visitor.connection->close();
-    visitors_.clear();
-    Node::on_end(failure);
-  }
+  void on_refusal_order(Link& link, const std::string& given) override;
+  bool is_lingering() const override;
+  void on_tick() override;
+  void on_end(const std::string& failure) override;
 
   static constexpr std::string_view has_left = "it has left the job";
 
@@ -231,3 +78,7 @@ class Listener final : public Node {
 };
 
 }  // namespace sampan::detail::pserver::network
+
+#if !defined(SAMPAN_COMPILED_PSERVER)
+#include <sampan/dist/pserver/network/impl/listener.ipp>
+#endif

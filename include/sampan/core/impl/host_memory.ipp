@@ -1,0 +1,87 @@
+// The bodies of core/host_memory.hpp.
+#pragma once
+
+#include <sampan/core/host_memory.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY void* HostMemory::allocate(std::size_t bytes) {
+  const std::size_t capacity = BlockCache::capacity_for(bytes);
+  const std::lock_guard lock(mutex_);
+  if (capacity == 0) refuse(bytes);
+  void* block = cache_.take(capacity);
+  if (block == nullptr) block = allocate_fresh(bytes, capacity);
+  usage_.in_use += capacity;
+  usage_.peak = std::max(usage_.peak, usage_.in_use);
+  expose(block, bytes, capacity);
+  return block;
+}
+
+SAMPAN_BODY void HostMemory::release(void* block, std::size_t bytes) noexcept {
+  const std::size_t capacity = BlockCache::capacity_for(bytes);
+  expose(block, 0, capacity);
+  const std::lock_guard lock(mutex_);
+  usage_.in_use -= capacity;
+  if (!cache_.keep(block, capacity)) std::free(block);
+}
+
+SAMPAN_BODY void HostMemory::copy(void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) std::memmove(to, from, bytes);
+}
+
+SAMPAN_BODY void HostMemory::zero(void* block, std::size_t bytes) {
+  if (bytes > 0) std::memset(block, 0, bytes);
+}
+
+SAMPAN_BODY MemoryUsage HostMemory::usage() {
+  const std::lock_guard lock(mutex_);
+  usage_.cached = cache_.bytes();
+  return usage_;
+}
+
+SAMPAN_BODY void HostMemory::trim() {
+  const std::lock_guard lock(mutex_);
+  evict_down_to(0);
+  usage_.peak = usage_.in_use;
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void* HostMemory::allocate_fresh(std::size_t bytes, std::size_t capacity) {
+  evict_down_to(BlockCache::allowance_for(usage_.peak));
+  void* block = ask_system(capacity);
+  if (block == nullptr) {
+    evict_down_to(0);
+    block = ask_system(capacity);
+  }
+  if (block == nullptr) refuse(bytes);
+  ++usage_.system_allocations;
+  return block;
+}
+
+SAMPAN_BODY void HostMemory::refuse(std::size_t bytes) const {
+  fail<OutOfMemory>("cpu: cannot allocate ", bytes, " bytes while tensors hold ", usage_.in_use,
+                    " bytes; try a smaller batch");
+}
+
+SAMPAN_BODY void* HostMemory::ask_system(std::size_t capacity) {
+  void* block = nullptr;
+  if (posix_memalign(&block, capacity >= huge_page ? huge_page : cache_line, capacity) != 0) return nullptr;
+#if defined(MADV_HUGEPAGE)
+  // Only a hint: large activations otherwise miss the TLB every 4 KiB.
+  if (capacity >= huge_page) madvise(block, capacity / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
+  return block;
+}
+
+SAMPAN_BODY void HostMemory::evict_down_to(std::size_t allowance) {
+  cache_.evict_down_to(allowance, [](void* block, std::size_t /*capacity*/) { std::free(block); });
+}
+
+SAMPAN_BODY void HostMemory::expose([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes,
+                                    [[maybe_unused]] std::size_t capacity) {
+#if defined(ASAN_POISON_MEMORY_REGION)
+  ASAN_POISON_MEMORY_REGION(block, capacity);
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+#endif
+}
+
+}  // namespace sampan::detail

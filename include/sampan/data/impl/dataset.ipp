@@ -1,0 +1,33 @@
+// The bodies of data/dataset.hpp.
+#pragma once
+
+#include <sampan/data/dataset.hpp>
+
+namespace sampan::data {
+
+SAMPAN_BODY SampleError::SampleError(Index index, const std::string& reason, std::exception_ptr cause)
+    : Error(detail::text("DataLoader: sample ", index, ": ", reason)), index_(index), cause_(std::move(cause)) {}
+
+}  // namespace sampan::data
+
+namespace sampan::detail {
+
+SAMPAN_BODY SAMPAN_NOINLINE void blame_sample(Index index) {
+  try {
+    throw;
+  } catch (const OutOfMemory& error) {
+    // It keeps its type, because callers catch it to retry with a smaller batch.
+    fail<OutOfMemory>("DataLoader: sample ", index, ": ", error.what());
+  } catch (const std::exception& error) {
+    throw data::SampleError(index, error.what(), std::current_exception());
+  } catch (...) {
+    throw data::SampleError(index, "the data set threw something that is not a std::exception",
+                            std::current_exception());
+  }
+}
+
+SAMPAN_BODY void check_sample(const char* dataset, Index index, Index size) {
+  if (index < 0 || index >= size) fail<ValueError>(dataset, ": it has ", size, " samples, and none is ", index);
+}
+
+}  // namespace sampan::detail

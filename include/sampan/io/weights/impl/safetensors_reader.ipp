@@ -1,0 +1,73 @@
+// The bodies of io/weights/safetensors_reader.hpp.
+#pragma once
+
+#include <sampan/io/weights/safetensors_reader.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY bool is_readable_as(const io::TensorInfo& tensor, DType wanted) {
+  return tensor.dtype && is_floating(*tensor.dtype) == is_floating(wanted);
+}
+
+SAMPAN_BODY std::string describe(const io::TensorInfo& tensor) {
+  return text(tensor.dtype ? name_of(*tensor.dtype) : std::string_view(tensor.type_name), " ", tensor.dims);
+}
+
+}  // namespace sampan::detail
+
+namespace sampan::io {
+
+SAMPAN_BODY const TensorInfo* SafetensorsReader::find(std::string_view name) const {
+  const auto found = std::partition_point(tensors().begin(), tensors().end(),
+                                          [&](const TensorInfo& tensor) { return tensor.name < name; });
+  return found != tensors().end() && found->name == name ? &*found : nullptr;
+}
+
+SAMPAN_BODY SafetensorsReader::SafetensorsReader(detail::ByteSource source)
+    : source_(std::move(source)), header_(detail::safetensors::read_header(source_)) {}
+
+SAMPAN_BODY const TensorInfo& SafetensorsReader::require(std::string_view name, DType dtype,
+                                                         const Dims& pattern) const {
+  const TensorInfo* const tensor = find(name);
+  if (tensor == nullptr) source_.refuse("there is no tensor named ", detail::in_quotes(name));
+  if (!detail::is_readable_as(*tensor, dtype) || !detail::dims_agree(pattern, tensor->dims)) {
+    source_.refuse("the tensor ", detail::in_quotes(name), " is ", detail::describe(*tensor), ", but was asked for as ",
+                   name_of(dtype), " ", detail::pattern_text(pattern));
+  }
+  return *tensor;
+}
+
+SAMPAN_BODY detail::Array SafetensorsReader::read_array(const TensorInfo& tensor, DType dtype,
+                                                        detail::Memory& host) const {
+  detail::Array stored(host, *tensor.dtype, tensor.dims);
+  source_.read(header_.data_start + tensor.offset, stored.address(), stored.bytes());
+  if (stored.dtype() == DType::boolean) {
+    const std::span bytes(stored.data<unsigned char>(), stored.bytes());
+    const auto bad = std::find_if(bytes.begin(), bytes.end(), [](unsigned char byte) { return byte > 1; });
+    if (bad != bytes.end()) {
+      source_.refuse("in the tensor ", detail::in_quotes(tensor.name), ", element ", bad - bytes.begin(), " is ", *bad,
+                     ", but a bool is 0 or 1");
+    }
+  }
+  if (stored.dtype() == dtype) return stored;
+  detail::Array converted(host, dtype, tensor.dims);
+  if (const auto misfit = detail::convert_elements(stored, converted)) {
+    source_.refuse("in the tensor ", detail::in_quotes(tensor.name), ", ", *misfit);
+  }
+  return converted;
+}
+
+}  // namespace sampan::io
+
+namespace sampan::detail {
+
+SAMPAN_BODY std::uint64_t ReaderAccess::start_of(const io::SafetensorsReader& reader, const io::TensorInfo& tensor) {
+  return reader.header_.data_start + tensor.offset;
+}
+
+SAMPAN_BODY Array ReaderAccess::read(const io::SafetensorsReader& reader, const io::TensorInfo& tensor, DType dtype,
+                                     Memory& host) {
+  return reader.read_array(tensor, dtype, host);
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,190 @@
+// The bodies of optim/engine.hpp.
+#pragma once
+
+#include <sampan/optim/engine.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY void OptimizerEngine::begin_step() {
+  refuse_averaged("make a step");
+  feed.top_up(parameters);
+  feed.require_factor();
+}
+
+SAMPAN_BODY void OptimizerEngine::refuse_averaged(const char* action) const {
+  if (averaged) fail<ValueError>("optimizer: cannot ", action, " while the model holds the weights of averaged()");
+}
+
+SAMPAN_BODY void OptimizerEngine::update(const void* program) {
+  if (exchange == nullptr) return update_here(program);
+  refuse_captured_exchange();
+  exchange->update(program, contribution(group_size > 0 ? Array{} : first_loss_weight()));
+}
+
+SAMPAN_BODY void OptimizerEngine::announce_backward(const Array& loss_weight) const {
+  refuse_captured_exchange();
+  exchange->begin_backward(contribution(loss_weight));
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::update_here(const void* program) {
+  choose_targets();
+  const std::vector<Array> sums = zero_sums();
+  for (int pass = layout.passes - 1; pass >= 0; --pass) measure(program, pass, sums);
+  apply(program, sums);
+}
+
+SAMPAN_BODY void OptimizerEngine::choose_targets() {
+  for (Shelf& shelf : parameters.shelves()) gather_targets(shelf);
+}
+
+SAMPAN_BODY std::vector<Array> OptimizerEngine::zero_sums() const {
+  std::vector<Array> sums;
+  for (const Shelf& shelf : parameters.shelves()) {
+    if (layout.passes == 0) break;
+    const auto rows = static_cast<Index>(shelf.targets.size()) + 1;
+    sums.push_back(Array::zeros(shelf.memory(), DType::f64, {layout.passes, rows, sums_per_pass}));
+  }
+  return sums;
+}
+
+SAMPAN_BODY void OptimizerEngine::measure(const void* program, int pass, const std::vector<Array>& sums) {
+  const std::vector<Shelf>& shelves = parameters.shelves();
+  for (std::size_t i = 0; i < shelves.size(); ++i) {
+    shelves[i].kernels.measure(shelves[i], program, tables_of(i, sums), pass);
+  }
+  if (shelves.size() > 1 || add_other_stages) share_totals(pass, sums);
+}
+
+SAMPAN_BODY void OptimizerEngine::apply(const void* program, const std::vector<Array>& sums) {
+  const std::vector<Shelf>& shelves = parameters.shelves();
+  for (std::size_t i = 0; i < shelves.size(); ++i) {
+    shelves[i].kernels.update(shelves[i], program, tables_of(i, sums), scaling);
+  }
+  parameters.for_each([](const Tracked& tracked) {
+    if (tracked.leaf() != nullptr && tracked.is_due()) tracked.value.mark_changed();
+  });
+  parameters.clear_gradients();
+  feed.count_attempt();
+  note_for_replay(true);
+}
+
+SAMPAN_BODY StepTables OptimizerEngine::tables_of(std::size_t position, const std::vector<Array>& sums) const {
+  const Shelf& shelf = parameters.shelves()[position];
+  return {shelf.control.data<StepControl>(),
+          shelf.lr_factors.data<double>(),
+          shelf.lr_factors.size(),
+          sums.empty() ? nullptr : sums[position].data<double>(),
+          layout.passes,
+          static_cast<Index>(shelf.targets.size())};
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE Contribution OptimizerEngine::contribution(const Array& loss_weight) const {
+  if (group_size > 0) {
+    const double weight = parameters.read_control().weight;
+    return {weight, 1, weight};
+  }
+  const double weight = loss_weight_on_host(loss_weight);
+  return {weight, weight, batch_samples >= 0 ? static_cast<double>(batch_samples) : weight};
+}
+
+SAMPAN_BODY void OptimizerEngine::merge(const void* program) {
+  const bool capturing = thread_context().replayables != nullptr;
+  if (merged_calls == 0) {
+    group_is_captured_ = capturing;
+    for (const Shelf& shelf : parameters.shelves()) {
+      shelf.memory().zero(shelf.control_field(offsetof(StepControl, weight)).address(), sizeof(double));
+    }
+  } else if (capturing && !group_is_captured_) {
+    report_split_group();
+  }
+  const Array weight = first_loss_weight();
+  for (Shelf& shelf : parameters.shelves()) shelf.kernels.merge(shelf, weight);
+  parameters.clear_gradients();
+  note_for_replay(false);
+  if (++merged_calls >= group_size) close_group(program);
+}
+
+SAMPAN_BODY void OptimizerEngine::close_group(const void* program) {
+  for (Shelf& shelf : parameters.shelves()) {
+    for (Tracked& tracked : shelf.tracked) {
+      if (tracked.leaf() == nullptr) continue;
+      tracked.leaf()->gradient = std::exchange(tracked.merged, {});
+      tracked.leaf()->row_gradients = std::exchange(tracked.merged_rows, {});
+      tracked.leaf()->settle_rows = shelf.kernels.settle_rows;  // the rows may have come from a checkpoint
+    }
+  }
+  merged_calls = 0;
+  update(program);
+}
+
+SAMPAN_BODY Array OptimizerEngine::loss_scale_in(Memory& memory) const {
+  const Shelf* nearest = &parameters.shelves().front();
+  for (const Shelf& shelf : parameters.shelves()) {
+    if (&shelf.memory() == &memory) nearest = &shelf;
+  }
+  return nearest->control_field(offsetof(StepControl, loss_scale)).copied_to(memory);
+}
+
+SAMPAN_BODY void OptimizerEngine::ReplayedStep::check() const {
+  engine->refuse_averaged("make a step");
+  if (engine->merged_calls != 0) report_split_group();
+  if (engine->group_changes != group_changes) {
+    fail<ValueError>("set_group was called after the step was captured; call its reset()");
+  }
+  engine->feed.require_factor();
+}
+
+SAMPAN_BODY void OptimizerEngine::ReplayedStep::replay() const {
+  if (!updates) return;
+  engine->feed.count_attempt();
+  engine->feed.top_up(engine->parameters);
+}
+
+SAMPAN_BODY void OptimizerEngine::refuse_captured_exchange() {
+  if (thread_context().replayables != nullptr) fail<ValueError>("a step of a job cannot be captured");
+}
+
+SAMPAN_BODY void OptimizerEngine::report_split_group() {
+  fail<ValueError>("a captured step must hold all the calls of a GradientMerge group, and start with none open");
+}
+
+SAMPAN_BODY void OptimizerEngine::note_for_replay(bool updates) {
+  if (thread_context().replayables == nullptr) return;
+  const auto step = std::make_shared<ReplayedStep>();
+  step->engine = shared_from_this();
+  step->group_changes = group_changes;
+  step->updates = updates;
+  thread_context().replayables->push_back(step);
+}
+
+SAMPAN_BODY void OptimizerEngine::gather_targets(Shelf& shelf) const {
+  shelf.targets.clear();
+  for (Tracked& tracked : shelf.tracked) {
+    if (!tracked.is_due()) continue;
+    if (!tracked.scalars.defined()) tracked.restart(layout);
+    if (tracked.leaf() != nullptr) tracked.leaf()->settle_gradient(false);
+    shelf.targets.push_back(tracked.target());
+  }
+}
+
+SAMPAN_BODY Array OptimizerEngine::first_loss_weight() const {
+  for (const Leaf* leaf : parameters.leaves()) {
+    if (leaf->loss_weight.defined()) return leaf->loss_weight;
+  }
+  return {};
+}
+
+SAMPAN_BODY void OptimizerEngine::share_totals(int pass, const std::vector<Array>& sums) const {
+  std::array<double, sums_per_pass> totals{};
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    std::array<double, sums_per_pass> own{};
+    sums[i].memory().download(own.data(), tables_of(i, sums).totals_of(pass), sizeof own);
+    for (std::size_t sum = 0; sum < own.size(); ++sum) totals[sum] += own[sum];
+  }
+  if (add_other_stages) add_other_stages(totals);
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    sums[i].memory().upload(tables_of(i, sums).totals_of(pass), totals.data(), sizeof totals);
+  }
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,120 @@
+// The bodies of optim/parameter_set.hpp.
+#pragma once
+
+#include <sampan/optim/parameter_set.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY Claim::Claim(std::shared_ptr<Leaf> leaf) : leaf_(std::move(leaf)) {
+  if (leaf_ != nullptr) ++leaf_->optimizers;
+}
+
+SAMPAN_BODY Claim::~Claim() {
+  if (leaf_ != nullptr) --leaf_->optimizers;
+}
+
+SAMPAN_BODY bool Tracked::is_seen_by(const PolicyInfo& policy) const {
+  return (settings.excluded & policy.bit) == 0 && (leaf() != nullptr || policy.stage == optim::Stage::averager);
+}
+
+SAMPAN_BODY Array Tracked::slot_of(const Array& all, int slot) const {
+  return all.view(value.dims(), contiguous_strides(value.dims()), slot * all.dims()[1]);
+}
+
+SAMPAN_BODY Dims Tracked::state_dims(const StateLayout& layout) const {
+  int states = layout.states;
+  for (const PolicyInfo& policy : layout.policies) {
+    if (leaf() == nullptr && policy.stage != optim::Stage::averager) states = policy.first_state;
+  }
+  // The spare cache line keeps the arrays of a power-of-two size from meeting in the same cache sets.
+  return {states, round_up(value.size(), 32) + 32};
+}
+
+SAMPAN_BODY Array Tracked::fresh_state(const StateLayout& layout) const {
+  return Array::zeros(value.memory(), value.dtype(), state_dims(layout));
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void Tracked::restart(const StateLayout& layout) {
+  if (scalars.defined()) {
+    for (const Array* array : {&state, &scalars}) array->memory().zero(array->address(), array->bytes());
+  } else {
+    state = fresh_state(layout);
+    scalars = Array::zeros(value.memory(), DType::f64, {layout.scalars});
+  }
+  for (const PolicyInfo& policy : layout.policies) {
+    if (policy.starts_at_value && is_seen_by(policy)) slot_of(state, policy.first_state).overwrite(value);
+  }
+}
+
+SAMPAN_BODY UpdateTarget Tracked::target() const {
+  UpdateTarget result{value.size(),           value.address(), state.address(), state.dims()[1],
+                      scalars.data<double>(), nullptr,         settings};
+  if (leaf() == nullptr) {
+    result.row_width = 1;  // all its rows are absent
+  } else if (leaf()->gradient.defined()) {
+    result.gradient = leaf()->gradient.address();
+  } else {
+    const RowGradient& sparse = leaf()->row_gradients.front();
+    result.gradient = sparse.values.address();
+    result.rows = sparse.rows.data<std::int64_t>();
+    result.row_count = sparse.rows.size();
+    result.row_width = value.dims()[1];
+  }
+  return result;
+}
+
+SAMPAN_BODY Array Shelf::control_field(std::size_t offset) const {
+  return control.view({}, {}, static_cast<Index>(offset / sizeof(double)));
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void ParameterSet::add(const std::string& name, const Value& tensor, const Dims& file_axes,
+                                                   const ShelfKernels& kernels) {
+  Shelf& shelf = shelf_for(tensor.array, kernels);
+  for (Tracked& tracked : shelf.tracked) {
+    if (tracked.value.shares_storage(tensor.array)) return tracked.names.push_back(name);
+  }
+  shelf.tracked.push_back({{name},
+                           tensor.array,
+                           file_axes,
+                           Claim(std::static_pointer_cast<Leaf>(tensor.node)),
+                           {.is_buffer = tensor.leaf() == nullptr}});
+  if (tensor.leaf() == nullptr) return;
+  leaves_.push_back(tensor.leaf());
+  sorted_.insert(std::lower_bound(sorted_.begin(), sorted_.end(), tensor.leaf(), std::less<>{}), tensor.leaf());
+}
+
+SAMPAN_BODY bool ParameterSet::holds(const Leaf& leaf) const {
+  return std::binary_search(sorted_.begin(), sorted_.end(), &leaf, std::less<>{});
+}
+
+SAMPAN_BODY bool ParameterSet::has_gradients() const {
+  return std::any_of(leaves_.begin(), leaves_.end(), [](const Leaf* leaf) { return leaf->has_gradient(); });
+}
+
+SAMPAN_BODY void ParameterSet::clear_gradients() const {
+  for (Leaf* leaf : leaves_) leaf->clear_gradient();
+}
+
+SAMPAN_BODY StepControl ParameterSet::read_control() const {
+  StepControl control;
+  shelves_.front().memory().download(&control, shelves_.front().control.address(), sizeof control);
+  return control;
+}
+
+SAMPAN_BODY void ParameterSet::write_control(const StepControl& control) const {
+  for (const Shelf& shelf : shelves_) shelf.memory().upload(shelf.control.address(), &control, sizeof control);
+}
+
+SAMPAN_BODY Shelf& ParameterSet::shelf_for(const Array& array, const ShelfKernels& kernels) {
+  Memory& memory = array.memory().home();
+  for (Shelf& shelf : shelves_) {
+    if (&shelf.memory() == &memory && shelf.dtype == array.dtype()) return shelf;
+  }
+  // A GPU is given a schedule's factors well ahead, because only it knows which of its steps were skipped.
+  const std::vector<double> ones(memory.is_host() ? 1 : 2048, 1.0);
+  shelves_.push_back({kernels, array.dtype(), Array(memory, DType::f64, {sizeof(StepControl) / sizeof(double)}),
+                      Array::from_host(memory, DType::f64, {static_cast<Index>(ones.size())}, ones.data())});
+  return shelves_.back();
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,103 @@
+// The bodies of vision/datasets/annotation_review.hpp.
+#pragma once
+
+#include <sampan/vision/datasets/annotation_review.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY void NotedCases::add(const std::filesystem::path& file) {
+  if (count++ == 0) first = display_name(file);
+}
+
+SAMPAN_BODY void NotedCases::report(std::string_view what, std::vector<std::string>& notes) const {
+  if (count > 0) notes.push_back(text(what, ": ", count, " (first: ", first, ")."));
+}
+
+SAMPAN_BODY AnnotationReview::AnnotationReview(vision::Annotations& annotations, bool skip_bad_files, bool check_images)
+    : annotations_(annotations), skips_(skip_bad_files), checks_(check_images) {}
+
+SAMPAN_BODY void AnnotationReview::tolerate(std::string_view reason) {
+  if (!skips_) fail<IoError>(reason, " (skip_bad_files would leave it out)");
+  if (++faults_ <= most_reasons) annotations_.notes.push_back(text("Skipped: ", reason));
+}
+
+SAMPAN_BODY void AnnotationReview::measure(vision::AnnotatedImage& image) {
+  const std::pair declared{image.width, image.height};
+  const bool is_declared = image.width > 0 && image.height > 0;
+  std::error_code ignored;
+  if (!checks_ && is_declared && !std::filesystem::exists(image.path, ignored)) return;
+  const vision::ImageInfo info = checks_ ? vision::check_image(image.path) : vision::read_image_info(image.path);
+  image.width = info.width;
+  image.height = info.height;
+
+  bool suits_upright = declared == std::pair{info.width, info.height};
+  bool suits_stored = declared == std::pair{info.stored_width, info.stored_height};
+  if (is_declared && !suits_upright && !(suits_stored && is_turned(info))) other_size_.add(image.path);
+  if (!is_turned(info)) return;
+  if (!suits_upright && !suits_stored) {
+    suits_upright = holds_boxes(image, info.width, info.height);
+    suits_stored = holds_boxes(image, info.stored_width, info.stored_height);
+  }
+  if (suits_upright == suits_stored) {
+    undecided_.emplace(image.id, info);
+  } else if (suits_stored) {
+    turn(image, info);
+  } else {
+    saw_upright_ = true;
+  }
+}
+
+SAMPAN_BODY void AnnotationReview::finish(const std::filesystem::path& source) {
+  // One tool labelled the set, so the images that show what it did speak for those that do not.
+  const bool tool_ignores_exif = turned_.count > 0 && !saw_upright_;
+  for (vision::AnnotatedImage& image : annotations_.images) {
+    if (const auto open = undecided_.find(image.id); open != undecided_.end()) {
+      tool_ignores_exif ? turn(image, open->second) : assumed_upright_.add(image.path);
+    }
+    tidy(image);
+  }
+  std::vector<std::string>& notes = annotations_.notes;
+  if (annotations_.images.empty()) {
+    fail<IoError>(display_name(source), ": it gives no image that can be used.",
+                  faults_ > 0 ? " " + notes.back()
+                              : " Export the labels as Pascal VOC, with an XML file for each image, or as COCO.");
+  }
+  if (annotations_.skipped_images > 0) notes.push_back(text("Images skipped: ", annotations_.skipped_images, "."));
+  annotations_.dropped_boxes += empty_.count;
+  empty_.report("Boxes dropped for having no area within their image", notes);
+  background_.report("Boxes left out because their class is the background", notes);
+  tiny_.report("Boxes within the first pixel, which may be fractions of the image instead of pixels", notes);
+  other_size_.report("Images of another size than their annotation gives, whose boxes were not scaled", notes);
+  turned_.report("Images labelled without their EXIF rotation, whose boxes were turned with them", notes);
+  assumed_upright_.report("Images with an EXIF rotation that are assumed to have been labelled upright", notes);
+}
+
+SAMPAN_BODY bool AnnotationReview::holds_boxes(const vision::AnnotatedImage& image, Index width, Index height) {
+  return std::ranges::all_of(image.objects, [&](const vision::Object& object) {
+    return object.box.xmax <= static_cast<double>(width + 1) && object.box.ymax <= static_cast<double>(height + 1);
+  });
+}
+
+SAMPAN_BODY void AnnotationReview::turn(vision::AnnotatedImage& image, const vision::ImageInfo& info) {
+  for (vision::Object& object : image.objects) {
+    if (object.box.area() > 0) object.box = vision::upright_box(object.box, info);
+  }
+  turned_.add(image.path);
+}
+
+SAMPAN_BODY void AnnotationReview::tidy(vision::AnnotatedImage& image) {
+  for (vision::Object& object : image.objects) {
+    object.box = object.box.clipped(static_cast<double>(image.width), static_cast<double>(image.height));
+    if (object.label == 0) {
+      background_.add(image.path);
+    } else if (object.box.area() == 0) {
+      empty_.add(image.path);
+    } else if (object.box.xmax <= 1 && object.box.ymax <= 1) {
+      tiny_.add(image.path);
+    }
+  }
+  std::erase_if(image.objects,
+                [](const vision::Object& object) { return object.label == 0 || object.box.area() == 0; });
+}
+
+}  // namespace sampan::detail

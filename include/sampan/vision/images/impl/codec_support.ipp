@@ -1,0 +1,32 @@
+// The bodies of vision/images/codec_support.hpp.
+#pragma once
+
+#include <sampan/vision/images/codec_support.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY std::span<const std::uint8_t> CodecInput::next(std::size_t wanted) {
+  const auto count = static_cast<std::size_t>(std::min<std::uint64_t>(wanted, source_.size() - offset_));
+  if (count > capacity_) {
+    buffer_ = std::make_unique_for_overwrite<std::uint8_t[]>(count);
+    capacity_ = count;
+  }
+  source_.read(offset_, buffer_.get(), count);
+  offset_ += count;
+  return {buffer_.get(), count};
+}
+
+SAMPAN_BODY void copy_row_to_encode(const vision::ImageView& view, Index y, std::uint8_t* to) {
+  if (view.format == vision::PixelFormat::gray) {
+    std::copy_n(view.row(y), view.width, to);
+  } else {
+    copy_row_as_rgb(view, y, to);
+  }
+}
+
+SAMPAN_BODY void refuse_cut_image(const ByteSource& source, const char* format) {
+  source.refuse("the ", format, " is truncated: its ", source.size(),
+                " bytes end before the picture does; copy or download it again");
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,104 @@
+// The bodies of vision/image_folder.hpp.
+#pragma once
+
+#include <sampan/vision/image_folder.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY ImageFolderListing::ImageFolderListing(const std::filesystem::path& root,
+                                                   const vision::ImageFolderOptions& options)
+    : classes(options.classes) {
+  check_image_options(options.image);
+  list(root);
+  check(options);
+  if (files.empty()) fail<IoError>(display_name(root), ": it has no JPEG or PNG picture that can be read");
+  if (options.classes.empty()) require_every_class(root);
+}
+
+SAMPAN_BODY void ImageFolderListing::list(const std::filesystem::path& root) {
+  auto [folders, loose] = visible_entries(root);
+  if (folders.empty()) {
+    fail<IoError>(display_name(root),
+                  ": it has no sub-folder; needs one for each class, as in cats/1.jpg and "
+                  "dogs/1.jpg");
+  }
+  if (const auto strays = std::ranges::count_if(loose, has_picture_extension); strays > 0) {
+    notes.push_back(text(display_name(root), ": pictures left out for being in no class's folder: ", strays));
+  }
+  std::sort(folders.begin(), folders.end());
+  if (classes.empty()) {
+    for (const std::filesystem::path& folder : folders) classes.push_back(folder.filename().string());
+  }
+  const std::map<std::string, std::int64_t> labels = labels_by_name();
+  for (const std::filesystem::path& folder : folders) {
+    const auto found = labels.find(folder.filename().string());
+    if (found == labels.end()) refuse_class(folder);
+    for (std::filesystem::path& path : visible_files(folder, true)) {
+      if (has_picture_extension(path)) files.push_back({std::move(path), found->second});
+    }
+  }
+}
+
+SAMPAN_BODY std::map<std::string, std::int64_t> ImageFolderListing::labels_by_name() const {
+  std::map<std::string, std::int64_t> labels;
+  for (const std::string& name : classes) {
+    if (labels.emplace(name, std::ssize(labels)).second) continue;
+    fail<ValueError>("ImageFolder: the class ", in_quotes(name), " is listed twice");
+  }
+  return labels;
+}
+
+SAMPAN_BODY void ImageFolderListing::refuse_class(const std::filesystem::path& folder) const {
+  const std::string name = folder.filename().string();
+  const auto distance = [&](const std::string& known) { return edit_distance(lowercased(name), lowercased(known)); };
+  fail<IoError>(display_name(folder), ": ", in_quotes(name), " is not among the ", classes.size(),
+                " classes given; the nearest is ", in_quotes(std::ranges::min(classes, {}, distance)),
+                ". Rename the folder, move it out or list its class");
+}
+
+SAMPAN_BODY std::vector<std::string> ImageFolderListing::find_faults(const vision::ImageOptions& options) const {
+  constexpr Index work_per_file = 1 << 20;
+  std::vector<std::string> faults(files.size());
+  cpu::parallel_for(std::ssize(files), work_per_file, [&](cpu::Range range) {
+    for (auto i = static_cast<std::size_t>(range.begin); i < static_cast<std::size_t>(range.end); ++i) {
+      try {
+        vision::check_image(files[i].path, options);
+      } catch (const IoError& error) {
+        faults[i] = error.what();
+      }
+    }
+  });
+  return faults;
+}
+
+SAMPAN_BODY void ImageFolderListing::check(const vision::ImageFolderOptions& options) {
+  constexpr Index most_named = 5;
+  const std::vector<std::string> faults = find_faults(options.image);
+  std::vector<vision::LabeledFile> sound;
+  std::string named;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (faults[i].empty()) {
+      sound.push_back(std::move(files[i]));
+    } else {
+      notes.push_back("skipped " + faults[i]);
+      if (++skipped_images <= most_named) named += "\n  " + faults[i];
+    }
+  }
+  if (skipped_images > 0 && (!options.skip_bad_files || sound.empty())) {
+    fail<IoError>("ImageFolder: ", skipped_images, " of ", files.size(), " pictures cannot be read",
+                  sound.empty() ? "" : "; mend them, or set skip_bad_files", ":", named,
+                  skipped_images > most_named ? text("\n  and ", skipped_images - most_named, " more") : "");
+  }
+  files = std::move(sound);
+}
+
+SAMPAN_BODY void ImageFolderListing::require_every_class(const std::filesystem::path& root) const {
+  for (std::size_t label = 0; label < classes.size(); ++label) {
+    if (std::ranges::binary_search(files, static_cast<std::int64_t>(label), {}, &vision::LabeledFile::label)) continue;
+    fail<IoError>(display_name(root / classes[label]),
+                  ": this class has no JPEG or PNG picture that can be read; move the folder out, or list the "
+                  "classes in ImageFolderOptions::classes");
+  }
+}
+
+}  // namespace sampan::detail
