@@ -59,6 +59,7 @@
 #include <sampan/ops/elementwise.hpp>
 #include <sampan/ops/embedding.hpp>
 #include <sampan/ops/gather.hpp>
+#include <sampan/ops/grad.hpp>
 #include <sampan/ops/group_norm.hpp>
 #include <sampan/ops/join.hpp>
 #include <sampan/ops/layer_norm.hpp>

@@ -21,7 +21,7 @@ void use([[maybe_unused]] const Tensor<Shape<dyn, 128>>& x,
   // error: Conv2dInputChannels.*Needs<3>.*Got<1>
   nn::Conv2d<3, 8, 3>{}(images);
 #elif CASE == 4
-  // error: Broadcast.*128.*64
+  // error: Broadcast.*Shape<[a-z:]*dyn, 128>.*Shape<64>
   static_cast<void>(x + Tensor<Shape<64>>::zeros());
 #elif CASE == 5
   // error: MatmulInnerExtent.*Needs<100>.*Got<128>
@@ -30,7 +30,7 @@ void use([[maybe_unused]] const Tensor<Shape<dyn, 128>>& x,
   // error: LossTarget.*Shape<4, 1>.*Shape<4>
   mse_loss(Tensor<Shape<4, 1>>::zeros(), Tensor<Shape<4>>::zeros());
 #elif CASE == 7
-  // error: Concat.*128.*5
+  // error: Concat.*Shape<[a-z:]*dyn, 128>.*Shape<2, 5>
   concat<0>(x, Tensor<Shape<2, 5>>::zeros());
 #elif CASE == 8
   // error: ReshapeElementCount.*Needs<5>.*Got<6>

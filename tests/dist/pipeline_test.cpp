@@ -16,6 +16,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/backward_hook.hpp"
 #include "support/catch.hpp"
 #include "support/job_cases.hpp"
 #include "support/pipeline_cases.hpp"
@@ -51,16 +52,6 @@ data::Batch<StageRows> hooked_batch(Index size) {
 constexpr auto hooked_loss = [](const auto& model, const auto& share) {
   return mean_loss(model(share.template get<0>()));
 };
-
-/// `x`, with a call of `on_backward` on the way back.
-StageRows with_backward_hook(const StageRows& x, const std::function<void()>& on_backward) {
-  const detail::Value& value = detail::value_of(x);
-  return detail::tensor_like<StageRows>(
-      detail::record<double, Cpu>("hook", value.array, {&value}, {}, [on_backward](detail::BackwardStep& step) {
-        on_backward();
-        step.give(0, step.gradient());
-      }));
-}
 
 /// The largest difference between a pipeline's weights and the plain model's, after a step on each batch.
 double pipeline_error(StagedNet& staged, StagedNet& plain, const dist::PipelineOptions& options,
@@ -245,7 +236,7 @@ TEST_CASE("an exception in a stage reaches the caller, and the step has changed 
                       : net.layer<2>())
           .hook = [&](const StageRows& x) {
         if (!in_backward) count();
-        return in_backward ? with_backward_hook(x, count) : x;
+        return in_backward ? test::with_backward_hook(x, count) : x;
       };
       dist::Pipeline pipeline{net, {.micro_batches = 4}};
       optim::Optimizer opt{pipeline, pipeline_sgd};

@@ -48,6 +48,7 @@ struct BackwardSpy final : detail::Node {
   BackwardSpy(const detail::Value& input, std::function<void()> then)
       : Node("spy", input.node->accumulate), note(std::move(then)) {
     inputs = {input.node};
+    dims = input.dims();
   }
   void backward(detail::BackwardStep& step) override {
     note();

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from case_builder import Cases, Function, Operand, constant, given, integers, parameter
+from derivative_cases import derivatives
 from layer_cases import attention, resizing
 from sequence_cases import recurrences, sequences
 from torch import Tensor
@@ -405,7 +406,7 @@ def make_files() -> dict[str, str]:
     """The text of each file, by its name."""
     files = {}
     groups = (unary, binary, reductions, shapes, products, windows, norms, losses, sequences, recurrences)
-    for group in (*groups, attention, resizing):
+    for group in (*groups, attention, resizing, derivatives):
         cases = Cases()
         group(cases)
         files[f"{group.__name__}.txt"] = "\n".join(cases.lines) + "\n"

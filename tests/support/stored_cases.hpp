@@ -73,7 +73,7 @@ inline void read_entry(StoredCase& stored, const std::string& keyword, std::istr
 inline std::vector<StoredCase> read_stored_cases() {
   std::vector<StoredCase> cases;
   for (const char* group : {"unary", "binary", "reductions", "shapes", "products", "windows", "norms", "losses",
-                            "sequences", "recurrences", "attention", "resizing"}) {
+                            "sequences", "recurrences", "attention", "resizing", "derivatives"}) {
     const std::string path = stored_file(detail::text("ops/cases/", group, ".txt"));
     std::ifstream file(path);
     if (!file) detail::fail<IoError>("cannot read ", path);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <sampan/core/dims.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace sampan {
@@ -49,6 +50,11 @@ struct WrongRank;
 template <class What, class Left, class Right>
 struct ShapesDiffer;
 
+/// A compiler prints an enumerator by its name, where it would print the constant `dyn` as -1.
+enum Unknown { dyn };
+template <auto... Extents>
+struct Shape;
+
 struct Conversion;
 struct Broadcast;
 
@@ -91,9 +97,25 @@ constexpr void require_rank() {
   }
 }
 
+template <Index Extent>
+constexpr auto shown_extent() {
+  if constexpr (Extent == dyn) {
+    return diagnostic::dyn;
+  } else if constexpr (std::in_range<int>(Extent)) {
+    return static_cast<int>(Extent);  // Clang would print an Index as 128L
+  } else {
+    return Extent;
+  }
+}
+
+template <Index... Extents>
+diagnostic::Shape<shown_extent<Extents>()...>* shown_shape(Shape<Extents...>);
+template <class S>
+using ShownShape = std::remove_pointer_t<decltype(shown_shape(S{}))>;
+
 template <class What, class Left, class Right, bool Fit = dims_agree(Left::dims(), Right::dims())>
 constexpr void require_shapes() {
-  if constexpr (!Fit) static_cast<void>(sizeof(diagnostic::ShapesDiffer<What, Left, Right>));
+  if constexpr (!Fit) static_cast<void>(sizeof(diagnostic::ShapesDiffer<What, ShownShape<Left>, ShownShape<Right>>));
 }
 
 template <class Rule, class Axes = std::make_integer_sequence<int, Rule::dims().rank()>>

@@ -89,8 +89,8 @@ class LayerComparer : Observer {
 
   bool reads_values() const override { return true; }
 
-  void finished(const char* operation, const Array& result, std::span<const Value* const> inputs) override {
-    const Array ours = in_pytorch_layout(operation, result);
+  void finished(const Record& record, const Array& result, std::span<const Value* const> inputs) override {
+    const Array ours = in_pytorch_layout(record.name, result);
     const auto layer = std::ranges::find_if(awaited_, [&](const Awaited& awaited) {
       const auto is_weight = [&](const Value* in) {
         return in->array.defined() && &in->array.storage() == awaited.weight;

@@ -14,8 +14,9 @@ namespace sampan {
 class [[nodiscard]] NanCheck : detail::Observer {
   bool reads_values() const override { return true; }
 
-  void finished(const char* operation, const detail::Array& result,
+  void finished(const detail::Record& record, const detail::Array& result,
                 std::span<const detail::Value* const> inputs) override {
+    if (!detail::is_floating(result.dtype())) return;
     ++operations_;
     const Index nans = survey(result).nans;
     if (nans == 0) return;
@@ -32,7 +33,7 @@ class [[nodiscard]] NanCheck : detail::Observer {
         causes += detail::text(" and ranges from ", found.lowest, " to ", found.highest);
       }
     }
-    detail::fail<ValueError>(operation, ", operation ", operations_, " of this NanCheck, gave ", nans, " NaN in ",
+    detail::fail<ValueError>(record.name, ", operation ", operations_, " of this NanCheck, gave ", nans, " NaN in ",
                              result.dims(), causes);
   }
 

@@ -9,7 +9,6 @@
 #include <sampan/core/device.hpp>
 #include <sampan/engine/observer.hpp>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace sampan {
@@ -69,21 +68,14 @@ class Profiler : detail::Observer {
   void starting(const char* operation, detail::Memory& memory) override {
     if (!running_) return;
     if (std::ranges::count(memories_, &memory) == 0) memories_.push_back(&memory);
-    if (depth_ > 0) return;
-    // One without a gradient never finishes, so a new start replaces an old one of its name.
-    std::erase_if(started_, [&](const Mark& old) { return std::string_view(old.name) == operation; });
-    started_.push_back(mark(operation, false));
+    if (depth_ == 0) started_ = mark(operation, false);
   }
 
-  void finished(const char* operation, const detail::Array& result,
-                std::span<const detail::Value* const> inputs) override {
+  void finished(const detail::Record& record, const detail::Array& /*result*/,
+                std::span<const detail::Value* const> /*inputs*/) override {
     if (!running_ || depth_ > 0) return;
-    const auto own = std::ranges::find(started_, std::string_view(operation), &Mark::name);
-    const bool is_view = !inputs.empty() && result.shares_storage(inputs.front()->array);
-    // Some start under the name of their family.
-    Mark start = own != started_.end() ? *own : is_view || started_.empty() ? mark(operation, false) : started_.back();
-    start.name = operation;
-    add(start);
+    // The operations inside a custom one have rows of their own, so their time is not counted again.
+    add(started_.name == record.name ? started_ : mark(record.name, false));
   }
 
   void entering(const char* section, bool backward) override {
@@ -112,7 +104,7 @@ class Profiler : detail::Observer {
     row->seconds += std::chrono::duration<double>(end.time - start.time).count();
     row->bytes += end.in_use - std::min(start.in_use, end.in_use);
     peak_ = std::max(peak_, end.in_use);
-    started_.clear();
+    started_ = {};
   }
 
   static std::string line(const std::string& name, const ProfileRow& row, double total) {
@@ -126,7 +118,7 @@ class Profiler : detail::Observer {
   // Operations change these even in one that was declared const.
   mutable std::vector<ProfileRow> rows_;
   mutable std::vector<detail::Memory*> memories_{&Cpu::memory()};
-  mutable std::vector<Mark> started_;
+  mutable Mark started_;
   mutable Mark section_;
   mutable int depth_ = 0;
   mutable std::size_t peak_ = 0;

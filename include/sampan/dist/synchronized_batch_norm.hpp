@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <sampan/dist/collective/norm_channel.hpp>
 #include <sampan/nn/norm.hpp>
@@ -78,46 +79,9 @@ class SynchronizedNorm final : public NormPeers {
 
   template <Floating T>
   Value run(const Value& x, const NormState& state, Clamp clamp) const {
-    if (!channel_.is_open()) return Normalization<T, Device>(x.array, state, clamp).run(x);
-    const Device device = device_of<Device>("batch_norm", x.array, state.weight.array);
-    const Index channels = Normalization<T, Device>::checked_channels(x.dims(), state);
-    const bool is_recomputed = report_norm(state);
-    const Array input = contiguous<T>(device, x.array);
-    const Array output = allocate<T>(device, x.dims());
-    const Array statistics = zeros<C>(device, {2, channels});
-    const Array discarded = zeros<C>(device, {2, channels});
-    BatchNormForward<T> norm{.rows = x.dims().product(0, input.rank() - 1),
-                             .channels = channels,
-                             .training = true,
-                             .momentum = state.momentum,
-                             .epsilon = state.epsilon,
-                             .x = input.data<T>(),
-                             .weight = state.weight.array.template data<C>(),
-                             .bias = state.bias.array.template data<C>(),
-                             .running_mean = discarded.data<C>(),
-                             .running_variance = discarded.data<C>() + channels,
-                             .batches = nullptr,
-                             .clamp = clamp,
-                             .mean = statistics.data<C>(),
-                             .inverse_std = statistics.data<C>() + channels,
-                             .y = std::same_as<Device, Cpu> ? nullptr : output.data<T>()};
-    launch(device, norm);
-    std::vector<double> own = on_host(statistics);
-    own.insert(own.begin(), static_cast<double>(norm.rows));
-    const NormChannel::Meeting meeting = channel_.meet_in_forward(std::move(own));
-    const PooledMoments pooled(meeting.sums, static_cast<std::size_t>(channels), state.epsilon);
-
-    const Array mean = on_device(device, pooled.mean);
-    const Array variance = on_device(device, pooled.variance);
-    norm.training = false;
-    norm.running_mean = mean.data<C>();
-    norm.running_variance = variance.data<C>();
-    norm.y = output.data<T>();
-    launch(device, norm);
-    if (!is_recomputed) learn(device, state, pooled);
-    return record<T, Device>("batch_norm", output, {&x, &state.weight, &state.bias},
-                             {&input, &state.weight.array, &state.bias.array, &statistics},
-                             Rule<T>{channel_, device, meeting.number, pooled.rows, clamp, state.epsilon});
+    const std::initializer_list<const Value*> inputs{&x, &state.weight, &state.bias};
+    if (!channel_.is_open()) return detail::apply(op::BatchNorm<T, Device>{&state, clamp}, inputs);
+    return detail::apply(PooledBatchNorm<T>{channel_, &state, clamp}, inputs);
   }
 
   static void learn(Device device, const NormState& state, const PooledMoments& pooled) {
@@ -137,45 +101,84 @@ class SynchronizedNorm final : public NormPeers {
     state.batches.overwrite(batches);
   }
 
-  /// The job will weight this rank's gradients by its loss's weight, so the others' sums count relative to that.
+  /// A record like op::BatchNorm.
   template <Floating T>
-  struct Rule {
-    void operator()(BackwardStep& step) const {
-      const Dims& dims = step.gradient().dims();
-      const Index channels = dims.back();
-      const Array dx = step.wants(0) ? allocate<T>(device, dims) : Array{};
-      const Array dweight = allocate<C>(device, {channels});
-      const Array dbias = allocate<C>(device, {channels});
+  struct PooledBatchNorm {
+    using Result = ResultType<T, Device>;
+    static constexpr const char* name = "batch_norm";
+    NormChannel channel;
+    const NormState* layer;  ///< backward does not read it
+    Clamp clamp;
+    double epsilon = layer->epsilon;
+    SAMPAN_ATTRIBUTES(epsilon, clamp.low, clamp.high, layer->momentum)
+    // Forward sets these.
+    std::int64_t meeting_number = 0;
+    double rows = 0;
+
+    Array forward(ForwardStep& step) {
+      const NormState& state = *layer;
+      const auto device = step.device<Device>();
+      const Array& x = step.input(0);
+      const Index channels = Normalization<T, Device>::checked_channels(x.dims(), state);
+      const bool is_recomputed = report_norm(state);
+      const Array input = contiguous<T>(device, x);
+      Array output = allocate<T>(device, x.dims());
+      const Array statistics = zeros<C>(device, {2, channels});
+      const Array discarded = zeros<C>(device, {2, channels});
+      BatchNormForward<T> norm{.rows = x.dims().product(0, input.rank() - 1),
+                               .channels = channels,
+                               .training = true,
+                               .momentum = state.momentum,
+                               .epsilon = state.epsilon,
+                               .x = input.data<T>(),
+                               .weight = state.weight.array.template data<C>(),
+                               .bias = state.bias.array.template data<C>(),
+                               .running_mean = discarded.data<C>(),
+                               .running_variance = discarded.data<C>() + channels,
+                               .batches = nullptr,
+                               .clamp = clamp,
+                               .mean = statistics.data<C>(),
+                               .inverse_std = statistics.data<C>() + channels,
+                               .y = std::same_as<Device, Cpu> ? nullptr : output.data<T>()};
+      launch(device, norm);
+      std::vector<double> own = on_host(statistics);
+      own.insert(own.begin(), static_cast<double>(norm.rows));
+      const NormChannel::Meeting meeting = channel.meet_in_forward(std::move(own));
+      const PooledMoments pooled(meeting.sums, static_cast<std::size_t>(channels), state.epsilon);
+
+      const Array mean = on_device(device, pooled.mean);
+      const Array variance = on_device(device, pooled.variance);
+      norm.training = false;
+      norm.running_mean = mean.data<C>();
+      norm.running_variance = variance.data<C>();
+      norm.y = output.data<T>();
+      launch(device, norm);
+      if (!is_recomputed) learn(device, state, pooled);
+      meeting_number = meeting.number;
+      rows = pooled.rows;
+      step.keep({&input, &state.weight.array, &state.bias.array, &statistics});
+      return output;
+    }
+
+    /// The job will weight this rank's gradients by its loss's weight, so the others' sums count relative to that.
+    void backward(BackwardStep& step) const {
+      const auto device = step.device<Device>();
+      const Index channels = step.gradient().dims().back();
       const Array& statistics = step.kept(3);
-      launch(device, BatchNormBackward<T>{.rows = dims.product(0, dims.rank() - 1),
-                                          .channels = channels,
-                                          .training = false,
-                                          .x = step.kept(0).data<T>(),
-                                          .dy = step.gradient().data<T>(),
-                                          .weight = step.kept(1).data<C>(),
-                                          .bias = step.kept(2).data<C>(),
-                                          .mean = statistics.data<C>(),
-                                          .inverse_std = statistics.data<C>() + channels,
-                                          .clamp = clamp,
-                                          .dx = dx.data<T>(),
-                                          .dweight = dweight.data<C>(),
-                                          .dbias = dbias.data<C>(),
-                                          .epsilon = epsilon});
+      NormGradients d = norm_gradients<T, Device>(step, false, epsilon, clamp);
       const double weight = LossWeightScope::weight();
-      std::vector<double> sums = on_host(dbias);
-      for (const double sum : on_host(dweight)) sums.push_back(sum);
+      std::vector<double> sums = on_host(d.bias);
+      for (const double sum : on_host(d.weight)) sums.push_back(sum);
       for (double& sum : sums) sum = weight == 0 ? 0 : weight * sum;
-      const NormChannel::Meeting meeting = channel.meet_in_backward(forward, std::move(sums));
+      const NormChannel::Meeting meeting = channel.meet_in_backward(meeting_number, std::move(sums));
 
       if (step.wants(0) && weight != 0 && rows > 0) {
         const Array terms = on_device(device, terms_of(meeting, on_host(step.kept(1)), on_host(statistics), weight));
-        Mapper<C, T, T, T, C, C, C>::into(device, dx, WithoutStatistics{}, dx, step.kept(0),
+        Mapper<C, T, T, T, C, C, C>::into(device, d.x, WithoutStatistics{}, d.x, step.kept(0),
                                           statistics.sliced(0, 0, 1).reshaped({channels}), terms.sliced(0, 0, channels),
                                           terms.sliced(0, channels, channels));
       }
-      if (step.wants(0)) step.give(0, dx);
-      if (step.wants(1)) step.give(1, dweight);
-      if (step.wants(2)) step.give(2, dbias);
+      std::move(d).give(step);
     }
 
     /// The shifts and then the slopes of WithoutStatistics.
@@ -193,13 +196,6 @@ class SynchronizedNorm final : public NormPeers {
       }
       return terms;
     }
-
-    NormChannel channel;
-    Device device;
-    std::int64_t forward;
-    double rows;
-    Clamp clamp;
-    double epsilon;
   };
 
   NormChannel channel_;

@@ -7,20 +7,21 @@
 #include <sampan/engine/cpu.hpp>
 #include <sampan/engine/functors/arithmetic.hpp>
 #include <sampan/engine/observer.hpp>
+#include <sampan/engine/prebuilt.hpp>
 
 namespace sampan::detail {
 
+/// `other` may be absent.
+inline void check_same_device(const char* operation, const Array& first, const Array& other) {
+  if (!other.defined() || &other.memory() == &first.memory()) return;
+  fail<DeviceError>(operation, ": the operands are on ", first.memory().name(), " and ", other.memory().name(),
+                    "; move one with to_device");
+}
+
 /// The device that holds `first`, which must also hold those of `others` that are present.
 template <AnyDevice Device, std::same_as<Array>... Others>
-Device device_of(const char* operation, const Array& first, const Others&... others) {
-  announce_start(operation, first.memory());
-  if constexpr (!std::same_as<Device, Cpu>) {
-    for (const Array* other : {&first, &others...}) {
-      if (!other->defined() || &other->memory() == &first.memory()) continue;
-      fail<DeviceError>(operation, ": the operands are on ", first.memory().name(), " and ", other->memory().name(),
-                        "; move one with to_device");
-    }
-  }
+Device device_of([[maybe_unused]] const char* operation, const Array& first, [[maybe_unused]] const Others&... others) {
+  if constexpr (!std::same_as<Device, Cpu>) (check_same_device(operation, first, others), ...);
   return Device::owning(first.memory());
 }
 
@@ -134,14 +135,20 @@ SAMPAN_NOINLINE Array reduce(Device device, const Array& input, AxisSet axes) {
   return widened ? array : converted<C, T>(device, array);
 }
 
+/// The axes along which `dims` is repeated when it is broadcast to `rank` axes.
+constexpr AxisSet repeated_axes(const Dims& dims, int rank) {
+  AxisSet axes = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (aligned_extent(dims, rank - 1 - axis) == 1) axes |= 1U << axis;
+  }
+  return axes;
+}
+
 /// Undoes a broadcast for a gradient: sums over the axes along which `dims` was repeated.
 template <Floating T, class Out = T, AnyDevice Device>
 SAMPAN_NOINLINE Array sum_to(Device device, const Array& gradient, const Dims& dims) {
   if (std::same_as<T, Out> && gradient.dims() == dims) return gradient;
-  AxisSet axes = 0;
-  for (int axis = 0; axis < gradient.rank(); ++axis) {
-    if (aligned_extent(dims, gradient.rank() - 1 - axis) == 1) axes |= 1U << axis;
-  }
+  const AxisSet axes = repeated_axes(dims, gradient.rank());
   return converted<Out, Compute<T>>(device, reduce<SumReducer, T>(device, gradient, axes)).reshaped(dims);
 }
 
@@ -154,5 +161,16 @@ inline Dims checked_broadcast(const char* operation, const Dims& a, const Dims& 
   }
   return broadcast_dims(a, b);
 }
+
+SAMPAN_PREBUILT(Array filled<float>(Cpu, const Dims&, float));
+SAMPAN_PREBUILT(Array filled<float>(Cpu, const Dims&, double));
+SAMPAN_PREBUILT(Array filled<float>(Cpu, const Dims&, int));
+SAMPAN_PREBUILT(Array filled<float>(Cpu, const Dims&, Index));
+SAMPAN_PREBUILT(Array filled<std::int64_t>(Cpu, const Dims&, std::int64_t));
+SAMPAN_PREBUILT(void copy_into<float>(Cpu, const Array&, const Array&));
+SAMPAN_PREBUILT(Array converted<float, float>(Cpu, const Array&));
+SAMPAN_PREBUILT(Array converted<std::int64_t, std::int64_t>(Cpu, const Array&));
+SAMPAN_PREBUILT(Array converted<std::int64_t, std::int32_t>(Cpu, const Array&));
+SAMPAN_PREBUILT(Array reduce<SumReducer, float>(Cpu, const Array&, AxisSet));
 
 }  // namespace sampan::detail

@@ -86,20 +86,14 @@ class BackwardPass {
   /// Runs only the operations between the root and a wanted leaf; the others stay usable by a later pass. The leaves
   /// get their gradients at the very end, so a rule that throws leaves them as they were.
   SAMPAN_NOINLINE void run(Array root_gradient, BackwardOptions options, GradientObserver* observer = nullptr) {
-    for (PassSlot& slot : slots_) {
-      for (std::size_t input = 0; input < slot.node->inputs.size(); ++input) {
-        const std::size_t from = edges_[slot.first_edge + input];
-        slot.wanted = slot.wanted || (from != PassSlot::none && slots_[from].wanted);
-      }
-      if (slot.wanted) check_usable(*slot.node);
-    }
+    for (PassSlot& slot : slots_) follow_inputs(slot);
     if (!slots_.back().wanted) return;
     if (thread_context().replayables != nullptr) prepare_replay();
 
     const NoGrad no_grad;
     root_->accumulate(slots_.back().gradient, std::move(root_gradient));
     for (auto slot = slots_.rbegin(); slot != slots_.rend(); ++slot) {
-      Node& node = *slot->node;
+      const Node& node = *slot->node;
       if (!slot->gradient.defined()) continue;
       if (node.is_leaf) {
         if (observer != nullptr && slot->row_gradients.empty()) {
@@ -107,17 +101,34 @@ class BackwardPass {
         }
         continue;
       }
-      check_usable(node);  // again, since a user's rule can do anything
-      run_rule(*slot);
-      if (options.keep_graph) continue;
-      node.kept.clear();
-      node.drop_rule();
-      node.released = true;
+      go_through(*slot, options.keep_graph);
     }
     for (PassSlot& slot : slots_) {
       if (slot.node->is_leaf) deliver(slot, static_cast<Leaf&>(*slot.node), observer == nullptr);
     }
   }
+
+ protected:
+  /// A slot is wanted if one of its inputs is.
+  void follow_inputs(PassSlot& slot) {
+    for (std::size_t input = 0; input < slot.node->inputs.size(); ++input) {
+      const std::size_t from = edges_[slot.first_edge + input];
+      slot.wanted = slot.wanted || (from != PassSlot::none && slots_[from].wanted);
+    }
+    if (slot.wanted) check_usable(*slot.node);
+  }
+
+  void go_through(PassSlot& slot, bool keep_graph) {
+    check_usable(*slot.node);  // again, since a user's rule can do anything
+    run_rule(slot);
+    if (!keep_graph) slot.node->release();
+  }
+
+  // NOLINTBEGIN(*-non-private-member-variables-in-classes)
+  std::shared_ptr<Node> root_;
+  std::vector<PassSlot> slots_;  ///< inputs before their users
+  std::vector<std::size_t> edges_;
+  // NOLINTEND(*-non-private-member-variables-in-classes)
 
  private:
   /// A replay neither hands a gradient to a leaf nor adds to one that is there.
@@ -223,9 +234,6 @@ class BackwardPass {
     }
   }
 
-  std::shared_ptr<Node> root_;
-  std::vector<PassSlot> slots_;  ///< inputs before their users
-  std::vector<std::size_t> edges_;
   std::vector<std::shared_ptr<Leaf>> leaves_;
 };
 

@@ -5,18 +5,49 @@
 #include <cstdint>
 #include <memory>
 #include <sampan/core/array.hpp>
+#include <sampan/engine/attributes.hpp>
 #include <utility>
 #include <vector>
 
 namespace sampan::detail {
 
 class BackwardStep;
+class ForwardStep;
+class GraphStep;
 struct Leaf;
+struct Node;
+
+/// What the records of one type do. See record.hpp.
+struct RecordType {
+  Array (*forward)(void* operation, ForwardStep& step);
+  void (*list_attributes)(const void* operation, AttributeSink& sink);
+  /// Moves the record into a new node. Null for an operation without a gradient.
+  Node* (*make_node)(void* operation);
+};
+
+/// The record of an operation that is being applied, without its type.
+struct Record {
+  /// They refer to the record, so they last only as long as it does.
+  std::vector<Attribute> attributes() const {
+    AttributeList list;
+    type->list_attributes(operation, list);
+    return std::move(list.attributes);
+  }
+
+  const char* name;
+  void* operation;
+  const RecordType* type;
+};
+
+[[noreturn]] inline void refuse_graph(const char* operation) {
+  fail<AutogradError>("grad: create_graph cannot go through ", operation,
+                      "; it covers linear layers, element-wise operations, reshapes and reductions");
+}
 
 /// An array that a backward rule reads, with the version that the forward pass saw.
 struct Kept {
   Array array;
-  std::uint64_t version;
+  std::uint64_t version = 0;
 };
 
 /// The origin of one tensor: an operation, or a Leaf.
@@ -41,13 +72,22 @@ struct SAMPAN_VISIBLE Node {
   }
 
   virtual void backward(BackwardStep& /*step*/) {}
+  virtual void backward_graph(GraphStep& /*step*/) const { refuse_graph(name); }
   /// Drops whatever the backward rule holds besides `kept`.
   virtual void drop_rule() {}
+  /// After the last backward pass through it.
+  void release() {
+    kept.clear();
+    drop_rule();
+    released = true;
+  }
 
   const char* name;
   Accumulate accumulate;
   std::vector<std::shared_ptr<Node>> inputs;  ///< null for an input that needs no gradient
   std::vector<Kept> kept;
+  Dims dims;  ///< of the tensor, and so of its gradient
+  DType dtype = DType::f32;
   bool is_leaf = false;
   bool frozen = false;    ///< only a leaf can be
   bool released = false;  ///< backward has run, and has dropped what it needed
@@ -63,7 +103,11 @@ struct RowGradient {
 
 /// A tensor whose gradient is kept: a parameter, or an input that asked for one.
 struct SAMPAN_VISIBLE Leaf final : Node {
-  Leaf(Array array, Accumulate add) : Node("leaf", add), value(std::move(array)) { is_leaf = true; }
+  Leaf(Array array, Accumulate add) : Node("leaf", add), value(std::move(array)) {
+    dims = value.dims();
+    dtype = value.dtype();
+    is_leaf = true;
+  }
 
   bool has_gradient() const { return gradient.defined() || !row_gradients.empty(); }
   void clear_gradient() {
@@ -122,10 +166,16 @@ class BackwardStep {
   const Array& gradient() const { return gradient_; }
   const Array& kept(std::size_t position) const { return node_->kept[position].array; }
 
+  template <AnyDevice Device>
+  Device device() const {
+    return Device::owning(gradient_.memory());
+  }
+
   bool wants(std::size_t input) const { return inputs_[input] != PassSlot::none && slot(input).wanted; }
 
   // These are only for an input that is wanted.
 
+  const Dims& dims(std::size_t input) const { return slot(input).node->dims; }
   /// The array can have any strides.
   void give(std::size_t input, Array gradient) const {
     slot(input).node->accumulate(slot(input).gradient, std::move(gradient));

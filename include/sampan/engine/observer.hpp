@@ -25,9 +25,9 @@ class SAMPAN_VISIBLE Observer {
   /// Whether every result must be finished when it is recorded, which rules out fusing two operations.
   virtual bool reads_values() const { return false; }
 
-  /// An operation looks at its operands. It may do so several times, and one without a gradient is never `finished`.
+  /// An operation begins. It may be announced several times, and one that throws is never `finished`.
   virtual void starting(const char* /*operation*/, Memory& /*memory*/) {}
-  virtual void finished(const char* /*operation*/, const Array& /*result*/, std::span<const Value* const> /*inputs*/) {}
+  virtual void finished(const Record& /*record*/, const Array& /*result*/, std::span<const Value* const> /*inputs*/) {}
   /// A backward rule has added to the gradient of one of its inputs.
   virtual void differentiated(const char* /*operation*/, std::size_t /*input*/, const Array& /*gradient*/) {}
 

@@ -1,17 +1,51 @@
-// How an operation enters the graph.
+// An operation is a record, and `apply` is the one way to run it. A record is a struct in `detail::op` with:
+//
+//   name                         for errors, the profiler and the NaN check
+//   Result                       a ResultType
+//   SAMPAN_ATTRIBUTES(...)       its settings, which are plain members; tensors are inputs
+//   forward(ForwardStep&)        checks the inputs, returns the result, and names the arrays that backward reads
+//   backward(BackwardStep&)      gives the inputs their gradients; left out if they have none
+//   backward_graph(GraphStep&)   the same with recorded operations; without it, `create_graph` refuses the operation
 #pragma once
 
+#include <concepts>
 #include <initializer_list>
 #include <memory>
 #include <optional>
 #include <sampan/engine/array_math.hpp>
+#include <sampan/engine/attributes.hpp>
 #include <sampan/engine/grad_mode.hpp>
 #include <sampan/engine/graph.hpp>
+#include <sampan/engine/prebuilt.hpp>
+#include <sampan/engine/term.hpp>
 #include <sampan/engine/watcher.hpp>
 #include <span>
 #include <utility>
+#include <vector>
+
+/// Marks an instance of a record as one that sampan::compiled holds. It stands in the namespace sampan::detail.
+#define SAMPAN_OPERATION(...) SAMPAN_PREBUILT(Value apply(__VA_ARGS__, ValueList, Array*))
 
 namespace sampan::detail {
+
+/// A braced list, or a run-time sequence, of values that live at least as long as the call that takes it.
+class ValueList : public std::span<const Value* const> {
+ public:
+  ValueList(std::initializer_list<const Value*> values) : span(values.begin(), values.size()) {}
+  ValueList(const std::vector<const Value*>& values) : span(values) {}
+};
+
+/// Runs the forward rule, tells the observers, and puts the record on the tape if an input needs a gradient.
+/// Some operations have a second result, without a gradient, which goes to `by_product`.
+template <class Op>
+Value apply(Op operation, ValueList inputs, Array* by_product = nullptr);
+
+/// The element type and the device of a record's result.
+template <Element T, AnyDevice Device>
+struct ResultType {
+  using ElementType = T;
+  using DeviceType = Device;
+};
 
 /// A Node::Accumulate.
 template <Floating T, AnyDevice Device>
@@ -26,26 +60,9 @@ void accumulate_gradient(Array& total, Array more) {
   Mapper<Compute<T>, T, T, T>::into(device, sum, functor::Add{}, total, more);
   total = sum;
 }
+SAMPAN_PREBUILT(void accumulate_gradient<float, Cpu>(Array&, Array));
 
-template <class Rule>
-struct RuleNode final : Node {
-  RuleNode(const char* operation, Accumulate add, Rule backward_rule)
-      : Node(operation, add), rule(std::move(backward_rule)) {}
-
-  void backward(BackwardStep& step) override { (*rule)(step); }
-  void drop_rule() override { rule.reset(); }
-
-  std::optional<Rule> rule;
-};
-
-/// A braced list, or a run-time sequence, of values that live at least as long as the call that takes it.
-class ValueList : public std::span<const Value* const> {
- public:
-  ValueList(std::initializer_list<const Value*> values) : span(values.begin(), values.size()) {}
-  ValueList(const std::vector<const Value*>& values) : span(values) {}
-};
-
-/// Whether an operation on these has to be recorded.
+/// Whether an operation on these has to be put on the tape.
 inline bool needs_gradient(ValueList inputs) {
   for (const Value* input : inputs) {
     if (input->requires_grad()) return grad_enabled();
@@ -66,43 +83,131 @@ SAMPAN_NOINLINE inline void report_reads(const char* operation, ValueList inputs
   }
 }
 
-SAMPAN_NOINLINE inline void announce_result(const char* operation, const Array& result, ValueList inputs) {
-  Observer::each([&](Observer& observer) { observer.finished(operation, result, inputs); });
-}
-
-SAMPAN_NOINLINE inline Value connect(std::shared_ptr<Node> origin, const Array& result, ValueList inputs,
-                                     std::initializer_list<const Array*> kept) {
-  Node& node = *origin;
-  node.inputs.reserve(inputs.size());
-  for (const Value* input : inputs) node.inputs.push_back(input->requires_grad() ? input->node : nullptr);
-  node.kept.reserve(kept.size());
-  for (const Array* array : kept) {
-    const bool present = array != nullptr && array->defined();
-    node.kept.push_back(present ? Kept{*array, array->storage().version()} : Kept{{}, 0});
-  }
+/// Makes `node` the origin of `result`.
+SAMPAN_NOINLINE inline void connect(std::shared_ptr<Node> node, Value& result, ValueList inputs) {
+  node->dims = result.dims();
+  node->dtype = result.array.dtype();
+  node->inputs.reserve(inputs.size());
+  for (const Value* input : inputs) node->inputs.push_back(input->requires_grad() ? input->node : nullptr);
   Watcher* const watcher = thread_context().watcher;
-  return {result, watcher != nullptr ? watcher->adopt(std::move(origin), result.dims()) : std::move(origin)};
+  result.node = watcher != nullptr ? watcher->adopt(std::move(node)) : std::move(node);
 }
 
 /// `array`, if `needed`; for a list of kept arrays.
 inline const Array* keep_if(bool needed, const Array& array) { return needed ? &array : nullptr; }
 
-/// Makes `result`, of element type `T`, the outcome of an operation on `inputs`. `rule(BackwardStep&)` gives them
-/// their gradients. Every array that it reads must be listed in `kept`, not captured, so that changes are noticed.
-template <Element T, AnyDevice Device, class Rule>
-Value record(const char* operation, const Array& result, ValueList inputs, std::initializer_list<const Array*> kept,
-             [[maybe_unused]] Rule rule) {
-  report_reads(operation, inputs, kept);
-  announce_result(operation, result, inputs);
-  if constexpr (Floating<T>) {
-    if (needs_gradient(inputs)) {
-      // Not make_shared, which would compile a control block for each rule.
-      std::shared_ptr<Node> node(
-          static_cast<Node*>(new RuleNode<Rule>(operation, accumulate_gradient<T, Device>, std::move(rule))));
-      return connect(std::move(node), result, inputs, kept);
+/// What a forward rule is given.
+class ForwardStep {
+ public:
+  /// `apply`, without the record's type.
+  SAMPAN_NOINLINE static Value run(const Record& record, ValueList inputs, Array* by_product) {
+    const ThreadContext& thread = thread_context();
+    if (thread.observer != nullptr && !inputs.empty()) announce_start(record.name, inputs[0]->array.memory().home());
+    ForwardStep step(record.name, inputs, by_product, record.type->make_node != nullptr && needs_gradient(inputs));
+    Value result{record.type->forward(record.operation, step)};
+    if (thread.watcher != nullptr) report_reads(record.name, inputs, {});
+    Observer::each([&](Observer& observer) { observer.finished(record, result.array, inputs); });
+    if (step.is_taped_) {
+      // Not make_shared, which would compile a control block for each record.
+      std::shared_ptr<Node> node(record.type->make_node(record.operation));
+      node->kept = std::move(step.kept_);
+      connect(std::move(node), result, inputs);
+    }
+    return result;
+  }
+
+  ValueList inputs() const { return inputs_; }
+  /// An optional one may be absent.
+  const Array& input(std::size_t position) const { return inputs_[position]->array; }
+  /// Whether backward may come to want this input's gradient.
+  bool wants(std::size_t position) const { return inputs_[position]->requires_grad(); }
+
+  /// The device that holds the first input, which must also hold the others.
+  template <AnyDevice Device>
+  Device device() const {
+    if constexpr (!std::same_as<Device, Cpu>) {
+      for (const Value* other : inputs_) check_same_device(name_, input(0), other->array);
+    }
+    return Device::owning(input(0).memory());
+  }
+
+  /// Lists every array that the backward rule reads, so that changes to them are noticed. Call it at most once.
+  SAMPAN_NOINLINE void keep(std::initializer_list<const Array*> arrays) {
+    if (thread_context().watcher != nullptr) report_reads(name_, inputs_, arrays);
+    if (!is_taped_) return;
+    kept_ = std::vector<Kept>(arrays.size());
+    Kept* kept = kept_.data();
+    for (const Array* array : arrays) {
+      if (array != nullptr && array->defined()) {
+        kept->array = *array;
+        kept->version = array->storage().version();
+      }
+      ++kept;
     }
   }
-  return {result};
+
+  void give_by_product(const Array& array) const {
+    if (by_product_ != nullptr) *by_product_ = array;
+  }
+
+ private:
+  ForwardStep(const char* name, ValueList inputs, Array* by_product, bool is_taped)
+      : name_(name), inputs_(inputs), by_product_(by_product), is_taped_(is_taped) {}
+
+  const char* name_;
+  ValueList inputs_;
+  Array* by_product_;
+  bool is_taped_;
+  std::vector<Kept> kept_;
+};
+
+/// A record on the tape.
+template <class Op>
+class RecordNode final : public Node {
+  using Result = typename Op::Result;
+
+ public:
+  explicit RecordNode(Op&& operation)
+      : Node(operation.name, accumulate_gradient<typename Result::ElementType, typename Result::DeviceType>),
+        operation_(std::move(operation)) {}
+
+  void backward(BackwardStep& step) override { operation_->backward(step); }
+  // Cold, so that the many programs that never run it spend little on optimising it.
+  __attribute__((cold)) void backward_graph(GraphStep& step) const override {
+    if constexpr (requires { operation_->backward_graph(step); }) {
+      operation_->backward_graph(step);
+    } else {
+      refuse_graph(name);
+    }
+  }
+  void drop_rule() override { operation_.reset(); }
+
+ private:
+  std::optional<Op> operation_;
+};
+
+template <class Op>
+concept Differentiable = Floating<typename Op::Result::ElementType> &&
+                         requires(Op& operation, BackwardStep& step) { operation.backward(step); };
+
+template <class Op>
+constexpr RecordType record_type_of() {
+  RecordType type{
+      [](void* operation, ForwardStep& step) -> Array { return static_cast<Op*>(operation)->forward(step); },
+      [](const void* operation, AttributeSink& sink) { list_attributes_of(*static_cast<const Op*>(operation), sink); },
+      nullptr};
+  if constexpr (Differentiable<Op>) {
+    type.make_node = [](void* operation) -> Node* {
+      return new RecordNode<Op>(std::move(*static_cast<Op*>(operation)));
+    };
+  }
+  return type;
+}
+
+template <class Op>
+Value apply(Op operation, ValueList inputs, Array* by_product) {
+  static constexpr RecordType type = record_type_of<Op>();
+  return ForwardStep::run({operation.name, &operation, &type}, inputs, by_product);
 }
 
 }  // namespace sampan::detail

@@ -17,7 +17,7 @@ struct SAMPAN_VISIBLE Watcher : RandomSource {
   /// An operation does something that a second run must do alike, such as taking a mode.
   virtual void note(const char* operation, std::uint64_t choice) = 0;
   /// Takes away what a new node keeps, and returns the node that is to stand in the graph.
-  virtual std::shared_ptr<Node> adopt(std::shared_ptr<Node> node, const Dims& result) = 0;
+  virtual std::shared_ptr<Node> adopt(std::shared_ptr<Node> node) = 0;
 };
 
 }  // namespace sampan::detail

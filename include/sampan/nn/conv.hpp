@@ -100,7 +100,7 @@ class Conv2d {
     detail::require_extent<diagnostic::Conv2dInputChannels, In, detail::extent_of<detail::ShapeOf<X>, -1>>();
     auto convolution =
         detail::prepare_convolution(x, weight, bias, {window.stride, window.padding, window.dilation, groups_});
-    convolution.offer(packed_);
+    convolution.operation.packed = &packed_;
     return convolution;
   }
 

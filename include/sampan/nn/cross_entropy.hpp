@@ -21,54 +21,68 @@ struct CrossEntropyLabels;
 
 namespace detail {
 
-struct SampleLosses {
-  Value losses;
-  Array weights;
+namespace op {
+
+/// Of the logits, the labels and the class weights. The by-product is each sample's weight.
+template <Floating T, AnyDevice Device>
+struct CrossEntropy {
+  using Result = ResultType<Compute<T>, Device>;
+  static constexpr const char* name = "cross_entropy";
+  CrossEntropyOptions options;
+  SAMPAN_ATTRIBUTES(options.label_smoothing, options.ignore_index)
+
+  CrossEntropyInputs<T> operands(const Array& rows, const Array& labels, const Array& factors) const {
+    return {labels.size(),  rows.dims().back(),          options.ignore_index,      options.label_smoothing,
+            rows.data<T>(), labels.data<std::int64_t>(), factors.data<Compute<T>>()};
+  }
+
+  Array forward(ForwardStep& step) const {
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
+    const Array& logits = step.input(0);
+    const Array& labels = step.input(1);
+    if (logits.dims().without(logits.rank() - 1) != labels.dims()) {
+      fail<ShapeError>("cross_entropy: the logits are ", logits.dims(), " but the labels are ", labels.dims(),
+                       "; it needs [..., classes] and one label for each row");
+    }
+    if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+      fail<ValueError>("cross_entropy: label_smoothing must be from 0 to 1, but it is ", options.label_smoothing);
+    }
+    const Array rows = contiguous<T>(device, logits);
+    const Array factors = checked_vector<C>(device, name, "class weights", step.input(2), logits.dims().back());
+    Array losses = allocate<C>(device, labels.dims());
+    const Array weights = allocate<C>(device, labels.dims());
+    launch(device, CrossEntropyForward<T>{operands(rows, labels, factors), losses.data<C>(), weights.data<C>()});
+    step.keep({&rows, &labels, &factors});
+    step.give_by_product(weights);
+    return losses;
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    Array dlogits = allocate<T>(device, step.dims(0));
+    launch(device, CrossEntropyBackward<T>{operands(step.kept(0), step.kept(1), step.kept(2)),
+                                           step.gradient().data<Compute<T>>(), dlogits.data<T>()});
+    step.give(0, std::move(dlogits));
+  }
 };
 
-template <Floating T, AnyDevice Device>
-SampleLosses cross_entropy_value(const Value& logits, const Array& labels, const Array& class_weights,
-                                 const CrossEntropyOptions& options) {
-  using C = Compute<T>;
-  const Device device = device_of<Device>("cross_entropy", logits.array, labels, class_weights);
-  const Index classes = logits.dims().back();
-  if (logits.dims().without(logits.array.rank() - 1) != labels.dims()) {
-    fail<ShapeError>("cross_entropy: the logits are ", logits.dims(), " but the labels are ", labels.dims(),
-                     "; it needs [..., classes] and one label for each row");
-  }
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
-    fail<ValueError>("cross_entropy: label_smoothing must be from 0 to 1, but it is ", options.label_smoothing);
-  }
-  const auto inputs = [=](const Array& rows, const Array& targets, const Array& factors) {
-    return CrossEntropyInputs<T>{targets.size(),          classes,        options.ignore_index,
-                                 options.label_smoothing, rows.data<T>(), targets.data<std::int64_t>(),
-                                 factors.data<C>()};
-  };
-  const Array rows = contiguous<T>(device, logits.array);
-  const Array factors = checked_vector<C>(device, "cross_entropy", "class weights", class_weights, classes);
-  const Array losses = allocate<C>(device, labels.dims());
-  const Array weights = allocate<C>(device, labels.dims());
-  launch(device, CrossEntropyForward<T>{inputs(rows, labels, factors), losses.data<C>(), weights.data<C>()});
-  return {record<C, Device>("cross_entropy", losses, {&logits}, {&rows, &labels, &factors},
-                            [=](BackwardStep& step) {
-                              Array dlogits = allocate<T>(device, step.kept(0).dims());
-                              launch(device, CrossEntropyBackward<T>{inputs(step.kept(0), step.kept(1), step.kept(2)),
-                                                                     step.gradient().data<C>(), dlogits.data<T>()});
-                              step.give(0, std::move(dlogits));
-                            }),
-          weights};
-}
+}  // namespace op
+
+SAMPAN_OPERATION(op::CrossEntropy<float, Cpu>);
 
 template <AnyTensor X>
 using ClassWeights = Tensor<Shape<dyn>, Compute<ElementOf<X>>, DeviceOf<X>>;
 
 template <AnyTensor X, AnyTensor Labels>
-SampleLosses apply_cross_entropy(const X& logits, const Labels& labels, const ClassWeights<X>& class_weights,
-                                 const CrossEntropyOptions& options) {
+Value apply_cross_entropy(const X& logits, const Labels& labels, const ClassWeights<X>& class_weights,
+                          const CrossEntropyOptions& options, Array* sample_weights) {
   static_assert(FloatingTensor<X>, "cross_entropy needs floating-point logits");
   require_shapes<diagnostic::CrossEntropyLabels, WithoutAxis<ShapeOf<X>, -1>, ShapeOf<Labels>>();
-  return cross_entropy_value<ElementOf<X>, DeviceOf<X>>(value_of(logits), positions_for<X>(labels),
-                                                        optional_value_of(class_weights).array, options);
+  const Value targets = positions_for<X>(labels);
+  const Value factors{optional_value_of(class_weights).array};
+  return apply(op::CrossEntropy<ElementOf<X>, DeviceOf<X>>{options}, {&value_of(logits), &targets, &factors},
+               sample_weights);
 }
 
 }  // namespace detail
@@ -80,10 +94,10 @@ template <AnyTensor X, AnyTensor Labels>
 auto cross_entropy(const X& logits, const Labels& labels, const CrossEntropyOptions& options = {},
                    const detail::ClassWeights<X>& class_weights = {}) {
   using C = Compute<detail::ElementOf<X>>;
-  const detail::SampleLosses each = detail::apply_cross_entropy(logits, labels, class_weights, options);
-  const detail::Array weight =
-      detail::reduce<detail::SumReducer, C>(logits.device(), each.weights, ~detail::AxisSet{0});
-  return detail::loss_from<C, detail::DeviceOf<X>>(each.losses, weight.reshaped({}));
+  detail::Array weights;
+  const detail::Value losses = detail::apply_cross_entropy(logits, labels, class_weights, options, &weights);
+  return detail::loss_from<C, detail::DeviceOf<X>>(
+      losses, detail::reduce<detail::SumReducer, C>(logits.device(), weights, ~detail::AxisSet{0}).reshaped({}));
 }
 
 namespace unreduced {
@@ -94,7 +108,7 @@ auto cross_entropy(const X& logits, const Labels& labels, const CrossEntropyOpti
                    const detail::ClassWeights<X>& class_weights = {}) {
   return detail::make_tensor<detail::WithoutAxis<detail::ShapeOf<X>, -1>, Compute<detail::ElementOf<X>>,
                              detail::DeviceOf<X>>(
-      detail::apply_cross_entropy(logits, labels, class_weights, options).losses);
+      detail::apply_cross_entropy(logits, labels, class_weights, options, nullptr));
 }
 
 }  // namespace unreduced

@@ -5,6 +5,7 @@
 #include <sampan/nn/conv.hpp>
 #include <sampan/nn/linear.hpp>
 #include <sampan/nn/norm.hpp>
+#include <utility>
 
 namespace sampan::detail {
 
@@ -66,11 +67,11 @@ struct Fusion {
   static auto conv_with_norm(const Conv& conv, const Norm& norm, const X& x, const PendingNorm& before, Clamp clamp,
                              bool hands_on) {
     auto convolution = conv.prepare(x);
-    convolution.normalize_input(before);
+    convolution.operation.input_norm = before;
     using Result = Tensor<typename Conv::template OutputShape<X>, ElementOf<X>, DeviceOf<X>>;
     Handed<Result> result;
-    result.tensor = tensor_like<Result>(
-        conv_batch_norm(convolution, norm.template state_for<Result>(), clamp, hands_on ? &result.norm : nullptr));
+    result.tensor = tensor_like<Result>(conv_batch_norm(std::move(convolution), norm.template state_for<Result>(),
+                                                        clamp, hands_on ? &result.norm : nullptr));
     return result;
   }
 };

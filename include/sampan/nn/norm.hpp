@@ -101,9 +101,7 @@ class BatchNorm {
   auto forward(const X& x, detail::Clamp clamp) const {
     const detail::Value& input = detail::value_of(x);
     const detail::NormState state = state_for<X>();
-    if (state.peers != nullptr) return detail::tensor_like<X>(state.peers->normalize(input, state, clamp));
-    return detail::tensor_like<X>(
-        detail::Normalization<detail::ElementOf<X>, Device>(input.array, state, clamp).run(input));
+    return detail::tensor_like<X>(detail::batch_norm_value<detail::ElementOf<X>, Device>(input, state, clamp));
   }
 
   BatchNormOptions options_;

@@ -19,6 +19,7 @@ template <class Penalty>
 struct OnShortfall {
   Penalty penalty;
   double margin = 0;
+  SAMPAN_ATTRIBUTES(margin)
 
   template <class L>
   SAMPAN_HD L operator()(const L& positive, const L& negative) const {
@@ -38,6 +39,9 @@ struct OnShortfall {
     return -backward_right(positive, negative, dy);
   }
 };
+SAMPAN_BINARY(OnShortfall<functor::Rectify>);
+SAMPAN_BINARY(OnShortfall<functor::Sigmoid>);
+SAMPAN_BINARY(OnShortfall<functor::Softplus>);
 
 }  // namespace detail
 

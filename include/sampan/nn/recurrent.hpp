@@ -164,7 +164,7 @@ class Recurrent {
   static Value joined(const Pass* passes, Index count, Value Pass::*part, int axis) {
     std::vector<const Value*> values;
     for (Index i = 0; i < count; ++i) values.push_back(&(passes[i].*part));
-    return count == 1 ? *values[0] : detail::concat_values<T, Device>(name, values, axis);
+    return count == 1 ? *values[0] : detail::apply(detail::op::Concat<T, Device>{name, axis}, values);
   }
 
   Pass run(Value x, const Lengths& lengths, const Value& hidden, const Value& cell) const {
@@ -202,22 +202,25 @@ class Recurrent {
       return take(detail::reshape_value<T, Device>(all, {all.dims().product(0, 2), hidden_}),
                   time->by_rank(number * time->sequences()));
     };
-    const Value projected = detail::linear_value<T, Device>(
-        take(x, time->packed_items(reverse)), detail::value_of(own.weight_ih), optional_value_of(own.bias_ih), {});
+    const Value packed = take(x, time->packed_items(reverse));
+    const Value projected = detail::apply(detail::op::Linear<T, Device>{},
+                                          {&packed, &detail::value_of(own.weight_ih), &optional_value_of(own.bias_ih)});
     const Device device =
         detail::device_of<Device>(name, x.array, detail::value_of(own.weight_hh).array, hidden.array, cell.array);
     const auto recur = [&](const auto& recurrence) {
-      return recurrence.run(projected, detail::value_of(own.weight_hh), optional_value_of(own.bias_hh),
-                            optional_value_of(own.peepholes), by_rank(hidden), by_rank(cell));
+      const Value first_hidden = by_rank(hidden);
+      const Value first_cell = by_rank(cell);
+      return detail::apply(recurrence, {&projected, &detail::value_of(own.weight_hh), &optional_value_of(own.bias_hh),
+                                        &optional_value_of(own.peepholes), &first_hidden, &first_cell});
     };
     check_extents(own);
     Value states;
     if constexpr (Kind == CellKind::lstm) {
-      states = recur(detail::Recurrence<T, Device, detail::Cell::lstm>(device, time, hidden_));
+      states = recur(detail::op::Recurrence<T, Device, detail::Cell::lstm>(device, time, hidden_));
     } else if (options_.like_paddle) {
-      states = recur(detail::Recurrence<T, Device, detail::Cell::paddle_gru>(device, time, hidden_));
+      states = recur(detail::op::Recurrence<T, Device, detail::Cell::paddle_gru>(device, time, hidden_));
     } else {
-      states = recur(detail::Recurrence<T, Device, detail::Cell::gru>(device, time, hidden_));
+      states = recur(detail::op::Recurrence<T, Device, detail::Cell::gru>(device, time, hidden_));
     }
     return {take(states, time->item_states(reverse)),
             {},

@@ -6,59 +6,92 @@
 namespace sampan {
 namespace detail {
 
+namespace op {
+
 /// x * factor + offset. The two numbers keep their precision beside 16-bit elements.
 template <Element T, AnyDevice Device>
-Value affine(const Value& x, Compute<T> factor, Compute<T> offset) {
-  using Affine = functor::Affine<Compute<T>>;
-  const Device device = device_of<Device>("arithmetic", x.array);
-  const Array y = map<T>(device, x.dims(), Affine{factor, offset}, x.array);
-  return record<T, Device>("arithmetic with a number", y, {&x}, {}, [=](BackwardStep& step) {
+struct Affine {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "arithmetic with a number";
+  Compute<T> factor;
+  Compute<T> offset;
+  SAMPAN_ATTRIBUTES(factor, offset)
+
+  Array forward(ForwardStep& step) const {
+    const Array& x = step.input(0);
+    return map<T>(step.device<Device>(), x.dims(), functor::Affine<Compute<T>>{factor, offset}, x);
+  }
+
+  void backward(BackwardStep& step) const {
     const Array& dy = step.gradient();
-    step.give(0, factor == 1 ? dy : map<T>(device, dy.dims(), Affine{factor, 0}, dy));
-  });
-}
+    step.give(0,
+              factor == 1 ? dy : map<T>(step.device<Device>(), dy.dims(), functor::Affine<Compute<T>>{factor, 0}, dy));
+  }
+
+  void backward_graph(GraphStep& step) const { step.give(0, factor == 1 ? step.gradient() : step.gradient() * factor); }
+};
 
 /// a + b, or a - b. The gradient needs neither.
 template <Element T, AnyDevice Device, bool Subtracts>
-Value add(const Value& a, const Value& b) {
-  using Function = std::conditional_t<Subtracts, functor::Subtract, functor::Add>;
-  constexpr const char* operation = Subtracts ? "subtract" : "add";
-  const Device device = device_of<Device>(operation, a.array, b.array);
-  const Array y = map<T>(device, checked_broadcast(operation, a.dims(), b.dims()), Function{}, a.array, b.array);
-  if constexpr (Floating<T>) {
-    return record<T, Device>(operation, y, {&a, &b}, {}, [=, left = a.dims(), right = b.dims()](BackwardStep& step) {
-      if (step.wants(0)) step.give(0, sum_to<T>(device, step.gradient(), left));
-      if (!step.wants(1)) return;
-      Array db = sum_to<T>(device, step.gradient(), right);
-      if constexpr (Subtracts) db = map<T>(device, right, functor::Affine<Compute<T>>{-1, 0}, db);
-      step.give(1, std::move(db));
-    });
-  } else {
-    return {y};
+struct Add {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = Subtracts ? "subtract" : "add";
+
+  Array forward(ForwardStep& step) const {
+    return map_pair<T, Device>(name, std::conditional_t<Subtracts, functor::Subtract, functor::Add>{}, step);
   }
-}
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    if (step.wants(0)) step.give(0, sum_to<T>(device, step.gradient(), step.dims(0)));
+    if (!step.wants(1)) return;
+    Array db = sum_to<T>(device, step.gradient(), step.dims(1));
+    if constexpr (Subtracts) db = map<T>(device, step.dims(1), functor::Affine<Compute<T>>{-1, 0}, db);
+    step.give(1, std::move(db));
+  }
+
+  void backward_graph(GraphStep& step) const {
+    if (step.wants(0)) step.give(0, step.gradient());
+    if (step.wants(1)) step.give(1, Subtracts ? -step.gradient() : step.gradient());
+  }
+};
 
 /// Each factor is kept only if the other needs a gradient.
 template <Element T, AnyDevice Device>
-Value multiply(const Value& a, const Value& b) {
-  const Device device = device_of<Device>("multiply", a.array, b.array);
-  const Array y =
-      map<T>(device, checked_broadcast("multiply", a.dims(), b.dims()), functor::Multiply{}, a.array, b.array);
-  if constexpr (Floating<T>) {
-    return record<T, Device>(
-        "multiply", y, {&a, &b}, {keep_if(a.requires_grad(), b.array), keep_if(b.requires_grad(), a.array)},
-        [=, dims = std::array{a.dims(), b.dims()}](BackwardStep& step) {
-          const Array& dy = step.gradient();
-          for (std::size_t input = 0; input < 2; ++input) {
-            if (!step.wants(input)) continue;
-            step.give(input, sum_to<T>(device, map<T>(device, dy.dims(), functor::Multiply{}, dy, step.kept(input)),
-                                       dims[input]));
-          }
-        });
-  } else {
-    return {y};
+struct Multiply {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "multiply";
+
+  Array forward(ForwardStep& step) const {
+    step.keep({keep_if(step.wants(0), step.input(1)), keep_if(step.wants(1), step.input(0))});
+    return map_pair<T, Device>(name, functor::Multiply{}, step);
   }
-}
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& dy = step.gradient();
+    for (std::size_t input = 0; input < 2; ++input) {
+      if (!step.wants(input)) continue;
+      const Array broadcast = map<T>(device, dy.dims(), functor::Multiply{}, dy, step.kept(input));
+      step.give(input, sum_to<T>(device, broadcast, step.dims(input)));
+    }
+  }
+
+  void backward_graph(GraphStep& step) const {
+    for (std::size_t input = 0; input < 2; ++input) {
+      if (step.wants(input)) step.give(input, step.gradient() * step.kept_input(input, 1 - input));
+    }
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Affine<float, Cpu>);
+SAMPAN_OPERATION(op::Add<float, Cpu, false>);
+SAMPAN_OPERATION(op::Add<float, Cpu, true>);
+SAMPAN_OPERATION(op::Multiply<float, Cpu>);
+
+SAMPAN_BINARY(functor::Divide);
 
 template <class A, class B>
 constexpr void require_arithmetic() {
@@ -70,9 +103,8 @@ constexpr void require_arithmetic() {
 template <AnyTensor X, Number Factor, Number Offset>
 auto apply_affine(const X& x, Factor factor, Offset offset) {
   using C = Compute<ElementOf<X>>;
-  return carry_weight(
-      tensor_like<X>(affine<ElementOf<X>, DeviceOf<X>>(value_of(x), static_cast<C>(factor), static_cast<C>(offset))), x,
-      x);
+  const op::Affine<ElementOf<X>, DeviceOf<X>> affine{static_cast<C>(factor), static_cast<C>(offset)};
+  return carry_weight(tensor_like<X>(apply(affine, {&value_of(x)})), x, x);
 }
 
 }  // namespace detail
@@ -88,7 +120,7 @@ auto operator+(const A& a, const B& b) {
   } else if constexpr (Number<A>) {
     return detail::apply_affine(b, 1, a);
   } else {
-    return Pair::apply(a, b, detail::add<typename Pair::T, typename Pair::Device, false>);
+    return Pair::run(detail::op::Add<typename Pair::T, typename Pair::Device, false>{}, a, b);
   }
 }
 
@@ -103,7 +135,7 @@ auto operator-(const A& a, const B& b) {
   } else if constexpr (Number<A>) {
     return detail::apply_affine(b, -1, a);
   } else {
-    return Pair::apply(a, b, detail::add<typename Pair::T, typename Pair::Device, true>);
+    return Pair::run(detail::op::Add<typename Pair::T, typename Pair::Device, true>{}, a, b);
   }
 }
 
@@ -119,7 +151,7 @@ auto operator*(const A& a, const B& b) {
   } else if constexpr (Number<A>) {
     return detail::apply_affine(b, a, -0.0);
   } else {
-    return Pair::apply(a, b, detail::multiply<typename Pair::T, typename Pair::Device>);
+    return Pair::run(detail::op::Multiply<typename Pair::T, typename Pair::Device>{}, a, b);
   }
 }
 
@@ -168,6 +200,26 @@ X& operator/=(X& x, const B& b) {
   return x = x / b;
 }
 
+namespace detail {
+namespace functor {
+struct Power {
+  template <class L>
+  SAMPAN_HD L operator()(const L& a, const L& b) const {
+    return pow(a, b);
+  }
+  template <class L>
+  SAMPAN_HD L backward_left(const L& a, const L& b, const L& dy) const {
+    return where(b == L(0), L(0), dy * b * pow(a, b - 1));
+  }
+  template <class L>
+  SAMPAN_HD L backward_right(const L& a, const L& b, const L& dy) const {
+    return where(a == L(0) && b >= L(0), L(0), dy * pow(a, b) * log(a));
+  }
+};
+}  // namespace functor
+SAMPAN_BINARY(functor::Power);
+}  // namespace detail
+
 /// Each base to the power of its exponent.
 template <class A, class B>
   requires Operands<A, B>
@@ -176,6 +228,11 @@ auto pow(const A& base, const B& exponent) {
                 "pow needs floating-point elements: convert the tensor with cast<float>");
   return detail::apply_binary("pow", detail::functor::Power{}, base, exponent);
 }
+
+namespace detail {
+SAMPAN_BINARY_WITH_INTEGERS(functor::Extreme<true>);
+SAMPAN_BINARY_WITH_INTEGERS(functor::Extreme<false>);
+}  // namespace detail
 
 /// The larger of each pair. NaN wins, and equals share the gradient.
 template <class A, class B>

@@ -31,31 +31,92 @@ struct AttentionKeyCount;
 }  // namespace diagnostic
 
 namespace detail {
+template <AnyTensor Query, AnyTensor Key, AnyTensor Values>
+auto apply_attention(const Query& query, const Key& key, const Values& value, const Value& mask,
+                     const AttentionOptions& options);
+}  // namespace detail
 
-/// Goes through the queries in blocks, and holds the weights of one block at a time. Backward works them out again.
+/// softmax(scale * query key') value, for tensors of [batch, heads, length, features].
+template <AnyTensor Query, AnyTensor Key, AnyTensor Values>
+auto attention(const Query& query, const Key& key, const Values& value, const AttentionOptions& options = {}) {
+  return detail::apply_attention(query, key, value, {}, options);
+}
+
+/// A query sees only the keys for which `mask`, broadcast to [batch, heads, queries, keys], is true. If there are none,
+/// it gives zeros.
+template <AnyTensor Query, AnyTensor Key, AnyTensor Values, AnyTensor Mask>
+auto attention(const Query& query, const Key& key, const Values& value, const Mask& mask,
+               const AttentionOptions& options = {}) {
+  static_assert(std::same_as<detail::ElementOf<Mask>, bool>, "a mask has bool elements: true where a key can be seen");
+  detail::require_same_device<Query, Mask>();
+  return detail::apply_attention(query, key, value, detail::value_of(mask), options);
+}
+
+namespace detail {
+
+namespace op {
+
+/// Of the query, the key, the value and the mask. It goes through the queries in blocks, and holds the weights of one
+/// block at a time. Backward works them out again.
 template <std::floating_point C, AnyDevice Device>
-class BlockedAttention {
+class Attention {
  public:
-  static Value apply(const Value& query, const Value& key, const Value& value, const Array& mask,
-                     const AttentionOptions& options) {
-    const Device device = device_of<Device>("attention", query.array, key.array, value.array, mask);
-    check(query.dims(), key.dims(), value.dims(), mask, options);
-    const BlockedAttention self(device, query.dims(), key.dims()[2], options);
-    const Array q = map<C>(device, query.dims(), self.scaling_, query.array);
-    const Array k = contiguous<C>(device, key.array);
-    const Array v = contiguous<C>(device, value.array);
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = "attention";
+
+  Attention(Device device, const AttentionOptions& options) : device_(device), options_(options) {}
+
+  void list_attributes(AttributeSink& sink) const {
+    sink.take("causal, dropout, scale", {options_.causal, options_.dropout, scaling_.factor});
+  }
+
+  Array forward(ForwardStep& step) {
+    const auto device = step.device<Device>();
+    const Array& query = step.input(0);
+    const Array& mask = step.input(3);
+    check(query.dims(), step.input(1).dims(), step.input(2).dims(), mask, options_);
+    plan(query.dims(), step.input(1).dims()[2]);
+    const Array q = map<C>(device, query.dims(), scaling_, query);
+    const Array k = contiguous<C>(device, step.input(1));
+    const Array v = contiguous<C>(device, step.input(2));
 
     // Laid out by position, as whatever joins the heads again will want it.
     const Dims by_position{0, 2, 1, 3};
-    const Array y = allocate<C>(device, q.dims().with(3, v.dims()[3]).permuted(by_position)).permuted(by_position);
+    Array y = allocate<C>(device, q.dims().with(3, v.dims()[3]).permuted(by_position)).permuted(by_position);
     Array weights;
-    for (const Block& block : self.blocks_) {
-      weights = self.weights_of(block, q, k, mask);
-      copy_into<C>(device, block.queries_of(y), product<C>(device, self.dropped(block, weights), block.keys_of(v)));
+    for (const Block& block : blocks_) {
+      weights = weights_of(block, q, k, mask);
+      copy_into<C>(device, block.queries_of(y), product<C>(device, dropped(block, weights), block.keys_of(v)));
     }
-    return record<C, Device>("attention", y, {&query, &key, &value},
-                             {&q, &k, &v, &mask, keep_if(self.blocks_.size() == 1, weights)},
-                             [self](BackwardStep& step) { self.differentiate(step); });
+    step.keep({&q, &k, &v, &mask, keep_if(blocks_.size() == 1, weights)});
+    return y;
+  }
+
+  void backward(BackwardStep& step) const {
+    const Array& q = step.kept(0);
+    const Array& k = step.kept(1);
+    const Array& v = step.kept(2);
+    const Array dq = step.wants(0) ? allocate<C>(device_, q.dims()) : Array{};
+    Array dk;
+    Array dv;
+    for (const Block& block : blocks_) {
+      const Array weights = step.kept(4).defined() ? step.kept(4) : weights_of(block, q, k, step.kept(3));
+      const Array dy = block.queries_of(step.gradient());
+      if (step.wants(2)) add_share(dv, v.dims(), product<C>(device_, transposed(dropped(block, weights)), dy));
+      if (!step.wants(0) && !step.wants(1)) continue;
+
+      const Array dweights = dropped(block, product<C>(device_, dy, transposed(block.keys_of(v))));
+      const Array dscores = allocate<C>(device_, weights.dims());
+      launch(device_, SoftmaxBackward<C>{weights.dims().product(0, 3), block.keys, false, weights.data<C>(),
+                                         dweights.data<C>(), dscores.data<C>()});
+      if (step.wants(0)) {
+        Mapper<C, C, C>::into(device_, block.queries_of(dq), scaling_, product<C>(device_, dscores, block.keys_of(k)));
+      }
+      if (step.wants(1)) add_share(dk, k.dims(), product<C>(device_, transposed(dscores), block.queries_of(q)));
+    }
+    if (step.wants(0)) step.give(0, dq);
+    if (step.wants(1)) step.give(1, dk.defined() ? dk : zeros<C>(device_, k.dims()));
+    if (step.wants(2)) step.give(2, dv.defined() ? dv : zeros<C>(device_, v.dims()));
   }
 
  private:
@@ -72,15 +133,12 @@ class BlockedAttention {
     Array keys_of(const Array& all) const { return all.sliced(2, 0, keys); }
   };
 
-  BlockedAttention(Device device, const Dims& query, Index keys, const AttentionOptions& options)
-      : device_(device),
-        causal_(options.causal),
-        dropout_(options.dropout),
-        scaling_{static_cast<C>(options.scale.value_or(1 / std::sqrt(static_cast<double>(query[3])))), 0} {
+  void plan(const Dims& query, Index keys) {
+    scaling_ = {static_cast<C>(options_.scale.value_or(1 / std::sqrt(static_cast<double>(query[3])))), 0};
     for (Index first = 0; first < query[2]; first += block_size) {
       const Index count = std::min(block_size, query[2] - first);
-      blocks_.push_back({first, count, causal_ ? keys - (query[2] - first - count) : keys,
-                         dropout_ > 0 ? next_random_call() : RandomState{}});
+      blocks_.push_back({first, count, options_.causal ? keys - (query[2] - first - count) : keys,
+                         options_.dropout > 0 ? next_random_call() : RandomState{}});
     }
   }
 
@@ -113,7 +171,7 @@ class BlockedAttention {
       visible = block.queries_of(mask.broadcast(q.dims().with(3, k.dims()[2]))).sliced(3, 0, block.keys);
       Mapper<C, C, bool, C>::into(device_, scores, functor::HideUnless{}, visible, scores);
     }
-    if (causal_) {
+    if (options_.causal) {
       launch(device_,
              RowWise<C, functor::HideLaterKeys<C>>{{block.queries, block.keys, scores.data<C>()}, rows, block.keys, 1});
     }
@@ -124,7 +182,9 @@ class BlockedAttention {
   }
 
   Array dropped(const Block& block, const Array& weights) const {
-    return dropout_ > 0 ? drawn<C>(device_, weights.dims(), DropoutDraw{dropout_}, block.random, weights) : weights;
+    return options_.dropout > 0
+               ? drawn<C>(device_, weights.dims(), DropoutDraw{options_.dropout}, block.random, weights)
+               : weights;
   }
 
   /// Adds one block's share, which covers its own keys only.
@@ -138,42 +198,18 @@ class BlockedAttention {
     Mapper<C, C, C, C>::into(device_, covered, functor::Add{}, covered, share);
   }
 
-  void differentiate(BackwardStep& step) const {
-    const Array& q = step.kept(0);
-    const Array& k = step.kept(1);
-    const Array& v = step.kept(2);
-    const Array dq = step.wants(0) ? allocate<C>(device_, q.dims()) : Array{};
-    Array dk;
-    Array dv;
-    for (const Block& block : blocks_) {
-      const Array weights = step.kept(4).defined() ? step.kept(4) : weights_of(block, q, k, step.kept(3));
-      const Array dy = block.queries_of(step.gradient());
-      if (step.wants(2)) add_share(dv, v.dims(), product<C>(device_, transposed(dropped(block, weights)), dy));
-      if (!step.wants(0) && !step.wants(1)) continue;
-
-      const Array dweights = dropped(block, product<C>(device_, dy, transposed(block.keys_of(v))));
-      const Array dscores = allocate<C>(device_, weights.dims());
-      launch(device_, SoftmaxBackward<C>{weights.dims().product(0, 3), block.keys, false, weights.data<C>(),
-                                         dweights.data<C>(), dscores.data<C>()});
-      if (step.wants(0)) {
-        Mapper<C, C, C>::into(device_, block.queries_of(dq), scaling_, product<C>(device_, dscores, block.keys_of(k)));
-      }
-      if (step.wants(1)) add_share(dk, k.dims(), product<C>(device_, transposed(dscores), block.queries_of(q)));
-    }
-    if (step.wants(0)) step.give(0, dq);
-    if (step.wants(1)) step.give(1, dk.defined() ? dk : zeros<C>(device_, k.dims()));
-    if (step.wants(2)) step.give(2, dv.defined() ? dv : zeros<C>(device_, v.dims()));
-  }
-
   Device device_;
-  bool causal_;
-  double dropout_;
-  functor::Affine<C> scaling_;
+  AttentionOptions options_;
+  functor::Affine<C> scaling_{};
   std::vector<Block> blocks_;
 };
 
+}  // namespace op
+
+SAMPAN_OPERATION(op::Attention<float, Cpu>);
+
 template <AnyTensor Query, AnyTensor Key, AnyTensor Values>
-auto apply_attention(const Query& query, const Key& key, const Values& value, const Array& mask,
+auto apply_attention(const Query& query, const Key& key, const Values& value, const Value& mask,
                      const AttentionOptions& options) {
   using Q = ShapeOf<Query>;
   using K = ShapeOf<Key>;
@@ -189,27 +225,10 @@ auto apply_attention(const Query& query, const Key& key, const Values& value, co
   require_extent<diagnostic::AttentionHeads, extent_of<Q, 1>, extent_of<K, 1>>();
   require_extent<diagnostic::AttentionFeatures, extent_of<Q, 3>, extent_of<K, 3>>();
   require_extent<diagnostic::AttentionKeyCount, extent_of<K, 2>, extent_of<V, 2>>();
-  return cast<ElementOf<Query>>(
-      make_tensor<WithExtent<Q, 3, extent_of<V, 3>>, C, DeviceOf<Query>>(BlockedAttention<C, DeviceOf<Query>>::apply(
-          value_of(cast<C>(query)), value_of(cast<C>(key)), value_of(cast<C>(value)), mask, options)));
+  return cast<ElementOf<Query>>(make_tensor<WithExtent<Q, 3, extent_of<V, 3>>, C, DeviceOf<Query>>(
+      apply(op::Attention<C, DeviceOf<Query>>(query.device(), options),
+            {&value_of(cast<C>(query)), &value_of(cast<C>(key)), &value_of(cast<C>(value)), &mask})));
 }
 
 }  // namespace detail
-
-/// softmax(scale * query key') value, for tensors of [batch, heads, length, features].
-template <AnyTensor Query, AnyTensor Key, AnyTensor Values>
-auto attention(const Query& query, const Key& key, const Values& value, const AttentionOptions& options = {}) {
-  return detail::apply_attention(query, key, value, {}, options);
-}
-
-/// A query sees only the keys for which `mask`, broadcast to [batch, heads, queries, keys], is true. If there are none,
-/// it gives zeros.
-template <AnyTensor Query, AnyTensor Key, AnyTensor Values, AnyTensor Mask>
-auto attention(const Query& query, const Key& key, const Values& value, const Mask& mask,
-               const AttentionOptions& options = {}) {
-  static_assert(std::same_as<detail::ElementOf<Mask>, bool>, "a mask has bool elements: true where a key can be seen");
-  detail::require_same_device<Query, Mask>();
-  return detail::apply_attention(query, key, value, detail::value_of(mask).array, options);
-}
-
 }  // namespace sampan

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <sampan/ops/conv.hpp>
+#include <utility>
 
 namespace sampan::detail {
 
@@ -37,7 +38,7 @@ inline bool report_norm(const NormState& state) {
   return watcher->replaying();
 }
 
-/// Takes the same three steps as Convolution.
+/// The checked operands of a batch norm, and room for its results.
 template <Floating T, AnyDevice Device>
 class Normalization {
   using C = Compute<T>;
@@ -85,41 +86,15 @@ class Normalization {
             .y = output_.data<T>()};
   }
 
-  Value record(const Value& x) const {
+  /// Ends a forward rule, after the launch.
+  Array finish(ForwardStep& step) const {
     if (state_.training && !discarded_.defined()) {
       for (const Array* buffer : {&state_.running_mean, &state_.running_variance, &state_.batches}) {
         buffer->mark_changed();
       }
     }
-    return detail::record<T, Device>(
-        "batch_norm", output_.defined() ? output_ : input_, {&x, &state_.weight, &state_.bias},
-        {&input_, &state_.weight.array, &state_.bias.array, &statistics_},
-        [device = device_, clamp = clamp_, training = state_.training, epsilon = state_.epsilon](BackwardStep& step) {
-          const Dims& dims = step.gradient().dims();
-          const Index channels = dims.back();
-          // Writing over the incoming gradient, when nobody else sees it, saves a pass through memory.
-          Array dx;
-          if (step.wants(0)) dx = step.gradient().is_exclusive() ? step.gradient() : allocate<T>(device, dims);
-          Array dweight = allocate<C>(device, {channels});
-          Array dbias = allocate<C>(device, {channels});
-          launch(device, BatchNormBackward<T>{.rows = dims.product(0, dims.rank() - 1),
-                                              .channels = channels,
-                                              .training = training,
-                                              .x = step.kept(0).data<T>(),
-                                              .dy = step.gradient().data<T>(),
-                                              .weight = step.kept(1).data<C>(),
-                                              .bias = step.kept(2).data<C>(),
-                                              .mean = step.kept(3).data<C>(),
-                                              .inverse_std = step.kept(3).data<C>() + channels,
-                                              .clamp = clamp,
-                                              .dx = dx.data<T>(),
-                                              .dweight = dweight.data<C>(),
-                                              .dbias = dbias.data<C>(),
-                                              .epsilon = epsilon});
-          if (step.wants(0)) step.give(0, std::move(dx));
-          if (step.wants(1)) step.give(1, std::move(dweight));
-          if (step.wants(2)) step.give(2, std::move(dbias));
-        });
+    step.keep({&input_, &state_.weight.array, &state_.bias.array, &statistics_});
+    return output_.defined() ? output_ : input_;
   }
 
   /// After the launch, on the CPU. The weight and the bias are copied, so that the reader's backward does not mind if
@@ -136,11 +111,6 @@ class Normalization {
     return {terms, clamp_};
   }
 
-  Value run(const Value& x) const {
-    launch(device_, problem());
-    return record(x);
-  }
-
  private:
   NormState state_;
   Clamp clamp_;
@@ -150,6 +120,83 @@ class Normalization {
   Array output_;
   Array discarded_;  ///< moves in place of the running statistics when a batch is recomputed
 };
+
+struct NormGradients {
+  Array x;
+  Array weight;
+  Array bias;
+
+  void give(const BackwardStep& step) && {
+    if (step.wants(0)) step.give(0, std::move(x));
+    if (step.wants(1)) step.give(1, std::move(weight));
+    if (step.wants(2)) step.give(2, std::move(bias));
+  }
+};
+
+/// For a step that has kept the input, the weight, the bias and the statistics.
+template <Floating T, AnyDevice Device>
+NormGradients norm_gradients(const BackwardStep& step, bool training, double epsilon, Clamp clamp) {
+  using C = Compute<T>;
+  const auto device = step.device<Device>();
+  const Dims& dims = step.gradient().dims();
+  const Index channels = dims.back();
+  NormGradients d;
+  // Writing over the incoming gradient, when nobody else sees it, saves a pass through memory.
+  if (step.wants(0)) d.x = step.gradient().is_exclusive() ? step.gradient() : allocate<T>(device, dims);
+  d.weight = allocate<C>(device, {channels});
+  d.bias = allocate<C>(device, {channels});
+  launch(device, BatchNormBackward<T>{.rows = dims.product(0, dims.rank() - 1),
+                                      .channels = channels,
+                                      .training = training,
+                                      .x = step.kept(0).data<T>(),
+                                      .dy = step.gradient().data<T>(),
+                                      .weight = step.kept(1).data<C>(),
+                                      .bias = step.kept(2).data<C>(),
+                                      .mean = step.kept(3).data<C>(),
+                                      .inverse_std = step.kept(3).data<C>() + channels,
+                                      .clamp = clamp,
+                                      .dx = d.x.data<T>(),
+                                      .dweight = d.weight.data<C>(),
+                                      .dbias = d.bias.data<C>(),
+                                      .epsilon = epsilon});
+  return d;
+}
+
+namespace op {
+
+/// Of x, the weight and the bias.
+template <Floating T, AnyDevice Device>
+struct BatchNorm {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "batch_norm";
+  const NormState* state;  ///< the layer's, which backward does not read
+  Clamp clamp;
+  /// If set, the caller has launched it, fused with a convolution.
+  const Normalization<T, Device>* prepared = nullptr;
+  bool training = state->training;
+  double epsilon = state->epsilon;
+  SAMPAN_ATTRIBUTES(training, epsilon, clamp.low, clamp.high, state->momentum, state->running_mean,
+                    state->running_variance)
+
+  Array forward(ForwardStep& step) const {
+    if (prepared != nullptr) return prepared->finish(step);
+    const Normalization<T, Device> norm(step.input(0), *state, clamp);
+    launch(Device::owning(step.input(0).memory()), norm.problem());
+    return norm.finish(step);
+  }
+
+  void backward(BackwardStep& step) const { norm_gradients<T, Device>(step, training, epsilon, clamp).give(step); }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::BatchNorm<float, Cpu>);
+
+template <Floating T, AnyDevice Device>
+Value batch_norm_value(const Value& x, const NormState& state, Clamp clamp) {
+  if (state.peers != nullptr) return state.peers->normalize(x, state, clamp);
+  return apply(op::BatchNorm<T, Device>{&state, clamp}, {&x, &state.weight, &state.bias});
+}
 
 struct FoldedScale {
   double epsilon;
@@ -168,46 +215,50 @@ struct FoldedShift {
 
 /// In inference, batch norm is a scale and a shift, which the convolution applies as it writes.
 template <Floating T, AnyDevice Device>
-Value conv_with_folded_norm(const Convolution<T, Device>& conv, const NormState& state, Clamp clamp) {
+Value conv_with_folded_norm(const typename op::Conv2d<T, Device>::Work& conv, const NormState& state, Clamp clamp) {
   using C = Compute<T>;
-  const Device device = device_of<Device>("batch_norm", conv.output(), state.weight.array);
-  const Dims channels{Normalization<T, Device>::checked_channels(conv.output().dims(), state)};
+  const Device device = device_of<Device>("batch_norm", conv.output, state.weight.array);
+  const Dims channels{Normalization<T, Device>::checked_channels(conv.output.dims(), state)};
   report_norm(state);
   const Array scale = map<C>(device, channels, FoldedScale{state.epsilon}, state.weight.array, state.running_variance);
-  const Array conv_bias = conv.shift().defined() ? conv.shift() : zeros<C>(device, channels);
+  const Array conv_bias = conv.shift.defined() ? conv.shift : zeros<C>(device, channels);
   const Array shift = map<C>(device, channels, FoldedShift{}, conv_bias, state.running_mean, scale, state.bias.array);
-  ConvForward<T> problem = conv.problem(clamp);
+  ConvForward<T> problem = conv.problem;
   problem.scale = scale.data<C>();
   problem.shift = shift.data<C>();
+  problem.clamp = clamp;
   launch(device, problem);
-  return {conv.output()};
+  return {conv.output};
 }
 
 /// With `pending`, whose reader must be a convolution, the norm may be left to that: see InputNorm.
 template <Floating T, AnyDevice Device>
-Value conv_batch_norm(const Convolution<T, Device>& conv, const NormState& state, Clamp clamp,
-                      PendingNorm* pending = nullptr) {
-  if (state.peers != nullptr) return state.peers->normalize(conv.run({}), state, clamp);
-  if (values_are_observed()) {
-    const Value convolved = conv.run({});
-    return Normalization<T, Device>(conv.output(), state, clamp).run(convolved);
+Value conv_batch_norm(Convolution<T, Device> conv, const NormState& state, Clamp clamp, PendingNorm* pending) {
+  if (state.peers != nullptr || values_are_observed()) {
+    return batch_norm_value<T, Device>(std::move(conv).run({}), state, clamp);
   }
+  const Device device = device_of<Device>("conv2d", conv.x->array, conv.weight->array, conv.bias->array);
+  announce_start("conv2d", device.memory());
   const ObservedSection section("conv2d + batch_norm");
-  const Value convolved = conv.record({});
+  const PendingNorm read_by_the_launch = conv.operation.input_norm;
+  const auto work = conv.operation.prepare(device, conv.x->array, conv.weight->array, conv.bias->array);
+  conv.operation.prepared = &work;
+  const Value convolved = std::move(conv).run({});
   if (!state.training && !needs_gradient({&convolved, &state.weight, &state.bias}))
-    return conv_with_folded_norm(conv, state, clamp);
+    return conv_with_folded_norm<T, Device>(work, state, clamp);
   // cuDNN cannot normalise as it reads, and a 16-bit result would miss a rounding.
   const bool defers = pending != nullptr && std::same_as<Device, Cpu> && std::same_as<T, Compute<T>>;
-  const Normalization<T, Device> norm(conv.output(), state, clamp, !defers);
+  const Normalization<T, Device> norm(work.output, state, clamp, !defers);
   if (state.training) {
-    launch(conv.device(), ConvBatchNormForward<T>{conv.problem({}), norm.problem()});
+    launch(device, ConvBatchNormForward<T>{work.problem, norm.problem()});
   } else {
-    launch(conv.device(), conv.problem({}));
-    launch(conv.device(), norm.problem());
+    launch(device, work.problem);
+    launch(device, norm.problem());
   }
-  Value result = norm.record(convolved);
+  Value result = apply(op::BatchNorm<T, Device>{&state, clamp, &norm}, {&convolved, &state.weight, &state.bias});
   if (defers) *pending = norm.pending();
   return result;
 }
+SAMPAN_PREBUILT(Value conv_batch_norm(Convolution<float, Cpu>, const NormState&, Clamp, PendingNorm*));
 
 }  // namespace sampan::detail

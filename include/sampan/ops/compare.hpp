@@ -6,39 +6,79 @@
 namespace sampan {
 namespace detail {
 
+namespace op {
+
+/// `Function` of two operands, computed in `C`, as truth values.
+template <AnyDevice Device, class Function, class C, Element Left, Element Right>
+struct Compare {
+  using Result = ResultType<bool, Device>;
+  const char* name;
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& a = step.input(0);
+    const Array& b = step.input(1);
+    return Mapper<C, bool, Left, Right>::make(device, checked_broadcast("compare", a.dims(), b.dims()), Function{}, a,
+                                              b);
+  }
+};
+
+/// Of a, b and the condition.
+template <Element T, AnyDevice Device>
+struct Where {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "where";
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& a = step.input(0);
+    const Array& b = step.input(1);
+    const Array& condition = step.input(2);
+    const Dims dims = checked_broadcast(name, condition.dims(), checked_broadcast(name, a.dims(), b.dims()));
+    step.keep({&condition});
+    return Mapper<Compute<T>, T, bool, T, T>::make(device, dims, functor::Select{}, condition, a, b);
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto give = [&](std::size_t input, auto keep) {
+      if (!step.wants(input)) return;
+      const auto device = step.device<Device>();
+      const Array& dy = step.gradient();
+      const Array masked = Mapper<Compute<T>, T, bool, T>::make(device, dy.dims(), keep, step.kept(0), dy);
+      step.give(input, sum_to<T>(device, masked, step.dims(input)));
+    };
+    give(0, functor::KeepWhere<true>{});
+    give(1, functor::KeepWhere<false>{});
+  }
+
+  void backward_graph(GraphStep& step) const {
+    const Term condition = step.kept_constant(0);
+    if (step.wants(0)) step.give(0, where(condition, step.gradient(), 0));
+    if (step.wants(1)) step.give(1, where(condition, 0, step.gradient()));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Compare<Cpu, functor::Less, float, float, float>);
+SAMPAN_OPERATION(op::Compare<Cpu, functor::LessEqual, float, float, float>);
+SAMPAN_OPERATION(op::Compare<Cpu, functor::Equality<true>, float, float, float>);
+SAMPAN_OPERATION(op::Compare<Cpu, functor::Equality<false>, float, float, float>);
+SAMPAN_OPERATION(op::Where<float, Cpu>);
+
 template <class Function, class A, class B>
-auto compare(const A& a, const B& b) {
+auto compare(const char* name, const A& a, const B& b) {
   using Pair = Pairing<A, B>;
   using T = typename Pair::T;
+  using Device = typename Pair::Device;
   // An integer is compared as it is: narrowed to uint8, 256 would equal 0.
   using NumberAs = std::conditional_t<Floating<T>, T, Compute<T>>;
-  const auto device = Pair::device(a, b);
-  const Array left = Pair::template value<NumberAs>(device, a).array;
-  const Array right = Pair::template value<NumberAs>(device, b).array;
-  device_of<typename Pair::Device>("compare", left, right);
-  using Compare =
-      Mapper<Compute<T>, bool, std::conditional_t<Number<A>, NumberAs, T>, std::conditional_t<Number<B>, NumberAs, T>>;
-  return make_tensor<typename Pair::S, bool, typename Pair::Device>(
-      {Compare::make(device, checked_broadcast("compare", left.dims(), right.dims()), Function{}, left, right)});
-}
-
-template <Element T, AnyDevice Device>
-Value select_by(const Array& condition, const Value& a, const Value& b) {
-  const Device device = device_of<Device>("where", condition, a.array, b.array);
-  const Dims dims = checked_broadcast("where", condition.dims(), checked_broadcast("where", a.dims(), b.dims()));
-  const Array y = Mapper<Compute<T>, T, bool, T, T>::make(device, dims, functor::Select{}, condition, a.array, b.array);
-  if constexpr (Floating<T>) {
-    return record<T, Device>(
-        "where", y, {&a, &b}, {&condition}, [=, left = a.dims(), right = b.dims()](BackwardStep& step) {
-          const auto masked = [&](auto keep) {
-            return Mapper<Compute<T>, T, bool, T>::make(device, dims, keep, step.kept(0), step.gradient());
-          };
-          if (step.wants(0)) step.give(0, sum_to<T>(device, masked(functor::KeepWhere<true>{}), left));
-          if (step.wants(1)) step.give(1, sum_to<T>(device, masked(functor::KeepWhere<false>{}), right));
-        });
-  } else {
-    return {y};
-  }
+  using Compare = op::Compare<Device, Function, Compute<T>, std::conditional_t<Number<A>, NumberAs, T>,
+                              std::conditional_t<Number<B>, NumberAs, T>>;
+  const Device device = Pair::device(a, b);
+  const Value& left = Pair::template value<NumberAs>(device, a);
+  const Value& right = Pair::template value<NumberAs>(device, b);
+  return make_tensor<typename Pair::S, bool, Device>(apply(Compare{name}, {&left, &right}));
 }
 
 }  // namespace detail
@@ -51,60 +91,60 @@ concept BoolTensor = AnyTensor<X> && std::same_as<typename X::ElementType, bool>
 template <class A, class B>
   requires Operands<A, B>
 auto operator==(const A& a, const B& b) {
-  return detail::compare<detail::functor::Equality<true>>(a, b);
+  return detail::compare<detail::functor::Equality<true>>("equal", a, b);
 }
 
 /// True where `a` is other than `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator!=(const A& a, const B& b) {
-  return detail::compare<detail::functor::Equality<false>>(a, b);
+  return detail::compare<detail::functor::Equality<false>>("not_equal", a, b);
 }
 
 /// True where `a` is below `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator<(const A& a, const B& b) {
-  return detail::compare<detail::functor::Less>(a, b);
+  return detail::compare<detail::functor::Less>("less", a, b);
 }
 
 /// True where `a` is at most `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator<=(const A& a, const B& b) {
-  return detail::compare<detail::functor::LessEqual>(a, b);
+  return detail::compare<detail::functor::LessEqual>("less_equal", a, b);
 }
 
 /// True where `a` is above `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator>(const A& a, const B& b) {
-  return detail::compare<detail::functor::Less>(b, a);
+  return detail::compare<detail::functor::Less>("less", b, a);
 }
 
 /// True where `a` is at least `b`.
 template <class A, class B>
   requires Operands<A, B>
 auto operator>=(const A& a, const B& b) {
-  return detail::compare<detail::functor::LessEqual>(b, a);
+  return detail::compare<detail::functor::LessEqual>("less_equal", b, a);
 }
 
 /// True where both are.
 template <BoolTensor A, BoolTensor B>
 auto operator&&(const A& a, const B& b) {
-  return detail::compare<detail::functor::Extreme<false>>(a, b);
+  return detail::compare<detail::functor::Extreme<false>>("and", a, b);
 }
 
 /// True where either is.
 template <BoolTensor A, BoolTensor B>
 auto operator||(const A& a, const B& b) {
-  return detail::compare<detail::functor::Extreme<true>>(a, b);
+  return detail::compare<detail::functor::Extreme<true>>("or", a, b);
 }
 
 /// True where `x` is not.
 template <BoolTensor X>
 auto operator!(const X& x) {
-  return detail::compare<detail::functor::Equality<true>>(x, 0);
+  return detail::compare<detail::functor::Equality<true>>("equal", x, 0);
 }
 
 /// `a` where the condition holds, and `b` elsewhere.
@@ -115,9 +155,11 @@ auto where(const Condition& condition, const A& a, const B& b) {
   using Pair = detail::Pairing<A, B>;
   detail::require_same_device<Condition, typename Pair::Lead>();
   const auto device = condition.device();
+  const detail::Value& left = Pair::value(device, a);
+  const detail::Value& right = Pair::value(device, b);
   return detail::tensor_like<typename Pair::Lead, detail::BroadcastShape<detail::ShapeOf<Condition>, typename Pair::S>>(
-      detail::select_by<typename Pair::T, typename Pair::Device>(detail::value_of(condition).array,
-                                                                 Pair::value(device, a), Pair::value(device, b)));
+      detail::apply(detail::op::Where<typename Pair::T, typename Pair::Device>{},
+                    {&left, &right, &detail::value_of(condition)}));
 }
 
 }  // namespace sampan

@@ -6,6 +6,7 @@
 #include <memory>
 #include <sampan/ops/linear.hpp>
 #include <sampan/ops/window.hpp>
+#include <utility>
 
 namespace sampan {
 
@@ -21,6 +22,19 @@ namespace diagnostic {
 struct Conv2dInputChannels;
 struct Conv2dWeight;
 }  // namespace diagnostic
+
+namespace detail {
+template <AnyTensor X, AnyTensor Weight, AnyTensor Bias>
+auto prepare_convolution(const X& x, const Weight& weight, const Bias& bias, const Conv2dOptions& options);
+}  // namespace detail
+
+/// x is [batch, height, width, in], weight is [out, rows, columns, in / groups], and bias is [out] or `{}`.
+template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
+auto conv2d(const X& x, const Weight& weight, const Bias& bias = {}, const Conv2dOptions& options = {}) {
+  using Result =
+      Shape<detail::extent_of<detail::ShapeOf<X>, 0>, dyn, dyn, detail::extent_of<detail::ShapeOf<Weight>, 0>>;
+  return detail::tensor_like<X, Result>(detail::prepare_convolution(x, weight, bias, options).run({}));
+}
 
 namespace detail {
 
@@ -69,91 +83,116 @@ class PackedWeight {
   InstructionSet set_ = InstructionSet::baseline;
 };
 
-/// One convolution, in three steps that a fused operation can take separately: check and allocate; launch `problem`;
-/// record.
+inline ConvGeometry checked_conv_geometry(const Dims& x, const Dims& weight, const Conv2dOptions& options) {
+  const Window window{{weight[1], weight[2]}, options.stride, options.padding, options.dilation};
+  if (options.groups < 1 || weight.product() == 0 || weight[0] % options.groups != 0) {
+    fail<ValueError>("conv2d: the filters ", weight, " cannot be divided into ", options.groups, " groups");
+  }
+  if (x[3] != weight[3] * options.groups) {
+    fail<ShapeError>("conv2d: needs ", weight[3] * options.groups, " channels, but the input is ", x,
+                     "; images are [batch, height, width, channels]");
+  }
+  check_window("conv2d", window, x);
+  return {x[0], along_rows(window, x[1]), along_columns(window, x[2]), x[3], weight[0], options.groups};
+}
+
+namespace op {
+
+/// Of x, the weight and the bias.
 template <Floating T, AnyDevice Device>
-class Convolution {
-  using C = Compute<T>;
+struct Conv2d {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "conv2d";
+  Conv2dOptions options;
+  Clamp clamp{};
+  SAMPAN_ATTRIBUTES(options.stride.rows, options.stride.columns, options.padding.rows, options.padding.columns,
+                    options.dilation.rows, options.dilation.columns, options.groups, clamp.low, clamp.high)
+  PendingNorm input_norm{};  ///< the input's array is from before it, and its node from after it
+  const PackedWeight* packed = nullptr;
 
- public:
-  Convolution(const Value& x, const Value& weight, const Value& bias, const Conv2dOptions& options)
-      : x_(&x),
-        weight_(&weight),
-        bias_(&bias),
-        device_(device_of<Device>("conv2d", x.array, weight.array, bias.array)),
-        geometry_(checked_geometry(x.dims(), weight.dims(), options)),
-        input_(contiguous<T>(device_, x.array)),
-        filters_(converted<T, C>(device_, weight.array)),
-        shift_(checked_vector<C>(device_, "conv2d", "bias", bias.array, geometry_.out_channels)),
-        output_(allocate<T>(
-            device_, {geometry_.batch, geometry_.rows.output(), geometry_.columns.output(), geometry_.out_channels})) {}
+  /// The checked operands, and room for the result.
+  struct Work {
+    ConvForward<T> problem;
+    Array input;
+    Array filters;
+    Array shift;
+    Array output;
+  };
+  /// If set, the caller launches it, fused with a batch norm.
+  const Work* prepared = nullptr;
+  ConvGeometry geometry{};  ///< forward sets it
 
-  Device device() const { return device_; }
-  const Array& shift() const { return shift_; }
-  const Array& output() const { return output_; }
-
-  /// The input's array is from before `norm`, and its node from after it.
-  void normalize_input(const PendingNorm& norm) { input_norm_ = norm; }
-  void offer(const PackedWeight& packed) { packed_ = packed.for_weight<C>(filters_); }
-
-  ConvForward<T> problem(Clamp clamp) const {
-    return {geometry_, input_.data<T>(),  filters_.data<T>(),        nullptr, shift_.data<C>(),
-            clamp,     output_.data<T>(), input_norm_.as_input<C>(), packed_};
+  Work prepare(Device device, const Array& x, const Array& weight, const Array& bias) const {
+    using C = Compute<T>;
+    const ConvGeometry sizes = checked_conv_geometry(x.dims(), weight.dims(), options);
+    Work work{{},
+              contiguous<T>(device, x),
+              converted<T, C>(device, weight),
+              checked_vector<C>(device, name, "bias", bias, sizes.out_channels),
+              allocate<T>(device, {sizes.batch, sizes.rows.output(), sizes.columns.output(), sizes.out_channels})};
+    work.problem = {sizes,
+                    work.input.template data<T>(),
+                    work.filters.template data<T>(),
+                    nullptr,
+                    work.shift.template data<C>(),
+                    clamp,
+                    work.output.template data<T>(),
+                    input_norm.as_input<C>(),
+                    packed != nullptr ? packed->for_weight<C>(work.filters) : nullptr};
+    return work;
   }
 
-  Value record(Clamp clamp) const {
-    return detail::record<T, Device>(
-        "conv2d", output_, {x_, weight_, bias_},
-        {keep_if(weight_->requires_grad(), input_), keep_if(x_->requires_grad(), filters_),
-         keep_if(!clamp.is_identity(), output_), &input_norm_.terms},
-        [clamp, input_clamp = input_norm_.clamp, device = device_, geometry = geometry_, x_dims = input_.dims(),
-         weight_dims = filters_.dims()](BackwardStep& step) {
-          const Array dy = before_clamp<T>(device, clamp, step.kept(2), step.gradient());
-          if (step.wants(1)) {
-            Array dweight = allocate<C>(device, weight_dims);
-            launch(device, ConvBackwardWeight<T>{geometry, step.kept(0).data<T>(), dy.data<T>(), dweight.data<C>(),
-                                                 PendingNorm{step.kept(3), input_clamp}.as_input<C>()});
-            step.give(1, std::move(dweight));
-          }
-          if (step.wants(2)) step.give(2, sum_to<T, C>(device, dy, {geometry.out_channels}));
-          if (step.wants(0)) {
-            Array dx = allocate<T>(device, x_dims);
-            launch(device, ConvBackwardInput<T>{geometry, dy.data<T>(), step.kept(1).data<T>(), dx.data<T>()});
-            step.give(0, std::move(dx));
-          }
-        });
+  Array forward(ForwardStep& step) {
+    if (prepared != nullptr) return finish(step, *prepared);
+    const auto device = step.device<Device>();
+    const Work work = prepare(device, step.input(0), step.input(1), step.input(2));
+    launch(device, work.problem);
+    return finish(step, work);
   }
 
-  Value run(Clamp clamp) const {
-    launch(device_, problem(clamp));
-    return record(clamp);
+  Array finish(ForwardStep& step, const Work& work) {
+    geometry = work.problem.geometry;
+    step.keep({keep_if(step.wants(1), work.input), keep_if(step.wants(0), work.filters),
+               keep_if(!clamp.is_identity(), work.output), &input_norm.terms});
+    input_norm.terms = {};  // recompute can drop only what is kept
+    return work.output;
   }
 
- private:
-  static ConvGeometry checked_geometry(const Dims& x, const Dims& weight, const Conv2dOptions& options) {
-    const Window window{{weight[1], weight[2]}, options.stride, options.padding, options.dilation};
-    if (options.groups < 1 || weight.product() == 0 || weight[0] % options.groups != 0) {
-      fail<ValueError>("conv2d: the filters ", weight, " cannot be divided into ", options.groups, " groups");
+  void backward(BackwardStep& step) const {
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
+    const Array dy = before_clamp<T>(device, clamp, step.kept(2), step.gradient());
+    if (step.wants(1)) {
+      Array dweight = allocate<C>(device, step.dims(1));
+      launch(device, ConvBackwardWeight<T>{geometry, step.kept(0).data<T>(), dy.data<T>(), dweight.data<C>(),
+                                           PendingNorm{step.kept(3), input_norm.clamp}.as_input<C>()});
+      step.give(1, std::move(dweight));
     }
-    if (x[3] != weight[3] * options.groups) {
-      fail<ShapeError>("conv2d: needs ", weight[3] * options.groups, " channels, but the input is ", x,
-                       "; images are [batch, height, width, channels]");
+    if (step.wants(2)) step.give(2, sum_to<T, C>(device, dy, step.dims(2)));
+    if (step.wants(0)) {
+      Array dx = allocate<T>(device, step.dims(0));
+      launch(device, ConvBackwardInput<T>{geometry, dy.data<T>(), step.kept(1).data<T>(), dx.data<T>()});
+      step.give(0, std::move(dx));
     }
-    check_window("conv2d", window, x);
-    return {x[0], along_rows(window, x[1]), along_columns(window, x[2]), x[3], weight[0], options.groups};
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Conv2d<float, Cpu>);
+
+/// A convolution with its inputs, which a fused layer may still change before it runs.
+template <Floating T, AnyDevice Device>
+struct Convolution {
+  Value run(Clamp clamp) && {
+    operation.clamp = clamp;
+    return apply(std::move(operation), {x, weight, bias});
   }
 
-  const Value* x_;
-  const Value* weight_;
-  const Value* bias_;
-  Device device_;
-  ConvGeometry geometry_;
-  Array input_;
-  Array filters_;
-  Array shift_;
-  Array output_;
-  PendingNorm input_norm_;
-  const C* packed_ = nullptr;
+  op::Conv2d<T, Device> operation;
+  const Value* x;
+  const Value* weight;
+  const Value* bias;
 };
 
 template <AnyTensor X, AnyTensor Weight, AnyTensor Bias>
@@ -162,17 +201,8 @@ auto prepare_convolution(const X& x, const Weight& weight, const Bias& bias, con
   require_rank<diagnostic::ChannelsLastImage, 4, X::rank>();
   require_rank<diagnostic::Conv2dWeight, 4, Weight::rank>();
   require_vector_for<X, Bias, extent_of<ShapeOf<Weight>, 0>>();
-  return Convolution<ElementOf<X>, DeviceOf<X>>(value_of(x), value_of(weight), optional_value_of(bias), options);
+  return Convolution<ElementOf<X>, DeviceOf<X>>{{options}, &value_of(x), &value_of(weight), &optional_value_of(bias)};
 }
 
 }  // namespace detail
-
-/// x is [batch, height, width, in], weight is [out, rows, columns, in / groups], and bias is [out] or `{}`.
-template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
-auto conv2d(const X& x, const Weight& weight, const Bias& bias = {}, const Conv2dOptions& options = {}) {
-  using Result =
-      Shape<detail::extent_of<detail::ShapeOf<X>, 0>, dyn, dyn, detail::extent_of<detail::ShapeOf<Weight>, 0>>;
-  return detail::tensor_like<X, Result>(detail::prepare_convolution(x, weight, bias, options).run({}));
-}
-
 }  // namespace sampan

@@ -1,26 +1,74 @@
 // The same values in another element type, layout or device.
 #pragma once
 
+#include <cstdint>
 #include <sampan/tensor/tensor.hpp>
 
 namespace sampan {
 namespace detail {
+
+namespace op {
+
+template <Element To, Element From, AnyDevice Device>
+struct Cast {
+  using Result = ResultType<To, Device>;
+  static constexpr const char* name = "cast";
+
+  Array forward(ForwardStep& step) const { return converted<To, From>(step.device<Device>(), step.input(0)); }
+
+  void backward(BackwardStep& step) const
+    requires Floating<From>
+  {
+    step.give(0, converted<From, To>(step.device<Device>(), step.gradient()));
+  }
+
+  void backward_graph(GraphStep& step) const { step.give(0, step.gradient()); }
+};
+
+template <Element T, AnyDevice Device>
+struct Copy {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "copy";
+
+  Array forward(ForwardStep& step) const {
+    return map<T>(step.device<Device>(), step.input(0).dims(), functor::Identity{}, step.input(0));
+  }
+
+  void backward(BackwardStep& step) const { step.give(0, step.gradient()); }
+
+  void backward_graph(GraphStep& step) const { step.give(0, step.gradient()); }
+};
+
+template <Element T, AnyDevice To, AnyDevice From>
+struct Transfer {
+  using Result = ResultType<T, To>;
+  static constexpr const char* name = "to_device";
+  Memory* target;
+  Memory* origin;
+
+  Array forward(ForwardStep& step) const {
+    announce_start(name, *target);
+    return contiguous<T>(step.device<From>(), step.input(0)).copied_to(*target);
+  }
+
+  void backward(BackwardStep& step) const { step.give(0, step.gradient().copied_to(*origin)); }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Cast<float, bool, Cpu>);
+SAMPAN_OPERATION(op::Cast<float, std::uint8_t, Cpu>);
+SAMPAN_OPERATION(op::Cast<float, std::int64_t, Cpu>);
+SAMPAN_OPERATION(op::Copy<float, Cpu>);
+SAMPAN_OPERATION(op::Transfer<float, Cpu, Cpu>);
 
 template <Element To, Element From, AnyDevice Device>
 Value cast_value(const Value& x) {
   if constexpr (std::same_as<To, From>) {
     return x;
   } else {
-    const Device device = device_of<Device>("cast", x.array);
-    return record<To, Device>("cast", converted<To, From>(device, x.array), {&x}, {},
-                              [=](BackwardStep& step) { step.give(0, converted<From, To>(device, step.gradient())); });
+    return apply(op::Cast<To, From, Device>{}, {&x});
   }
-}
-
-template <Element T, AnyDevice Device>
-Value copy_value(const Value& x) {
-  const Array y = map<T>(device_of<Device>("copy", x.array), x.dims(), functor::Identity{}, x.array);
-  return record<T, Device>("copy", y, {&x}, {}, [](BackwardStep& step) { step.give(0, step.gradient()); });
 }
 
 }  // namespace detail
@@ -35,7 +83,8 @@ auto cast(const X& x) {
 /// A contiguous tensor with elements of its own. Gradients flow through it.
 template <AnyTensor X>
 auto copy(const X& x) {
-  return detail::tensor_like<X>(detail::copy_value<detail::ElementOf<X>, detail::DeviceOf<X>>(detail::value_of(x)));
+  return detail::tensor_like<X>(
+      detail::apply(detail::op::Copy<detail::ElementOf<X>, detail::DeviceOf<X>>{}, {&detail::value_of(x)}));
 }
 
 /// `x` if it is contiguous, and else a copy.
@@ -51,11 +100,8 @@ auto to_device(const X& x, To device = {}) {
   const detail::Value& value = detail::value_of(x);
   detail::Memory* const origin = &value.array.memory();
   if (origin == &device.memory()) return detail::make_tensor<detail::ShapeOf<X>, T, To>(value);
-  detail::announce_start("to_device", device.memory());
-  const detail::Array y = detail::contiguous<T>(x.device(), value.array).copied_to(device.memory());
-  return detail::make_tensor<detail::ShapeOf<X>, T, To>(detail::record<T, To>(
-      "to_device", y, {&value}, {},
-      [origin](detail::BackwardStep& step) { step.give(0, step.gradient().copied_to(*origin)); }));
+  return detail::make_tensor<detail::ShapeOf<X>, T, To>(
+      detail::apply(detail::op::Transfer<T, To, detail::DeviceOf<X>>{&device.memory(), origin}, {&value}));
 }
 
 /// A new tensor with the extents, element type and device of `x`.

@@ -5,6 +5,20 @@
 #include <sampan/ops/reduce.hpp>
 
 namespace sampan {
+namespace detail::op {
+template <Element T, AnyDevice Device>
+struct CumulativeSum;
+}  // namespace detail::op
+
+/// Each element plus all before it along an axis. Integer and bool tensors give int64, exactly up to 2^53.
+template <int Axis, AnyTensor X>
+auto cumsum(const X& x) {
+  using S = detail::ShapeOf<X>;
+  using T = detail::ElementOf<X>;
+  return detail::make_tensor<S, detail::SumOf<T>, detail::DeviceOf<X>>(detail::apply(
+      detail::op::CumulativeSum<T, detail::DeviceOf<X>>{detail::resolve_axis<S, Axis>()}, {&detail::value_of(x)}));
+}
+
 namespace detail {
 
 /// Sums in double, since the rounding errors of a long run would pile up.
@@ -22,23 +36,27 @@ Array running_sums(Device device, const Array& x, int axis, bool from_the_end) {
   return converted<Out, double>(device, y);
 }
 
+namespace op {
+
 template <Element T, AnyDevice Device>
-Value cumsum_value(const Value& x, int axis) {
-  const Device device = device_of<Device>("cumsum", x.array);
-  return record<SumOf<T>, Device>(
-      "cumsum", running_sums<SumOf<T>, T>(device, x.array, axis, false), {&x}, {},
-      [=](auto& step) { step.give(0, running_sums<T, T>(device, step.gradient(), axis, true)); });
-}
+struct CumulativeSum {
+  using Result = ResultType<SumOf<T>, Device>;
+  static constexpr const char* name = "cumsum";
+  int axis;
+  SAMPAN_ATTRIBUTES(axis)
+
+  Array forward(ForwardStep& step) const {
+    return running_sums<SumOf<T>, T>(step.device<Device>(), step.input(0), axis, false);
+  }
+
+  void backward(BackwardStep& step) const {
+    step.give(0, running_sums<T, T>(step.device<Device>(), step.gradient(), axis, true));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::CumulativeSum<float, Cpu>);
 
 }  // namespace detail
-
-/// Each element plus all before it along an axis. Integer and bool tensors give int64, exactly up to 2^53.
-template <int Axis, AnyTensor X>
-auto cumsum(const X& x) {
-  using S = detail::ShapeOf<X>;
-  using T = detail::ElementOf<X>;
-  return detail::make_tensor<S, detail::SumOf<T>, detail::DeviceOf<X>>(
-      detail::cumsum_value<T, detail::DeviceOf<X>>(detail::value_of(x), detail::resolve_axis<S, Axis>()));
-}
-
 }  // namespace sampan

@@ -1,10 +1,46 @@
 // Turns a formula and its derivative into a differentiable operation.
 #pragma once
 
+#include <cstdint>
 #include <sampan/ops/convert.hpp>
 #include <sampan/tensor/loss.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <utility>
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types.
+
+// The marks of a built-in functor, which stand beside it in the namespace sampan::detail. They have the libraries
+// build its kernels: for float on the CPU, and for float and double on the GPU. The `_IN` forms name one type for the
+// GPU, for a functor that takes integers too or is a template on the type.
+
+#define SAMPAN_UNARY_IN(C, ...)      \
+  SAMPAN_GPU_MAP(C, 1, __VA_ARGS__); \
+  SAMPAN_GPU_MAP(C, 2, functor::Backward<__VA_ARGS__>)
+
+#define SAMPAN_UNARY(...)                               \
+  SAMPAN_OPERATION(op::Unary<float, Cpu, __VA_ARGS__>); \
+  SAMPAN_UNARY_IN(float, __VA_ARGS__);                  \
+  SAMPAN_UNARY_IN(double, __VA_ARGS__)
+
+#define SAMPAN_BINARY_IN(C, ...)                                    \
+  SAMPAN_GPU_MAP(C, 2, __VA_ARGS__);                                \
+  SAMPAN_GPU_MAP(C, 3, functor::BinaryBackward<__VA_ARGS__, true>); \
+  SAMPAN_GPU_MAP(C, 3, functor::BinaryBackward<__VA_ARGS__, false>)
+
+#define SAMPAN_BINARY(...)                               \
+  SAMPAN_OPERATION(op::Binary<float, Cpu, __VA_ARGS__>); \
+  SAMPAN_BINARY_IN(float, __VA_ARGS__);                  \
+  SAMPAN_BINARY_IN(double, __VA_ARGS__)
+
+#define SAMPAN_UNARY_WITH_INTEGERS(...) \
+  SAMPAN_UNARY(__VA_ARGS__);            \
+  SAMPAN_GPU_MAP(std::int64_t, 1, __VA_ARGS__)
+
+#define SAMPAN_BINARY_WITH_INTEGERS(...) \
+  SAMPAN_BINARY(__VA_ARGS__);            \
+  SAMPAN_GPU_MAP(std::int64_t, 2, __VA_ARGS__)
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace sampan {
 
@@ -21,43 +57,79 @@ namespace detail {
 template <class Function>
 concept KeepsOutput = requires { requires Function::keeps_output; };
 
+/// function(a, b) for the two inputs, broadcast.
 template <Element T, AnyDevice Device, class Function>
-Value unary(const char* operation, const Function& function, const Value& x) {
-  const Device device = device_of<Device>(operation, x.array);
-  const Array y = map<T>(device, x.dims(), function, x.array);
-  if constexpr (Floating<T>) {
-    return record<T, Device>(operation, y, {&x}, {KeepsOutput<Function> ? &y : &x.array}, [=](BackwardStep& step) {
-      const Array& dy = step.gradient();
-      step.give(0, map<T>(device, dy.dims(), functor::Backward<Function>{function}, step.kept(0), dy));
-    });
-  } else {
-    return {y};
-  }
+Array map_pair(const char* operation, const Function& function, const ForwardStep& step) {
+  const auto device = step.device<Device>();
+  const Array& a = step.input(0);
+  const Array& b = step.input(1);
+  return map<T>(device, checked_broadcast(operation, a.dims(), b.dims()), function, a, b);
 }
 
+namespace op {
+
 template <Element T, AnyDevice Device, class Function>
-Value binary(const char* operation, const Function& function, const Value& a, const Value& b) {
-  const Device device = device_of<Device>(operation, a.array, b.array);
-  const Array y = map<T>(device, checked_broadcast(operation, a.dims(), b.dims()), function, a.array, b.array);
-  if constexpr (Floating<T>) {
-    return record<T, Device>(operation, y, {&a, &b}, {&a.array, &b.array}, [=](BackwardStep& step) {
-      const auto give = [&](std::size_t input, const auto& derivative) {
-        if (!step.wants(input)) return;
-        const Array& dy = step.gradient();
-        const Array broadcast = map<T>(device, dy.dims(), derivative, step.kept(0), step.kept(1), dy);
-        step.give(input, sum_to<T>(device, broadcast, step.kept(input).dims()));
-      };
-      give(0, functor::BinaryBackward<Function, true>{function});
-      give(1, functor::BinaryBackward<Function, false>{function});
-    });
-  } else {
-    return {y};
+struct Unary {
+  using Result = ResultType<T, Device>;
+  const char* name;
+  Function function;
+  void list_attributes(AttributeSink& sink) const { list_attributes_of(function, sink); }
+
+  Array forward(ForwardStep& step) const {
+    const Array& x = step.input(0);
+    Array y = map<T>(step.device<Device>(), x.dims(), function, x);
+    step.keep({KeepsOutput<Function> ? &y : &x});
+    return y;
   }
-}
+
+  void backward(BackwardStep& step) const {
+    const Array& dy = step.gradient();
+    step.give(0, map<T>(step.device<Device>(), dy.dims(), functor::Backward<Function>{function}, step.kept(0), dy));
+  }
+
+  void backward_graph(GraphStep& step) const {
+    const Term kept = KeepsOutput<Function> ? step.kept_result(0) : step.kept_input(0, 0);
+    step.give(0, function.backward(kept, step.gradient()));
+  }
+};
+
+template <Element T, AnyDevice Device, class Function>
+struct Binary {
+  using Result = ResultType<T, Device>;
+  const char* name;
+  Function function;
+  void list_attributes(AttributeSink& sink) const { list_attributes_of(function, sink); }
+
+  Array forward(ForwardStep& step) const {
+    step.keep({&step.input(0), &step.input(1)});
+    return map_pair<T, Device>(name, function, step);
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto give = [&](std::size_t input, const auto& derivative) {
+      if (!step.wants(input)) return;
+      const auto device = step.device<Device>();
+      const Array& dy = step.gradient();
+      const Array broadcast = map<T>(device, dy.dims(), derivative, step.kept(0), step.kept(1), dy);
+      step.give(input, sum_to<T>(device, broadcast, step.dims(input)));
+    };
+    give(0, functor::BinaryBackward<Function, true>{function});
+    give(1, functor::BinaryBackward<Function, false>{function});
+  }
+
+  void backward_graph(GraphStep& step) const {
+    const Term a = step.kept_input(0, 0);
+    const Term b = step.kept_input(1, 1);
+    if (step.wants(0)) step.give(0, function.backward_left(a, b, step.gradient()));
+    if (step.wants(1)) step.give(1, function.backward_right(a, b, step.gradient()));
+  }
+};
+
+}  // namespace op
 
 template <AnyTensor X, class Function>
 auto apply_unary(const char* operation, const Function& function, const X& x) {
-  return tensor_like<X>(unary<ElementOf<X>, DeviceOf<X>>(operation, function, value_of(x)));
+  return tensor_like<X>(apply(op::Unary<ElementOf<X>, DeviceOf<X>, Function>{operation, function}, {&value_of(x)}));
 }
 
 template <AnyTensor X, class Function>
@@ -108,23 +180,25 @@ struct Pairing {
     }
   }
 
-  /// The operand as a Value whose elements are `As` if it is a number.
+  /// The operand as a Value: a tensor's own, or a new one whose element is an `As`.
   template <class As = T, Operand X>
-  static Value value(Device device, const X& operand) {
+  static decltype(auto) value(Device device, const X& operand) {
     check();
     if constexpr (AnyTensor<X>) {
       return value_of(operand);
     } else {
       check_fits<As>(operand);
-      return {filled<As>(device, {}, operand)};
+      return Value{filled<As>(device, {}, operand)};
     }
   }
 
-  /// Applies `engine(a, b)` to the two as Values.
-  template <class Engine>
-  static auto apply(const A& a, const B& b, const Engine& engine) {
+  /// Applies a record to the two.
+  template <class Op>
+  static auto run(const Op& operation, const A& a, const B& b) {
     const Device here = device(a, b);
-    return carry_weight(make_tensor<S, T, Device>(engine(value(here, a), value(here, b))), a, b);
+    const Value& left = value(here, a);
+    const Value& right = value(here, b);
+    return carry_weight(make_tensor<S, T, Device>(apply(operation, {&left, &right})), a, b);
   }
 };
 
@@ -138,9 +212,7 @@ auto apply_binary(const char* operation, const Function& function, const A& a, c
   } else if constexpr (SmallFloat<T> && Number<B>) {
     return cast<T>(apply_binary(operation, function, cast<float>(a), b));
   } else {
-    return Pair::apply(a, b, [&](const Value& left, const Value& right) {
-      return binary<T, typename Pair::Device>(operation, function, left, right);
-    });
+    return Pair::run(op::Binary<T, typename Pair::Device, Function>{operation, function}, a, b);
   }
 }
 

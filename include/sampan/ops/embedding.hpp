@@ -12,6 +12,21 @@ struct EmbeddingTable;
 }
 
 namespace detail {
+template <Floating T, AnyDevice Device>
+Value embedding_value(const Value& table, const Value& ids);
+}  // namespace detail
+
+/// The rows of `table` [count, width] for `ids` of any shape: [ids..., width]. If the table is a parameter, its
+/// gradient is row-sparse.
+template <AnyTensor Ids, FloatingTensor Table>
+auto embedding(const Ids& ids, const Table& table) {
+  detail::require_rank<diagnostic::EmbeddingTable, 2, Table::rank>();
+  using Result = detail::WithNewAxis<detail::ShapeOf<Ids>, -1, detail::extent_of<detail::ShapeOf<Table>, 1>>;
+  return detail::tensor_like<Table, Result>(detail::embedding_value<detail::ElementOf<Table>, detail::DeviceOf<Table>>(
+      detail::value_of(table), detail::positions_for<Table>(ids)));
+}
+
+namespace detail {
 
 /// A row of values for each of its entries.
 template <Floating T, AnyDevice Device>
@@ -67,43 +82,54 @@ void settle_row_gradients(Leaf& leaf, bool dense) {
 
 /// The table and the ids themselves, unless the table is remote.
 template <Floating T, AnyDevice Device>
-RemoteMemory::Rows rows_at_hand(const Value& table, const Array& ids) {
+RemoteMemory::Rows rows_at_hand(const Value& table, const Value& ids) {
   RemoteMemory* const remote = RemoteMemory::of(table.array);
-  return remote != nullptr ? remote->look_up(table, ids, settle_row_gradients<T, Device>)
+  return remote != nullptr ? remote->look_up(table, ids.array, settle_row_gradients<T, Device>)
                            : RemoteMemory::Rows{table, ids};
 }
 
+namespace op {
+
+/// Of the table and the ids.
 template <Floating T, AnyDevice Device>
-Value embedding_value(const Value& any_table, const Array& any_ids) {
-  const auto [table, ids] = rows_at_hand<T, Device>(any_table, any_ids);
-  const Device device = device_of<Device>("embedding", table.array, ids);
-  const Index count = ids.size();
-  const Index width = table.dims()[1];
-  const Picks picks = picks_along("embedding", table.dims(), 0, count, false);
-  const Array y = pick<T>(device, picks, table.array, ids, ids.dims().inserted(ids.rank(), width));
-  return record<T, Device>("embedding", y, {&table}, {&ids}, [=](BackwardStep& step) {
+struct Embedding {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "embedding";
+
+  Array forward(ForwardStep& step) const {
+    const Array& table = step.input(0);
+    const Array& ids = step.input(1);
+    step.keep({&ids});
+    return pick<T>(step.device<Device>(), picks_along(name, table.dims(), 0, ids.size(), false), table, ids,
+                   ids.dims().inserted(ids.rank(), table.dims()[1]));
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Dims& table = step.dims(0);
+    const Index count = step.kept(0).size();
     if (step.takes_rows(0)) {
       // The ids are copied, since their owner may refill them before the optimizer's step.
       const Array rows = step.kept(0).copied_to(device.memory()).reshaped({count});
-      step.give_rows(0, {rows, step.gradient().reshaped({count, width})}, settle_row_gradients<T, Device>);
+      step.give_rows(0, {rows, step.gradient().reshaped({count, table[1]})}, settle_row_gradients<T, Device>);
       return;
     }
-    Array dense = zeros<T>(device, {picks.extent, width});
-    add_picked<T>(device, picks, dense, step.kept(0), step.gradient());
+    Array dense = zeros<T>(device, table);
+    add_picked<T>(device, picks_along(name, table, 0, count, false), dense, step.kept(0), step.gradient());
     step.give(0, std::move(dense));
-  });
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Embedding<float, Cpu>);
+
+template <Floating T, AnyDevice Device>
+Value embedding_value(const Value& table, const Value& ids) {
+  const RemoteMemory::Rows rows = rows_at_hand<T, Device>(table, ids);
+  return apply(op::Embedding<T, Device>{}, {&rows.table, &rows.ids});
 }
+SAMPAN_PREBUILT(Value embedding_value<float, Cpu>(const Value&, const Value&));
 
 }  // namespace detail
-
-/// The rows of `table` [count, width] for `ids` of any shape: [ids..., width]. If the table is a parameter, its
-/// gradient is row-sparse.
-template <AnyTensor Ids, FloatingTensor Table>
-auto embedding(const Ids& ids, const Table& table) {
-  detail::require_rank<diagnostic::EmbeddingTable, 2, Table::rank>();
-  using Result = detail::WithNewAxis<detail::ShapeOf<Ids>, -1, detail::extent_of<detail::ShapeOf<Table>, 1>>;
-  return detail::tensor_like<Table, Result>(detail::embedding_value<detail::ElementOf<Table>, detail::DeviceOf<Table>>(
-      detail::value_of(table), detail::positions_for<Table>(ids)));
-}
-
 }  // namespace sampan

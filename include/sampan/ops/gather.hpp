@@ -14,11 +14,11 @@ namespace detail {
 
 /// The positions as contiguous int64.
 template <AnyTensor X, AnyTensor Positions>
-Array positions_for(const Positions& positions) {
+Value positions_for(const Positions& positions) {
   require_same_device<X, Positions>();
   static_assert(Integer<ElementOf<Positions>>,
                 "positions, ids and class labels need an integer element type, such as std::int64_t");
-  return converted<std::int64_t, ElementOf<Positions>>(positions.device(), value_of(positions).array);
+  return {converted<std::int64_t, ElementOf<Positions>>(positions.device(), value_of(positions).array)};
 }
 
 /// `picks` without its pointer, which has to come from the kept array.
@@ -42,21 +42,48 @@ void add_picked(Device device, Picks picks, const Array& source, const Array& po
   launch(device, ScatterAdd<T>{picks, picked.data<T>(), source.data<T>()});
 }
 
+namespace op {
+
+/// Of x and the positions.
 template <Element T, AnyDevice Device>
-Value gather_value(const char* operation, const Value& x, int axis, const Array& positions, bool per_element) {
-  const Device device = device_of<Device>(operation, x.array, positions);
-  if (per_element && positions.dims().without(axis) != x.dims().without(axis)) {
-    fail<ShapeError>(operation, ": the positions are ", positions.dims(), " and the tensor is ", x.dims(),
-                     "; they can differ only on axis ", axis);
+struct Pick {
+  using Result = ResultType<T, Device>;
+  const char* name;
+  int axis;
+  bool per_element;
+  SAMPAN_ATTRIBUTES(axis, per_element)
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& x = step.input(0);
+    const Array& positions = step.input(1);
+    if (per_element && positions.dims().without(axis) != x.dims().without(axis)) {
+      fail<ShapeError>(name, ": the positions are ", positions.dims(), " and the tensor is ", x.dims(),
+                       "; they can differ only on axis ", axis);
+    }
+    const Index count = per_element ? positions.dims()[axis] : positions.size();
+    step.keep({&positions});
+    return pick<T>(device, picks_along(name, x.dims(), axis, count, per_element), x, positions,
+                   x.dims().with(axis, count));
   }
-  const Index count = per_element ? positions.dims()[axis] : positions.size();
-  const Picks picks = picks_along(operation, x.dims(), axis, count, per_element);
-  const Array y = pick<T>(device, picks, x.array, positions, x.dims().with(axis, count));
-  return record<T, Device>(operation, y, {&x}, {&positions}, [=, dims = x.dims()](auto& step) {
-    Array dx = zeros<T>(device, dims);
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Picks picks = picks_along(name, step.dims(0), axis, step.gradient().dims()[axis], per_element);
+    Array dx = zeros<T>(device, step.dims(0));
     add_picked<T>(device, picks, dx, step.kept(0), step.gradient());
     step.give(0, std::move(dx));
-  });
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Pick<float, Cpu>);
+
+template <AnyTensor X, AnyTensor Positions>
+Value apply_pick(const char* operation, const X& x, int axis, const Positions& positions, bool per_element) {
+  const Value places = positions_for<X>(positions);
+  return apply(op::Pick<ElementOf<X>, DeviceOf<X>>{operation, axis, per_element}, {&value_of(x), &places});
 }
 
 }  // namespace detail
@@ -71,8 +98,7 @@ auto gather(const X& x, const Positions& positions) {
                          (S::rank == P::rank &&
                           detail::dims_agree(S::dims().without(axis), P::dims().without(axis)))>();
   return detail::tensor_like<X, detail::WithExtent<S, Axis, detail::extent_of<P, Axis>>>(
-      detail::gather_value<detail::ElementOf<X>, detail::DeviceOf<X>>("gather", detail::value_of(x), axis,
-                                                                      detail::positions_for<X>(positions), true));
+      detail::apply_pick("gather", x, axis, positions, true));
 }
 
 /// For axis 1 of a matrix, result[i][j] = x[i][positions[j]].
@@ -81,9 +107,7 @@ auto index_select(const X& x, const Positions& positions) {
   using S = detail::ShapeOf<X>;
   detail::require_rank<diagnostic::GatherPositions, 1, Positions::rank>();
   return detail::tensor_like<X, detail::WithExtent<S, Axis, detail::extent_of<detail::ShapeOf<Positions>, 0>>>(
-      detail::gather_value<detail::ElementOf<X>, detail::DeviceOf<X>>("index_select", detail::value_of(x),
-                                                                      detail::resolve_axis<S, Axis>(),
-                                                                      detail::positions_for<X>(positions), false));
+      detail::apply_pick("index_select", x, detail::resolve_axis<S, Axis>(), positions, false));
 }
 
 }  // namespace sampan

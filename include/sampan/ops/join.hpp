@@ -12,30 +12,46 @@ struct Concat;
 
 namespace detail {
 
+namespace op {
+
 template <Element T, AnyDevice Device>
-Value concat_values(const char* operation, ValueList parts, int axis) {
-  if (parts.empty()) fail<ValueError>(operation, ": needs at least one tensor");
-  const Array& first = parts[0]->array;
-  std::vector<Index> starts{0};
-  for (const Value* part : parts) {
-    device_of<Device>(operation, first, part->array);
-    if (part->dims().without(axis) != first.dims().without(axis)) {
-      fail<ShapeError>(operation, ": tensor ", starts.size() - 1, " is ", part->dims(), " but the first is ",
-                       first.dims(), "; they can differ only on axis ", axis);
+struct Concat {
+  using Result = ResultType<T, Device>;
+  const char* name;
+  int axis;
+  SAMPAN_ATTRIBUTES(axis)
+  std::vector<Index> starts{0};  ///< of each part; forward fills it
+
+  Array forward(ForwardStep& step) {
+    if (step.inputs().empty()) fail<ValueError>(name, ": needs at least one tensor");
+    const auto device = step.device<Device>();
+    const Dims& first = step.input(0).dims();
+    for (const Value* part : step.inputs()) {
+      if (part->dims().without(axis) != first.without(axis)) {
+        fail<ShapeError>(name, ": tensor ", starts.size() - 1, " is ", part->dims(), " but the first is ", first,
+                         "; they can differ only on axis ", axis);
+      }
+      starts.push_back(starts.back() + part->dims()[axis]);
     }
-    starts.push_back(starts.back() + part->dims()[axis]);
+    Array y = allocate<T>(device, first.with(axis, starts.back()));
+    for (std::size_t i = 0; i + 1 < starts.size(); ++i) copy_into<T>(device, part_of(y, i), step.input(i));
+    return y;
   }
-  const Device device = device_of<Device>(operation, first);
-  const Array y = allocate<T>(device, first.dims().with(axis, starts.back()));
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    copy_into<T>(device, y.sliced(axis, starts[i], starts[i + 1] - starts[i]), parts[i]->array);
-  }
-  return record<T, Device>(operation, y, parts, {}, [axis, starts](BackwardStep& step) {
+
+  void backward(BackwardStep& step) const {
     for (std::size_t i = 0; i + 1 < starts.size(); ++i) {
-      if (step.wants(i)) step.give(i, step.gradient().sliced(axis, starts[i], starts[i + 1] - starts[i]));
+      if (step.wants(i)) step.give(i, part_of(step.gradient(), i));
     }
-  });
-}
+  }
+
+  Array part_of(const Array& all, std::size_t i) const {
+    return all.sliced(axis, starts[i], starts[i + 1] - starts[i]);
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Concat<float, Cpu>);
 
 template <int Axis, class First, class... Rest>
 struct ConcatRule {
@@ -64,8 +80,8 @@ auto concat(const First& first, const Rest&... rest) {
   (detail::require_same_kind<First, Rest>(), ...);
   using Rule = detail::ConcatRule<Axis, detail::ShapeOf<First>, detail::ShapeOf<Rest>...>;
   return detail::tensor_like<First, detail::ShapeFrom<Rule>>(
-      detail::concat_values<detail::ElementOf<First>, detail::DeviceOf<First>>(
-          "concat", {&detail::value_of(first), &detail::value_of(rest)...}, Rule::axis));
+      detail::apply(detail::op::Concat<detail::ElementOf<First>, detail::DeviceOf<First>>{"concat", Rule::axis},
+                    {&detail::value_of(first), &detail::value_of(rest)...}));
 }
 
 template <int Axis, AnyTensor X>
@@ -74,9 +90,9 @@ auto concat(const std::vector<X>& parts) {
   std::vector<const detail::Value*> values;
   values.reserve(parts.size());
   for (const X& part : parts) values.push_back(&detail::value_of(part));
-  return detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(
-      detail::concat_values<detail::ElementOf<X>, detail::DeviceOf<X>>("concat", values,
-                                                                       detail::resolve_axis<S, Axis>()));
+  return detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(detail::apply(
+      detail::op::Concat<detail::ElementOf<X>, detail::DeviceOf<X>>{"concat", detail::resolve_axis<S, Axis>()},
+      values));
 }
 
 /// Joins tensors of one shape along a new axis, which is axis `Axis` of the result.

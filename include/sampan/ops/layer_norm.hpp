@@ -9,40 +9,10 @@ namespace diagnostic {
 struct LayerNormFeatures;
 }
 
-namespace detail {
-
+namespace detail::op {
 template <Floating T, AnyDevice Device>
-Value layer_norm_value(const Value& x, const Value& weight, const Value& bias, double epsilon) {
-  using C = Compute<T>;
-  const Device device = device_of<Device>("layer_norm", x.array, weight.array, bias.array);
-  const Index rows = x.dims().product(0, x.array.rank() - 1);
-  const Index columns = weight.array.size();
-  if (x.dims().back() != columns)
-    fail<ShapeError>("layer_norm: needs ", columns, " features on the last axis, but the input is ", x.dims());
-  if (!(epsilon >= 0)) fail<ValueError>("layer_norm: epsilon cannot be negative, but it is ", epsilon);
-  const Array input = contiguous<T>(device, x.array);
-  const Array scale = contiguous<C>(device, weight.array);
-  const Array shift = checked_vector<C>(device, "layer_norm", "bias", bias.array, columns);
-  const Array statistics = allocate<C>(device, {2, rows});  // the mean, then the inverse deviation
-  const Array y = allocate<T>(device, x.dims());
-  launch(device, LayerNormForward<T>{rows, columns, epsilon, input.data<T>(), scale.data<C>(), shift.data<C>(),
-                                     statistics.data<C>(), statistics.data<C>() + rows, y.data<T>()});
-  return record<T, Device>(
-      "layer_norm", y, {&x, &weight, &bias}, {&input, &scale, &statistics}, [=](BackwardStep& step) {
-        Array dx = step.wants(0) ? allocate<T>(device, step.gradient().dims()) : Array{};
-        Array dweight = allocate<C>(device, {columns});
-        Array dbias = allocate<C>(device, {columns});
-        launch(device,
-               LayerNormBackward<T>{rows, columns, step.kept(0).data<T>(), step.gradient().data<T>(),
-                                    step.kept(1).data<C>(), step.kept(2).data<C>(), step.kept(2).data<C>() + rows,
-                                    dx.data<T>(), dweight.data<C>(), dbias.data<C>()});
-        if (step.wants(0)) step.give(0, std::move(dx));
-        if (step.wants(1)) step.give(1, std::move(dweight));
-        if (step.wants(2)) step.give(2, std::move(dbias));
-      });
-}
-
-}  // namespace detail
+struct LayerNorm;
+}  // namespace detail::op
 
 /// Gives each row of x [..., features] mean 0 and variance 1, then applies weight and bias (or `{}`), both [features].
 template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
@@ -51,8 +21,63 @@ auto layer_norm(const X& x, const Weight& weight, const Bias& bias = {}, double 
   detail::require_extent<diagnostic::LayerNormFeatures, features, detail::extent_of<detail::ShapeOf<X>, -1>>();
   detail::require_vector_for<X, Weight, features>();
   detail::require_vector_for<X, Bias, features>();
-  return detail::tensor_like<X>(detail::layer_norm_value<detail::ElementOf<X>, detail::DeviceOf<X>>(
-      detail::value_of(x), detail::value_of(weight), detail::optional_value_of(bias), epsilon));
+  return detail::tensor_like<X>(
+      detail::apply(detail::op::LayerNorm<detail::ElementOf<X>, detail::DeviceOf<X>>{epsilon},
+                    {&detail::value_of(x), &detail::value_of(weight), &detail::optional_value_of(bias)}));
 }
 
+namespace detail {
+
+namespace op {
+
+/// Of x, the weight and the bias.
+template <Floating T, AnyDevice Device>
+struct LayerNorm {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "layer_norm";
+  double epsilon;
+  SAMPAN_ATTRIBUTES(epsilon)
+
+  Array forward(ForwardStep& step) const {
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
+    const Array& x = step.input(0);
+    const Index rows = x.dims().product(0, x.rank() - 1);
+    const Index columns = step.input(1).size();
+    if (x.dims().back() != columns)
+      fail<ShapeError>("layer_norm: needs ", columns, " features on the last axis, but the input is ", x.dims());
+    if (!(epsilon >= 0)) fail<ValueError>("layer_norm: epsilon cannot be negative, but it is ", epsilon);
+    const Array input = contiguous<T>(device, x);
+    const Array scale = contiguous<C>(device, step.input(1));
+    const Array shift = checked_vector<C>(device, name, "bias", step.input(2), columns);
+    const Array statistics = allocate<C>(device, {2, rows});  // the mean, then the inverse deviation
+    Array y = allocate<T>(device, x.dims());
+    launch(device, LayerNormForward<T>{rows, columns, epsilon, input.data<T>(), scale.data<C>(), shift.data<C>(),
+                                       statistics.data<C>(), statistics.data<C>() + rows, y.data<T>()});
+    step.keep({&input, &scale, &statistics});
+    return y;
+  }
+
+  void backward(BackwardStep& step) const {
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
+    const Index rows = step.kept(2).dims()[1];
+    const Index columns = step.kept(1).size();
+    Array dx = step.wants(0) ? allocate<T>(device, step.dims(0)) : Array{};
+    Array dweight = allocate<C>(device, {columns});
+    Array dbias = allocate<C>(device, {columns});
+    launch(device, LayerNormBackward<T>{rows, columns, step.kept(0).data<T>(), step.gradient().data<T>(),
+                                        step.kept(1).data<C>(), step.kept(2).data<C>(), step.kept(2).data<C>() + rows,
+                                        dx.data<T>(), dweight.data<C>(), dbias.data<C>()});
+    if (step.wants(0)) step.give(0, std::move(dx));
+    if (step.wants(1)) step.give(1, std::move(dweight));
+    if (step.wants(2)) step.give(2, std::move(dbias));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::LayerNorm<float, Cpu>);
+
+}  // namespace detail
 }  // namespace sampan

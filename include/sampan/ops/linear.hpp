@@ -14,6 +14,21 @@ struct Bias;
 }  // namespace diagnostic
 
 namespace detail {
+/// The type of an optional per-output operand; `{}` leaves it out.
+template <AnyTensor Weight>
+using NoBias = Tensor<Shape<dyn>, ElementOf<Weight>, DeviceOf<Weight>>;
+
+template <AnyTensor X, AnyTensor Weight, AnyTensor Bias>
+auto apply_linear(const X& x, const Weight& weight, const Bias& bias, Clamp clamp);
+}  // namespace detail
+
+/// x [..., in] times the transpose of weight [out, in], plus bias [out].
+template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
+auto linear(const X& x, const Weight& weight, const Bias& bias = {}) {
+  return detail::apply_linear(x, weight, bias, {});
+}
+
+namespace detail {
 
 /// The gradient in front of a fused activation, given the activation's output.
 template <Floating T, AnyDevice Device>
@@ -37,32 +52,58 @@ constexpr void require_vector_for() {
   require_shapes<diagnostic::Bias, Shape<Count>, ShapeOf<Vector>>();
 }
 
-/// The type of an optional per-output operand; `{}` leaves it out.
-template <AnyTensor Weight>
-using NoBias = Tensor<Shape<dyn>, ElementOf<Weight>, DeviceOf<Weight>>;
+namespace op {
 
+/// Of x, the weight and the bias.
 template <Floating T, AnyDevice Device>
-Value linear_value(const Value& x, const Value& weight, const Value& bias, Clamp clamp) {
-  using C = Compute<T>;
-  const Device device = device_of<Device>("linear", x.array, weight.array, bias.array);
-  const Index outputs = weight.dims()[0];
-  if (x.dims().back() != weight.dims()[1]) {
-    fail<ShapeError>("linear: needs ", weight.dims()[1], " features on the last axis, but the input is ", x.dims());
+struct Linear {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "linear";
+  Clamp clamp{};
+  SAMPAN_ATTRIBUTES(clamp.low, clamp.high)
+
+  Array forward(ForwardStep& step) const {
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
+    const Array& x = step.input(0);
+    const Array& weight = step.input(1);
+    const Index outputs = weight.dims()[0];
+    if (x.dims().back() != weight.dims()[1]) {
+      fail<ShapeError>("linear: needs ", weight.dims()[1], " features on the last axis, but the input is ", x.dims());
+    }
+    const Array rows = as_rows<T>(device, x);
+    const Array matrix = converted<T, C>(device, weight);
+    const Array y = product<T>(device, rows, transposed(matrix),
+                               checked_vector<C>(device, name, "bias", step.input(2), outputs), clamp);
+    step.keep({keep_if(step.wants(1), rows), keep_if(step.wants(0), matrix), keep_if(!clamp.is_identity(), y)});
+    return y.reshaped(x.dims().with(x.rank() - 1, outputs));
   }
-  const Array rows = as_rows<T>(device, x.array);
-  const Array matrix = converted<T, C>(device, weight.array);
-  const Array y = product<T>(device, rows, transposed(matrix),
-                             checked_vector<C>(device, "linear", "bias", bias.array, outputs), clamp);
-  return record<T, Device>(
-      "linear", y.reshaped(x.dims().with(x.array.rank() - 1, outputs)), {&x, &weight, &bias},
-      {keep_if(weight.requires_grad(), rows), keep_if(x.requires_grad(), matrix), keep_if(!clamp.is_identity(), y)},
-      [=, dims = x.dims()](BackwardStep& step) {
-        const Array dy = before_clamp<T>(device, clamp, step.kept(2), as_rows<T>(device, step.gradient()));
-        if (step.wants(0)) step.give(0, product<T>(device, dy, step.kept(1)).reshaped(dims));
-        if (step.wants(1)) step.give(1, product<T, C>(device, transposed(dy), step.kept(0)));
-        if (step.wants(2)) step.give(2, sum_to<T, C>(device, dy, {outputs}));
-      });
-}
+
+  void backward(BackwardStep& step) const {
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
+    const Array dy = before_clamp<T>(device, clamp, step.kept(2), as_rows<T>(device, step.gradient()));
+    if (step.wants(0)) step.give(0, product<T>(device, dy, step.kept(1)).reshaped(step.dims(0)));
+    if (step.wants(1)) step.give(1, product<T, C>(device, transposed(dy), step.kept(0)));
+    if (step.wants(2)) step.give(2, sum_to<T, C>(device, dy, step.dims(2)));
+  }
+
+  void backward_graph(GraphStep& step) const {
+    const Term dy = clamp.is_identity() ? step.gradient() : clamp.backward(step.kept_result(2), step.gradient());
+    if (step.wants(0)) step.give(0, step.product(dy, step.kept_input(1, 1)));
+    if (step.wants(1)) {
+      const Dims& dims = step.dims(dy);
+      const Index rows = dims.product(0, dims.rank() - 1);
+      const Term x = step.reshaped(step.kept_input(0, 0), step.dims(1).with(0, rows));
+      step.give(1, step.product(step.permuted(step.reshaped(dy, {rows, dims.back()}), {1, 0}), x));
+    }
+    if (step.wants(2)) step.give(2, dy);
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Linear<float, Cpu>);
 
 template <AnyTensor X, AnyTensor Weight, AnyTensor Bias>
 auto apply_linear(const X& x, const Weight& weight, const Bias& bias, Clamp clamp) {
@@ -72,15 +113,8 @@ auto apply_linear(const X& x, const Weight& weight, const Bias& bias, Clamp clam
   require_extent<diagnostic::LinearInputFeatures, extent_of<W, 1>, extent_of<ShapeOf<X>, -1>>();
   require_vector_for<X, Bias, extent_of<W, 0>>();
   return tensor_like<X, WithExtent<ShapeOf<X>, -1, extent_of<W, 0>>>(
-      linear_value<ElementOf<X>, DeviceOf<X>>(value_of(x), value_of(weight), optional_value_of(bias), clamp));
+      apply(op::Linear<ElementOf<X>, DeviceOf<X>>{clamp}, {&value_of(x), &value_of(weight), &optional_value_of(bias)}));
 }
 
 }  // namespace detail
-
-/// x [..., in] times the transpose of weight [out, in], plus bias [out].
-template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
-auto linear(const X& x, const Weight& weight, const Bias& bias = {}) {
-  return detail::apply_linear(x, weight, bias, {});
-}
-
 }  // namespace sampan

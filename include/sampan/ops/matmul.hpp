@@ -51,24 +51,36 @@ inline void check_matmul(const Dims& a, const Dims& b) {
   }
 }
 
+namespace op {
+
 template <Floating T, AnyDevice Device>
-Value matmul_value(const Value& a, const Value& b) {
-  const Device device = device_of<Device>("matmul", a.array, b.array);
-  return record<T, Device>(
-      "matmul", broadcast_product<T>(device, a.array, b.array), {&a, &b},
-      {keep_if(b.requires_grad(), a.array), keep_if(a.requires_grad(), b.array)},
-      [=, left = a.dims(), right = b.dims()](BackwardStep& step) {
-        const Array& dy = step.gradient();
-        if (step.wants(0))
-          step.give(0, sum_to<T>(device, broadcast_product<T>(device, dy, transposed(step.kept(1))), left));
-        if (!step.wants(1)) return;
-        if (right.rank() == 2) {
-          step.give(1, product<T>(device, transposed(as_rows<T>(device, step.kept(0))), as_rows<T>(device, dy)));
-        } else {
-          step.give(1, sum_to<T>(device, broadcast_product<T>(device, transposed(step.kept(0)), dy), right));
-        }
-      });
-}
+struct Matmul {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "matmul";
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    step.keep({keep_if(step.wants(1), step.input(0)), keep_if(step.wants(0), step.input(1))});
+    return broadcast_product<T>(device, step.input(0), step.input(1));
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& dy = step.gradient();
+    if (step.wants(0))
+      step.give(0, sum_to<T>(device, broadcast_product<T>(device, dy, transposed(step.kept(1))), step.dims(0)));
+    if (!step.wants(1)) return;
+    if (step.dims(1).rank() == 2) {
+      step.give(1, product<T>(device, transposed(as_rows<T>(device, step.kept(0))), as_rows<T>(device, dy)));
+    } else {
+      step.give(1, sum_to<T>(device, broadcast_product<T>(device, transposed(step.kept(0)), dy), step.dims(1)));
+    }
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Matmul<float, Cpu>);
 
 }  // namespace detail
 
@@ -86,7 +98,8 @@ auto matmul(const A& a, const B& b) {
     return squeeze<-2>(matmul(unsqueeze<0>(a), b));
   } else {
     return detail::tensor_like<A, detail::ShapeFrom<detail::MatmulRule<detail::ShapeOf<A>, detail::ShapeOf<B>>>>(
-        detail::matmul_value<detail::ElementOf<A>, detail::DeviceOf<A>>(detail::value_of(a), detail::value_of(b)));
+        detail::apply(detail::op::Matmul<detail::ElementOf<A>, detail::DeviceOf<A>>{},
+                      {&detail::value_of(a), &detail::value_of(b)}));
   }
 }
 

@@ -23,6 +23,25 @@ struct PadOptions {
 };
 
 namespace detail {
+template <Element T, AnyDevice Device>
+Value pad_value(const Value& x, int axis, Index before, Index after, const PadOptions& options);
+}  // namespace detail
+
+/// Adds positions at the start and at the end of each of the axes: `pad<1, 2>(images, 1, 1, {PadMode::reflect})`.
+template <int Axis, int... More, AnyTensor X>
+auto pad(const X& x, Index before, Index after, const PadOptions& options = {}) {
+  using S = detail::ShapeOf<X>;
+  auto y = detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(
+      detail::pad_value<detail::ElementOf<X>, detail::DeviceOf<X>>(detail::value_of(x), detail::resolve_axis<S, Axis>(),
+                                                                   before, after, options));
+  if constexpr (sizeof...(More) == 0) {
+    return y;
+  } else {
+    return pad<More...>(y, before, after, options);
+  }
+}
+
+namespace detail {
 
 inline std::vector<Tap> padding_taps(PadMode mode, const Dims& dims, int axis, Index before, Index after) {
   const Index extent = dims[axis];
@@ -41,41 +60,51 @@ inline std::vector<Tap> padding_taps(PadMode mode, const Dims& dims, int axis, I
   return taps;
 }
 
+namespace op {
+
+/// With a constant.
+template <Element T, AnyDevice Device>
+struct Pad {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "pad";
+  int axis;
+  Index before;
+  Index after;
+  double value;
+  SAMPAN_ATTRIBUTES(axis, before, after, value)
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& x = step.input(0);
+    const Index extent = x.dims()[axis];
+    Array y = filled<T>(device, x.dims().with(axis, before + extent + after), checked_element<T>(value));
+    copy_into<T>(device, y.sliced(axis, before, extent), x);
+    return y;
+  }
+
+  void backward(BackwardStep& step) const { step.give(0, step.gradient().sliced(axis, before, step.dims(0)[axis])); }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Pad<float, Cpu>);
+
 template <Element T, AnyDevice Device>
 Value pad_value(const Value& x, int axis, Index before, Index after, const PadOptions& options) {
   if (before < 0 || after < 0) {
     fail<ValueError>("pad: cannot add ", before, " and ", after, " positions; to remove some, use slice");
   }
-  const Index extent = x.dims()[axis];
-  const Dims dims = x.dims().with(axis, checked_size({before}) + extent + checked_size({after}));
+  const Index padded = checked_size({before}) + x.dims()[axis] + checked_size({after});
   if (options.mode != PadMode::constant) {
     if constexpr (Floating<T>) {
-      return resample<T, Device>("pad", x, axis, dims[axis], padding_taps(options.mode, x.dims(), axis, before, after));
+      return resample<T, Device>("pad", x, axis, padded, padding_taps(options.mode, x.dims(), axis, before, after));
     } else {
       fail<ValueError>("pad: a tensor of ", name_of(dtype_of<T>), " takes only a constant; cast it to float");
     }
   }
-  const Device device = device_of<Device>("pad", x.array);
-  const Array y = filled<T>(device, dims, checked_element<T>(options.value));
-  copy_into<T>(device, y.sliced(axis, before, extent), x.array);
-  return record<T, Device>("pad", y, {&x}, {},
-                           [=](BackwardStep& step) { step.give(0, step.gradient().sliced(axis, before, extent)); });
+  return apply(op::Pad<T, Device>{axis, before, after, options.value}, {&x});
 }
+SAMPAN_PREBUILT(Value pad_value<float, Cpu>(const Value&, int, Index, Index, const PadOptions&));
 
 }  // namespace detail
-
-/// Adds positions at the start and at the end of each of the axes: `pad<1, 2>(images, 1, 1, {PadMode::reflect})`.
-template <int Axis, int... More, AnyTensor X>
-auto pad(const X& x, Index before, Index after, const PadOptions& options = {}) {
-  using S = detail::ShapeOf<X>;
-  auto y = detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(
-      detail::pad_value<detail::ElementOf<X>, detail::DeviceOf<X>>(detail::value_of(x), detail::resolve_axis<S, Axis>(),
-                                                                   before, after, options));
-  if constexpr (sizeof...(More) == 0) {
-    return y;
-  } else {
-    return pad<More...>(y, before, after, options);
-  }
-}
-
 }  // namespace sampan

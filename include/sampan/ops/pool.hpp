@@ -13,30 +13,50 @@ struct AvgPoolOptions {
 
 namespace detail {
 
+namespace op {
+
 template <Floating T, AnyDevice Device>
-Value pool_value(const Value& x, Pooling pooling, const Window& window) {
-  const bool takes_max = pooling == Pooling::max;
-  const char* const operation = takes_max ? "max_pool2d" : "avg_pool2d";
-  const Dims dims = x.dims();
-  check_window(operation, window, dims);
-  const PoolGeometry geometry{dims[0], along_rows(window, dims[1]), along_columns(window, dims[2]), dims[3]};
-  for (const SlidingAxis& axis : {geometry.rows, geometry.columns}) {
-    if (axis.dilation == 1 && 2 * axis.padding <= axis.taps) continue;
-    fail<ValueError>(operation, ": needs dilation 1 and padding of at most half the size ", axis.taps, ", but got ",
-                     axis.dilation, " and ", axis.padding);
+struct Pool {
+  using Result = ResultType<T, Device>;
+  const char* name;
+  Pooling pooling;
+  Window window;
+  SAMPAN_ATTRIBUTES(pooling, window.size.rows, window.size.columns, window.stride.rows, window.stride.columns,
+                    window.padding.rows, window.padding.columns)
+
+  PoolGeometry geometry_for(const Dims& dims) const {
+    return {dims[0], along_rows(window, dims[1]), along_columns(window, dims[2]), dims[3]};
   }
-  const Device device = device_of<Device>(operation, x.array);
-  const Array input = contiguous<T>(device, x.array);
-  const Array y = allocate<T>(device, {dims[0], geometry.rows.output(), geometry.columns.output(), dims[3]});
-  launch(device, PoolForward<T>{pooling, geometry, input.data<T>(), y.data<T>()});
-  return record<T, Device>(
-      operation, y, {&x}, {keep_if(takes_max, input), keep_if(takes_max, y)}, [=](BackwardStep& step) {
-        Array dx = allocate<T>(device, dims);
-        launch(device, PoolBackward<T>{pooling, geometry, step.kept(0).data<T>(), step.kept(1).data<T>(),
-                                       step.gradient().data<T>(), dx.data<T>()});
-        step.give(0, std::move(dx));
-      });
-}
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Dims& dims = step.input(0).dims();
+    check_window(name, window, dims);
+    const PoolGeometry geometry = geometry_for(dims);
+    for (const SlidingAxis& axis : {geometry.rows, geometry.columns}) {
+      if (axis.dilation == 1 && 2 * axis.padding <= axis.taps) continue;
+      fail<ValueError>(name, ": needs dilation 1 and padding of at most half the size ", axis.taps, ", but got ",
+                       axis.dilation, " and ", axis.padding);
+    }
+    const Array input = contiguous<T>(device, step.input(0));
+    Array y = allocate<T>(device, {dims[0], geometry.rows.output(), geometry.columns.output(), dims[3]});
+    launch(device, PoolForward<T>{pooling, geometry, input.data<T>(), y.data<T>()});
+    step.keep({keep_if(pooling == Pooling::max, input), keep_if(pooling == Pooling::max, y)});
+    return y;
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    Array dx = allocate<T>(device, step.dims(0));
+    launch(device, PoolBackward<T>{pooling, geometry_for(step.dims(0)), step.kept(0).data<T>(), step.kept(1).data<T>(),
+                                   step.gradient().data<T>(), dx.data<T>()});
+    step.give(0, std::move(dx));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Pool<float, Cpu>);
 
 constexpr Pooling average_pooling(AvgPoolOptions options) {
   return options.count_padding ? Pooling::average : Pooling::average_without_padding;
@@ -51,8 +71,9 @@ constexpr void require_images() {
 template <AnyTensor X>
 auto apply_pool(const X& x, Pooling pooling, const Window& window) {
   require_images<X>();
+  const char* const name = pooling == Pooling::max ? "max_pool2d" : "avg_pool2d";
   return tensor_like<X, Shape<extent_of<ShapeOf<X>, 0>, dyn, dyn, extent_of<ShapeOf<X>, -1>>>(
-      pool_value<ElementOf<X>, DeviceOf<X>>(value_of(x), pooling, complete_window(window, true)));
+      apply(op::Pool<ElementOf<X>, DeviceOf<X>>{name, pooling, complete_window(window, true)}, {&value_of(x)}));
 }
 
 template <auto W, AnyTensor X>

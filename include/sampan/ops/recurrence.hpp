@@ -25,19 +25,25 @@ struct RecurrenceTrace {
   Array peepholes;
 };
 
+namespace op {
+
+/// Of the packed projections, the weight, the bias, the peepholes, and the first hidden and cell states by rank. All
+/// but the first two may be absent. It gives the state rows.
 template <std::floating_point C, AnyDevice Device, Cell Kind>
 class Recurrence {
  public:
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = Kind == Cell::lstm ? "lstm" : "gru";
   static constexpr Index gate_count = Kind == Cell::lstm ? 4 : 3;
 
   Recurrence(Device device, std::shared_ptr<const TimeSteps> time, Index width)
       : device_(device), time_(std::move(time)), width_(width) {}
 
-  /// Gives the state rows. `projected` is packed, and the initial states are by rank. Those, `bias` and `peepholes` may
-  /// be absent.
-  Value run(const Value& projected, const Value& weight, const Value& bias, const Value& peepholes,
-            const Value& first_hidden, const Value& first_cell) const {
-    announce_start(Kind == Cell::lstm ? "lstm" : "gru", device_.memory());
+  void list_attributes(AttributeSink& sink) const {
+    sink.take("cell, width, step_starts", {Kind, width_, time_->starts()});
+  }
+
+  Array forward(ForwardStep& step) const {
     const auto by_row = [&](bool needed, Index columns) {
       return needed ? allocate<C>(device_, {time_->rows(), columns}) : Array{};
     };
@@ -45,25 +51,48 @@ class Recurrence {
                                 by_row(true, joint_gates * width_),
                                 by_row(Kind != Cell::lstm, width_),
                                 by_row(Kind == Cell::paddle_gru, width_),
-                                contiguous<C>(device_, weight.array),
-                                contiguous<C>(device_, peepholes.array)};
+                                contiguous<C>(device_, step.input(1)),
+                                contiguous<C>(device_, step.input(3))};
     for (Index plane = 0; plane < planes; ++plane) {
       const Array start = first_states(trace.states, plane);
-      const Array& given = (plane == 0 ? first_hidden : first_cell).array;
+      const Array& given = step.input(plane == 0 ? 4 : 5);
       if (given.defined()) {
         copy_into<C>(device_, start, given);
       } else {
         device_.memory().zero(start.address(), start.bytes());
       }
     }
-    forward(trace, projected.array, contiguous<C>(device_, bias.array));
-    return record<C, Device>(
-        Kind == Cell::lstm ? "lstm" : "gru", trace.states,
-        {&projected, &weight, &bias, &peepholes, &first_hidden, &first_cell},
-        {&trace.states, &trace.gates, &trace.candidates, &trace.reset_hidden, &trace.weight, &trace.peepholes},
-        [self = *this](BackwardStep& step) {
-          self.backward({step.kept(0), step.kept(1), step.kept(2), step.kept(3), step.kept(4), step.kept(5)}, step);
-        });
+    go_forward(trace, step.input(0), contiguous<C>(device_, step.input(2)));
+    step.keep({&trace.states, &trace.gates, &trace.candidates, &trace.reset_hidden, &trace.weight, &trace.peepholes});
+    return trace.states;
+  }
+
+  /// The weights' gradients are taken over all steps at once, as tall products.
+  void backward(BackwardStep& step) const {
+    const RecurrenceTrace trace{step.kept(0), step.kept(1), step.kept(2), step.kept(3), step.kept(4), step.kept(5)};
+    const Gradients d = go_back(trace, step.gradient());
+    const Array earlier = index_array(device_.memory(), time_->earlier_states());
+    if (step.wants(1)) {
+      Array dweight = allocate<C>(device_, trace.weight.dims());
+      product_into<C>(device_, dweight, transposed(d.recurrent), taken_rows<C>(device_, trace.states, earlier));
+      if constexpr (Kind == Cell::paddle_gru) {
+        product_into<C>(device_, gates_of(dweight, 0, 2, 1), transposed(gates_of(d.projected, 1, 2, 1)),
+                        trace.reset_hidden);
+      }
+      step.give(1, std::move(dweight));
+    }
+    if (step.wants(2)) {
+      step.give(2, sum_to<C>(device_, Kind == Cell::gru ? d.recurrent : d.projected, {gate_count * width_}));
+    }
+    const Array dhidden = first_states(step.gradient(), 0);
+    if constexpr (Kind == Cell::lstm) {
+      if (step.wants(3)) step.give(3, peephole_gradient(trace, d, earlier));
+      if (step.wants(4)) step.give(4, plus(dhidden, d.through_gates));
+      if (step.wants(5)) step.give(5, plus(first_states(step.gradient(), 1), d.carried));
+    } else if (step.wants(4)) {
+      step.give(4, plus(dhidden, plus(d.through_gates, d.carried)));
+    }
+    if (step.wants(0)) step.give(0, d.projected);
   }
 
  private:
@@ -110,11 +139,11 @@ class Recurrence {
   }
 
   template <class Body>
-  void apply(Index t, const Body& body) const {
+  void run_step(Index t, const Body& body) const {
     launch(device_, RowWise<C, Body>{body, time_->active(t), width_, 6 * gate_count});
   }
 
-  void forward(const RecurrenceTrace& trace, const Array& projected, const Array& bias) const {
+  void go_forward(const RecurrenceTrace& trace, const Array& projected, const Array& bias) const {
     // Turned once, not by each step's product.
     const Array turned = contiguous<C>(device_, transposed(trace.weight));
     for (Index t = 0; t < time_->steps(); ++t) {
@@ -122,14 +151,14 @@ class Recurrence {
                       gates_of(turned, 1, 0, joint_gates), gates_of(bias, 0, 0, joint_gates));
       const functor::CellStep<C> step = step_at(trace, projected, t);
       if constexpr (Kind == Cell::lstm) {
-        apply(t, functor::LstmForward<C>{step});
+        run_step(t, functor::LstmForward<C>{step});
       } else if constexpr (Kind == Cell::gru) {
-        apply(t, functor::GruForward<C>{step});
+        run_step(t, functor::GruForward<C>{step});
       } else {
-        apply(t, functor::ResetGatesForward<C>{step});
+        run_step(t, functor::ResetGatesForward<C>{step});
         product_into<C>(device_, rows_at(trace.candidates, t), rows_at(trace.reset_hidden, t),
                         gates_of(turned, 1, 2, 1), gates_of(bias, 0, 2, 1));
-        apply(t, functor::BlendForward<C>{step});
+        run_step(t, functor::BlendForward<C>{step});
       }
     }
   }
@@ -151,13 +180,13 @@ class Recurrence {
           row_of(d.through_gates, 0), row_of(d.carried, 0),
           row_of(d.projected, row),   Kind == Cell::paddle_gru ? row_of(dreset, 0) : row_of(d.recurrent, row)};
       if constexpr (Kind == Cell::lstm) {
-        apply(t, functor::LstmBackward<C>{step, here});
+        run_step(t, functor::LstmBackward<C>{step, here});
       } else if constexpr (Kind == Cell::gru) {
-        apply(t, functor::GruBackward<C>{step, here});
+        run_step(t, functor::GruBackward<C>{step, here});
       } else {
-        apply(t, functor::BlendBackward<C>{step, here});
+        run_step(t, functor::BlendBackward<C>{step, here});
         product_into<C>(device_, dreset, gates_of(rows_at(d.projected, t), 1, 2, 1), gates_of(trace.weight, 0, 2, 1));
-        apply(t, functor::ResetGatesBackward<C>{step, here});
+        run_step(t, functor::ResetGatesBackward<C>{step, here});
       }
       product_into<C>(device_, d.through_gates, rows_at(d.recurrent, t), gates_of(trace.weight, 0, 0, joint_gates));
     }
@@ -165,33 +194,6 @@ class Recurrence {
   }
 
   Array plus(const Array& a, const Array& b) const { return map<C>(device_, a.dims(), functor::Add{}, a, b); }
-
-  /// The weights' gradients are taken over all steps at once, as tall products.
-  void backward(const RecurrenceTrace& trace, BackwardStep& step) const {
-    const Gradients d = go_back(trace, step.gradient());
-    const Array earlier = index_array(device_.memory(), time_->earlier_states());
-    if (step.wants(1)) {
-      Array dweight = allocate<C>(device_, trace.weight.dims());
-      product_into<C>(device_, dweight, transposed(d.recurrent), taken_rows<C>(device_, trace.states, earlier));
-      if constexpr (Kind == Cell::paddle_gru) {
-        product_into<C>(device_, gates_of(dweight, 0, 2, 1), transposed(gates_of(d.projected, 1, 2, 1)),
-                        trace.reset_hidden);
-      }
-      step.give(1, std::move(dweight));
-    }
-    if (step.wants(2)) {
-      step.give(2, sum_to<C>(device_, Kind == Cell::gru ? d.recurrent : d.projected, {gate_count * width_}));
-    }
-    const Array dhidden = first_states(step.gradient(), 0);
-    if constexpr (Kind == Cell::lstm) {
-      if (step.wants(3)) step.give(3, peephole_gradient(trace, d, earlier));
-      if (step.wants(4)) step.give(4, plus(dhidden, d.through_gates));
-      if (step.wants(5)) step.give(5, plus(first_states(step.gradient(), 1), d.carried));
-    } else if (step.wants(4)) {
-      step.give(4, plus(dhidden, plus(d.through_gates, d.carried)));
-    }
-    if (step.wants(0)) step.give(0, d.projected);
-  }
 
   Array peephole_gradient(const RecurrenceTrace& trace, const Gradients& d, const Array& earlier) const {
     const Array cells = trace.states.sliced(0, time_->state_rows(), time_->state_rows());
@@ -212,5 +214,11 @@ class Recurrence {
   std::shared_ptr<const TimeSteps> time_;
   Index width_;
 };
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Recurrence<float, Cpu, Cell::lstm>);
+SAMPAN_OPERATION(op::Recurrence<float, Cpu, Cell::gru>);
+SAMPAN_OPERATION(op::Recurrence<float, Cpu, Cell::paddle_gru>);
 
 }  // namespace sampan::detail

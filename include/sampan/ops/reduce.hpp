@@ -23,21 +23,23 @@ concept AxesOption = detail::OneOf<K, KeepAxes, DropAxes>;
 
 namespace detail {
 
+constexpr Dims reduced_dims(const Dims& input, AxisSet axes, bool keeps_axes) {
+  if (keeps_axes) return collapsed(input, axes);
+  Dims remaining;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (!has_axis(axes, axis)) remaining.push_back(input[axis]);
+  }
+  return remaining;
+}
+
 template <class S, class Keep, int... Axes>
 struct ReduceRule {
   static constexpr AxisSet axes =
       sizeof...(Axes) == 0 ? (1U << S::rank) - 1 : ((1U << resolve_axis<S, Axes>()) | ... | 0U);
   static_assert(sizeof...(Axes) == 0 || ((1U << resolve_axis<S, Axes>()) + ... + 0U) == axes, "an axis is named twice");
+  static constexpr bool keeps_axes = std::same_as<Keep, KeepAxes>;
 
-  static constexpr Dims result(const Dims& input) {
-    if (std::same_as<Keep, KeepAxes>) return collapsed(input, axes);
-    Dims remaining;
-    for (int axis = 0; axis < input.rank(); ++axis) {
-      if (!has_axis(axes, axis)) remaining.push_back(input[axis]);
-    }
-    return remaining;
-  }
-  static constexpr Dims dims() { return result(S::dims()); }
+  static constexpr Dims dims() { return reduced_dims(S::dims(), axes, keeps_axes); }
 };
 
 /// How many elements go into each result.
@@ -51,30 +53,68 @@ constexpr Index reduced_count(const Dims& dims, AxisSet axes) {
 template <Element T>
 using SumOf = std::conditional_t<Floating<T>, T, std::int64_t>;
 
-/// The sum, times `factor` before it is rounded.
-template <Element T, AnyDevice Device>
-Value sum_value(const Value& x, AxisSet axes, const Dims& result, Compute<T> factor) {
-  using C = Compute<T>;
-  const Device device = device_of<Device>("sum", x.array);
-  const Array total = reduce<SumReducer, T>(device, x.array, axes);
-  const Array y = factor == 1
-                      ? converted<SumOf<T>, C>(device, total)
-                      : Mapper<C, SumOf<T>, C>::make(device, total.dims(), functor::Affine<C>{factor, 0}, total);
-  return record<SumOf<T>, Device>("sum", y.reshaped(result), {&x}, {}, [=, dims = x.dims()](auto& step) {
-    Array dy = step.gradient().reshaped(collapsed(dims, axes));
-    if (factor != 1) dy = map<T>(device, dy.dims(), functor::Affine<C>{factor, 0}, dy);
-    step.give(0, dy.broadcast(dims));
-  });
-}
+namespace op {
 
-template <class Reducer, Element T, AnyDevice Device>
-Value extreme_value(const char* operation, const Value& x, AxisSet axes, const Dims& result) {
-  using C = Compute<T>;
-  if (reduced_count(x.dims(), axes) == 0)
-    fail<ShapeError>(operation, ": ", x.dims(), " has no elements to choose from");
-  const Device device = device_of<Device>(operation, x.array);
-  const Array y = converted<T, C>(device, reduce<Reducer, T>(device, x.array, axes));
-  return record<T, Device>(operation, y.reshaped(result), {&x}, {&x.array, &y}, [=](auto& step) {
+template <Element T, AnyDevice Device>
+struct Sum {
+  using Result = ResultType<SumOf<T>, Device>;
+  static constexpr const char* name = "sum";
+  AxisSet axes;
+  bool keeps_axes;
+  bool averages = false;  ///< divides by the count, before the result is rounded
+  SAMPAN_ATTRIBUTES(axes, keeps_axes, averages)
+
+  Compute<T> factor_for(const Dims& dims) const {
+    if (!averages) return 1;
+    const Index count = reduced_count(dims, axes);
+    return count == 0 ? highest<Compute<T>> : 1 / static_cast<Compute<T>>(count);
+  }
+
+  Array forward(ForwardStep& step) const {
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
+    const Array& x = step.input(0);
+    const C factor = factor_for(x.dims());
+    const Array total = reduce<SumReducer, T>(device, x, axes);
+    const Array y = factor == 1
+                        ? converted<SumOf<T>, C>(device, total)
+                        : Mapper<C, SumOf<T>, C>::make(device, total.dims(), functor::Affine<C>{factor, 0}, total);
+    return y.reshaped(reduced_dims(x.dims(), axes, keeps_axes));
+  }
+
+  void backward(BackwardStep& step) const {
+    const Compute<T> factor = factor_for(step.dims(0));
+    Array dy = step.gradient().reshaped(collapsed(step.dims(0), axes));
+    if (factor != 1) dy = map<T>(step.device<Device>(), dy.dims(), functor::Affine<Compute<T>>{factor, 0}, dy);
+    step.give(0, dy.broadcast(step.dims(0)));
+  }
+
+  void backward_graph(GraphStep& step) const {
+    const Term dy = step.reshaped(step.gradient(), collapsed(step.dims(0), axes));
+    step.give(0, averages ? dy * factor_for(step.dims(0)) : dy);
+  }
+};
+
+template <Element T, AnyDevice Device, class Reducer>
+struct Extreme {
+  using Result = ResultType<T, Device>;
+  const char* name;
+  AxisSet axes;
+  bool keeps_axes;
+  SAMPAN_ATTRIBUTES(axes, keeps_axes)
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& x = step.input(0);
+    if (reduced_count(x.dims(), axes) == 0) fail<ShapeError>(name, ": ", x.dims(), " has no elements to choose from");
+    const Array y = converted<T, Compute<T>>(device, reduce<Reducer, T>(device, x, axes));
+    step.keep({&x, &y});
+    return y.reshaped(reduced_dims(x.dims(), axes, keeps_axes));
+  }
+
+  void backward(BackwardStep& step) const {
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
     const Array& input = step.kept(0);
     const Array& best = step.kept(1);
     const Array winners = Mapper<C, C, T, T>::make(device, input.dims(), functor::Equality<true>{}, input, best);
@@ -82,13 +122,32 @@ Value extreme_value(const char* operation, const Value& x, AxisSet axes, const D
         Mapper<C, C, T, C>::make(device, best.dims(), functor::Divide{}, step.gradient().reshaped(best.dims()),
                                  reduce<SumReducer, C>(device, winners, axes));
     step.give(0, Mapper<C, T, C, C>::make(device, input.dims(), functor::Multiply{}, winners, shares));
-  });
+  }
+
+  void backward_graph(GraphStep& step) const {
+    const Dims best = collapsed(step.dims(0), axes);
+    const Term winners = step.kept_constant(0) == step.kept_constant(1);
+    step.give(0, winners * (step.reshaped(step.gradient(), best) / step.summed(winners, best)));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Sum<float, Cpu>);
+SAMPAN_OPERATION(op::Extreme<float, Cpu, MaxReducer>);
+SAMPAN_OPERATION(op::Extreme<float, Cpu, MinReducer>);
+
+template <class Rule, AnyTensor X>
+auto apply_sum(const X& x, bool averages) {
+  using T = ElementOf<X>;
+  return make_tensor<ShapeFrom<Rule>, SumOf<T>, DeviceOf<X>>(
+      apply(op::Sum<T, DeviceOf<X>>{Rule::axes, Rule::keeps_axes, averages}, {&value_of(x)}));
 }
 
 template <class Reducer, class Rule, AnyTensor X>
 auto apply_extreme(const char* operation, const X& x) {
   return tensor_like<X, ShapeFrom<Rule>>(
-      extreme_value<Reducer, ElementOf<X>, DeviceOf<X>>(operation, value_of(x), Rule::axes, Rule::result(x.dims())));
+      apply(op::Extreme<ElementOf<X>, DeviceOf<X>, Reducer>{operation, Rule::axes, Rule::keeps_axes}, {&value_of(x)}));
 }
 
 }  // namespace detail
@@ -96,22 +155,14 @@ auto apply_extreme(const char* operation, const X& x) {
 /// Integer and bool tensors give int64.
 template <int... Axes, AnyTensor X, AxesOption Keep = DropAxes>
 auto sum(const X& x, Keep /*keep*/ = {}) {
-  using Rule = detail::ReduceRule<detail::ShapeOf<X>, Keep, Axes...>;
-  using T = detail::ElementOf<X>;
-  return detail::make_tensor<detail::ShapeFrom<Rule>, detail::SumOf<T>, detail::DeviceOf<X>>(
-      detail::sum_value<T, detail::DeviceOf<X>>(detail::value_of(x), Rule::axes, Rule::result(x.dims()), 1));
+  return detail::apply_sum<detail::ReduceRule<detail::ShapeOf<X>, Keep, Axes...>>(x, false);
 }
 
 /// NaN for no elements.
 template <int... Axes, AnyTensor X, AxesOption Keep = DropAxes>
 auto mean(const X& x, Keep /*keep*/ = {}) {
   static_assert(FloatingTensor<X>, "mean needs floating-point elements: convert the tensor with cast<float>");
-  using Rule = detail::ReduceRule<detail::ShapeOf<X>, Keep, Axes...>;
-  using C = Compute<detail::ElementOf<X>>;
-  const Index count = detail::reduced_count(x.dims(), Rule::axes);
-  return detail::tensor_like<X, detail::ShapeFrom<Rule>>(detail::sum_value<detail::ElementOf<X>, detail::DeviceOf<X>>(
-      detail::value_of(x), Rule::axes, Rule::result(x.dims()),
-      count == 0 ? detail::highest<C> : 1 / static_cast<C>(count)));
+  return detail::apply_sum<detail::ReduceRule<detail::ShapeOf<X>, Keep, Axes...>>(x, true);
 }
 
 /// The unbiased variance, which divides by one less than the count.

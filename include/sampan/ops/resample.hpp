@@ -45,16 +45,40 @@ SAMPAN_NOINLINE Array resampled(Device device, const Array& x, int axis, Index o
   return converted<T, C>(device, y);
 }
 
+namespace op {
+
 /// `resampled` with its gradient. Nothing checks the positions.
 template <Floating T, AnyDevice Device>
+struct Resample {
+  using Result = ResultType<T, Device>;
+  const char* name;
+  int axis;
+  Index outputs;
+  std::vector<Tap> taps;
+
+  void list_attributes(AttributeSink& sink) const {
+    sink.take("axis, outputs", {axis, outputs});
+    for (const Tap& tap : taps) sink.take("tap.to, tap.from, tap.weight", {tap.to, tap.from, tap.weight});
+  }
+
+  Array forward(ForwardStep& step) const {
+    return resampled<T>(step.device<Device>(), step.input(0), axis, outputs, taps);
+  }
+
+  void backward(BackwardStep& step) const {
+    std::vector<Tap> back = taps;
+    for (Tap& tap : back) std::swap(tap.to, tap.from);
+    step.give(0, resampled<T>(step.device<Device>(), step.gradient(), axis, step.dims(0)[axis], back));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Resample<float, Cpu>);
+
+template <Floating T, AnyDevice Device>
 Value resample(const char* operation, const Value& x, int axis, Index outputs, std::vector<Tap> taps) {
-  const Device device = device_of<Device>(operation, x.array);
-  const Array y = resampled<T>(device, x.array, axis, outputs, taps);
-  for (Tap& tap : taps) std::swap(tap.to, tap.from);
-  return record<T, Device>(operation, y, {&x}, {},
-                           [device, axis, inputs = x.dims()[axis], back = std::move(taps)](BackwardStep& step) {
-                             step.give(0, resampled<T>(device, step.gradient(), axis, inputs, back));
-                           });
+  return apply(op::Resample<T, Device>{operation, axis, outputs, std::move(taps)}, {&x});
 }
 
 }  // namespace sampan::detail

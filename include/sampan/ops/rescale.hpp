@@ -70,9 +70,10 @@ Value adaptive_max(const Value& x, int axis, Index outputs) {
       taps.push_back({to * widest + i, window.first + std::min(i, window.size - 1), 1});
   }
   const Dims dims = x.dims().with(axis, outputs);
-  const Value windows = resample<T, Device>("adaptive_max_pool2d", x, axis, outputs * widest, std::move(taps));
-  return extreme_value<MaxReducer, T, Device>(
-      "adaptive_max_pool2d", reshape_value<T, Device>(windows, dims.inserted(axis + 1, widest)), 2U << axis, dims);
+  constexpr const char* name = "adaptive_max_pool2d";
+  const Value windows = reshape_value<T, Device>(resample<T, Device>(name, x, axis, outputs * widest, std::move(taps)),
+                                                 dims.inserted(axis + 1, widest));
+  return apply(op::Extreme<T, Device, MaxReducer>{name, 2U << axis, false}, {&windows});
 }
 
 /// Calls `along(value, axis, inputs, outputs)` for the height, and then for the width.

@@ -18,26 +18,92 @@ enum class FlattenOrder : std::uint8_t {
 
 namespace detail {
 
+namespace op {
+
+template <Element T, AnyDevice Device>
+struct Reshape {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "reshape";
+  Dims dims;
+  SAMPAN_ATTRIBUTES(dims)
+
+  Array forward(ForwardStep& step) const {
+    const Array& x = step.input(0);
+    return contiguous<T>(step.device<Device>(), x).reshaped(dims);
+  }
+
+  void backward(BackwardStep& step) const { step.give(0, step.gradient().reshaped(step.dims(0))); }
+
+  void backward_graph(GraphStep& step) const { step.give(0, step.reshaped(step.gradient(), step.dims(0))); }
+};
+
+/// Adds or removes an axis of extent one. Unlike Reshape, it never has to copy.
+template <Element T, AnyDevice Device>
+struct UnitAxis {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "reshape";
+  int axis;
+  bool adds;
+  SAMPAN_ATTRIBUTES(axis, adds)
+
+  Array forward(ForwardStep& step) const {
+    const Array& x = step.input(0);
+    return adds ? x.view(x.dims().inserted(axis, 1), x.strides().inserted(axis, 1))
+                : x.view(x.dims().without(axis), x.strides().without(axis));
+  }
+
+  void backward(BackwardStep& step) const { step.give(0, step.gradient().reshaped(step.dims(0))); }
+
+  void backward_graph(GraphStep& step) const { step.give(0, step.reshaped(step.gradient(), step.dims(0))); }
+};
+
+template <Element T, AnyDevice Device>
+struct Permute {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "permute";
+  Dims order;
+  SAMPAN_ATTRIBUTES(order)
+
+  Array forward(ForwardStep& step) const { return step.input(0).permuted(order); }
+
+  void backward(BackwardStep& step) const { step.give(0, step.gradient().permuted(inverse_permutation(order))); }
+
+  void backward_graph(GraphStep& step) const {
+    step.give(0, step.permuted(step.gradient(), inverse_permutation(order)));
+  }
+};
+
+template <Element T, AnyDevice Device>
+struct Broadcast {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "broadcast_to";
+  Dims dims;
+  SAMPAN_ATTRIBUTES(dims)
+
+  Array forward(ForwardStep& step) const {
+    const Array& x = step.input(0);
+    if (checked_broadcast(name, x.dims(), dims) != dims)
+      fail<ShapeError>(name, ": ", x.dims(), " does not fit into ", dims);
+    return x.broadcast(dims);
+  }
+
+  void backward(BackwardStep& step) const {
+    step.give(0, sum_to<T>(step.device<Device>(), step.gradient(), step.dims(0)));
+  }
+
+  void backward_graph(GraphStep& step) const { step.give(0, step.gradient()); }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Reshape<float, Cpu>);
+SAMPAN_OPERATION(op::UnitAxis<float, Cpu>);
+SAMPAN_OPERATION(op::Permute<float, Cpu>);
+SAMPAN_OPERATION(op::Broadcast<float, Cpu>);
+
 template <Element T, AnyDevice Device>
 Value reshape_value(const Value& x, const Dims& dims) {
-  if (dims == x.dims()) return x;
-  const Array y = contiguous<T>(device_of<Device>("reshape", x.array), x.array).reshaped(dims);
-  return record<T, Device>("reshape", y, {&x}, {},
-                           [before = x.dims()](BackwardStep& step) { step.give(0, step.gradient().reshaped(before)); });
-}
-
-template <Element T, AnyDevice Device>
-Value permute_value(const Value& x, const Dims& order) {
-  return record<T, Device>("permute", x.array.permuted(order), {&x}, {}, [order](BackwardStep& step) {
-    step.give(0, step.gradient().permuted(inverse_permutation(order)));
-  });
-}
-
-/// `view` shows the elements of `x` in their order, with axes of extent one added or removed.
-template <Element T, AnyDevice Device>
-Value relabel_axes(const Value& x, const Array& view) {
-  return record<T, Device>("reshape", view, {&x}, {},
-                           [before = x.dims()](BackwardStep& step) { step.give(0, step.gradient().reshaped(before)); });
+  return dims == x.dims() ? x : apply(op::Reshape<T, Device>{dims}, {&x});
 }
 
 /// The order of axes in which `a` and `b` have changed places.
@@ -49,7 +115,7 @@ constexpr Dims swapping(int rank, int a, int b) {
 
 template <Element T, AnyDevice Device>
 Value swap_axes(const Value& x, int a, int b) {
-  return a == b ? x : permute_value<T, Device>(x, swapping(x.array.rank(), a, b));
+  return a == b ? x : apply(op::Permute<T, Device>{swapping(x.array.rank(), a, b)}, {&x});
 }
 
 template <class S, int... Axes>
@@ -88,8 +154,8 @@ auto reshape(const X& x) {
 template <int... Axes, AnyTensor X>
 auto permute(const X& x) {
   using Rule = detail::PermuteRule<detail::ShapeOf<X>, Axes...>;
-  return detail::tensor_like<X, detail::ShapeFrom<Rule>>(
-      detail::permute_value<detail::ElementOf<X>, detail::DeviceOf<X>>(detail::value_of(x), Rule::order()));
+  return detail::tensor_like<X, detail::ShapeFrom<Rule>>(detail::apply(
+      detail::op::Permute<detail::ElementOf<X>, detail::DeviceOf<X>>{Rule::order()}, {&detail::value_of(x)}));
 }
 
 /// Swaps two axes; by default, the last two.
@@ -105,11 +171,8 @@ auto transpose(const X& x) {
 template <int Axis, AnyTensor X>
 auto unsqueeze(const X& x) {
   using Rule = detail::WithNewAxisRule<detail::ShapeOf<X>, Axis, 1>;
-  const detail::Value& value = detail::value_of(x);
-  const detail::Array view =
-      value.array.view(x.dims().inserted(Rule::axis, 1), value.array.strides().inserted(Rule::axis, 1));
-  return detail::tensor_like<X, detail::ShapeFrom<Rule>>(
-      detail::relabel_axes<detail::ElementOf<X>, detail::DeviceOf<X>>(value, view));
+  return detail::tensor_like<X, detail::ShapeFrom<Rule>>(detail::apply(
+      detail::op::UnitAxis<detail::ElementOf<X>, detail::DeviceOf<X>>{Rule::axis, true}, {&detail::value_of(x)}));
 }
 
 /// Removes an axis of extent one.
@@ -121,27 +184,19 @@ auto squeeze(const X& x) {
   const detail::Value& value = detail::value_of(x);
   if (x.dims()[axis] != 1)
     detail::fail<ShapeError>("squeeze: axis ", axis, " of ", x.dims(), " does not have the extent 1");
-  const detail::Array view = value.array.view(x.dims().without(axis), value.array.strides().without(axis));
   return detail::tensor_like<X, detail::WithoutAxis<S, Axis>>(
-      detail::relabel_axes<detail::ElementOf<X>, detail::DeviceOf<X>>(value, view));
+      detail::apply(detail::op::UnitAxis<detail::ElementOf<X>, detail::DeviceOf<X>>{axis, false}, {&value}));
 }
 
 /// A view that repeats `x` to the shape `To`. `extents` lists every axis, and is needed if `To` has a `dyn`.
 template <AnyShape To, AnyTensor X>
 auto broadcast_to(const X& x, const Dims& extents = To::dims()) {
-  using T = detail::ElementOf<X>;
   detail::require_shapes<diagnostic::Broadcast, To, detail::BroadcastShape<To, detail::ShapeOf<X>>>();
   const detail::Value& value = detail::value_of(x);
   detail::checked_size(extents);
   detail::check_dims("broadcast_to", To::dims(), extents);
-  if (detail::checked_broadcast("broadcast_to", x.dims(), extents) != extents) {
-    detail::fail<ShapeError>("broadcast_to: ", x.dims(), " does not fit into ", extents);
-  }
   return detail::tensor_like<X, To>(
-      detail::record<T, detail::DeviceOf<X>>("broadcast_to", value.array.broadcast(extents), {&value}, {},
-                                             [device = x.device(), before = x.dims()](auto& step) {
-                                               step.give(0, detail::sum_to<T>(device, step.gradient(), before));
-                                             }));
+      detail::apply(detail::op::Broadcast<detail::ElementOf<X>, detail::DeviceOf<X>>{extents}, {&value}));
 }
 
 /// [batch, ...] as [batch, features]. A tensor of four axes is taken for channels-last images; see FlattenOrder.

@@ -12,29 +12,8 @@ struct SequenceConvWeight;
 }  // namespace diagnostic
 
 namespace detail {
-
 template <Floating T, AnyDevice Device>
-Value sequence_conv_value(const Value& x, const Lengths& lengths, const Value& weight, const Value& bias) {
-  const Index window = weight.dims()[1];
-  const Index features = weight.dims()[2];
-  if (x.dims()[1] != features) {
-    fail<ShapeError>("sequence_conv: needs items of ", features, " features, but the values are ", x.dims());
-  }
-  std::vector<Index> positions;
-  positions.reserve(static_cast<std::size_t>(lengths.total() * window));
-  for (Index i = 0; i < lengths.size(); ++i) {
-    const Index first = lengths.offsets()[i];
-    const Index end = lengths.offsets()[i + 1];
-    for (Index start = first - window / 2; start < end - window / 2; ++start) {
-      for (Index row = start; row < start + window; ++row) positions.push_back(row >= first && row < end ? row : -1);
-    }
-  }
-  const Value windows = take_rows<T, Device>("sequence_conv", x, std::move(positions));
-  return linear_value<T, Device>(reshape_value<T, Device>(windows, {lengths.total(), window * features}),
-                                 reshape_value<Compute<T>, Device>(weight, {weight.dims()[0], window * features}), bias,
-                                 {});
-}
-
+Value sequence_conv_value(const Value& x, const Lengths& lengths, const Value& weight, const Value& bias);
 }  // namespace detail
 
 /// One output for each item, from the `window` items that start `window / 2` before it, with zeros outside the
@@ -53,4 +32,29 @@ auto sequence_conv(const X& x, const Weight& weight, const Bias& bias = {}) {
           detail::value_of(x.values()), x.lengths(), detail::value_of(weight), detail::optional_value_of(bias))));
 }
 
+namespace detail {
+
+template <Floating T, AnyDevice Device>
+Value sequence_conv_value(const Value& x, const Lengths& lengths, const Value& weight, const Value& bias) {
+  const Index window = weight.dims()[1];
+  const Index features = weight.dims()[2];
+  if (x.dims()[1] != features) {
+    fail<ShapeError>("sequence_conv: needs items of ", features, " features, but the values are ", x.dims());
+  }
+  std::vector<Index> positions;
+  positions.reserve(static_cast<std::size_t>(lengths.total() * window));
+  for (Index i = 0; i < lengths.size(); ++i) {
+    const Index first = lengths.offsets()[i];
+    const Index end = lengths.offsets()[i + 1];
+    for (Index start = first - window / 2; start < end - window / 2; ++start) {
+      for (Index row = start; row < start + window; ++row) positions.push_back(row >= first && row < end ? row : -1);
+    }
+  }
+  const Value windows = take_rows<T, Device>("sequence_conv", x, std::move(positions));
+  const Value rows = reshape_value<T, Device>(windows, {lengths.total(), window * features});
+  const Value matrix = reshape_value<Compute<T>, Device>(weight, {weight.dims()[0], window * features});
+  return apply(op::Linear<T, Device>{}, {&rows, &matrix, &bias});
+}
+
+}  // namespace detail
 }  // namespace sampan

@@ -20,101 +20,10 @@ enum class SequencePooling : std::uint8_t {
 };
 
 namespace detail {
-
-inline bool is_summing(SequencePooling pooling) { return pooling <= SequencePooling::sqrt; }
-
-/// The sequence of each row.
-inline Array owners_of(Memory& memory, const Lengths& lengths) {
-  std::vector<Index> owners;
-  owners.reserve(static_cast<std::size_t>(lengths.total()));
-  for (Index i = 0; i < lengths.size(); ++i) owners.insert(owners.end(), static_cast<std::size_t>(lengths[i]), i);
-  return index_array(memory, owners);
-}
-
-template <Floating C, AnyDevice Device>
-Value scaled_sums(const Value& sums, const Lengths& lengths, SequencePooling pooling) {
-  if (pooling == SequencePooling::sum) return sums;
-  std::vector<C> factors;
-  for (Index i = 0; i < lengths.size(); ++i) {
-    const auto length = static_cast<double>(std::max<Index>(lengths[i], 1));
-    factors.push_back(convert<C>(1 / (pooling == SequencePooling::mean ? length : std::sqrt(length))));
-  }
-  const Device device = device_of<Device>("pooling", sums.array);
-  const Array column =
-      Array::from_host(device.memory(), dtype_of<C>, collapsed(sums.dims(), ~AxisSet{1}), factors.data());
-  const auto scale = [=](const Array& rows) { return map<C>(device, rows.dims(), functor::Multiply{}, rows, column); };
-  return record<C, Device>("pooling", scale(sums.array), {&sums}, {},
-                           [scale](BackwardStep& step) { step.give(0, scale(step.gradient())); });
-}
-
 template <std::floating_point C, AnyDevice Device>
-Value sequence_max(Device device, const Value& values, const Lengths& lengths) {
-  const Index count = lengths.size();
-  const Index width = row_width(values.dims());
-  const Index work = 1 + 2 * lengths.total() / (count + 1);
-  const Array offsets = index_array(device.memory(), lengths.offsets());
-  const Array x = contiguous<C>(device, values.array);
-  const Array y = allocate<C>(device, x.dims().with(0, count));
-  launch(device, RowWise<C, functor::SegmentMax<C>>{
-                     {width, offsets.data<Index>(), x.data<C>(), y.data<C>()}, count, width, work});
-  return record<C, Device>("sequence_pool", y, {&values}, {&x, &y}, [=](BackwardStep& step) {
-    Array dx = allocate<C>(device, step.kept(0).dims());
-    launch(device,
-           RowWise<C, functor::SegmentMaxBackward<C>>{{width, offsets.data<Index>(), step.kept(0).data<C>(),
-                                                       step.kept(1).data<C>(), step.gradient().data<C>(), dx.data<C>()},
-                                                      count,
-                                                      width,
-                                                      work});
-    step.give(0, std::move(dx));
-  });
-}
-
+Value sequence_pool_value(const Value& values, const Lengths& lengths, SequencePooling pooling);
 template <std::floating_point C, AnyDevice Device>
-Value sequence_pool_value(const Value& values, const Lengths& lengths, SequencePooling pooling) {
-  const Device device = device_of<Device>("sequence_pool", values.array);
-  if (pooling == SequencePooling::max) return sequence_max<C>(device, values, lengths);
-  if (is_summing(pooling)) {
-    const Value sums =
-        record<C, Device>("sequence_pool", segment_sums<C>(device, values.array, lengths.offsets(), {}), {&values}, {},
-                          [=](BackwardStep& step) {
-                            step.give(0, taken_rows<C>(device, step.gradient(), owners_of(device.memory(), lengths)));
-                          });
-    return scaled_sums<C, Device>(sums, lengths, pooling);
-  }
-  std::vector<Index> ends;
-  for (Index i = 0; i < lengths.size(); ++i) {
-    const Index item = pooling == SequencePooling::first ? 0 : lengths[i] - 1;
-    ends.push_back(lengths[i] > 0 ? lengths.offsets()[i] + item : -1);
-  }
-  return take_rows<C, Device>("sequence_pool", values, std::move(ends));
-}
-
-/// No row of the table is copied, in either direction: the gradient names, for each id, the row of its sequence.
-template <std::floating_point C, AnyDevice Device>
-Value embedding_bag_value(const Value& any_table, const Array& any_ids, const Lengths& lengths,
-                          SequencePooling pooling) {
-  const auto [table, ids] = rows_at_hand<C, Device>(any_table, any_ids);
-  if (!is_summing(pooling)) {
-    return sequence_pool_value<C, Device>(embedding_value<C, Device>(table, ids), lengths, pooling);
-  }
-  const Device device = device_of<Device>("embedding_bag", table.array, ids);
-  const Dims dims = table.dims();
-  Picks picks = picks_along("embedding_bag", dims, 0, ids.size(), false);
-  picks.positions = ids.template data<std::int64_t>();
-  launch(device, CheckPicks{picks});
-  const Value sums = record<C, Device>("embedding_bag", segment_sums<C>(device, table.array, lengths.offsets(), ids),
-                                       {&table}, {&ids}, [=](BackwardStep& step) {
-                                         const RowGradient rows{step.kept(0).copied_to(device.memory()),
-                                                                step.gradient(), owners_of(device.memory(), lengths)};
-                                         if (step.takes_rows(0))
-                                           return step.give_rows(0, rows, settle_row_gradients<C, Device>);
-                                         Array dense = zeros<C>(device, dims);
-                                         add_picked<C>(device, picks, dense, rows.rows, values_by_row<C>(device, rows));
-                                         step.give(0, std::move(dense));
-                                       });
-  return scaled_sums<C, Device>(sums, lengths, pooling);
-}
-
+Value embedding_bag_value(const Value& table, const Value& ids, const Lengths& lengths, SequencePooling pooling);
 }  // namespace detail
 
 /// [sequences, Item...].
@@ -152,4 +61,160 @@ auto embedding_bag(const Ids& ids, const Table& table, SequencePooling pooling =
   return embedding_bag(to_ragged(ids), table, pooling);
 }
 
+namespace detail {
+
+inline bool is_summing(SequencePooling pooling) { return pooling <= SequencePooling::sqrt; }
+
+/// The sequence of each row.
+inline Array owners_of(Memory& memory, const Lengths& lengths) {
+  std::vector<Index> owners;
+  owners.reserve(static_cast<std::size_t>(lengths.total()));
+  for (Index i = 0; i < lengths.size(); ++i) owners.insert(owners.end(), static_cast<std::size_t>(lengths[i]), i);
+  return index_array(memory, owners);
+}
+
+namespace op {
+
+/// Turns sums into means, or divides them by the root of the length.
+template <std::floating_point C, AnyDevice Device>
+struct ScaleSums {
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = "pooling";
+  SequencePooling pooling;
+  Lengths lengths;
+  SAMPAN_ATTRIBUTES(pooling, lengths.offsets())
+  Array column{};  ///< the factors; forward fills it
+
+  Array forward(ForwardStep& step) {
+    const auto device = step.device<Device>();
+    const Array& sums = step.input(0);
+    std::vector<C> factors;
+    for (Index i = 0; i < lengths.size(); ++i) {
+      const auto length = static_cast<double>(std::max<Index>(lengths[i], 1));
+      factors.push_back(convert<C>(1 / (pooling == SequencePooling::mean ? length : std::sqrt(length))));
+    }
+    column = Array::from_host(device.memory(), dtype_of<C>, collapsed(sums.dims(), ~AxisSet{1}), factors.data());
+    return map<C>(device, sums.dims(), functor::Multiply{}, sums, column);
+  }
+
+  void backward(BackwardStep& step) const {
+    step.give(0, map<C>(step.device<Device>(), step.dims(0), functor::Multiply{}, step.gradient(), column));
+  }
+};
+
+template <std::floating_point C, AnyDevice Device>
+struct SequenceSum {
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = "sequence_pool";
+  Lengths lengths;
+  SAMPAN_ATTRIBUTES(lengths.offsets())
+
+  Array forward(ForwardStep& step) const {
+    return segment_sums<C>(step.device<Device>(), step.input(0), lengths.offsets(), {});
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    step.give(0, taken_rows<C>(device, step.gradient(), owners_of(device.memory(), lengths)));
+  }
+};
+
+template <std::floating_point C, AnyDevice Device>
+struct SequenceMax {
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = "sequence_pool";
+  Lengths lengths;
+  SAMPAN_ATTRIBUTES(lengths.offsets())
+  Array offsets{};  ///< on the device; forward fills it
+
+  Array forward(ForwardStep& step) {
+    const auto device = step.device<Device>();
+    offsets = index_array(device.memory(), lengths.offsets());
+    const Array x = contiguous<C>(device, step.input(0));
+    Array y = allocate<C>(device, x.dims().with(0, lengths.size()));
+    run(device, functor::SegmentMax<C>{row_width(x.dims()), offsets.data<Index>(), x.data<C>(), y.data<C>()});
+    step.keep({&x, &y});
+    return y;
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    Array dx = allocate<C>(device, step.dims(0));
+    run(device, functor::SegmentMaxBackward<C>{row_width(dx.dims()), offsets.data<Index>(), step.kept(0).data<C>(),
+                                               step.kept(1).data<C>(), step.gradient().data<C>(), dx.data<C>()});
+    step.give(0, std::move(dx));
+  }
+
+  template <class Body>
+  void run(Device device, const Body& body) const {
+    launch(device, RowWise<C, Body>{body, lengths.size(), body.width, 1 + 2 * lengths.total() / (lengths.size() + 1)});
+  }
+};
+
+/// The sums, of the table and the ids. No row of the table is copied, in either direction: the gradient names, for each
+/// id, the row of its sequence.
+template <std::floating_point C, AnyDevice Device>
+struct EmbeddingBag {
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = "embedding_bag";
+  Lengths lengths;
+  SAMPAN_ATTRIBUTES(lengths.offsets())
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& table = step.input(0);
+    const Array& ids = step.input(1);
+    Picks picks = picks_along(name, table.dims(), 0, ids.size(), false);
+    picks.positions = ids.data<std::int64_t>();
+    launch(device, CheckPicks{picks});
+    step.keep({&ids});
+    return segment_sums<C>(device, table, lengths.offsets(), ids);
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const RowGradient rows{step.kept(0).copied_to(device.memory()), step.gradient(),
+                           owners_of(device.memory(), lengths)};
+    if (step.takes_rows(0)) return step.give_rows(0, rows, settle_row_gradients<C, Device>);
+    Array dense = zeros<C>(device, step.dims(0));
+    add_picked<C>(device, picks_along(name, dense.dims(), 0, rows.rows.size(), false), dense, rows.rows,
+                  values_by_row<C>(device, rows));
+    step.give(0, std::move(dense));
+  }
+};
+
+}  // namespace op
+
+template <std::floating_point C, AnyDevice Device>
+Value scaled_sums(const Value& sums, const Lengths& lengths, SequencePooling pooling) {
+  return pooling == SequencePooling::sum ? sums : apply(op::ScaleSums<C, Device>{pooling, lengths}, {&sums});
+}
+
+template <std::floating_point C, AnyDevice Device>
+Value sequence_pool_value(const Value& values, const Lengths& lengths, SequencePooling pooling) {
+  if (pooling == SequencePooling::max) return apply(op::SequenceMax<C, Device>{lengths}, {&values});
+  if (is_summing(pooling)) {
+    return scaled_sums<C, Device>(apply(op::SequenceSum<C, Device>{lengths}, {&values}), lengths, pooling);
+  }
+  std::vector<Index> ends;
+  for (Index i = 0; i < lengths.size(); ++i) {
+    const Index item = pooling == SequencePooling::first ? 0 : lengths[i] - 1;
+    ends.push_back(lengths[i] > 0 ? lengths.offsets()[i] + item : -1);
+  }
+  return take_rows<C, Device>("sequence_pool", values, std::move(ends));
+}
+SAMPAN_PREBUILT(Value sequence_pool_value<float, Cpu>(const Value&, const Lengths&, SequencePooling));
+
+template <std::floating_point C, AnyDevice Device>
+Value embedding_bag_value(const Value& table, const Value& ids, const Lengths& lengths, SequencePooling pooling) {
+  if (!is_summing(pooling)) {
+    return sequence_pool_value<C, Device>(embedding_value<C, Device>(table, ids), lengths, pooling);
+  }
+  const RemoteMemory::Rows rows = rows_at_hand<C, Device>(table, ids);
+  return scaled_sums<C, Device>(apply(op::EmbeddingBag<C, Device>{lengths}, {&rows.table, &rows.ids}), lengths,
+                                pooling);
+}
+SAMPAN_PREBUILT(Value embedding_bag_value<float, Cpu>(const Value&, const Value&, const Lengths&, SequencePooling));
+
+}  // namespace detail
 }  // namespace sampan

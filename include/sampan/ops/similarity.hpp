@@ -1,7 +1,6 @@
 // Unit vectors and cosines.
 #pragma once
 
-#include <sampan/engine/functors/math.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/ops/reduce.hpp>
@@ -12,6 +11,31 @@ namespace sampan {
 struct NormalizeOptions {
   double epsilon = 1e-8;  ///< the least length that is divided by, so that a zero vector stays zero
 };
+
+namespace detail::op {
+template <std::floating_point C, AnyDevice Device>
+struct Normalize;
+}  // namespace detail::op
+
+/// x / max(|x|, epsilon), with the Euclidean length over the last axis.
+template <FloatingTensor X>
+auto normalize(const X& x, NormalizeOptions options = {}) {
+  static_assert(X::rank > 0, "normalize needs an axis");
+  using C = Compute<detail::ElementOf<X>>;
+  return cast<detail::ElementOf<X>>(detail::make_tensor<detail::ShapeOf<X>, C, detail::DeviceOf<X>>(
+      detail::apply(detail::op::Normalize<C, detail::DeviceOf<X>>{options.epsilon}, {&detail::value_of(cast<C>(x))})));
+}
+
+/// The cosine over the last axis; the other axes broadcast. A zero vector gives 0, and a finite gradient.
+template <FloatingTensor A, FloatingTensor B>
+auto cosine_similarity(const A& a, const B& b, NormalizeOptions options = {}) {
+  using C = Compute<detail::ElementOf<A>>;
+  detail::require_same_kind<A, B>();
+  if (detail::value_of(a).dims().back() != detail::value_of(b).dims().back()) {
+    detail::fail<ShapeError>("cosine_similarity: the last axes of ", a.dims(), " and ", b.dims(), " differ");
+  }
+  return cast<detail::ElementOf<A>>(sum<-1>(normalize(cast<C>(a), options) * normalize(cast<C>(b), options)));
+}
 
 namespace detail {
 
@@ -35,43 +59,41 @@ struct NormalizeBackward {
   }
 };
 
+namespace op {
+
 template <std::floating_point C, AnyDevice Device>
-Value normalize_value(const Value& x, double epsilon) {
-  if (!(epsilon >= 1e-18)) fail<ValueError>("normalize: epsilon must be at least 1e-18, but it is ", epsilon);
-  const Device device = device_of<Device>("normalize", x.array);
-  const auto dots = [device](const Array& a, const Array& b) {
+struct Normalize {
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = "normalize";
+  double epsilon;
+  SAMPAN_ATTRIBUTES(epsilon)
+
+  static Array dots(Device device, const Array& a, const Array& b) {
     return reduce<SumReducer, C>(device, map<C>(device, a.dims(), functor::Multiply{}, a, b), 1U << (a.rank() - 1));
-  };
-  const Array squares = dots(x.array, x.array);
-  const Array inverse = map<C>(device, squares.dims(), InverseLength{epsilon}, squares);
-  const Array y = map<C>(device, x.dims(), functor::Multiply{}, x.array, inverse);
-  return record<C, Device>("normalize", y, {&x}, {&y, &inverse}, [=](BackwardStep& step) {
+  }
+
+  Array forward(ForwardStep& step) const {
+    if (!(epsilon >= 1e-18)) fail<ValueError>("normalize: epsilon must be at least 1e-18, but it is ", epsilon);
+    const auto device = step.device<Device>();
+    const Array& x = step.input(0);
+    const Array squares = dots(device, x, x);
+    const Array inverse = map<C>(device, squares.dims(), InverseLength{epsilon}, squares);
+    Array y = map<C>(device, x.dims(), functor::Multiply{}, x, inverse);
+    step.keep({&y, &inverse});
+    return y;
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
     const Array& dy = step.gradient();
-    step.give(0, map<C>(device, dy.dims(), NormalizeBackward{epsilon}, dy, step.kept(0), dots(dy, step.kept(0)),
-                        step.kept(1)));
-  });
-}
+    const Array& y = step.kept(0);
+    step.give(0, map<C>(device, dy.dims(), NormalizeBackward{epsilon}, dy, y, dots(device, dy, y), step.kept(1)));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Normalize<float, Cpu>);
 
 }  // namespace detail
-
-/// x / max(|x|, epsilon), with the Euclidean length over the last axis.
-template <FloatingTensor X>
-auto normalize(const X& x, NormalizeOptions options = {}) {
-  static_assert(X::rank > 0, "normalize needs an axis");
-  using C = Compute<detail::ElementOf<X>>;
-  return cast<detail::ElementOf<X>>(detail::make_tensor<detail::ShapeOf<X>, C, detail::DeviceOf<X>>(
-      detail::normalize_value<C, detail::DeviceOf<X>>(detail::value_of(cast<C>(x)), options.epsilon)));
-}
-
-/// The cosine over the last axis; the other axes broadcast. A zero vector gives 0, and a finite gradient.
-template <FloatingTensor A, FloatingTensor B>
-auto cosine_similarity(const A& a, const B& b, NormalizeOptions options = {}) {
-  using C = Compute<detail::ElementOf<A>>;
-  detail::require_same_kind<A, B>();
-  if (detail::value_of(a).dims().back() != detail::value_of(b).dims().back()) {
-    detail::fail<ShapeError>("cosine_similarity: the last axes of ", a.dims(), " and ", b.dims(), " differ");
-  }
-  return cast<detail::ElementOf<A>>(sum<-1>(normalize(cast<C>(a), options) * normalize(cast<C>(b), options)));
-}
-
 }  // namespace sampan

@@ -4,37 +4,18 @@
 #include <sampan/ops/reshape.hpp>
 
 namespace sampan {
-namespace detail {
-
+namespace detail::op {
 template <Element T, AnyDevice Device>
-Value slice_value(const Value& x, int axis, Index start, Index stop, Index stride) {
-  const Index extent = x.dims()[axis];
-  const Index first = start < 0 ? start + extent : start;
-  const Index end = stop < 0 ? stop + extent : stop;
-  if (first < 0 || end < first || end > extent || stride < 1) {
-    fail<ValueError>("slice: from ", start, " to ", stop, " in steps of ", stride, " does not lie within axis ", axis,
-                     " of ", x.dims());
-  }
-  const Index count = end == first ? 0 : (end - first - 1) / stride + 1;
-  const Index used_stride = count > 1 ? stride : 1;
-  const Device device = device_of<Device>("slice", x.array);
-  return record<T, Device>("slice", x.array.sliced(axis, first, count, used_stride), {&x}, {},
-                           [=, dims = x.dims()](BackwardStep& step) {
-                             Array dx = zeros<T>(device, dims);
-                             copy_into<T>(device, dx.sliced(axis, first, count, used_stride), step.gradient());
-                             step.give(0, std::move(dx));
-                           });
-}
-
-}  // namespace detail
+struct Slice;
+}  // namespace detail::op
 
 /// Positions start, start + step, ... below `stop` of an axis. Negative ones count from its end.
 template <int Axis, AnyTensor X>
 auto slice(const X& x, Index start, Index stop, Index step = 1) {
   using S = detail::ShapeOf<X>;
-  return detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(
-      detail::slice_value<detail::ElementOf<X>, detail::DeviceOf<X>>(
-          detail::value_of(x), detail::resolve_axis<S, Axis>(), start, stop, step));
+  return detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(detail::apply(
+      detail::op::Slice<detail::ElementOf<X>, detail::DeviceOf<X>>{detail::resolve_axis<S, Axis>(), start, stop, step},
+      {&detail::value_of(x)}));
 }
 
 /// The same with bounds that the compiler knows, so that the extent stays static.
@@ -59,4 +40,45 @@ auto select(const X& x, Index position) {
   return squeeze<Axis>(slice<Axis>(x, first, first + 1));
 }
 
+namespace detail {
+
+namespace op {
+
+template <Element T, AnyDevice Device>
+struct Slice {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "slice";
+  int axis;
+  Index start;
+  Index stop;
+  Index stride;
+  SAMPAN_ATTRIBUTES(axis, start, stop, stride)
+
+  Array view_of(const Array& x) const {
+    const Index extent = x.dims()[axis];
+    const Index first = start < 0 ? start + extent : start;
+    const Index end = stop < 0 ? stop + extent : stop;
+    if (first < 0 || end < first || end > extent || stride < 1) {
+      fail<ValueError>("slice: from ", start, " to ", stop, " in steps of ", stride, " does not lie within axis ", axis,
+                       " of ", x.dims());
+    }
+    const Index count = end == first ? 0 : (end - first - 1) / stride + 1;
+    return x.sliced(axis, first, count, count > 1 ? stride : 1);
+  }
+
+  Array forward(ForwardStep& step) const { return view_of(step.input(0)); }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    Array dx = zeros<T>(device, step.dims(0));
+    copy_into<T>(device, view_of(dx), step.gradient());
+    step.give(0, std::move(dx));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Slice<float, Cpu>);
+
+}  // namespace detail
 }  // namespace sampan

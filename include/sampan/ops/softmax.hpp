@@ -5,31 +5,8 @@
 
 namespace sampan {
 namespace detail {
-
-template <Floating T, AnyDevice Device>
-Value softmax_of_rows(const Value& x, bool logarithm) {
-  const Device device = device_of<Device>("softmax", x.array);
-  const Index rows = x.dims().product(0, x.array.rank() - 1);
-  const Index columns = x.dims().back();
-  const Array input = contiguous<T>(device, x.array);
-  const Array y = allocate<T>(device, x.dims());
-  launch(device, SoftmaxForward<T>{rows, columns, logarithm, input.data<T>(), y.data<T>()});
-  return record<T, Device>("softmax", y, {&x}, {&y}, [=](BackwardStep& step) {
-    Array dx = allocate<T>(device, step.gradient().dims());
-    launch(device, SoftmaxBackward<T>{rows, columns, logarithm, step.kept(0).data<T>(), step.gradient().data<T>(),
-                                      dx.data<T>()});
-    step.give(0, std::move(dx));
-  });
-}
-
 template <int Axis, AnyTensor X>
-auto apply_softmax(const X& x, bool logarithm) {
-  static_assert(FloatingTensor<X>, "softmax needs floating-point elements: convert the tensor with cast<float>");
-  const auto rows = transpose<Axis, -1>(x);
-  return transpose<Axis, -1>(tensor_like<std::remove_const_t<decltype(rows)>>(
-      softmax_of_rows<ElementOf<X>, DeviceOf<X>>(value_of(rows), logarithm)));
-}
-
+auto apply_softmax(const X& x, bool logarithm);
 }  // namespace detail
 
 /// exp(x), scaled to sum to one along an axis; by default, the last.
@@ -44,4 +21,49 @@ auto log_softmax(const X& x) {
   return detail::apply_softmax<Axis>(x, true);
 }
 
+namespace detail {
+
+namespace op {
+
+/// Along the last axis.
+template <Floating T, AnyDevice Device>
+struct Softmax {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "softmax";
+  bool logarithm;
+  SAMPAN_ATTRIBUTES(logarithm)
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array x = contiguous<T>(device, step.input(0));
+    Array y = allocate<T>(device, x.dims());
+    launch(device,
+           SoftmaxForward<T>{x.dims().product(0, x.rank() - 1), x.dims().back(), logarithm, x.data<T>(), y.data<T>()});
+    step.keep({&y});
+    return y;
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Dims& dims = step.dims(0);
+    Array dx = allocate<T>(device, dims);
+    launch(device, SoftmaxBackward<T>{dims.product(0, dims.rank() - 1), dims.back(), logarithm, step.kept(0).data<T>(),
+                                      step.gradient().data<T>(), dx.data<T>()});
+    step.give(0, std::move(dx));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Softmax<float, Cpu>);
+
+template <int Axis, AnyTensor X>
+auto apply_softmax(const X& x, bool logarithm) {
+  static_assert(FloatingTensor<X>, "softmax needs floating-point elements: convert the tensor with cast<float>");
+  const auto rows = transpose<Axis, -1>(x);
+  return transpose<Axis, -1>(tensor_like<std::remove_const_t<decltype(rows)>>(
+      apply(op::Softmax<ElementOf<X>, DeviceOf<X>>{logarithm}, {&value_of(rows)})));
+}
+
+}  // namespace detail
 }  // namespace sampan

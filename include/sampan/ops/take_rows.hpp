@@ -63,16 +63,39 @@ struct RowUses {
   std::vector<Index> places;
 };
 
+namespace op {
+
 /// `taken_rows` with its gradient. Nothing checks the positions.
 template <Element T, AnyDevice Device>
+struct Take {
+  using Result = ResultType<T, Device>;
+  const char* name;
+  std::vector<Index> positions;
+  T filler;
+
+  void list_attributes(AttributeSink& sink) const {
+    sink.take("positions, filler", {positions, convert<double>(filler)});
+  }
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    return taken_rows<T>(device, step.input(0), index_array(device.memory(), positions), filler);
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const RowUses uses(positions, step.dims(0)[0]);
+    step.give(0, segment_sums<T>(device, step.gradient(), uses.offsets, index_array(device.memory(), uses.places)));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Take<float, Cpu>);
+
+template <Element T, AnyDevice Device>
 Value take_rows(const char* operation, const Value& x, std::vector<Index> positions, T filler = T{}) {
-  const Device device = device_of<Device>(operation, x.array);
-  const Array y = taken_rows<T>(device, x.array, index_array(device.memory(), positions), filler);
-  return record<T, Device>(
-      operation, y, {&x}, {}, [device, rows = x.dims()[0], taken = std::move(positions)](auto& step) {
-        const RowUses uses(taken, rows);
-        step.give(0, segment_sums<T>(device, step.gradient(), uses.offsets, index_array(device.memory(), uses.places)));
-      });
+  return apply(op::Take<T, Device>{operation, std::move(positions), filler}, {&x});
 }
 
 }  // namespace sampan::detail

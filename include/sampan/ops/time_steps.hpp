@@ -31,6 +31,8 @@ class TimeSteps {
   Index rows() const { return lengths_.total(); }
   Index state_rows() const { return sequences() + rows(); }
 
+  /// The first packed row of each step, and then their number.
+  const std::vector<Index>& starts() const { return starts_; }
   /// How many sequences reach this step.
   Index active(Index step) const { return starts_[step + 1] - starts_[step]; }
   Index first_row(Index step) const { return starts_[step]; }

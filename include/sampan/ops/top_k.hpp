@@ -23,10 +23,9 @@ struct TopKOptions {
 namespace detail {
 
 template <Element T, AnyDevice Device>
-Array best_positions(const char* operation, const Array& x, int axis, Index k, bool largest) {
+Array best_positions(const char* operation, Device device, const Array& x, int axis, Index k, bool largest) {
   if (k < 0 || k > x.dims()[axis])
     fail<ValueError>(operation, ": cannot take ", k, " values from axis ", axis, " of ", x.dims());
-  const Device device = device_of<Device>(operation, x);
   const int last = x.rank() - 1;
   const Dims order = swapping(x.rank(), axis, last);
   const Array rows = contiguous<T>(device, x.permuted(order));
@@ -36,18 +35,50 @@ Array best_positions(const char* operation, const Array& x, int axis, Index k, b
   return contiguous<std::int64_t>(device, positions.permuted(order));
 }
 
+namespace op {
+
+template <Element T, AnyDevice Device>
+struct BestPositions {
+  using Result = ResultType<std::int64_t, Device>;
+  static constexpr const char* name = "top_k";
+  int axis;
+  Index k;
+  bool largest;
+  SAMPAN_ATTRIBUTES(axis, k, largest)
+
+  Array forward(ForwardStep& step) const {
+    return best_positions<T>(name, step.device<Device>(), step.input(0), axis, k, largest);
+  }
+};
+
+template <Element T, AnyDevice Device>
+struct BestPosition {
+  using Result = ResultType<std::int64_t, Device>;
+  const char* name;
+  int axis;
+  bool largest;
+  SAMPAN_ATTRIBUTES(axis, largest)
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    Array x = step.input(0);
+    if constexpr (Floating<T>) {
+      // The kernel ranks NaN highest, and negating leaves it there.
+      if (!largest) x = map<T>(device, x.dims(), functor::Affine<Compute<T>>{-1, 0}, x);
+    }
+    return best_positions<T>(name, device, x, axis, 1, largest || Floating<T>).reshaped(x.dims().without(axis));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::BestPositions<float, Cpu>);
+SAMPAN_OPERATION(op::BestPosition<float, Cpu>);
+
 template <int Axis, AnyTensor X>
 auto best_position(const char* operation, const X& x, bool largest) {
-  constexpr int axis = resolve_axis<ShapeOf<X>, Axis>();
-  using T = ElementOf<X>;
-  Array values = value_of(x).array;
-  if constexpr (Floating<T>) {
-    // The kernel ranks NaN highest, and negating leaves it there.
-    if (!largest) values = map<T>(x.device(), x.dims(), functor::Affine<Compute<T>>{-1, 0}, values);
-  }
-  const Array positions = best_positions<T, DeviceOf<X>>(operation, values, axis, 1, largest || Floating<T>);
-  return make_tensor<WithoutAxis<ShapeOf<X>, Axis>, std::int64_t, DeviceOf<X>>(
-      {positions.reshaped(x.dims().without(axis))});
+  const op::BestPosition<ElementOf<X>, DeviceOf<X>> best{operation, resolve_axis<ShapeOf<X>, Axis>(), largest};
+  return make_tensor<WithoutAxis<ShapeOf<X>, Axis>, std::int64_t, DeviceOf<X>>(apply(best, {&value_of(x)}));
 }
 
 }  // namespace detail
@@ -68,9 +99,11 @@ auto argmin(const X& x) {
 template <int Axis = -1, AnyTensor X>
 auto top_k(const X& x, Index k, TopKOptions options = {}) {
   using S = detail::ShapeOf<X>;
-  const auto indices = detail::make_tensor<detail::WithExtent<S, Axis, dyn>, std::int64_t, detail::DeviceOf<X>>(
-      {detail::best_positions<detail::ElementOf<X>, detail::DeviceOf<X>>(
-          "top_k", detail::value_of(x).array, detail::resolve_axis<S, Axis>(), k, options.largest)});
+  const auto indices =
+      detail::make_tensor<detail::WithExtent<S, Axis, dyn>, std::int64_t, detail::DeviceOf<X>>(detail::apply(
+          detail::op::BestPositions<detail::ElementOf<X>, detail::DeviceOf<X>>{detail::resolve_axis<S, Axis>(), k,
+                                                                               options.largest},
+          {&detail::value_of(x)}));
   return TopKResult<decltype(gather<Axis>(x, indices)), std::remove_const_t<decltype(indices)>>{
       gather<Axis>(x, indices), indices};
 }

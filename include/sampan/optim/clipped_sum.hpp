@@ -4,8 +4,8 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <sampan/engine/functors/math.hpp>
 #include <sampan/ops/gather.hpp>
+#include <sampan/ops/math.hpp>
 #include <span>
 #include <utility>
 #include <vector>

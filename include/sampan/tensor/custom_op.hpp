@@ -31,22 +31,47 @@ void give_custom_gradient(BackwardStep& step, const char* operation, std::size_t
   step.give(input, value_of(gradient).array);
 }
 
-template <AnyTensor Output, AnyTensor... Inputs, class Op, std::size_t... I>
-void run_custom_backward(Op& op, BackwardStep& step, std::index_sequence<I...> /*inputs*/) {
-  // The rule may write to its gradient, which another node may have been given too.
-  const Array& shared = step.gradient();
-  const Array dy = shared.is_exclusive() ? shared : shared.copied_to(shared.memory());
-  const auto gradients = op.backward(tensor_like<Output>({dy}), tensor_like<Output>({step.kept(0)}),
-                                     tensor_like<Inputs>({step.kept(I + 1)})...);
-  if constexpr (AnyTensor<std::remove_const_t<decltype(gradients)>>) {
-    static_assert(sizeof...(Inputs) == 1, "backward must return a std::tuple with one gradient for each input");
-    give_custom_gradient<Inputs...>(step, name_of_op<Op>(), 0, gradients);
-  } else {
-    static_assert(std::tuple_size_v<decltype(gradients)> == sizeof...(Inputs),
-                  "backward must return one gradient for each input");
-    (give_custom_gradient<Inputs>(step, name_of_op<Op>(), I, std::get<I>(gradients)), ...);
+namespace op {
+
+template <class Op, AnyTensor Output, AnyTensor... Inputs>
+struct Custom {
+  using Result = ResultType<ElementOf<Output>, DeviceOf<Output>>;
+  const char* name;
+  Op rules;
+  std::tuple<const Inputs*...> typed_inputs;  ///< only for forward, since a Loss is more than its Value
+
+  Array forward(ForwardStep& step) {
+    const NoGrad no_grad;
+    return std::apply(
+        [&](const auto*... input) {
+          Array result = value_of(rules.forward(input->detach()...)).array;
+          step.keep({&result, &value_of(*input).array...});
+          return result;
+        },
+        typed_inputs);
   }
-}
+
+  void backward(BackwardStep& step) { run_backward(step, std::index_sequence_for<Inputs...>{}); }
+
+  template <std::size_t... I>
+  void run_backward(BackwardStep& step, std::index_sequence<I...> /*inputs*/) {
+    // The rule may write to its gradient, which another node may have been given too.
+    const Array& shared = step.gradient();
+    const Array dy = shared.is_exclusive() ? shared : shared.copied_to(shared.memory());
+    const auto gradients = rules.backward(tensor_like<Output>({dy}), tensor_like<Output>({step.kept(0)}),
+                                          tensor_like<Inputs>({step.kept(I + 1)})...);
+    if constexpr (AnyTensor<std::remove_const_t<decltype(gradients)>>) {
+      static_assert(sizeof...(Inputs) == 1, "backward must return a std::tuple with one gradient for each input");
+      give_custom_gradient<Inputs...>(step, name, 0, gradients);
+    } else {
+      static_assert(std::tuple_size_v<decltype(gradients)> == sizeof...(Inputs),
+                    "backward must return one gradient for each input");
+      (give_custom_gradient<Inputs>(step, name, I, std::get<I>(gradients)), ...);
+    }
+  }
+};
+
+}  // namespace op
 
 }  // namespace detail
 
@@ -56,18 +81,11 @@ void run_custom_backward(Op& op, BackwardStep& step, std::index_sequence<I...> /
 template <class Op, AnyTensor... Inputs>
   requires requires(Op op, const Inputs&... inputs) { op.forward(inputs.detach()...); }
 auto custom_op(Op op, const Inputs&... inputs) {
-  const auto output = [&] {
-    const NoGrad no_grad;
-    return op.forward(inputs.detach()...);
-  }();
-  using Output = std::remove_const_t<decltype(output)>;
+  using Output = std::remove_cvref_t<decltype(op.forward(inputs.detach()...))>;
   static_assert(FloatingTensor<Output>, "forward must return one floating-point tensor");
-  const detail::Array& result = detail::value_of(output).array;
-  return detail::tensor_like<Output>(detail::record<detail::ElementOf<Output>, detail::DeviceOf<Output>>(
-      detail::name_of_op<Op>(), result, {&detail::value_of(inputs)...}, {&result, &detail::value_of(inputs).array...},
-      [kept_op = std::move(op)](detail::BackwardStep& step) mutable {
-        detail::run_custom_backward<Output, Inputs...>(kept_op, step, std::index_sequence_for<Inputs...>{});
-      }));
+  return detail::tensor_like<Output>(
+      detail::apply(detail::op::Custom<Op, Output, Inputs...>{detail::name_of_op<Op>(), std::move(op), {&inputs...}},
+                    {&detail::value_of(inputs)...}));
 }
 
 }  // namespace sampan

@@ -12,7 +12,7 @@ class SAMPAN_VISIBLE RemoteMemory : public Memory {
   /// A table of only the rows that some ids name, and the ids of those rows in it.
   struct Rows {
     Value table;
-    Array ids;
+    Value ids;
   };
 
   /// Null unless `array` is remote.

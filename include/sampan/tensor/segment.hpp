@@ -101,6 +101,8 @@ struct DeferredNode final : Node {
   DeferredNode(std::shared_ptr<Node> original, Stash claim)
       : Node(original->name, original->accumulate), rule(std::move(original)), stash(std::move(claim)) {
     inputs.swap(rule->inputs);
+    dims = rule->dims;
+    dtype = rule->dtype;
   }
 
   void backward(BackwardStep& step) override {
@@ -108,6 +110,7 @@ struct DeferredNode final : Node {
     rule->backward(step);
     kept.clear();  // under keep_graph too
   }
+  void backward_graph(GraphStep& /*step*/) const override { refuse_graph("recompute"); }
   void drop_rule() override {
     rule.reset();
     stash = {};
@@ -133,8 +136,8 @@ class SAMPAN_VISIBLE SegmentRun : public Watcher {
   /// `arrays` is not empty.
   virtual Stash stash(std::vector<Kept> arrays) = 0;
 
-  std::shared_ptr<Node> adopt(std::shared_ptr<Node> node, const Dims& result) final {
-    std::uint64_t digest = digest_with(0, result);
+  std::shared_ptr<Node> adopt(std::shared_ptr<Node> node) final {
+    std::uint64_t digest = digest_with(0, node->dims);
     for (const std::shared_ptr<Node>& input : node->inputs) {
       const bool is_leaf = input != nullptr && input->is_leaf;
       digest = digest_with(digest, is_leaf ? reinterpret_cast<std::uintptr_t>(input.get()) : input != nullptr);

@@ -79,4 +79,8 @@ Array drawn(Device device, const Dims& dims, const Draw& draw, const RandomState
   return y;
 }
 
+SAMPAN_PREBUILT(void write_in_place<float, Cpu>(const Value&, const Array&));
+SAMPAN_PREBUILT(Array drawn<float>(Cpu, const Dims&, const UniformDraw&, const RandomState&, const Array&));
+SAMPAN_PREBUILT(Array drawn<float>(Cpu, const Dims&, const NormalDraw&, const RandomState&, const Array&));
+
 }  // namespace sampan::detail

@@ -79,33 +79,52 @@ functor::PriorCoding<C> prior_coding(const Array& priors, const vision::BoxVaria
           {static_cast<C>(variances.y), static_cast<C>(variances.height)}};
 }
 
+namespace op {
+
+/// Of the boxes or codes, and the priors.
 template <std::floating_point C, AnyDevice Device>
-Value coded_boxes_value(const char* operation, bool decodes, const Value& x, const Array& priors,
-                        const vision::BoxVariances& variances) {
-  const Device device = device_of<Device>(operation, x.array, priors);
-  check_prior_count(operation, x.dims(), priors);
-  check_box_variances(operation, variances);
-  const auto run = [=](const Array& given, const Array& corners, const C* dy) {
+struct CodeBoxes {
+  using Result = ResultType<C, Device>;
+  const char* name;
+  bool decodes;
+  vision::BoxVariances variances;
+  SAMPAN_ATTRIBUTES(decodes, variances.x, variances.y, variances.width, variances.height)
+
+  /// The result, or with `dy` the gradient.
+  Array run(Device device, const Array& given, const Array& priors, const C* dy) const {
     Array out = allocate<C>(device, given.dims());
     launch(
         device,
         EachItem<functor::CodeBox<C>>{
-            {prior_coding<C>(corners, variances), decodes, given.data<C>(), dy, out.data<C>()}, given.size() / 4, 16});
+            {prior_coding<C>(priors, variances), decodes, given.data<C>(), dy, out.data<C>()}, given.size() / 4, 16});
     return out;
-  };
-  const Array given = contiguous<C>(device, x.array);
-  return record<C, Device>(operation, run(given, priors, nullptr), {&x}, {&given, &priors}, [=](BackwardStep& step) {
-    step.give(0, run(step.kept(0), step.kept(1), step.gradient().data<C>()));
-  });
-}
+  }
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& priors = step.input(1);
+    check_prior_count(name, step.input(0).dims(), priors);
+    check_box_variances(name, variances);
+    const Array given = contiguous<C>(device, step.input(0));
+    step.keep({&given, &priors});
+    return run(device, given, priors, nullptr);
+  }
+
+  void backward(BackwardStep& step) const {
+    step.give(0, run(step.device<Device>(), step.kept(0), step.kept(1), step.gradient().data<C>()));
+  }
+};
+
+}  // namespace op
 
 template <AnyTensor X, AnyTensor Priors>
 auto apply_box_coding(const char* operation, bool decodes, const X& x, const Priors& priors,
                       const vision::BoxVariances& variances) {
   static_assert(X::rank >= 2, "box coding needs [..., priors, 4]");
   using C = Compute<ElementOf<X>>;
-  return make_tensor<ShapeOf<X>, C, DeviceOf<X>>(coded_boxes_value<C, DeviceOf<X>>(
-      operation, decodes, value_of(cast<C>(x)), prior_array<DeviceOf<X>>(operation, priors), variances));
+  const Value corners{prior_array<DeviceOf<X>>(operation, priors)};
+  return make_tensor<ShapeOf<X>, C, DeviceOf<X>>(
+      apply(op::CodeBoxes<C, DeviceOf<X>>{operation, decodes, variances}, {&value_of(cast<C>(x)), &corners}));
 }
 
 }  // namespace detail

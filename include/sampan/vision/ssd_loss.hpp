@@ -45,85 +45,106 @@ inline void check_ssd_weights(const vision::SsdLossOptions& options) {
   check_box_variances("ssd_loss", options.variances);
 }
 
+namespace op {
+
+/// Of the locations, the scores, the priors, and the true boxes and labels. The by-product is the number of positives.
 /// One pass of cross-entropy serves both the positives and the ranking of the negatives. Its backward pass skips the
 /// priors that were not chosen, which are nearly all.
 template <Floating T, AnyDevice Device>
-Loss<Compute<T>, Device> ssd_loss_value(const Value& locations, const Value& scores, const Array& priors,
-                                        const Array& given_boxes, const Array& given_labels, const Lengths& lengths,
-                                        const vision::SsdLossOptions& options) {
+struct SsdLoss {
   using C = Compute<T>;
-  const auto device = device_of<Device>("ssd_loss", locations.array, scores.array, priors, given_boxes, given_labels);
-  check_prior_count("ssd_loss", locations.dims(), priors);
-  check_ssd_weights(options);
-  const Dims each = scores.dims().without(2);
-  const Index count = each.product();
-  const Index classes = scores.dims()[2];
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = "ssd_loss";
+  vision::SsdLossOptions options;
+  Lengths lengths;  ///< each image's number of boxes
+  SAMPAN_ATTRIBUTES(options.overlap_threshold, options.negative_ratio, options.location_weight,
+                    options.confidence_weight, options.variances.x, options.variances.y, options.variances.width,
+                    options.variances.height, lengths.offsets())
 
-  const Array truths = contiguous<float>(device, given_boxes);
-  const Array labels = contiguous<std::int64_t>(device, given_labels);
-  launch(device,
-         CheckTruths<float>{"ssd_loss", labels.size(), classes, truths.data<float>(), labels.data<std::int64_t>()});
-  const Array offsets = index_array(device.memory(), lengths.offsets());
-  const Array matches =
-      prior_matches("ssd_loss", device, priors, truths, offsets, {.overlap_threshold = options.overlap_threshold});
-  const Array targets = allocate<std::int64_t>(device, each);
-  launch(device, EachItem<functor::LabelPriors>{{each[1], classes, offsets.data<Index>(), labels.data<std::int64_t>(),
-                                                 matches.data<std::int64_t>(), targets.data<std::int64_t>()},
-                                                count,
-                                                2});
+  static CrossEntropyInputs<T> classification(const Array& logits, const Array& targets) {
+    return {targets.size(), logits.dims()[2], functor::ignored_prior, 0, logits.data<T>(), targets.data<std::int64_t>(),
+            nullptr};
+  }
 
-  const auto classification = [=](const Array& rows, const Array& wanted) {
-    return CrossEntropyInputs<T>{
-        count, classes, functor::ignored_prior, 0, rows.data<T>(), wanted.data<std::int64_t>(), nullptr};
-  };
-  const auto location = [=](const Array& predicted, const Array& corners, const Array& boxes, const Array& starts,
-                            const Array& places) {
-    return functor::LocationTerm<T>{prior_coding<C>(corners, options.variances),
-                                    static_cast<C>(options.location_weight),
-                                    starts.data<Index>(),
-                                    boxes.data<float>(),
-                                    places.data<std::int64_t>(),
-                                    predicted.data<T>()};
-  };
-  const Array logits = contiguous<T>(device, scores.array);
-  const Array codes = contiguous<T>(device, locations.array);
-  const Array entropies = allocate<C>(device, each);
-  const Array weights = allocate<C>(device, each);
-  launch(device, CrossEntropyForward<T>{classification(logits, targets), entropies.data<C>(), weights.data<C>()});
-  const Array hard = hard_negative_mask<C>("ssd_loss", device, entropies, matches, options.negative_ratio);
-  const Array terms = allocate<C>(device, each);
-  const auto confidence_weight = static_cast<C>(options.confidence_weight);
-  launch(device, EachItem<functor::SsdTerms<T>>{
-                     {location(codes, priors, truths, offsets, matches), confidence_weight, hard.data<std::uint8_t>(),
-                      entropies.data<C>(), targets.data<std::int64_t>(), terms.data<C>(), weights.data<C>()},
-                     count,
-                     16});
+  functor::LocationTerm<T> location(const Array& codes, const Array& priors, const Array& truths, const Array& offsets,
+                                    const Array& matches) const {
+    return {prior_coding<C>(priors, options.variances),
+            static_cast<C>(options.location_weight),
+            offsets.data<Index>(),
+            truths.data<float>(),
+            matches.data<std::int64_t>(),
+            codes.data<T>()};
+  }
 
-  const Array positives = reduce<SumReducer, C>(device, weights, ~AxisSet{0}).reshaped({});
-  const Array total = reduce<SumReducer, C>(device, terms, ~AxisSet{0}).reshaped({});
-  const Value mean = record<C, Device>(
-      "ssd_loss", map<C>(device, {}, functor::PerPositive{}, total, positives), {&locations, &scores},
-      {&codes, &priors, &truths, &offsets, &matches, &logits, &targets, &positives}, [=](BackwardStep& step) {
-        const Array dsum = map<C>(device, {}, functor::PerPositive{}, step.gradient(), step.kept(7));
-        if (step.wants(0)) {
-          Array dcodes = allocate<T>(device, step.kept(0).dims());
-          launch(device, EachItem<functor::SsdLocationGradient<T>>{
-                             {location(step.kept(0), step.kept(1), step.kept(2), step.kept(3), step.kept(4)),
-                              dsum.data<C>(), dcodes.data<T>()},
-                             count,
-                             8});
-          step.give(0, std::move(dcodes));
-        }
-        if (step.wants(1)) {
-          const Array dentropies = map<C>(device, each, functor::Affine<C>{confidence_weight, 0}, dsum);
-          Array dlogits = allocate<T>(device, step.kept(5).dims());
-          launch(device, CrossEntropyBackward<T>{classification(step.kept(5), step.kept(6)), dentropies.data<C>(),
-                                                 dlogits.data<T>()});
-          step.give(1, std::move(dlogits));
-        }
-      });
-  return {make_tensor<Shape<>, C, Device>(mean), make_tensor<Shape<>, C, Device>({positives})};
-}
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& locations = step.input(0);
+    const Array& scores = step.input(1);
+    const Array& priors = step.input(2);
+    check_prior_count(name, locations.dims(), priors);
+    check_ssd_weights(options);
+    const Dims each = scores.dims().without(2);
+    const Index count = each.product();
+    const Index classes = scores.dims()[2];
+
+    const Array truths = contiguous<float>(device, step.input(3));
+    const Array labels = contiguous<std::int64_t>(device, step.input(4));
+    launch(device, CheckTruths<float>{name, labels.size(), classes, truths.data<float>(), labels.data<std::int64_t>()});
+    const Array offsets = index_array(device.memory(), lengths.offsets());
+    const Array matches =
+        prior_matches(name, device, priors, truths, offsets, {.overlap_threshold = options.overlap_threshold});
+    const Array targets = allocate<std::int64_t>(device, each);
+    launch(device, EachItem<functor::LabelPriors>{{each[1], classes, offsets.data<Index>(), labels.data<std::int64_t>(),
+                                                   matches.data<std::int64_t>(), targets.data<std::int64_t>()},
+                                                  count,
+                                                  2});
+
+    const Array logits = contiguous<T>(device, scores);
+    const Array codes = contiguous<T>(device, locations);
+    const Array entropies = allocate<C>(device, each);
+    const Array weights = allocate<C>(device, each);
+    launch(device, CrossEntropyForward<T>{classification(logits, targets), entropies.data<C>(), weights.data<C>()});
+    const Array hard = hard_negative_mask<C>(name, device, entropies, matches, options.negative_ratio);
+    const Array terms = allocate<C>(device, each);
+    launch(device, EachItem<functor::SsdTerms<T>>{
+                       {location(codes, priors, truths, offsets, matches), static_cast<C>(options.confidence_weight),
+                        hard.data<std::uint8_t>(), entropies.data<C>(), targets.data<std::int64_t>(), terms.data<C>(),
+                        weights.data<C>()},
+                       count,
+                       16});
+
+    const Array positives = reduce<SumReducer, C>(device, weights, ~AxisSet{0}).reshaped({});
+    const Array total = reduce<SumReducer, C>(device, terms, ~AxisSet{0}).reshaped({});
+    step.keep({&codes, &priors, &truths, &offsets, &matches, &logits, &targets, &positives});
+    step.give_by_product(positives);
+    return map<C>(device, {}, functor::PerPositive{}, total, positives);
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& targets = step.kept(6);
+    const Array dsum = map<C>(device, {}, functor::PerPositive{}, step.gradient(), step.kept(7));
+    if (step.wants(0)) {
+      Array dcodes = allocate<T>(device, step.dims(0));
+      launch(device, EachItem<functor::SsdLocationGradient<T>>{
+                         {location(step.kept(0), step.kept(1), step.kept(2), step.kept(3), step.kept(4)),
+                          dsum.data<C>(), dcodes.data<T>()},
+                         targets.size(),
+                         8});
+      step.give(0, std::move(dcodes));
+    }
+    if (step.wants(1)) {
+      const functor::Affine<C> weighted{static_cast<C>(options.confidence_weight), 0};
+      const Array dentropies = map<C>(device, targets.dims(), weighted, dsum);
+      Array dlogits = allocate<T>(device, step.dims(1));
+      launch(device,
+             CrossEntropyBackward<T>{classification(step.kept(5), targets), dentropies.data<C>(), dlogits.data<T>()});
+      step.give(1, std::move(dlogits));
+    }
+  }
+};
+
+}  // namespace op
 
 }  // namespace detail
 
@@ -145,9 +166,16 @@ auto ssd_loss(const Locations& locations, const Scores& scores, const Priors& pr
   detail::require_same_kind<Locations, Scores>();
   detail::check_predictions("ssd_loss", locations, scores);
   detail::check_ssd_targets(scores.dims()[0], boxes.lengths(), labels.lengths());
-  return detail::ssd_loss_value<detail::ElementOf<Scores>, Device>(
-      detail::value_of(locations), detail::value_of(scores), detail::prior_array<Device>("ssd_loss", priors),
-      detail::value_of(boxes.values()).array, detail::value_of(labels.values()).array, boxes.lengths(), options);
+  const detail::Value corners{detail::prior_array<Device>("ssd_loss", priors)};
+  const detail::Value truths{detail::value_of(boxes.values()).array};
+  detail::Array positives;
+  const detail::Value mean = detail::apply(
+      detail::op::SsdLoss<detail::ElementOf<Scores>, Device>{options, boxes.lengths()},
+      {&detail::value_of(locations), &detail::value_of(scores), &corners, &truths, &detail::value_of(labels.values())},
+      &positives);
+  using C = Compute<detail::ElementOf<Scores>>;
+  return Loss<C, Device>(detail::make_tensor<Shape<>, C, Device>(mean),
+                         detail::make_tensor<Shape<>, C, Device>({positives}));
 }
 
 }  // namespace vision

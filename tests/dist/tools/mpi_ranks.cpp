@@ -25,6 +25,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/backward_hook.hpp"
 #include "support/job_cases.hpp"
 
 namespace {
@@ -225,16 +226,6 @@ auto momentum_for(auto& model) {
   return optim::Optimizer{model, optim::Momentum{.lr = 0.05}, optim::Ema{.decay = 0.5}};
 }
 
-/// `x`, with a backward rule that calls `hook`.
-Rows hooked(const Rows& x, const std::function<void()>& hook) {
-  const detail::Value& value = detail::value_of(x);
-  const auto rule = [hook](detail::BackwardStep& step) {
-    hook();
-    step.give(0, step.gradient());
-  };
-  return detail::tensor_like<Rows>(detail::record<double, Cpu>("hook", value.array, {&value}, {}, rule));
-}
-
 struct Layers {
   std::vector<nn::Linear<4, 4, Cpu, double>> wide{8};
   nn::Linear<4, 4> narrow;
@@ -242,7 +233,7 @@ struct Layers {
   SAMPAN_MEMBERS(wide, narrow, table)
 
   Rows operator()(Rows x, const std::function<void()>& hook) const {
-    for (const auto& layer : wide) x = hooked(layer(x), hook);
+    for (const auto& layer : wide) x = test::with_backward_hook(layer(x), hook);
     return x;
   }
 

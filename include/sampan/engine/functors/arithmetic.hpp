@@ -79,21 +79,6 @@ struct DivideOrZero {
   }
 };
 
-struct Power {
-  template <class L>
-  SAMPAN_HD L operator()(const L& a, const L& b) const {
-    return pow(a, b);
-  }
-  template <class L>
-  SAMPAN_HD L backward_left(const L& a, const L& b, const L& dy) const {
-    return where(b == L(0), L(0), dy * b * pow(a, b - 1));
-  }
-  template <class L>
-  SAMPAN_HD L backward_right(const L& a, const L& b, const L& dy) const {
-    return where(a == L(0) && b >= L(0), L(0), dy * pow(a, b) * log(a));
-  }
-};
-
 /// NaN wins, and equals share the gradient.
 template <bool Larger>
 struct Extreme {

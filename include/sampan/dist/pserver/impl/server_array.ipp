@@ -5,6 +5,18 @@
 
 namespace sampan::detail::pserver {
 
+/// The origin of rows that were fetched from the servers. Their gradient goes to the table as a sparse one.
+struct FetchedRows final : Node {
+  FetchedRows(Accumulate add, Array numbers, void (*settle)(Leaf&, bool))
+      : Node("embedding", add), rows(std::move(numbers)), settle_rows(settle) {}
+
+  void backward(BackwardStep& step) override { step.give_rows(0, {rows, step.gradient()}, settle_rows); }
+  void drop_rule() override { rows = {}; }
+
+  Array rows;
+  void (*settle_rows)(Leaf&, bool);
+};
+
 SAMPAN_BODY Array ServerArray::make(Memory& home, DType dtype, const Dims& dims, bool holds_state) {
   static_cast<void>(checked_size(dims));
   return {*new ServerArray(home, dims, holds_state ? dims[1] * size_of(dtype) : 0), dtype, dims};
@@ -52,14 +64,10 @@ SAMPAN_BODY RemoteMemory::Rows ServerArray::look_up(const Value& table, const Ar
   Value found{moved(client()->fetch_rows(tensor_, rows, table.array.dtype()))};
   report_reads("embedding", {&table}, {&ids});
   if (needs_gradient({&table})) {
-    auto rule = [settle_rows,
-                 numbers = Array::from_host(memory, DType::i64, {std::ssize(rows)}, rows.data())](BackwardStep& step) {
-      step.give_rows(0, {numbers, step.gradient()}, settle_rows);
-    };
-    found = connect(std::make_shared<RuleNode<decltype(rule)>>("embedding", table.node->accumulate, rule), found.array,
-                    {&table}, {});
+    const Array numbers = Array::from_host(memory, DType::i64, {std::ssize(rows)}, rows.data());
+    connect(std::make_shared<FetchedRows>(table.node->accumulate, numbers, settle_rows), found, {&table});
   }
-  return {found, moved(places)};
+  return {found, {moved(places)}};
 }
 
 SAMPAN_BODY void* ServerArray::allocate(std::size_t /*bytes*/) {
