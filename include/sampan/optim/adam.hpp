@@ -3,7 +3,10 @@
 #pragma once
 
 #include <cmath>
+#include <sampan/engine/cpu/update.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/optim/policy.hpp>
+#include <sampan/optim/program.hpp>
 
 namespace sampan::detail {
 
@@ -135,3 +138,11 @@ struct Adamax {
 };
 
 }  // namespace sampan::optim
+
+namespace sampan::detail {
+
+// The commonest lists of policies are a rule alone.
+SAMPAN_PREBUILT(void launch(Cpu, const Update<float, Program<optim::Adam>>&));
+SAMPAN_PREBUILT(void launch(Cpu, const Update<float, Program<optim::AdamW>>&));
+
+}  // namespace sampan::detail

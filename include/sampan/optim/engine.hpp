@@ -17,6 +17,28 @@ namespace sampan::detail {
 
 class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
  public:
+  static std::shared_ptr<OptimizerEngine> make();
+
+  void require_parameters() const;
+
+  /// Whether `leaf` is one of the parameters. Throws if it is a parameter that nothing would train.
+  bool trains(const Leaf& leaf) const;
+  [[noreturn]] static void report_unreached();
+
+  /// Adds to the gradients of the parameters. With `may_overlap`, an exchange sees each as soon as it is finished.
+  void backward(const Value& loss, Array root_gradient, const Array& loss_weight, BackwardOptions options,
+                bool may_overlap) const;
+  /// Gives its weight to each gradient that has none yet.
+  void note_loss_weight(const Array& weight) const;
+
+  /// A step with the gradients that the user's own backward passes have left.
+  void step(const void* program);
+  /// Merges them, or updates with them.
+  void consume_gradients(const void* program);
+  /// After a failure, leaves neither gradients nor an open exchange.
+  void abandon_step() const;
+  void refuse_earlier_gradients(const char* operation) const;
+
   /// Throws unless a step can be made now.
   void begin_step();
 
@@ -64,6 +86,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   std::int64_t merged_calls = 0;
   std::int64_t group_changes = 0;
   bool averaged = false;
+  bool allows_unowned = false;
   std::shared_ptr<Exchange> exchange;  ///< set by a job
   /// Set by a pipeline whose other stages have their own optimizers: it adds theirs to the totals of a reading pass.
   std::function<void(std::span<double>)> add_other_stages;
@@ -80,6 +103,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
     bool updates = false;
   };
 
+  void check_owned(const Leaf& leaf) const;
   static void refuse_captured_exchange();
   [[noreturn]] static void report_split_group();
   void note_for_replay(bool updates);
@@ -90,6 +114,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   void share_totals(int pass, const std::vector<Array>& sums) const;
 
   bool group_is_captured_ = false;
+  std::uint64_t seen_backward_calls_ = backward_calls().load();
 };
 
 }  // namespace sampan::detail

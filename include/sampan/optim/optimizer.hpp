@@ -51,13 +51,6 @@ struct BatchScope {
   OptimizerEngine& engine;
 };
 
-[[noreturn]] inline void report_unowned(const Leaf& leaf) {
-  fail<AutogradError>("optimizer: the loss depends on a parameter of ", leaf.value.dims(),
-                      " that belongs to no optimizer, and would never be trained. List it in SAMPAN_MEMBERS, and make "
-                      "the optimizer after the model is assigned and tied; or freeze it; or call "
-                      "allow_unowned_parameters()");
-}
-
 }  // namespace sampan::detail
 
 namespace sampan::optim {
@@ -98,11 +91,12 @@ class Optimizer {
       }
     };
     for_each_parameter(module, track);
-    if (engine_->parameters.leaves().empty())
-      detail::fail<ValueError>("optimizer: the module has no parameters; list its layers in SAMPAN_MEMBERS");
+    engine_->require_parameters();
     if constexpr (List::has(Stage::averager)) for_each_buffer(module, track);
 
-    engine_->layout = {{}, Program::states, Program::All::scalars, passes};
+    engine_->layout.states = Program::states;
+    engine_->layout.scalars = Program::All::scalars;
+    engine_->layout.passes = passes;
     program_.chain.describe(engine_->layout.policies);
     detail::StepControl control;
     (adopt(policies, control), ...);
@@ -122,22 +116,7 @@ class Optimizer {
   /// Updates each parameter that has a gradient, and consumes the gradients.
   void step() {
     static_assert(!per_example, "Dpsgd must run the forward pass itself: use minimize(model, batch, loss_of)");
-    for (const std::weak_ptr<detail::Leaf>& reached : detail::unowned_parameters()) {
-      const std::shared_ptr<detail::Leaf> leaf = reached.lock();
-      if (leaf != nullptr && leaf->has_gradient()) check_owned(*leaf);
-    }
-    const std::uint64_t backward_calls = detail::backward_calls().load();
-    if (backward_calls == seen_backward_calls_ && !engine_->parameters.has_gradients()) {
-      detail::fail<AutogradError>("step: there are no gradients; call loss.backward() first, or use minimize(loss)");
-    }
-    if (scales && std::ranges::any_of(engine_->parameters.leaves(), &detail::Leaf::unscaled)) {
-      detail::fail<AutogradError>(
-          "step: loss.backward() knows nothing of the LossScaler; call clear_grad(), and use the optimizer's "
-          "backward(loss) or minimize(loss)");
-    }
-    engine_->begin_step();
-    consume_gradients();
-    seen_backward_calls_ = backward_calls;
+    engine_->step(&program_);
   }
 
   /// Backward, for this optimizer's parameters only, and then a step. They must hold no earlier gradients.
@@ -174,7 +153,7 @@ class Optimizer {
   void flush() {
     if constexpr (merges) {
       if (engine_->merged_calls == 0) return;
-      refuse_earlier_gradients("flush");
+      engine_->refuse_earlier_gradients("flush");
       engine_->begin_step();
       engine_->close_group(&program_);
     }
@@ -259,7 +238,7 @@ class Optimizer {
   }
 
   /// By default, a parameter that the loss depends on, that is not frozen and that no optimizer holds is an error.
-  void allow_unowned_parameters(bool allow = true) { allows_unowned_ = allow; }
+  void allow_unowned_parameters(bool allow = true) { engine_->allows_unowned = allow; }
 
   static constexpr std::string_view checkpoint_name = "optimizer";
   /// For checkpoints. Policies' settings and groups are not state: the program makes them again. But the rate is, so
@@ -283,14 +262,8 @@ class Optimizer {
 
     detail::OptimizerEngine& engine() const { return *self.engine_; }
 
-    bool trains(const detail::Leaf& leaf) const {
-      self.check_owned(leaf);
-      return self.engine_->parameters.holds(leaf);
-    }
-
-    [[noreturn]] static void report_unreached() {
-      detail::fail<AutogradError>("optimizer: the loss depends on none of its parameters that is not frozen");
-    }
+    bool trains(const detail::Leaf& leaf) const { return engine().trains(leaf); }
+    [[noreturn]] static void report_unreached() { detail::OptimizerEngine::report_unreached(); }
 
     template <Floating T, AnyDevice Device>
     detail::Array root_gradient(Device device) const {
@@ -304,11 +277,7 @@ class Optimizer {
     /// Tells GradientMerge or a job what the gradients that have been left are worth.
     template <FloatingTensor X>
     void note_weight(const X& loss) const {
-      if (per_example || (!merges && engine().exchange == nullptr)) return;
-      const detail::Array weight = weight_of(loss);
-      for (detail::Leaf* leaf : engine().parameters.leaves()) {
-        if (leaf->has_gradient() && !leaf->loss_weight.defined()) leaf->loss_weight = weight;
-      }
+      if (!per_example && (merges || engine().exchange != nullptr)) engine().note_loss_weight(weight_of(loss));
     }
 
     /// A job takes a plain scalar for the mean over its batch, if it knows that. Otherwise its weight is absent.
@@ -352,17 +321,6 @@ class Optimizer {
     detail::fail<ValueError>(operation, ": a replay of a captured step would not do this; call it between the steps");
   }
 
-  void refuse_earlier_gradients(const char* operation) const {
-    if (!engine_->parameters.has_gradients()) return;
-    detail::fail<AutogradError>(operation,
-                                ": the parameters still hold gradients from an earlier backward(); drop them with "
-                                "clear_grad(), or use them with step()");
-  }
-
-  void check_owned(const detail::Leaf& leaf) const {
-    if (leaf.is_parameter && leaf.optimizers == 0 && !allows_unowned_) detail::report_unowned(leaf);
-  }
-
   void select_group(const std::string& what, const detail::Selector& selects, const Group& group) {
     refuse_in_capture("set_group");
     detail::apply_group(engine_->parameters, engine_->layout, what, selects, group);
@@ -373,13 +331,9 @@ class Optimizer {
   void differentiate(const X& loss, BackwardOptions options, bool is_only_pass = false) {
     static_assert(X::rank == 0, "an optimizer needs a scalar loss: reduce it with mean_loss, mean or sum");
     const Trainer trainer{*this};
-    detail::BackwardPass pass(detail::value_of(loss));
-    if (!pass.want([&](const detail::Leaf& leaf) { return trainer.trains(leaf); })) trainer.report_unreached();
-    detail::Exchange* const exchange = is_only_pass && !merges ? engine_->exchange.get() : nullptr;
-    const detail::Array weight = engine_->exchange != nullptr ? trainer.weight_of(loss) : detail::Array{};
-    if (exchange != nullptr) engine_->announce_backward(weight);
-    const detail::LossWeightScope weighted(weight);
-    pass.run(trainer.template root_gradient<detail::ElementOf<X>>(loss.device()), options, exchange);
+    engine_->backward(detail::value_of(loss), trainer.template root_gradient<detail::ElementOf<X>>(loss.device()),
+                      engine_->exchange != nullptr ? trainer.weight_of(loss) : detail::Array{}, options,
+                      is_only_pass && !merges);
     trainer.note_weight(loss);
   }
 
@@ -393,33 +347,20 @@ class Optimizer {
 
   template <class LeaveGradients>
   void whole_step(const LeaveGradients& leave_gradients) {
-    refuse_earlier_gradients("minimize");
+    engine_->refuse_earlier_gradients("minimize");
     engine_->begin_step();
     try {
       leave_gradients();
-      consume_gradients();
+      engine_->consume_gradients(&program_);
     } catch (...) {
-      if (engine_->exchange != nullptr) engine_->exchange->abandon_step();
-      clear_grad();
+      engine_->abandon_step();
       throw;
     }
   }
 
-  void consume_gradients() {
-    const detail::ObservedSection section("optimizer step");
-    if constexpr (merges) {
-      engine_->merge(&program_);
-    } else {
-      engine_->update(&program_);
-    }
-    detail::advance_random_step();
-  }
-
   Program program_;
   PerExample per_example_;
-  std::shared_ptr<detail::OptimizerEngine> engine_ = std::make_shared<detail::OptimizerEngine>();
-  std::uint64_t seen_backward_calls_ = detail::backward_calls().load();
-  bool allows_unowned_ = false;
+  std::shared_ptr<detail::OptimizerEngine> engine_ = detail::OptimizerEngine::make();
 
   friend detail::OptimizerAccess;
 };

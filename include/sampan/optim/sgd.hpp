@@ -1,7 +1,10 @@
 // Gradient descent, without and with momentum. p is the parameter, and g its gradient.
 #pragma once
 
+#include <sampan/engine/cpu/update.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/optim/policy.hpp>
+#include <sampan/optim/program.hpp>
 
 namespace sampan::optim {
 
@@ -44,3 +47,11 @@ struct Momentum {
 };
 
 }  // namespace sampan::optim
+
+namespace sampan::detail {
+
+// The commonest lists of policies are a rule alone.
+SAMPAN_PREBUILT(void launch(Cpu, const Update<float, Program<optim::Sgd>>&));
+SAMPAN_PREBUILT(void launch(Cpu, const Update<float, Program<optim::Momentum>>&));
+
+}  // namespace sampan::detail

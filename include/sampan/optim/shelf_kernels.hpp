@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/ops/embedding.hpp>
 #include <sampan/optim/parameter_set.hpp>
 #include <utility>
@@ -57,6 +58,8 @@ void merge_shelf(Shelf& shelf, const Array& loss_weight) {
     shelf.tracked[i].merged_rows = std::move(sums[i].second);
   }
 }
+
+SAMPAN_PREBUILT(void merge_shelf<float, Cpu>(Shelf&, const Array&));
 
 template <Floating T, AnyDevice Device, class Program, bool Merges, int... Pass>
 ShelfKernels shelf_kernels(std::integer_sequence<int, Pass...> /*passes*/) {

@@ -1,9 +1,91 @@
 // The bodies of optim/engine.hpp.
 #pragma once
 
+#include <algorithm>
 #include <sampan/optim/engine.hpp>
 
 namespace sampan::detail {
+
+SAMPAN_BODY std::shared_ptr<OptimizerEngine> OptimizerEngine::make() { return std::make_shared<OptimizerEngine>(); }
+
+SAMPAN_BODY void OptimizerEngine::require_parameters() const {
+  if (!parameters.leaves().empty()) return;
+  fail<ValueError>("optimizer: the module has no parameters; list its layers in SAMPAN_MEMBERS");
+}
+
+SAMPAN_BODY void OptimizerEngine::check_owned(const Leaf& leaf) const {
+  if (!leaf.is_parameter || leaf.optimizers != 0 || allows_unowned) return;
+  fail<AutogradError>("optimizer: the loss depends on a parameter of ", leaf.value.dims(),
+                      " that belongs to no optimizer, and would never be trained. List it in SAMPAN_MEMBERS, and make "
+                      "the optimizer after the model is assigned and tied; or freeze it; or call "
+                      "allow_unowned_parameters()");
+}
+
+SAMPAN_BODY bool OptimizerEngine::trains(const Leaf& leaf) const {
+  check_owned(leaf);
+  return parameters.holds(leaf);
+}
+
+SAMPAN_BODY void OptimizerEngine::report_unreached() {
+  fail<AutogradError>("optimizer: the loss depends on none of its parameters that is not frozen");
+}
+
+SAMPAN_BODY void OptimizerEngine::backward(const Value& loss, Array root_gradient, const Array& loss_weight,
+                                           BackwardOptions options, bool may_overlap) const {
+  BackwardPass pass(loss);
+  if (!pass.want([&](const Leaf& leaf) { return trains(leaf); })) report_unreached();
+  Exchange* const observer = may_overlap ? exchange.get() : nullptr;
+  if (observer != nullptr) announce_backward(loss_weight);
+  const LossWeightScope weighted(loss_weight);
+  pass.run(std::move(root_gradient), options, observer);
+}
+
+SAMPAN_BODY void OptimizerEngine::note_loss_weight(const Array& weight) const {
+  for (Leaf* leaf : parameters.leaves()) {
+    if (leaf->has_gradient() && !leaf->loss_weight.defined()) leaf->loss_weight = weight;
+  }
+}
+
+SAMPAN_BODY void OptimizerEngine::step(const void* program) {
+  for (const std::weak_ptr<Leaf>& reached : unowned_parameters()) {
+    const std::shared_ptr<Leaf> leaf = reached.lock();
+    if (leaf != nullptr && leaf->has_gradient()) check_owned(*leaf);
+  }
+  const std::uint64_t calls = backward_calls().load();
+  if (calls == seen_backward_calls_ && !parameters.has_gradients()) {
+    fail<AutogradError>("step: there are no gradients; call loss.backward() first, or use minimize(loss)");
+  }
+  if (scales && std::ranges::any_of(parameters.leaves(), &Leaf::unscaled)) {
+    fail<AutogradError>(
+        "step: loss.backward() knows nothing of the LossScaler; call clear_grad(), and use the optimizer's "
+        "backward(loss) or minimize(loss)");
+  }
+  begin_step();
+  consume_gradients(program);
+  seen_backward_calls_ = calls;
+}
+
+SAMPAN_BODY void OptimizerEngine::consume_gradients(const void* program) {
+  const ObservedSection section("optimizer step");
+  if (group_size > 0) {
+    merge(program);
+  } else {
+    update(program);
+  }
+  advance_random_step();
+}
+
+SAMPAN_BODY void OptimizerEngine::abandon_step() const {
+  if (exchange != nullptr) exchange->abandon_step();
+  parameters.clear_gradients();
+}
+
+SAMPAN_BODY void OptimizerEngine::refuse_earlier_gradients(const char* operation) const {
+  if (!parameters.has_gradients()) return;
+  fail<AutogradError>(operation,
+                      ": the parameters still hold gradients from an earlier backward(); drop them with "
+                      "clear_grad(), or use them with step()");
+}
 
 SAMPAN_BODY void OptimizerEngine::begin_step() {
   refuse_averaged("make a step");
