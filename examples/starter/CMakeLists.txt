@@ -15,5 +15,6 @@ FetchContent_Declare(sampan GIT_REPOSITORY "${SAMPAN_URL}" GIT_TAG "${SAMPAN_TAG
 FetchContent_MakeAvailable(sampan)
 
 add_executable(starter main.cpp)
-# Add sampan::io for files and logs, sampan::vision for pictures, and sampan::compiled for quicker rebuilds.
-target_link_libraries(starter PRIVATE sampan::sampan)
+# sampan::compiled builds the library once, so that rebuilds are quick. Add sampan::io for files and logs, and
+# sampan::vision for pictures.
+target_link_libraries(starter PRIVATE sampan::sampan sampan::compiled)

@@ -1,4 +1,7 @@
 // Who is let in, and what becomes of the others.
+#include <sampan/dist/pserver/network/sockets.hpp>
+#include <sampan/dist/pserver/network/tls.hpp>
+
 #include "support/catch.hpp"
 
 #include "transport_trial.hpp"

@@ -16,6 +16,8 @@
 #include <memory>
 #include <mutex>
 #include <sampan/dist/pserver/network.hpp>
+#include <sampan/dist/pserver/network/frames.hpp>
+#include <sampan/dist/pserver/network/greeting.hpp>
 #include <stdexcept>
 #include <string>
 #include <thread>

@@ -46,6 +46,14 @@ check_parent_is_untouched() {
   [[ ! -e parent ]] || fail "the parent gained install rules"
 }
 
+check_only_one_half_is_compiled() {
+  local flags
+  flags=$(grep '"command".*/compiled_half\.cpp' build/compile_commands.json)
+  [[ $flags == *-DSAMPAN_COMPILED_IO*cmake_pch* ]] || fail "sampan::compiled left sampan::io's bodies in: $flags"
+  flags=$(grep '"command".*/header_only_half\.cpp' build/compile_commands.json)
+  [[ $flags != *SAMPAN_COMPILED* && $flags != *cmake_pch* ]] || fail "sampan::compiled reached another target: $flags"
+}
+
 way_include_path() {
   local compile=("$CXX" -std=c++20 -O2 -I "$root/include")
   "${compile[@]}" -M consumer/train.cpp >headers.txt
@@ -62,9 +70,11 @@ way_installed() {
   local package=-DCMAKE_PREFIX_PATH=$work/prefix
 
   configure "$package" "-DWANTED_COMPONENTS=io;compiled" -DWANTED_VERSION=0.1
-  cmake --build build --target app io_user
+  cmake --build build --target app io_user mixed
   build/app
   build/io_user
+  build/mixed
+  check_only_one_half_is_compiled
 
   configure "$package" "${without_io_dependencies[@]}"
   refused nlohmann-json3-dev configure "$package" "${without_io_dependencies[@]}" -DWANTED_COMPONENTS=io
@@ -93,7 +103,8 @@ way_fetch_content() {
 
   cp -R "$root/examples/starter" .
   refused SAMPAN_URL cmake -S starter -B starter/build
-  cmake -S starter -B starter/build "-DSAMPAN_URL=$work/snapshot"
+  cmake -S starter -B starter/build "-DSAMPAN_URL=$work/snapshot" -DSAMPAN_COMPILED_OPTIMIZATION=-O0 \
+    "${without_io_dependencies[@]}"
   cmake --build starter/build
   [[ $(starter/build/starter) =~ ^accuracy\ (0\.9|1) ]] || fail "the starter project learnt nothing"
 }
@@ -104,6 +115,10 @@ way_subdirectory() {
   if grep -E '^_?(MPI|OPENSSL|Boost)' build/CMakeCache.txt; then fail "it searched for what nothing links"; fi
   cmake --build build --target io_user
   build/io_user
+  [[ -z $(find build -name 'libsampan*') ]] || fail "an archive was built though nothing links sampan::compiled"
+
+  configure "-DSAMPAN_FOLDER=$root" -DSAMPAN_CUDA=OFF -DWANTED_COMPONENTS=compiled
+  check_only_one_half_is_compiled
 }
 
 # Installed and vendored, each with the dependencies and without.

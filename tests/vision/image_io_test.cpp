@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <sampan/vision/image_io.hpp>
+#include <sampan/vision/images/codec_support.hpp>
 #include <string>
 #include <thread>
 #include <utility>

@@ -4,7 +4,7 @@
 
 // The build reads the project's version from these three lines.
 #define SAMPAN_VERSION_MAJOR 0
-#define SAMPAN_VERSION_MINOR 1
+#define SAMPAN_VERSION_MINOR 2
 #define SAMPAN_VERSION_PATCH 0
 
 // Two levels, so that the arguments are expanded before they are quoted.

@@ -41,6 +41,7 @@ struct Batching {
 namespace detail {
 
 Index batch_count(const char* sampler, Index samples, Index batch_size, data::LastBatch last_batch);
+std::vector<data::Selection> cut_into_batches(const data::Selection& all, Index batch_size, data::LastBatch last_batch);
 
 }  // namespace detail
 
@@ -60,16 +61,7 @@ class BatchSampler : public detail::AroundSampler<Sampler> {
   Index batch_size() const { return batch_size_; }
 
   std::vector<Selection> batches(const Epoch& epoch) const {
-    const Selection all = this->inner_.order(epoch);
-    std::vector<Selection> result(
-        static_cast<std::size_t>(detail::batch_count("BatchSampler", all.size(), batch_size_, last_batch_)));
-    Index start = 0;
-    for (Selection& batch : result) {
-      batch = detail::part_of(all, start, std::min(batch_size_, all.size() - start));
-      start += batch.size();
-      if (last_batch_ == LastBatch::fill) detail::fill_up(batch, batch_size_, all);
-    }
-    return result;
+    return detail::cut_into_batches(this->inner_.order(epoch), batch_size_, last_batch_);
   }
 
  private:

@@ -9,7 +9,6 @@
 #include <sampan/vision/datasets/annotation_review.hpp>
 #include <sampan/vision/datasets/annotations.hpp>
 #include <sampan/vision/datasets/class_list.hpp>
-#include <sampan/vision/datasets/coco_records.hpp>
 #include <set>
 #include <string>
 #include <system_error>

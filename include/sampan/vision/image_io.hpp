@@ -14,9 +14,6 @@
 #include <sampan/vision/images/exif.hpp>
 #include <sampan/vision/images/image_format.hpp>
 #include <sampan/vision/images/image_info.hpp>
-#include <sampan/vision/images/jpeg_reader.hpp>
-#include <sampan/vision/images/jpeg_writer.hpp>
-#include <sampan/vision/images/png.hpp>
 #include <span>
 #include <vector>
 

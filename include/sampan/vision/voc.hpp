@@ -9,8 +9,6 @@
 #include <sampan/vision/datasets/annotation_review.hpp>
 #include <sampan/vision/datasets/annotations.hpp>
 #include <sampan/vision/datasets/class_list.hpp>
-#include <sampan/vision/datasets/voc_lists.hpp>
-#include <sampan/vision/datasets/voc_xml.hpp>
 #include <set>
 #include <string>
 #include <utility>

@@ -16,9 +16,9 @@ elseif(SAMPAN_FOLDER)
   check_guest("${SAMPAN_FOLDER}")
 else()
   find_package(sampan ${WANTED_VERSION} REQUIRED COMPONENTS ${WANTED_COMPONENTS})
-  if("compiled" IN_LIST WANTED_COMPONENTS)
-    set(library sampan::compiled)
-  endif()
+endif()
+if("compiled" IN_LIST WANTED_COMPONENTS)
+  set(library sampan::compiled)
 endif()
 
 # Hidden visibility is where a header-only library's globals are most apt to be duplicated.
@@ -34,6 +34,14 @@ target_link_libraries(app PRIVATE plugin ${library})
 if(TARGET sampan::io)
   add_executable(io_user EXCLUDE_FROM_ALL io_user.cpp)
   target_link_libraries(io_user PRIVATE sampan::text)
+endif()
+
+# One program from a header-only source and a compiled one.
+if("compiled" IN_LIST WANTED_COMPONENTS)
+  add_library(header_only_half OBJECT header_only_half.cpp)
+  target_link_libraries(header_only_half PRIVATE sampan::io)
+  add_executable(mixed compiled_half.cpp $<TARGET_OBJECTS:header_only_half>)
+  target_link_libraries(mixed PRIVATE sampan::io sampan::compiled)
 endif()
 
 if("vision" IN_LIST WANTED_COMPONENTS)

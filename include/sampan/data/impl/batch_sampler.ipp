@@ -31,4 +31,17 @@ SAMPAN_BODY Index batch_count(const char* sampler, Index samples, Index batch_si
   return samples / batch_size;
 }
 
+SAMPAN_BODY std::vector<data::Selection> cut_into_batches(const data::Selection& all, Index batch_size,
+                                                          data::LastBatch last_batch) {
+  std::vector<data::Selection> result(
+      static_cast<std::size_t>(batch_count("BatchSampler", all.size(), batch_size, last_batch)));
+  Index start = 0;
+  for (data::Selection& batch : result) {
+    batch = part_of(all, start, std::min(batch_size, all.size() - start));
+    start += batch.size();
+    if (last_batch == data::LastBatch::fill) fill_up(batch, batch_size, all);
+  }
+  return result;
+}
+
 }  // namespace sampan::detail

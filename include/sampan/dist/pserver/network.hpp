@@ -2,11 +2,7 @@
 #pragma once
 
 #include <memory>
-#include <sampan/dist/pserver/network/dialer.hpp>
-#include <sampan/dist/pserver/network/listener.hpp>
 #include <sampan/dist/pserver/transport.hpp>
-#include <system_error>
-#include <utility>
 
 namespace sampan::detail::pserver {
 

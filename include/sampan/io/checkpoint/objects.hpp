@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <sampan/core/random.hpp>
 #include <sampan/io/checkpoint/format.hpp>
@@ -136,9 +137,6 @@ void transfer_model(Access& access, M& model) {
   });
 }
 
-void transfer_random(StateWriter& writer);
-void transfer_random(StateReader& reader);
-
 template <class T>
 std::string default_name() {
   if constexpr (requires { std::string(T::checkpoint_name); }) {
@@ -179,34 +177,12 @@ Object<Access> object_for(T& object) {
 }
 
 /// Numbers the objects that share a default name, checks all names, and adds the random state.
-template <class Access>
-std::vector<Object<Access>> completed(std::vector<Object<Access>> objects) {
-  const auto skips_random = [](const Object<Access>& object) { return object.name == random_name && !object.transfer; };
-  if (std::none_of(objects.begin(), objects.end(), skips_random)) {
-    objects.push_back({random_name, [](Access& access) { transfer_random(access); }});
-  }
-  std::map<std::string, int> defaults;
-  std::map<std::string, int> uses;
-  for (Object<Access>& object : objects) {
-    // A skipped object keeps its place, so that those after it keep their numbers.
-    if (object.has_default_name || !object.transfer) {
-      const int number = ++defaults[object.name];
-      if (number > 1 && object.has_default_name) object.name += text(number);
-    }
-    if (!is_object_name(object.name)) {
-      fail<ValueError>("checkpoint: an object's name needs letters, digits, '_' and '-', but is ",
-                       in_quotes(object.name));
-    }
-    if (++uses[object.name] > 1) {
-      fail<ValueError>("checkpoint: the name ", in_quotes(object.name), " is taken; give another with io::named");
-    }
-  }
-  return objects;
-}
+std::vector<Object<StateWriter>> completed(std::initializer_list<Object<StateWriter>> objects);
+std::vector<Object<StateReader>> completed(std::initializer_list<Object<StateReader>> objects);
 
 template <class Access, class... Given>
 std::vector<Object<Access>> objects_for(Given&&... given) {
-  return completed<Access>({object_for<Access, Given>(given)...});
+  return completed(std::initializer_list<Object<Access>>{object_for<Access, Given>(given)...});
 }
 
 }  // namespace detail::checkpoint

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <sampan/core/config.hpp>
 #include <string>
 #include <string_view>
 
@@ -15,7 +16,7 @@ bool is_utf8(std::string_view bytes);
 /// Spells control characters and stray bytes as `\xNN`, and stops after about `limit` bytes.
 std::string printable(std::string_view bytes, std::size_t limit = 300);
 
-inline std::string in_quotes(std::string_view bytes) { return '\'' + printable(bytes) + '\''; }
+std::string in_quotes(std::string_view bytes);
 
 }  // namespace sampan::detail
 

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <map>
 #include <sampan/data/curriculum_metric.hpp>
-#include <sampan/io/files/json_config.hpp>
 #include <string>
 #include <vector>
 

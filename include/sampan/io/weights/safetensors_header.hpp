@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <nlohmann/json.hpp>
 #include <sampan/io/files/byte_source.hpp>
 #include <sampan/io/files/foreign_format.hpp>
 #include <sampan/io/weights/safetensors_format.hpp>

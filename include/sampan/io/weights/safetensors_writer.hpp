@@ -8,7 +8,6 @@
 #include <filesystem>
 #include <functional>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <sampan/core/host_elements.hpp>
 #include <sampan/io/files/atomic_file.hpp>
 #include <sampan/io/weights/safetensors_format.hpp>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/vision/coco.hpp>
+#include <sampan/vision/datasets/coco_records.hpp>
 
 namespace sampan::detail {
 

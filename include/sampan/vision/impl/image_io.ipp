@@ -2,6 +2,9 @@
 #pragma once
 
 #include <sampan/vision/image_io.hpp>
+#include <sampan/vision/images/jpeg_reader.hpp>
+#include <sampan/vision/images/jpeg_writer.hpp>
+#include <sampan/vision/images/png.hpp>
 
 namespace sampan::detail {
 

@@ -1,6 +1,8 @@
 // The bodies of vision/voc.hpp.
 #pragma once
 
+#include <sampan/vision/datasets/voc_lists.hpp>
+#include <sampan/vision/datasets/voc_xml.hpp>
 #include <sampan/vision/voc.hpp>
 
 namespace sampan::detail {

@@ -2,6 +2,10 @@
 #pragma once
 
 #include <sampan/dist/pserver/network.hpp>
+#include <sampan/dist/pserver/network/dialer.hpp>
+#include <sampan/dist/pserver/network/listener.hpp>
+#include <system_error>
+#include <utility>
 
 namespace sampan::detail::pserver {
 

@@ -19,4 +19,37 @@ SAMPAN_BODY void transfer_random(StateReader& reader) {
   reader.on_commit([state] { set_random_state(state); });
 }
 
+template <class Access>
+std::vector<Object<Access>> with_checked_names(std::vector<Object<Access>> objects) {
+  const auto skips_random = [](const Object<Access>& object) { return object.name == random_name && !object.transfer; };
+  if (std::none_of(objects.begin(), objects.end(), skips_random)) {
+    objects.push_back({random_name, [](Access& access) { transfer_random(access); }});
+  }
+  std::map<std::string, int> defaults;
+  std::map<std::string, int> uses;
+  for (Object<Access>& object : objects) {
+    // A skipped object keeps its place, so that those after it keep their numbers.
+    if (object.has_default_name || !object.transfer) {
+      const int number = ++defaults[object.name];
+      if (number > 1 && object.has_default_name) object.name += text(number);
+    }
+    if (!is_object_name(object.name)) {
+      fail<ValueError>("checkpoint: an object's name needs letters, digits, '_' and '-', but is ",
+                       in_quotes(object.name));
+    }
+    if (++uses[object.name] > 1) {
+      fail<ValueError>("checkpoint: the name ", in_quotes(object.name), " is taken; give another with io::named");
+    }
+  }
+  return objects;
+}
+
+SAMPAN_BODY std::vector<Object<StateWriter>> completed(std::initializer_list<Object<StateWriter>> objects) {
+  return with_checked_names<StateWriter>(objects);
+}
+
+SAMPAN_BODY std::vector<Object<StateReader>> completed(std::initializer_list<Object<StateReader>> objects) {
+  return with_checked_names<StateReader>(objects);
+}
+
 }  // namespace sampan::detail::checkpoint

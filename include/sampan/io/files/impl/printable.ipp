@@ -43,4 +43,6 @@ SAMPAN_BODY std::string printable(std::string_view bytes, std::size_t limit) {
   return bytes.empty() ? out : out + "...";
 }
 
+SAMPAN_BODY std::string in_quotes(std::string_view bytes) { return '\'' + printable(bytes) + '\''; }
+
 }  // namespace sampan::detail

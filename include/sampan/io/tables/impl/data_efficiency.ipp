@@ -1,6 +1,7 @@
 // The bodies of io/tables/data_efficiency.hpp.
 #pragma once
 
+#include <sampan/io/files/json_config.hpp>
 #include <sampan/io/tables/data_efficiency.hpp>
 
 namespace sampan::detail {

@@ -1,6 +1,7 @@
 // The bodies of io/weights/safetensors_header.hpp.
 #pragma once
 
+#include <nlohmann/json.hpp>
 #include <sampan/io/weights/safetensors_header.hpp>
 
 namespace sampan::detail::safetensors {

@@ -1,6 +1,7 @@
 // The bodies of io/weights/safetensors_writer.hpp.
 #pragma once
 
+#include <nlohmann/json.hpp>
 #include <sampan/io/weights/safetensors_writer.hpp>
 
 namespace sampan::io {
