@@ -33,7 +33,7 @@ if(SAMPAN_MPI_FOUND)
 endif()
 
 if(SAMPAN_CUDA_FOUND)
-  add_executable(sampan_gpu_bench gpu.cu)
+  add_executable(sampan_gpu_bench EXCLUDE_FROM_ALL gpu.cpp)
   target_link_libraries(sampan_gpu_bench PRIVATE sampan::cuda sampan::io)
 endif()
 

@@ -17,7 +17,7 @@ target_link_libraries(sampan_cuda INTERFACE sampan::sampan)
 
 if(SAMPAN_CUDA_FOUND)
   message(STATUS "Sampan: ${SAMPAN_CUDA_REPORT}")
-  sampan_attach_cuda(sampan_cuda)
+  sampan_attach_cuda(sampan_cuda "${PROJECT_SOURCE_DIR}/src/cuda" "${PROJECT_SOURCE_DIR}/include")
   add_library(sampan::cuda ALIAS sampan_cuda)
 elseif(SAMPAN_CUDA AND NOT SAMPAN_CUDA STREQUAL "AUTO")
   message(FATAL_ERROR "SAMPAN_CUDA is on, but ${SAMPAN_CUDA_REPORT}")

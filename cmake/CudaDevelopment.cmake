@@ -1,19 +1,5 @@
 # Turns nvcc on for Sampan's own build. A project that uses sampan::cuda enables the language itself.
 
-# The compute capabilities of this machine's GPUs, as far as nvcc can compile for them.
-function(sampan_native_architectures result)
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-    OUTPUT_VARIABLE present ERROR_QUIET TIMEOUT 30)
-  execute_process(COMMAND "${SAMPAN_NVCC}" --list-gpu-arch OUTPUT_VARIABLE known)
-  string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${present}")
-  string(REPLACE "." "" present "${present}")
-  list(REMOVE_DUPLICATES present)
-  string(REGEX MATCHALL "[0-9]+" known "${known}")
-  list(JOIN known "|" known)
-  list(FILTER present INCLUDE REGEX "^(${known})$")
-  set(${result} "${present}" PARENT_SCOPE)
-endfunction()
-
 # enable_language() cannot fail gently, and nvcc refuses a host compiler that is newer than itself.
 function(sampan_try_nvcc complaint)
   set(source "${PROJECT_BINARY_DIR}/CMakeFiles/try_nvcc.cu")
@@ -39,15 +25,8 @@ if(NOT "$CACHE{SAMPAN_WORKING_NVCC}" STREQUAL SAMPAN_NVCC)
   set(SAMPAN_WORKING_NVCC "${SAMPAN_NVCC}" CACHE INTERNAL "")
 endif()
 
-sampan_native_architectures(native_architectures)
-set(SAMPAN_HAS_GPU "${native_architectures}")
-if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # Machine code for Ampere, and PTX from which the driver compiles for anything newer.
-  set(CMAKE_CUDA_ARCHITECTURES 80)
-  if(native_architectures)
-    list(TRANSFORM native_architectures APPEND -real OUTPUT_VARIABLE CMAKE_CUDA_ARCHITECTURES)
-  endif()
-endif()
+sampan_native_architectures(SAMPAN_HAS_GPU)
+sampan_cuda_architectures(CMAKE_CUDA_ARCHITECTURES)
 
 # nvcc looks for its run time in lib64, and NVIDIA's pip packages have only lib.
 cmake_path(GET SAMPAN_NVCC PARENT_PATH toolkit)
@@ -76,13 +55,19 @@ if(SAMPAN_CCACHE AND NOT CMAKE_CUDA_COMPILER_LAUNCHER)
 endif()
 
 # No -Wpedantic: it objects to the line markers that nvcc writes.
-set(cuda_warnings -Xcompiler=-Wall,-Wextra)
+string(APPEND CMAKE_CUDA_FLAGS " -Xcompiler=-Wall,-Wextra")
 if(SAMPAN_WERROR AND SAMPAN_CUDA_VERSION VERSION_EQUAL 13.0)
-  list(APPEND cuda_warnings --Werror=all-warnings)
+  string(APPEND CMAKE_CUDA_FLAGS " --Werror=all-warnings")
 endif()
-add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_warnings}>")
 
 # For CI, which without a GPU only compiles and links what nvcc builds.
 if(SAMPAN_QUICK_BUILD AND NOT SAMPAN_HAS_GPU)
-  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0> $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-O0>)
+  string(APPEND CMAKE_CUDA_FLAGS " -Xcompiler=-O0 -Xptxas=-O0")
+  set(CMAKE_CUDA_FLAGS_RELEASE "")
 endif()
+
+# For a source that is compiled once, and linked with sampan::cuda or with the tests' model of it.
+add_library(sampan_cuda_headers INTERFACE)
+target_link_libraries(sampan_cuda_headers INTERFACE sampan::sampan)
+target_include_directories(sampan_cuda_headers SYSTEM INTERFACE ${SAMPAN_NCCL_INCLUDE_DIR})
+sampan_attach_cuda_headers(sampan_cuda_headers)

@@ -6,6 +6,9 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/sampan")
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/sampan" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/sampan")
 
+# As sources, because the project that links them chooses the toolkit and the GPU.
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/src/cuda" DESTINATION "${package_dir}")
+
 # One export per target, so that the package defines only those that are usable where it is found.
 # OPTIONAL lets the headers be installed with nothing built.
 list(TRANSFORM SAMPAN_PARTS PREPEND compiled_ OUTPUT_VARIABLE parts)

@@ -1,7 +1,9 @@
-# Finds nvcc, cuBLAS, cuDNN and NCCL. It is installed with the package, which searches again where it is used.
+# Finds nvcc, cuBLAS, cuDNN and NCCL, and builds the GPU kernels. It is installed with the package, which does both
+# again where it is used.
 #
 # CMake's FindCUDAToolkit knows neither cuDNN nor NCCL, cannot use NVIDIA's pip packages, whose libraries have only
 # versioned names, and would fill a parent project's cache. This search leaves nothing there.
+cmake_policy(VERSION 3.21)
 
 # The folders nvidia/* of the pip packages of Python3_EXECUTABLE, or else of the python3 on the path.
 function(_sampan_pip_prefixes result)
@@ -112,9 +114,13 @@ function(sampan_find_cuda)
   # A toolkit from pip has cuDNN and NCCL beside it.
   cmake_path(GET toolkit PARENT_PATH beside)
   set(prefixes "${toolkit}" "${beside}/cudnn" "${beside}/nccl" ${named} ${usual} ${pip})
+  _sampan_find_nvidia_library(cudart cuda_runtime_api.h libcudart_static.a ${prefixes})
   _sampan_find_nvidia_library(cublas cublas_v2.h libcublas.so.${major} ${prefixes})
   _sampan_find_nvidia_library(cudnn cudnn.h libcudnn.so.9 ${CUDNN_ROOT} $ENV{CUDNN_ROOT} ${prefixes})
   _sampan_find_nvidia_library(nccl nccl.h libnccl.so.2 ${NCCL_ROOT} $ENV{NCCL_ROOT} ${prefixes})
+  if(NOT cudart_library)
+    _sampan_give_up_on_cuda("CUDA ${version} (${nvcc}) has no libcudart_static.a; install the CUDA run time's files")
+  endif()
   if(NOT cublas_library)
     _sampan_give_up_on_cuda("CUDA ${version} (${nvcc}) has no cuBLAS ${major}; install it, or add it to CMAKE_PREFIX_PATH")
   endif()
@@ -133,21 +139,127 @@ function(sampan_find_cuda)
     "cuDNN ${cudnn_version} (${cudnn_library}), ${nccl}")
 
   string(REGEX REPLACE "libcublas([^/]*)$" "libcublasLt\\1" cublas_lt "${cublas_library}")
-  set(includes "${cublas_include}" "${cudnn_include}")
+  set(includes "${cudart_include}" "${cublas_include}" "${cudnn_include}")
   list(REMOVE_DUPLICATES includes)
   set(SAMPAN_CUDA_FOUND TRUE PARENT_SCOPE)
   set(SAMPAN_CUDA_REPORT "${report}" PARENT_SCOPE)
   set(SAMPAN_NVCC "${nvcc}" PARENT_SCOPE)
   set(SAMPAN_CUDA_VERSION ${version} PARENT_SCOPE)
   set(SAMPAN_CUDA_INCLUDE_DIRS "${includes}" PARENT_SCOPE)
-  set(SAMPAN_CUDA_LIBRARIES "${cublas_library}" "${cublas_lt}" "${cudnn_library}" PARENT_SCOPE)
+  set(SAMPAN_CUDA_LIBRARIES "${cublas_library}" "${cublas_lt}" "${cudnn_library}" "${cudart_library}" PARENT_SCOPE)
   set(SAMPAN_CUDNN_LIBRARY "${cudnn_library}" PARENT_SCOPE)
   set(SAMPAN_NCCL_LIBRARY "${nccl_library}" PARENT_SCOPE)
   set(SAMPAN_NCCL_INCLUDE_DIR "${nccl_include}" PARENT_SCOPE)
 endfunction()
 
-# Gives an interface target what sampan_find_cuda() has found. None of it is exported: paths differ between machines.
-function(sampan_attach_cuda target)
+# The compute capabilities of this machine's GPUs, as far as nvcc can compile for them.
+function(sampan_native_architectures result)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE present ERROR_QUIET TIMEOUT 30)
+  execute_process(COMMAND "${SAMPAN_NVCC}" --list-gpu-arch OUTPUT_VARIABLE known)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${present}")
+  string(REPLACE "." "" present "${present}")
+  list(REMOVE_DUPLICATES present)
+  string(REGEX MATCHALL "[0-9]+" known "${known}")
+  list(JOIN known "|" known)
+  list(FILTER present INCLUDE REGEX "^(${known})$")
+  set(${result} "${present}" PARENT_SCOPE)
+endfunction()
+
+# CMAKE_CUDA_ARCHITECTURES or CUDAARCHS; or else this machine's GPUs; or else 80, whose PTX serves anything newer.
+function(sampan_cuda_architectures result)
+  set(chosen "${CMAKE_CUDA_ARCHITECTURES}")
+  if(chosen STREQUAL "")
+    set(chosen "$ENV{CUDAARCHS}")
+  endif()
+  if(chosen STREQUAL "")
+    sampan_native_architectures(chosen)
+    list(TRANSFORM chosen APPEND -real)
+  endif()
+  if(chosen STREQUAL "")
+    set(chosen 80)
+  endif()
+  set(${result} "${chosen}" PARENT_SCOPE)
+endfunction()
+
+# nvcc with its flags, from the settings that CMake's own CUDA language would read.
+function(sampan_nvcc_command result)
+  set(command "${SAMPAN_NVCC}" -std=c++20 --Werror=cross-execution-space-call -Xcompiler=-fPIC,-O2)
+  set(host ${CMAKE_CUDA_HOST_COMPILER} $ENV{CUDAHOSTCXX})
+  if(host)
+    list(GET host 0 host)
+    list(APPEND command "-ccbin=${host}")
+  endif()
+
+  sampan_cuda_architectures(architectures)
+  foreach(architecture IN LISTS architectures)
+    if(architecture MATCHES "^([0-9]+[a-z]?)(-real|-virtual)?$")
+      if(NOT CMAKE_MATCH_2 STREQUAL "-virtual")
+        list(APPEND command --generate-code=arch=compute_${CMAKE_MATCH_1},code=sm_${CMAKE_MATCH_1})
+      endif()
+      if(NOT CMAKE_MATCH_2 STREQUAL "-real")
+        list(APPEND command --generate-code=arch=compute_${CMAKE_MATCH_1},code=compute_${CMAKE_MATCH_1})
+      endif()
+    elseif(architecture)
+      list(APPEND command -arch=${architecture})
+    endif()
+  endforeach()
+
+  foreach(folder IN LISTS SAMPAN_CUDA_INCLUDE_DIRS)
+    if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
+      list(APPEND command -isystem "${folder}")
+    endif()
+  endforeach()
+
+  if(NOT DEFINED CMAKE_CUDA_FLAGS)
+    set(CMAKE_CUDA_FLAGS "$ENV{CUDAFLAGS}")
+  endif()
+  separate_arguments(flags UNIX_COMMAND "${CMAKE_CUDA_FLAGS}")
+  set(${result} ${command} ${flags} PARENT_SCOPE)
+endfunction()
+
+# sampan_add_nvcc_library(<target> SOURCES_IN <folder> INCLUDES <folder>...): a static library of the folder's .cu
+# files, built only if something links it.
+#
+# These are custom commands, because enabling CMake's CUDA language would fill the cache of a project that has only CXX.
+# nvcc reaches the folders through links, so that its command is the same in every project, and ccache recognises it.
+function(sampan_add_nvcc_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" SOURCES_IN INCLUDES)
+  set(work "${target}.nvcc")
+  file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${work}")
+  # With RESULT, a file system without links stops only a build that needs them.
+  file(CREATE_LINK "${arg_SOURCES_IN}" "${CMAKE_CURRENT_BINARY_DIR}/${work}/sources" RESULT ignored SYMBOLIC)
+  sampan_nvcc_command(nvcc)
+  foreach(folder IN LISTS arg_INCLUDES)
+    list(FIND arg_INCLUDES "${folder}" number)
+    file(CREATE_LINK "${folder}" "${CMAKE_CURRENT_BINARY_DIR}/${work}/include${number}" RESULT ignored SYMBOLIC)
+    list(APPEND nvcc -I${work}/include${number})
+  endforeach()
+
+  set(launcher ${CMAKE_CUDA_COMPILER_LAUNCHER})
+  if(NOT launcher AND CMAKE_CXX_COMPILER_LAUNCHER MATCHES "ccache")
+    set(launcher ${CMAKE_CXX_COMPILER_LAUNCHER})
+  endif()
+
+  set(objects "")
+  file(GLOB sources RELATIVE "${arg_SOURCES_IN}" "${arg_SOURCES_IN}/*.cu")
+  foreach(source IN LISTS sources)
+    set(object "${work}/${source}.o")
+    add_custom_command(OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/${object}"
+      COMMAND ${launcher} ${nvcc} -MD -MT ${object} -MF ${object}.d -c ${work}/sources/${source} -o ${object}
+      DEPENDS "${arg_SOURCES_IN}/${source}" DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${object}.d"
+      COMMENT "Building CUDA object ${object}" VERBATIM)
+    list(APPEND objects "${CMAKE_CURRENT_BINARY_DIR}/${object}")
+  endforeach()
+  add_library(${target} STATIC EXCLUDE_FROM_ALL ${objects})
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+endfunction()
+
+# The next two give an interface target what sampan_find_cuda() has found. None of it is exported: paths differ between
+# machines.
+
+# What compiling a file needs, be it .cpp or .cu.
+function(sampan_attach_cuda_headers target)
   set(flags --Werror=cross-execution-space-call)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_CUDA_HOST_COMPILER MATCHES "clang|nvc")
     # nvcc drops always_inline from the lambdas of the CPU's kernels. This pass of GCC then clones them, and every
@@ -158,11 +270,21 @@ function(sampan_attach_cuda target)
     # These do not know that nvcc has C++20.
     list(APPEND flags -std=c++20)
   else()
-    target_compile_features(${target} INTERFACE $<BUILD_INTERFACE:cuda_std_20>)
+    # The feature is an error in a project that has not enabled the language.
+    target_compile_features(${target} INTERFACE "$<BUILD_INTERFACE:$<$<CUDA_COMPILER_ID:NVIDIA>:cuda_std_20>>")
   endif()
   target_compile_options(${target} INTERFACE "$<BUILD_INTERFACE:$<$<COMPILE_LANGUAGE:CUDA>:${flags}>>")
   target_include_directories(${target} SYSTEM INTERFACE "$<BUILD_INTERFACE:${SAMPAN_CUDA_INCLUDE_DIRS}>")
-  target_link_libraries(${target} INTERFACE "$<BUILD_INTERFACE:${SAMPAN_CUDA_LIBRARIES}>")
+endfunction()
+
+# That, NVIDIA's libraries, and the kernels, whose sources and Sampan's headers are in the two folders.
+function(sampan_attach_cuda target sources headers)
+  sampan_attach_cuda_headers(${target})
+  if(NOT TARGET sampan_cuda_kernels)
+    sampan_add_nvcc_library(sampan_cuda_kernels SOURCES_IN "${sources}" INCLUDES "${headers}")
+  endif()
+  set(libraries sampan_cuda_kernels ${SAMPAN_CUDA_LIBRARIES} rt ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} INTERFACE "$<BUILD_INTERFACE:${libraries}>")
 endfunction()
 
 function(sampan_attach_nccl target)

@@ -1,4 +1,5 @@
-# The tests of the GPU back end. Each folder is built by nvcc, and by the host compiler against tests/cuda_model.
+# The tests of the GPU back end. The host compiler builds each folder once, for `Cuda`. Its objects are linked twice:
+# with sampan::cuda, and with the model in tests/cuda_model.
 
 # Part of sampan_tests only where they can run, because nvcc is slow.
 add_custom_target(sampan_gpu_tests)
@@ -13,18 +14,21 @@ endif()
 
 set(device_generic_folders tensor ops nn optim)
 
-add_library(sampan_needs_gpu OBJECT support/needs_gpu.cu)
-target_link_libraries(sampan_needs_gpu PRIVATE sampan_test_support sampan_dep_catch2 sampan::cuda)
+add_library(sampan_needs_gpu OBJECT support/needs_gpu.cpp)
+target_link_libraries(sampan_needs_gpu PRIVATE sampan_test_support sampan_dep_catch2 sampan_cuda_headers)
+target_compile_options(sampan_needs_gpu PRIVATE -O0)
+
+set(kernel_sources "${PROJECT_SOURCE_DIR}/src/cuda")
+sampan_add_nvcc_library(sampan_own_kernels SOURCES_IN "${CMAKE_CURRENT_SOURCE_DIR}/cuda"
+  INCLUDES "${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}" "${kernel_sources}")
 
 # The tests of jobs in cuda/ get a program of their own, so that the others start on a machine without NCCL or OpenSSL.
 file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*_test.cpp)
 set(jobs_sources ${cuda_sources})
 list(FILTER cuda_sources EXCLUDE REGEX "/(nccl|pserver)[^/]*$")
 list(REMOVE_ITEM jobs_sources ${cuda_sources})
-set(jobs_libraries sampan_job_cases)
 if(NOT SAMPAN_PSERVER_FOUND)
   set(jobs_sources "")
-  set(jobs_libraries "")
   sampan_at_test_time(sampan_gpu_jobs "sampan_skip_cases(gpu/jobs gpu [[this build has no Asio or no OpenSSL]])")
 elseif(NOT SAMPAN_NCCL_FOUND)
   list(FILTER jobs_sources EXCLUDE REGEX "/nccl[^/]*$")
@@ -34,23 +38,47 @@ foreach(folder IN LISTS device_generic_folders)
   file(GLOB ${folder}_sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
 endforeach()
 
+# sampan_add_cuda_cases(<folder> <source>...): the objects sampan_cuda_<folder>_cases.
+function(sampan_add_cuda_cases folder)
+  set(target sampan_cuda_${folder}_cases)
+  sampan_join_sources(joined ${target}.cpp ${ARGN})
+  add_library(${target} OBJECT "${joined}")
+  target_link_libraries(${target} PRIVATE sampan_dep_catch2 sampan_cuda_headers)
+  sampan_link_test_program(${target} ${folder})
+  target_compile_definitions(${target} PRIVATE SAMPAN_TEST_CUDA)
+  target_compile_options(${target} PRIVATE -O0)
+  if(folder STREQUAL "jobs")
+    target_link_libraries(${target} PRIVATE sampan_job_cases)
+  elseif(folder IN_LIST device_generic_folders)
+    # clang-tidy sees these sources in their build for the CPU.
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
+endfunction()
+
 foreach(folder cuda jobs ${device_generic_folders})
-  set(sources ${${folder}_sources})
-  if(NOT sources)
+  if(NOT ${folder}_sources)
     continue()
   endif()
+  sampan_add_cuda_cases(${folder} ${${folder}_sources})
   set(target sampan_gpu_${folder}_tests)
-  sampan_join_sources(joined ${target}.cu ${sources})
-  add_executable(${target} "${joined}")
-  target_link_libraries(${target} PRIVATE sampan_test_main sampan_needs_gpu sampan::cuda sampan::io sampan::compiled)
-  if(folder STREQUAL "jobs")
-    target_link_libraries(${target} PRIVATE ${jobs_libraries} $<$<BOOL:${SAMPAN_NCCL_FOUND}>:sampan::nccl>)
+  add_executable(${target})
+  target_link_libraries(${target} PRIVATE
+    sampan_cuda_${folder}_cases sampan_test_main sampan_needs_gpu sampan_own_kernels sampan::cuda)
+  if(folder STREQUAL "jobs" AND SAMPAN_NCCL_FOUND)
+    target_link_libraries(${target} PRIVATE sampan::nccl)
   endif()
-  target_compile_definitions(${target} PRIVATE SAMPAN_TEST_CUDA)
-  target_compile_options(${target} PRIVATE -Xcompiler=-O0)
   add_dependencies(sampan_gpu_tests ${target})
   sampan_at_test_time(${target} "sampan_discover_gpu_cases(gpu/${folder} [[$<TARGET_FILE:${target}>]])")
 endforeach()
+
+# For packaging/check.sh.
+set(settings "")
+foreach(name CUDA_COMPILER CUDA_HOST_COMPILER CUDA_COMPILER_LAUNCHER CUDA_ARCHITECTURES CUDA_FLAGS)
+  if(CMAKE_${name})
+    string(APPEND settings "set(CMAKE_${name} [[${CMAKE_${name}}]] CACHE STRING \"\")\n")
+  endif()
+endforeach()
+file(GENERATE OUTPUT cuda_settings.cmake CONTENT "${settings}")
 
 # As system headers, which is how an installed Sampan is included, and where nvcc keeps its warnings to itself.
 list(TRANSFORM SAMPAN_CUDA_INCLUDE_DIRS PREPEND -isystem= OUTPUT_VARIABLE includes)
@@ -60,8 +88,8 @@ sampan_add_script_test("compile_fail/cuda.cu (nvcc)" compile_fail "${CMAKE_CURRE
 set_tests_properties("compile_fail/cuda.cu (nvcc)" PROPERTIES COST 100)
 
 # What a host compiler needs to read the GPU's headers, and MPI's. scripts/lint uses it too.
-set(includes ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${SAMPAN_CUDA_INCLUDE_DIRS} ${SAMPAN_NCCL_INCLUDE_DIR})
-foreach(folder IN LISTS CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES)
+set(includes ${SAMPAN_CUDA_INCLUDE_DIRS} ${SAMPAN_NCCL_INCLUDE_DIR})
+foreach(folder IN LISTS SAMPAN_CUDA_INCLUDE_DIRS)
   if(EXISTS "${folder}/cccl")
     list(APPEND includes "${folder}/cccl")
   endif()
@@ -91,36 +119,61 @@ list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
 if(NOT SAMPAN_NCCL_FOUND)
   list(FILTER sources EXCLUDE REGEX "/nccl[^/]*$")
 endif()
+
+# For a .cu file that the host compiler builds.
+add_library(sampan_host_thrust INTERFACE)
+target_include_directories(sampan_host_thrust SYSTEM INTERFACE ${includes})
+target_compile_definitions(sampan_host_thrust INTERFACE ${host_thrust})
+target_compile_options(sampan_host_thrust INTERFACE -O0)
+target_link_libraries(sampan_host_thrust INTERFACE sampan_cuda_headers)
+
+file(GLOB kernels CONFIGURE_DEPENDS "${kernel_sources}/*.cu" cuda/*.cu)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+add_library(sampan_model_kernels STATIC ${kernels})
+target_include_directories(sampan_model_kernels PRIVATE "${kernel_sources}")
+target_link_libraries(sampan_model_kernels PRIVATE sampan_host_thrust sampan_test_support)
+
 # Objects, not an archive: the linker would take the real cuDNN's function wherever the model's had not been pulled in.
 add_library(sampan_cuda_model OBJECT ${sources})
-target_include_directories(sampan_cuda_model SYSTEM PUBLIC ${includes})
-target_compile_definitions(sampan_cuda_model PUBLIC ${host_thrust} SAMPAN_TEST_CUDA)
-target_compile_options(sampan_cuda_model INTERFACE -O0 PRIVATE -O1)
-target_link_libraries(sampan_cuda_model PUBLIC
+target_compile_options(sampan_cuda_model PRIVATE -O1)
+target_link_libraries(sampan_cuda_model PUBLIC sampan_cuda_headers sampan_model_kernels
   sampan_test_support "${SAMPAN_BLAS_LIBRARY}" "${SAMPAN_CUDNN_LIBRARY}" ${SAMPAN_NCCL_LIBRARY} ${CMAKE_DL_LIBS})
 
+file(GLOB sources CONFIGURE_DEPENDS cuda_model/*_test.cpp)
+sampan_add_cuda_cases(model ${sources})
+
 foreach(folder cuda ${device_generic_folders})
-  set(sources ${${folder}_sources})
-  set(libraries "")
-  if(folder STREQUAL "cuda")
-    file(GLOB model_sources CONFIGURE_DEPENDS cuda_model/*_test.cpp)
-    if(NOT SAMPAN_NCCL_FOUND OR NOT SAMPAN_PSERVER_FOUND)
-      list(FILTER model_sources EXCLUDE REGEX "/nccl[^/]*$")
-    endif()
-    list(APPEND sources ${model_sources} ${jobs_sources})
-    set(libraries ${jobs_libraries})
-  endif()
   set(target sampan_model_${folder}_tests)
-  sampan_join_sources(joined ${target}.cpp ${sources})
-  add_executable(${target} "${joined}")
-  target_link_libraries(${target} PRIVATE sampan_cuda_model sampan_test_main ${libraries})
-  sampan_link_test_program(${target} ${folder})
-  if(folder IN_LIST device_generic_folders)
-    # clang-tidy sees these sources in their build for the CPU.
-    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  endif()
+  add_executable(${target})
+  target_link_libraries(${target} PRIVATE sampan_cuda_${folder}_cases sampan_test_main sampan_cuda_model)
+  add_dependencies(sampan_tests ${target})
   sampan_at_test_time(${target} "sampan_discover_cases(model/${folder} cuda_model [[$<TARGET_FILE:${target}>]])")
 endforeach()
+target_link_libraries(sampan_model_cuda_tests PRIVATE sampan_cuda_model_cases)
+if(jobs_sources)
+  target_link_libraries(sampan_model_cuda_tests PRIVATE sampan_cuda_jobs_cases)
+endif()
+
+# A user's program of a .cpp and a .cu file, which packaging/check.sh builds for a real GPU.
+set_source_files_properties(packaging/consumer/own_policy.cu PROPERTIES LANGUAGE CXX)
+add_library(sampan_model_own_policy OBJECT packaging/consumer/own_policy.cu)
+target_link_libraries(sampan_model_own_policy PRIVATE sampan_host_thrust sampan::compiled)
+add_executable(model_cuda_user packaging/consumer/cuda_user.cpp)
+target_link_libraries(model_cuda_user PRIVATE sampan_model_own_policy sampan_cuda_model sampan::compiled)
+target_compile_definitions(model_cuda_user PRIVATE WITH_OWN_POLICY)
+target_compile_options(model_cuda_user PRIVATE -O0)
+add_dependencies(sampan_tests model_cuda_user)
+add_test(NAME "model: a program of a .cpp and a .cu file trains" COMMAND model_cuda_user)
+set_tests_properties("model: a program of a .cpp and a .cu file trains" PROPERTIES
+  LABELS cuda_model PASS_REGULAR_EXPRESSION "^trained on a GPU")
+
+if(SAMPAN_BUILD_EXAMPLES)
+  add_executable(model_sampan_doctor_gpu)
+  target_link_libraries(model_sampan_doctor_gpu PRIVATE sampan_doctor_gpu_objects sampan_cuda_model)
+  set_target_properties(model_sampan_doctor_gpu PROPERTIES
+    OUTPUT_NAME sampan_doctor_gpu RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/model")
+  add_dependencies(sampan_tests model_sampan_doctor_gpu)
+endif()
 
 # sampan_add_model_program(<name> <source> <library>...): a program of the project's, as bin/model/<name>. This is how
 # clang-tidy sees its .cu file, and how tests run it.
@@ -128,14 +181,13 @@ function(sampan_add_model_program name source)
   sampan_join_sources(joined model_${name}.cpp "${PROJECT_SOURCE_DIR}/${source}")
   add_executable(model_${name} EXCLUDE_FROM_ALL "${joined}")
   target_include_directories(model_${name} PRIVATE "${PROJECT_SOURCE_DIR}/examples")
-  target_link_libraries(model_${name} PRIVATE sampan_cuda_model ${ARGN})
+  target_link_libraries(model_${name} PRIVATE sampan_cuda_model sampan_host_thrust ${ARGN})
   set_target_properties(model_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/model")
 endfunction()
 
 if(SAMPAN_BUILD_EXAMPLES)
   sampan_add_model_program(fashion_mnist examples/fashion_mnist/gpu.cu fashion_mnist_host)
-  sampan_add_model_program(sampan_doctor_gpu tools/doctor/gpu.cu)
   sampan_add_model_program(simnet examples/simnet/gpu.cu simnet_host)
   sampan_add_model_program(mobilenet_ssd examples/mobilenet_ssd/gpu.cu mobilenet_ssd_host)
   sampan_add_model_program(gpt examples/gpt/gpu.cu gpt_host)
@@ -144,9 +196,6 @@ if(SAMPAN_BUILD_EXAMPLES)
     target_compile_definitions(model_simnet PRIVATE SAMPAN_EXAMPLES_NCCL)
     target_compile_definitions(model_mobilenet_ssd PRIVATE SAMPAN_EXAMPLES_NCCL)
   endif()
-  add_dependencies(sampan_tests model_fashion_mnist model_sampan_doctor_gpu)
+  add_dependencies(sampan_tests model_fashion_mnist)
   add_dependencies(sampan_gpu_tests model_simnet model_mobilenet_ssd)
-endif()
-if(SAMPAN_BUILD_BENCHMARKS)
-  sampan_add_model_program(sampan_gpu_bench bench/gpu.cu sampan::io)
 endif()

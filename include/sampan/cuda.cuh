@@ -1,6 +1,6 @@
-// Sampan with NVIDIA GPUs: write `Cuda` where a program says `Cpu`. A file that includes this is compiled by nvcc.
+// <sampan/cuda.hpp> with the kernels' sources, for a file that nvcc compiles. It needs nothing built, and makes kernels
+// of your own functors and optimizer policies too.
 #pragma once
 
+#include <sampan/cuda.hpp>
 #include <sampan/engine/cuda.cuh>
-#include <sampan/optim/captured_step.cuh>
-#include <sampan/sampan.hpp>

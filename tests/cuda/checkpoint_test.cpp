@@ -1,5 +1,5 @@
 #include <filesystem>
-#include <sampan/cuda.cuh>
+#include <sampan/cuda.hpp>
 #include <sampan/io/checkpoint.hpp>
 #include <sampan/sampan.hpp>
 

@@ -1,6 +1,6 @@
 #include "reference/cross_entropy.hpp"
 #include <cstdint>
-#include <sampan/engine/cuda/cross_entropy.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <string>
 #include <vector>
 

@@ -1,6 +1,6 @@
 #include "reference/gemm.hpp"
 #include <algorithm>
-#include <sampan/engine/cuda/gemm.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 
 #include "support/gpu_check.hpp"

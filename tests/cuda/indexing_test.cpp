@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
-#include <sampan/engine/cuda/indexing.cuh>
+#include <sampan/engine/cuda.hpp>
+#include <sampan/engine/cuda/sort.hpp>
 #include <string>
 #include <vector>
 

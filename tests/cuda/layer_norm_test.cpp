@@ -1,5 +1,5 @@
 #include "reference/layer_norm.hpp"
-#include <sampan/engine/cuda/layer_norm.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 
 #include "support/gpu_check.hpp"

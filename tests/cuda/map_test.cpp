@@ -1,19 +1,13 @@
 #include "reference/map.hpp"
 #include <cstdint>
-#include <sampan/engine/cuda/map.cuh>
+#include <sampan/cuda.hpp>
 #include <vector>
 
 #include "support/gpu_check.hpp"
+#include "support/own_kernels.hpp"
 
 namespace sampan::detail {
 namespace {
-
-struct GpuMapFormula {
-  template <class L>
-  SAMPAN_HD L operator()(const L& a, const L& b) const {
-    return where(a < b, a * 3 - b, a + b);
-  }
-};
 
 struct GpuMapCase {
   Dims dims;
@@ -51,13 +45,17 @@ void check_gpu_maps() {
     const test::OnGpu gpu_a(a);
     const test::OnGpu gpu_b(b);
     const test::OnGpu gpu_y(y);
+    const test::OnGpu typed_y(y);
     const auto problem = [&](Out* out, const A* left, const B* right) {
-      return Map<C, GpuMapFormula, Out, A, B>{
+      return Map<C, test::GpuMapFormula, Out, A, B>{
           {}, layout.dims, {out, layout.out}, {{left, layout.left}, {right, layout.right}}};
     };
     launch(Cuda{}, problem(gpu_y.data(), gpu_a.data(), gpu_b.data()));
+    // The kernel that a .cu file compiles for these very types.
+    launch_prebuilt(Cuda{}, problem(typed_y.data(), gpu_a.data(), gpu_b.data()));
     launch(Reference{}, problem(y.data(), a.data(), b.data()));
     CHECK_CLOSE(gpu_y.read(), y, 0);
+    CHECK_CLOSE(typed_y.read(), y, 0);
   }
 }
 
@@ -66,6 +64,15 @@ TEST_CASE("a map on the GPU agrees with its reference on views, and converts its
   check_gpu_maps<float, std::int8_t, std::uint8_t, bfloat16>();
   check_gpu_maps<double, float16, std::int64_t, double>();
   check_gpu_maps<std::int64_t, bfloat16, std::int32_t, std::int8_t>();
+}
+
+TEMPLATE_TEST_CASE("the prebuilt map reads and writes every element type", "", float, double, bfloat16, float16,
+                   std::uint8_t, std::int8_t, std::int16_t, std::int32_t, std::int64_t, bool) {
+  using Elements = Tensor<Shape<dyn>, TestType, Cuda>;
+  const Tensor<Shape<dyn>, double> wide{0, 1, -3, 200, -40000, 3e9, 0.3};
+  const auto expected = cast<TestType>(wide);
+  CHECK(cast<TestType>(to_device<Cuda>(wide)).to_vector() == expected.to_vector());
+  CHECK(cast<float>(copy(Elements(to_device<Cuda>(expected)))).to_vector() == cast<float>(expected).to_vector());
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <sampan/dist/nccl.cuh>
+#include <sampan/dist/nccl.hpp>
 #include <sampan/dist/synchronized_batch_norm.hpp>
 #include <stdexcept>
 #include <string>

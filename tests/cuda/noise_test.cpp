@@ -1,5 +1,5 @@
 #include "reference/noise.hpp"
-#include <sampan/engine/cuda/noise.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 
 #include "support/gpu_check.hpp"

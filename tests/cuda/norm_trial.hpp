@@ -4,7 +4,7 @@
 // are not aligned.
 #include <cmath>
 #include <cstdint>
-#include <sampan/engine/cuda/batch_norm.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 #include "reference/batch_norm.hpp"
 

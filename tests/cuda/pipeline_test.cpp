@@ -1,4 +1,4 @@
-#include <sampan/cuda.cuh>
+#include <sampan/cuda.hpp>
 #include <sampan/dist/pipeline.hpp>
 #include <sampan/nn/linear.hpp>
 #include <sampan/nn/losses.hpp>

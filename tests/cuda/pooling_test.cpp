@@ -1,6 +1,6 @@
 #include "reference/pooling.hpp"
 #include <algorithm>
-#include <sampan/engine/cuda/pooling.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 
 #include "support/gpu_check.hpp"

@@ -1,5 +1,5 @@
 // Trainers on a GPU, with servers on the CPU.
-#include <sampan/cuda.cuh>
+#include <sampan/cuda.hpp>
 #include <sampan/nn/norm.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/reduce.hpp>

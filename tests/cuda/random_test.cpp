@@ -1,5 +1,5 @@
 #include "reference/random.hpp"
-#include <sampan/engine/cuda/random.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <utility>
 #include <vector>
 

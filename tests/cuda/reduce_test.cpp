@@ -1,6 +1,6 @@
 #include "reference/reduce.hpp"
 #include <cstdint>
-#include <sampan/engine/cuda/reduce.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 
 #include "support/gpu_check.hpp"

@@ -1,5 +1,5 @@
 #include "reference/softmax.hpp"
-#include <sampan/engine/cuda/softmax.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 
 #include "support/gpu_check.hpp"

@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <sampan/engine/cuda/top_k.cuh>
+#include <sampan/engine/cuda.hpp>
+#include <sampan/engine/cuda/sort.hpp>
 #include <vector>
 
 #include "support/gpu_check.hpp"

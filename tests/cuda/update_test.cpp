@@ -1,4 +1,4 @@
-#include <sampan/engine/cuda/update.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 
 #include "support/update_check.hpp"

@@ -2,8 +2,8 @@
 // has a geometry of its own.
 #include <array>
 #include <cstdint>
-#include <sampan/engine/cuda/gemm.cuh>
-#include <sampan/engine/cuda/pooling.cuh>
+#include <sampan/engine/cuda.hpp>
+#include <sampan/engine/cuda/gemm_mapping.hpp>
 #include <vector>
 
 #include "cuda/norm_trial.hpp"

@@ -13,6 +13,12 @@
 #include <thread>
 
 #include "cuda_model/runtime_memory.hpp"
+#include "support/gpu_waits.hpp"
+
+std::optional<std::size_t> sampan::test::host_waits() {
+  cuda_model::catch_up();
+  return cuda_model::counters().synchronizations;
+}
 
 namespace sampan::test::cuda_model {
 

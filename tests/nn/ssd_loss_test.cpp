@@ -15,9 +15,7 @@
 #include "support/kernel_check.hpp"
 #include "support/matching_trial.hpp"
 
-#if defined(SAMPAN_TEST_CUDA) && !defined(__CUDACC__)
-#include "cuda_model/runtime.hpp"
-#endif
+#include "support/gpu_waits.hpp"
 
 namespace sampan::test {
 namespace {
@@ -192,16 +190,16 @@ TEST_CASE("the SSD loss refuses bad labels, boxes, shapes and options") {
   CHECK_THAT(refusal(), ContainsSubstring("at least one other class"));
 }
 
-#if defined(SAMPAN_TEST_CUDA) && !defined(__CUDACC__)
+#if defined(SAMPAN_TEST_CUDA)
 TEST_CASE("a steady SSD loss does not wait for the GPU") {
   const SsdBatch<> batch;
   for (int step = 0; step < 4; ++step) {
     batch.loss().backward();
-    cuda_model::catch_up();
+    if (!host_waits()) SKIP_TEST("only the model of CUDA counts waits");
   }
-  const std::size_t before = cuda_model::counters().synchronizations;
+  const auto before = host_waits();
   batch.loss().backward();
-  CHECK(cuda_model::counters().synchronizations == before);
+  CHECK(host_waits() == before);
 }
 #endif
 

@@ -4,22 +4,12 @@
 #include <sampan/ops/math.hpp>
 
 #include "support/operation_check.hpp"
+#include "support/own_formulas.hpp"
 
 using namespace sampan;
 using namespace sampan::test;
 
 namespace {
-
-struct Cubed {
-  template <class L>
-  SAMPAN_HD L operator()(const L& x) const {
-    return x * x * x;
-  }
-  template <class L>
-  SAMPAN_HD L backward(const L& x, const L& dy) const {
-    return dy * x * x * 3;
-  }
-};
 
 template <class X>
 X after_compound_assignments(X x, const X& other) {

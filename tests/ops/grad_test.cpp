@@ -17,6 +17,7 @@
 #include <string>
 
 #include "support/operation_check.hpp"
+#include "support/own_formulas.hpp"
 
 using namespace sampan;
 using namespace sampan::test;
@@ -98,24 +99,6 @@ template <class X>
 Reals as_matrix(const X& x) {
   return reshape<Shape<1, dyn>>(x);
 }
-
-/// Its derivative uses everything that a lane has. It is not the forward formula's, which second derivatives do not
-/// need.
-struct EveryLaneFunction {
-  template <class L>
-  SAMPAN_HD L operator()(const L& x) const {
-    return x;
-  }
-  template <class L>
-  SAMPAN_HD L backward(const L& x, const L& dy) const {
-    L slope = fma(sqrt(x), exp(x), expm1(-x)) + log(x) * log1p(x) - tanh(x) / erf(x);
-    slope += sin(x) * cos(x) + pow(x, x) + floor(4 * x) * abs(x - 0.5);
-    slope *= min(x, L(0.6)) + max(x, L(0.4));
-    slope -= where((x > L(0.2) && x <= L(0.75)) || !(x != L(0.9)), x * x, L(1));
-    slope /= where(x >= L(0.5) || x < L(0.2), x, 1 + x);
-    return dy * slope;
-  }
-};
 
 struct Doubling {
   static constexpr const char* name = "doubling";

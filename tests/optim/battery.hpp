@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/own_formulas.hpp"
 #include "support/saved_state.hpp"
 #include "support/tensors.hpp"
 
@@ -24,24 +25,6 @@ namespace sampan::test::battery {
 using Reals = Tensor<Shape<dyn>, double, Device>;
 using Ids = Tensor<Shape<dyn>, std::int64_t, Device>;
 using RealLoss = Loss<double, Device>;
-
-/// The rule of docs/optimizers.md.
-struct Lion {
-  static constexpr optim::Stage stage = optim::Stage::rule;
-  static constexpr std::string_view name = "lion";
-  static constexpr std::array state{"moment"};
-
-  double lr = 1e-4;
-  double beta1 = 0.9;
-  double beta2 = 0.99;
-
-  template <class L>
-  SAMPAN_HD void update(const optim::Step& step, L& value, L& gradient, L& moment) const {
-    const L blend = beta1 * moment + (1 - beta1) * gradient;
-    value -= step.lr * where(blend > L(0), L(1), where(blend < L(0), L(-1), L(0)));
-    moment = beta2 * moment + (1 - beta2) * gradient;
-  }
-};
 
 struct Model {
   Parameter<Shape<dyn, dyn>, double, Device> table{Tensor<Shape<dyn, dyn>, double, Device>::rand({13, 3})};

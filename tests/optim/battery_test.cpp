@@ -50,6 +50,24 @@ TEST_CASE("every wrapper of the battery has an effect") {
   }
 }
 
+#if defined(SAMPAN_TEST_CUDA)
+TEST_CASE("a list that the GPU walks at run time gives what the fused one gives") {
+  // With Lamb, the list has as many reading passes as any can.
+  const optim::Lamb rule{.lr = 0.08, .beta1 = 0.7};
+  std::vector<Setup> setups{{{}}, {all_wrappers()}, {all_wrappers(), false}};
+  for (const std::string_view name : all_wrappers()) setups.push_back({{name}});
+  for (const Setup& setup : setups) {
+    CAPTURE(setup.wrappers, setup.sparse);
+    const auto walked = entry(rule).second(setup);
+    const auto fused = entry(Fused<optim::Lamb>{rule}).second(setup);
+    walked->train(0, 12);
+    fused->train(0, 12);
+    // nvcc may contract other products and sums in each.
+    CHECK(first_unlike(walked->numbers(), fused->numbers(), 1e-12).empty());
+  }
+}
+#endif
+
 TEST_CASE("in every stack, saving and loading in mid-run changes no bit") {
   for_each_stack([](const Factory& make, const Setup& setup) {
     const auto unbroken = make(setup);

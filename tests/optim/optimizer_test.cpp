@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "support/catch.hpp"
+#include "support/own_formulas.hpp"
 #include "support/tensors.hpp"
 
 namespace sampan::test {
@@ -23,27 +24,6 @@ double after_three_steps(const Policies&... policies) {
   for (const double gradient : {0.5, -0.2, 0.1}) opt.minimize(sum(parameter * gradient));
   return parameter.at(36);
 }
-
-struct DoubleGradient {
-  static constexpr optim::Stage stage = optim::Stage::transform;
-  static constexpr std::string_view name = "double_gradient";
-  template <class L>
-  SAMPAN_HD void update(const optim::Step& /*step*/, L& /*value*/, L& gradient) const {
-    gradient *= 2;
-  }
-};
-
-/// Adds the sum of the gradients so far, to show that it has state of its own.
-struct AddHistory {
-  static constexpr optim::Stage stage = optim::Stage::adjust;
-  static constexpr std::string_view name = "add_history";
-  static constexpr std::array state{"total"};
-  template <class L>
-  SAMPAN_HD void update(const optim::Step& /*step*/, L& value, L& gradient, L& total) const {
-    total += gradient;
-    value += total;
-  }
-};
 
 }  // namespace
 

@@ -154,18 +154,31 @@ way_detector() {
   TSAN_OPTIONS=halt_on_error=1 build/detector_user ssd_demo/model/best_model ssd_demo/detections/detections.json
 }
 
+# With the settings of Sampan's own build, so that ccache has the kernels already.
 way_cuda() {
+  local settings=(-C "$sampan_build/tests/cuda_settings.cmake")
+  local outcome='^(trained on a GPU|nothing ran on a GPU: (no NVIDIA driver|the NVIDIA driver is there))'
+
+  configure "${settings[@]}" "-DSAMPAN_FOLDER=$root" -DWANTED_COMPONENTS=cuda
+  check_parent_is_untouched
+  cmake --build build --target cuda_user
+  [[ $(build/cuda_user) =~ $outcome ]] || fail "the vendored program neither trained nor said why not"
+
   cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
-  local package=(-DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=cuda)
+  local package=("${settings[@]}" -DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=cuda)
   refused "nvcc was not found" configure "${package[@]}" -DCMAKE_CUDA_COMPILER="$work/absent"
   local targets=(cuda_user)
   if [[ -n ${SAMPAN_NCCL_LIBRARY:-} ]]; then
     package+=("-DWANTED_COMPONENTS=cuda;nccl")
     targets+=(nccl_user)
   fi
-  configure "${package[@]}" -DCMAKE_CUDA_COMPILER="$SAMPAN_NVCC" -DCMAKE_CUDA_ARCHITECTURES=80
+  configure "${package[@]}" -DWITH_OWN_POLICY=ON
   cmake --build build --target "${targets[@]}"
-  build/cuda_user
+  [[ $(build/cuda_user) =~ $outcome ]] || fail "the program of both kinds of source neither trained nor said why not"
+
+  # A .cu file needs none of the prebuilt kernels.
+  local object=build/CMakeFiles/cuda_user.dir/own_policy.cu.o
+  if nm --demangle --undefined-only "$object" | grep sampan; then fail "a .cu file is not header-only"; fi
 }
 
 "way_$way"

@@ -24,6 +24,8 @@ class SearchTest(unittest.TestCase):
     def nvcc(self, prefix, version="13.0"):
         self.write(f"{prefix}/bin/nvcc", f"#!/bin/sh\necho 'Cuda compilation tools, release {version}, V1'\n")
         (self.root / prefix / "bin/nvcc").chmod(0o755)
+        self.write(f"{prefix}/include/cuda_runtime_api.h")
+        self.write(f"{prefix}/lib/libcudart_static.a")
 
     def cublas(self, prefix, major=13, include="include", lib="lib"):
         self.write(f"{prefix}/{include}/cublas_v2.h")
@@ -87,6 +89,8 @@ class SearchTest(unittest.TestCase):
         self.assert_search(False, "needs 12 or later")
         self.nvcc("opt/cuda", "13.0")
         self.assert_search(False, "has no cuBLAS 13")
+        (self.root / "opt/cuda/lib/libcudart_static.a").unlink()
+        self.assert_search(False, "has no libcudart_static.a")
 
 
 if __name__ == "__main__":

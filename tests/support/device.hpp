@@ -2,7 +2,9 @@
 #pragma once
 
 #if defined(SAMPAN_TEST_CUDA)
-#include <sampan/cuda.cuh>
+#include <sampan/cuda.hpp>
+
+#include "support/own_kernels.hpp"
 #else
 #include <sampan/core/device.hpp>
 #endif

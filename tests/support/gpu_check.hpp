@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstring>
 #include <sampan/core/array.hpp>
-#include <sampan/engine/cuda/device.cuh>
+#include <sampan/engine/cuda/device.hpp>
 #include <vector>
 
 #include "support/kernel_check.hpp"

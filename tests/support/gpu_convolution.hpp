@@ -3,7 +3,7 @@
 // The three passes of one convolution, on the GPU and by the reference.
 #include <algorithm>
 #include <cstdint>
-#include <sampan/engine/cuda/convolution.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <vector>
 #include "reference/convolution.hpp"
 

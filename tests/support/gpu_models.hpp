@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <sampan/cuda.cuh>
+#include <sampan/cuda.hpp>
 #include <vector>
 
 namespace sampan::test {

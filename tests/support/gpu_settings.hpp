@@ -1,7 +1,7 @@
 #pragma once
 
 #include <sampan/engine/cuda/cudnn.hpp>
-#include <sampan/engine/cuda/device.cuh>
+#include <sampan/engine/cuda/device.hpp>
 
 namespace sampan::test {
 

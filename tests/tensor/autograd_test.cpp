@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "support/catch.hpp"
+#include "support/own_formulas.hpp"
 #include "support/tensors.hpp"
 
 namespace sampan::test {
@@ -31,17 +32,6 @@ struct WithSideEffect {
   Vector backward(Vector dy, const Vector& /*y*/, const Vector& /*x*/) const {
     effect(dy);
     return dy;
-  }
-};
-
-struct Cube {
-  template <class L>
-  SAMPAN_HD L operator()(const L& x) const {
-    return x * x * x;
-  }
-  template <class L>
-  SAMPAN_HD L backward(const L& x, const L& dy) const {
-    return 3 * x * x * dy;
   }
 };
 
@@ -142,8 +132,8 @@ TEST_CASE("a user's operation has the gradient that it gives") {
   Doubles b{0.5, 4, -1};
   CHECK(custom_op(SquareTimes{}, a, b).to_vector() == std::vector<double>{0.5, 16, -9});
   CHECK(check_gradients([&] { return custom_op(SquareTimes{}, a, b); }, a, b).passed);
-  CHECK(check_gradients([&] { return elementwise(Cube{}, a); }, a).passed);
-  CHECK(elementwise(Cube{}, Vector{2, -3}).to_vector() == Floats{8, -27});
+  CHECK(check_gradients([&] { return elementwise(Cubed{}, a); }, a).passed);
+  CHECK(elementwise(Cubed{}, Vector{2, -3}).to_vector() == Floats{8, -27});
 
   const auto loss = sum(custom_op(SquareTimes{}, a, b));
   b.fill(0);

@@ -1,4 +1,4 @@
-// The GPU back end: an overload of `launch` for every problem.
+// The GPU back end's kernels, for nvcc: an overload of `launch` for every problem.
 #pragma once
 
 #include <sampan/engine/cuda/batch_norm.cuh>

@@ -19,6 +19,19 @@ struct Occasion {
   std::int64_t count;
 };
 
+/// Counts the update, if `commit` is set.
+SAMPAN_HD Occasion begin_update(const StepTables& tables, const UpdateTarget& target, Index position, bool commit) {
+  const double count = target.scalars[0] + 1;
+  if (commit) target.scalars[0] = count;
+  return {tables, target, position, commit, tables.lr() * target.settings.lr_factor, static_cast<std::int64_t>(count)};
+}
+
+/// The sum of these is finite exactly if the gradients are: they are too small to add up to infinity.
+template <class L>
+SAMPAN_HD L finiteness_term(const L& gradient) {
+  return gradient * 0x1p-64;
+}
+
 // A recursive struct, because device code cannot use std::tuple. State arrays, scalars, passes and mask bits are
 // numbered from its end: so the averagers' state comes first, and a buffer need have no more than that.
 template <class... Policies>
@@ -163,10 +176,7 @@ struct Program {
   }
 
   SAMPAN_HD Prepared prepare(const StepTables& tables, const UpdateTarget& target, Index position, bool commit) const {
-    const double count = target.scalars[0] + 1;
-    if (commit) target.scalars[0] = count;
-    const typename All::Prepared policies = chain.prepare(
-        {tables, target, position, commit, tables.lr() * target.settings.lr_factor, static_cast<std::int64_t>(count)});
+    const typename All::Prepared policies = chain.prepare(begin_update(tables, target, position, commit));
     return {moves_absent_rows(target.settings), policies.follows(), tables.gradient_factor(), policies};
   }
 
@@ -181,7 +191,7 @@ struct Program {
   SAMPAN_HD static void measure(const Prepared& prepared, [[maybe_unused]] L value, L gradient,
                                 [[maybe_unused]] const State& state, L* terms) {
     gradient *= prepared.gradient_factor;
-    terms[0] = gradient * 0x1p-64;  // so small that finite ones cannot add up to infinity
+    terms[0] = finiteness_term(gradient);
     if constexpr (All::passes > Pass) All::template measure<Pass>(prepared.policies, value, gradient, state, terms + 1);
   }
 

@@ -50,14 +50,18 @@ if("vision" IN_LIST WANTED_COMPONENTS)
 endif()
 
 if("cuda" IN_LIST WANTED_COMPONENTS)
-  enable_language(CUDA)
-  add_executable(cuda_user cuda_user.cu)
+  add_executable(cuda_user cuda_user.cpp)
   target_link_libraries(cuda_user PRIVATE sampan::cuda)
+endif()
+
+if(WITH_OWN_POLICY)
+  enable_language(CUDA)
+  target_sources(cuda_user PRIVATE own_policy.cu)
+  target_compile_definitions(cuda_user PRIVATE WITH_OWN_POLICY)
 endif()
 
 if("nccl" IN_LIST WANTED_COMPONENTS)
   add_executable(nccl_user nccl_user.cpp)
-  target_include_directories(nccl_user SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
   target_link_libraries(nccl_user PRIVATE sampan::nccl)
 endif()
 

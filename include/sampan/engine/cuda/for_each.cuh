@@ -15,7 +15,7 @@
 
 #include <cstddef>
 #include <sampan/core/array.hpp>
-#include <sampan/engine/cuda/device.cuh>
+#include <sampan/engine/cuda/device.hpp>
 
 #if defined(__CUDACC__)
 #include <thrust/system/cuda/execution_policy.h>
@@ -30,6 +30,9 @@
 namespace sampan::detail::nvidia {
 
 #if defined(__CUDACC__)
+
+template <class Unused>
+__global__ void empty_kernel() {}
 
 /// Gives Thrust its temporary memory from the pool; its own cudaMalloc and cudaFree would wait for the GPU.
 struct PoolAllocator {
@@ -59,13 +62,16 @@ void with_thrust(Cuda device, const Work& work) {
 
 #else
 
+template <class Unused>
+void empty_kernel() {}
+
 /// Without nvcc there is no GPU to run on. The tests define this, as part of their model of the CUDA runtime.
 void enqueue_on_host(cudaStream_t stream, std::function<void()> kernel);
 
 template <class Work>
 void with_thrust(Cuda device, const Work& work) {
   static_assert(THRUST_DEVICE_SYSTEM != THRUST_DEVICE_SYSTEM_CUDA,
-                "a file that includes <sampan/cuda.cuh> must be compiled by nvcc");
+                "a file that includes <sampan/cuda.cuh> must be compiled by nvcc; others include <sampan/cuda.hpp>");
   Gpu& gpu = device.memory();
   const Gpu::Turn turn(gpu);
   enqueue_on_host(gpu.stream(), [work] { work(thrust::device); });
@@ -73,6 +79,11 @@ void with_thrust(Cuda device, const Work& work) {
 }
 
 #endif
+
+template <class Unused>
+const void* probe_kernel() {
+  return reinterpret_cast<const void*>(&empty_kernel<Unused>);
+}
 
 /// Queues `body(i)` for each i in [0, count), in any order and side by side. `body` is a struct of values and device
 /// pointers with a `SAMPAN_DEVICE void operator()(Index) const`.

@@ -96,9 +96,6 @@ void top_k_by_sorting(Cuda device, const TopK<T>& top) {
   for_each_index(device, top.rows * top.k, TakeLeading{top.columns, top.k, entries.places, top.positions});
 }
 
-/// Up to here, reading the input once for each rank moves less memory than the passes of two sorts.
-inline constexpr Index most_selected_ranks = 16;
-
 }  // namespace nvidia
 
 template <Element T>

@@ -75,7 +75,8 @@ struct UpdatePlan {
 
   template <class T>
   SAMPAN_DEVICE static StateLanes<Lane<T>> state_at(const UpdateTarget& target, Index at) {
-    return {Program::states > 0 ? static_cast<T*>(target.state) + at : nullptr, target.state_stride};
+    const bool has_state = Program::states > 0 && target.state != nullptr;
+    return {has_state ? static_cast<T*>(target.state) + at : nullptr, target.state_stride};
   }
 };
 

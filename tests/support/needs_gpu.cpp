@@ -1,8 +1,9 @@
-// Linked into a test program, this has all its cases skipped where no GPU can be used.
-#include <sampan/engine/cuda/diagnose.cuh>
+// Linked into a test program with the real back end, this has all its cases skipped where no GPU can be used.
+#include <sampan/engine/cuda/diagnose.hpp>
 #include <string>
 
 #include "support/catch.hpp"
+#include "support/gpu_waits.hpp"
 
 namespace sampan::test {
 namespace {
@@ -12,4 +13,7 @@ std::string why_no_gpu() { return gpu::diagnose().message; }
 [[maybe_unused]] const bool installed = (find_obstacle = why_no_gpu, true);
 
 }  // namespace
+
+std::optional<std::size_t> host_waits() { return std::nullopt; }
+
 }  // namespace sampan::test

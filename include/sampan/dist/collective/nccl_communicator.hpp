@@ -9,7 +9,7 @@
 #include <sampan/dist/collective/communicator.hpp>
 #include <sampan/dist/collective/options.hpp>
 #include <sampan/dist/collective/socket_team.hpp>
-#include <sampan/engine/cuda.cuh>
+#include <sampan/engine/cuda.hpp>
 #include <string>
 #include <utility>
 #include <vector>

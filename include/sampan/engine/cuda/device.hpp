@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <mutex>
 #include <sampan/core/device.hpp>
-#include <sampan/engine/cuda/diagnose.cuh>
+#include <sampan/engine/cuda/diagnose.hpp>
 #include <sampan/engine/cuda/gpu.hpp>
 #include <utility>
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <sampan/cuda.cuh>
+#include <sampan/cuda.hpp>
 #include <string>
 
 #include "trial.hpp"

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <concepts>
 #include <memory>
-#include <sampan/engine/cuda.cuh>
-#include <sampan/engine/cuda/graph.cuh>
+#include <sampan/engine/cuda.hpp>
+#include <sampan/engine/cuda/graph.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/tensor/loss.hpp>
 #include <utility>

@@ -7,14 +7,10 @@
 namespace sampan {
 namespace detail::nvidia {
 
-// Only looked up, never launched: if the driver can load this kernel, it can load the program's others.
-#if defined(__CUDACC__)
+/// The address of a kernel that is only looked up: if the driver can load it, it can load the program's others.
+/// for_each.cuh defines this, and sampan::cuda holds it for the files that nvcc does not compile.
 template <class = void>
-__global__ void probe_kernel() {}
-#else
-template <class = void>
-void probe_kernel() {}
-#endif
+const void* probe_kernel();
 
 inline gpu::Diagnosis unexpected(const char* call, cudaError_t status) {
   forget_last_error();
@@ -43,7 +39,7 @@ inline gpu::Diagnosis diagnose_driver(int& count) {
 inline gpu::Diagnosis diagnose_kernels(int ordinal) {
   const CurrentGpu current(ordinal);
   cudaFuncAttributes attributes{};
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(&probe_kernel<>));
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, probe_kernel());
   if (status == cudaSuccess) return {};
   forget_last_error();
   if (status == cudaErrorUnsupportedPtxVersion) {

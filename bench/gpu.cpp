@@ -2,7 +2,7 @@
 #include <cstddef>
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <sampan/cuda.cuh>
+#include <sampan/cuda.hpp>
 #include <string>
 
 #include "trainer.hpp"

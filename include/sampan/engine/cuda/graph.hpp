@@ -3,7 +3,9 @@
 
 #include <exception>
 #include <memory>
-#include <sampan/engine/cuda/random.cuh>
+#include <sampan/core/array.hpp>
+#include <sampan/engine/cuda/gpu.hpp>
+#include <sampan/engine/cuda/random_distance.hpp>
 #include <vector>
 
 namespace sampan::detail::nvidia {
