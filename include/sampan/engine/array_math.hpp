@@ -42,14 +42,7 @@ using ArrayOf = Array;
 template <class C, Element Out, Element... In>
 struct Mapper {
   template <AnyDevice Device, class Function>
-  SAMPAN_NOINLINE static void into(Device device, const Array& out, const Function& function,
-                                   const ArrayOf<In>&... inputs) {
-    launch(device, Map<C, Function, Out, In...>{
-                       function,
-                       out.dims(),
-                       {out.data<Out>(), out.strides()},
-                       {Strided<const In>{inputs.template data<In>(), inputs.broadcast_strides(out.dims())}...}});
-  }
+  static void into(Device device, const Array& out, const Function& function, const ArrayOf<In>&... inputs);
 
   template <AnyDevice Device, class Function>
   static Array make(Device device, const Dims& dims, const Function& function, const ArrayOf<In>&... inputs) {
@@ -58,6 +51,18 @@ struct Mapper {
     return out;
   }
 };
+
+// Outside the class, so that it is not inline and a prebuilt instance spares a source all of it.
+template <class C, Element Out, Element... In>
+template <AnyDevice Device, class Function>
+SAMPAN_NOINLINE void Mapper<C, Out, In...>::into(Device device, const Array& out, const Function& function,
+                                                 const ArrayOf<In>&... inputs) {
+  launch(device, Map<C, Function, Out, In...>{
+                     function,
+                     out.dims(),
+                     {out.data<Out>(), out.strides()},
+                     {Strided<const In>{inputs.template data<In>(), inputs.broadcast_strides(out.dims())}...}});
+}
 
 template <class T, class>
 using Repeat = T;
@@ -162,11 +167,21 @@ inline Dims checked_broadcast(const char* operation, const Dims& a, const Dims& 
   return broadcast_dims(a, b);
 }
 
+SAMPAN_PREBUILT(void Mapper<float, float, float>::into(Cpu, const Array&, const functor::Identity&, const Array&));
+SAMPAN_PREBUILT(void Mapper<double, float, double>::into(Cpu, const Array&, const functor::Identity&, const Array&));
+SAMPAN_PREBUILT(void Mapper<std::int64_t, std::int64_t, std::int64_t>::into(Cpu, const Array&, const functor::Identity&,
+                                                                            const Array&));
+SAMPAN_PREBUILT(void Mapper<std::int64_t, std::int32_t, std::int32_t>::into(Cpu, const Array&, const functor::Identity&,
+                                                                            const Array&));
+SAMPAN_PREBUILT(void Mapper<std::int64_t, std::int64_t>::into(Cpu, const Array&,
+                                                              const functor::Constant<std::int64_t>&));
+SAMPAN_PREBUILT(void Mapper<double, double, double, float>::into(Cpu, const Array&, const functor::Add&, const Array&,
+                                                                 const Array&));
 SAMPAN_PREBUILT(Array filled<float>(Cpu, const Dims&, float));
 SAMPAN_PREBUILT(Array filled<float>(Cpu, const Dims&, double));
 SAMPAN_PREBUILT(Array filled<float>(Cpu, const Dims&, int));
 SAMPAN_PREBUILT(Array filled<float>(Cpu, const Dims&, Index));
-SAMPAN_PREBUILT(Array filled<std::int64_t>(Cpu, const Dims&, std::int64_t));
+SAMPAN_PREBUILT(Array filled<std::int64_t>(Cpu, const Dims&, int));
 SAMPAN_PREBUILT(void copy_into<float>(Cpu, const Array&, const Array&));
 SAMPAN_PREBUILT(Array converted<float, float>(Cpu, const Array&));
 SAMPAN_PREBUILT(Array converted<std::int64_t, std::int64_t>(Cpu, const Array&));

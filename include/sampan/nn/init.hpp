@@ -31,10 +31,16 @@ Fans fans_of(const X& weight) {
 }
 
 /// What PyTorch's linear and convolution layers start from: uniform within 1 / sqrt(fan_in).
-template <FloatingTensor X>
-Tensor<ShapeOf<X>, ElementOf<X>, DeviceOf<X>> default_weights(const Dims& dims, Index fan_in) {
+template <Floating T, AnyDevice Device>
+SAMPAN_NOINLINE Value default_values(const Dims& dims, Index fan_in) {
   const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
-  return tensor_like<X>({drawn<ElementOf<X>>(DeviceOf<X>{}, dims, UniformDraw{-bound, bound})});
+  return {drawn<T>(Device{}, dims, UniformDraw{-bound, bound})};
+}
+SAMPAN_PREBUILT(Value default_values<float, Cpu>(const Dims&, Index));
+
+template <FloatingTensor X>
+auto default_weights(const Dims& dims, Index fan_in) {
+  return tensor_like<X>(default_values<ElementOf<X>, DeviceOf<X>>(dims, fan_in));
 }
 
 /// A layer's size, given at run time, which must agree with its static one.

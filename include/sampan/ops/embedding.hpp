@@ -79,6 +79,7 @@ void settle_row_gradients(Leaf& leaf, bool dense) {
                               all.sources.data<std::int64_t>(), all.values.dims()[0]});
   leaf.row_gradients = {merged};
 }
+SAMPAN_PREBUILT(void settle_row_gradients<float, Cpu>(Leaf&, bool));
 
 /// The table and the ids themselves, unless the table is remote.
 template <Floating T, AnyDevice Device>

@@ -35,6 +35,7 @@ Array pick(Device device, Picks picks, const Array& source, const Array& positio
   launch(device, Gather<T>{picks, dense.data<T>(), picked.data<T>()});
   return picked;
 }
+SAMPAN_PREBUILT(Array pick<float>(Cpu, Picks, const Array&, const Array&, const Dims&));
 
 template <Floating T, AnyDevice Device>
 void add_picked(Device device, Picks picks, const Array& source, const Array& positions, const Array& picked) {

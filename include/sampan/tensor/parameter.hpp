@@ -25,6 +25,40 @@ Value parameter_value(const Array& array) {
   return {array, std::move(leaf)};
 }
 
+/// A parameter or a buffer with a copy of the elements.
+template <Element T, AnyDevice Device, bool Trainable>
+SAMPAN_NOINLINE Value owned_value(const Value& from) {
+  const Array array = map<T>(Device::owning(from.array.memory()), from.dims(), functor::Identity{}, from.array);
+  if constexpr (Trainable) {
+    return parameter_value<T, Device>(array);
+  } else {
+    return {array};
+  }
+}
+
+template <Element T, AnyDevice Device, bool Trainable>
+SAMPAN_NOINLINE Value copy_of_owned(const Value& from) {
+  if (!from.array.defined()) return {};
+  if (TensorCopier* const copier = thread_context().copier) return copier->copy_tensor(from);
+  Value copy = owned_value<T, Device, Trainable>(from);
+  if constexpr (Trainable) copy.node->frozen = from.node->frozen;
+  return copy;
+}
+
+SAMPAN_PREBUILT(Value parameter_value<float, Cpu>(const Array&));
+SAMPAN_PREBUILT(Value owned_value<float, Cpu, true>(const Value&));
+SAMPAN_PREBUILT(Value owned_value<float, Cpu, false>(const Value&));
+SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, true>(const Value&));
+SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, false>(const Value&));
+
+SAMPAN_NOINLINE inline void check_file_axes(const Dims& file_axes, int rank) {
+  AxisSet seen = 0;
+  for (const Index axis : file_axes) seen |= axis >= 0 && axis < max_rank ? 1U << axis : 0;
+  if (file_axes.rank() != 0 && (file_axes.rank() != rank || seen + 1 != 1U << rank)) {
+    fail<ValueError>("file axes must name each of the ", rank, " axes once, but got ", file_axes);
+  }
+}
+
 /// A contiguous tensor with value semantics. Copying is deep, and moving keeps its identity. Assigning a copy of the
 /// same extents writes in place, so optimizers and ties keep pointing at it.
 template <AnyShape S, Element T, AnyDevice Device, bool Trainable>
@@ -37,15 +71,12 @@ class OwnedTensor : public Tensor<S, T, Device> {
 
   /// Starts as a copy of `initial`. In files, axis i is this tensor's axis `file_axes[i]`; by default, axis i.
   explicit OwnedTensor(const Base& initial, const Dims& file_axes = {})
-      : Base(fresh(value_of(initial)), std::in_place), file_axes_(file_axes) {
-    AxisSet seen = 0;
-    for (const Index axis : file_axes) seen |= axis >= 0 && axis < max_rank ? 1U << axis : 0;
-    if (file_axes.rank() != 0 && (file_axes.rank() != S::rank || seen + 1 != 1U << S::rank)) {
-      fail<ValueError>("file axes must name each of the ", S::rank, " axes once, but got ", file_axes);
-    }
+      : Base(owned_value<T, Device, Trainable>(value_of(initial)), std::in_place), file_axes_(file_axes) {
+    check_file_axes(file_axes, S::rank);
   }
 
-  OwnedTensor(const OwnedTensor& other) : Base(copy_of(other.value_), std::in_place), file_axes_(other.file_axes_) {}
+  OwnedTensor(const OwnedTensor& other)
+      : Base(copy_of_owned<T, Device, Trainable>(other.value_), std::in_place), file_axes_(other.file_axes_) {}
   OwnedTensor(OwnedTensor&&) noexcept = default;
   ~OwnedTensor() = default;
 
@@ -54,7 +85,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
     if (this->defined() && other.defined() && this->dims() == other.dims()) {
       this->value_.array.overwrite(other.value_.array);
     } else {
-      this->value_ = copy_of(other.value_);
+      this->value_ = copy_of_owned<T, Device, Trainable>(other.value_);
     }
     adopt_file_axes(other);
     return *this;
@@ -78,23 +109,6 @@ class OwnedTensor : public Tensor<S, T, Device> {
   // Giving a layer's weight a new value must not change how the layer is saved.
   void adopt_file_axes(const OwnedTensor& other) {
     if (other.file_axes_.rank() > 0) file_axes_ = other.file_axes_;
-  }
-
-  static Value fresh(const Value& from) {
-    const Array array = map<T>(Device::owning(from.array.memory()), from.dims(), functor::Identity{}, from.array);
-    if constexpr (Trainable) {
-      return parameter_value<T, Device>(array);
-    } else {
-      return {array};
-    }
-  }
-
-  static Value copy_of(const Value& from) {
-    if (!from.array.defined()) return {};
-    if (TensorCopier* const copier = thread_context().copier) return copier->copy_tensor(from);
-    Value copy = fresh(from);
-    if constexpr (Trainable) copy.node->frozen = from.node->frozen;
-    return copy;
   }
 
   Dims file_axes_;

@@ -18,9 +18,22 @@ namespace detail {
 
 struct TensorAccess;
 
+SAMPAN_NOINLINE inline const Dims& checked_extents(const Dims& pattern, const Dims& extents) {
+  checked_size(extents);
+  check_dims("Tensor", pattern, extents);
+  return extents;
+}
+
 /// The untyped part of every Tensor.
 class TensorBase {
  public:
+  // Out of line, or each tensor type of a program would have its own copy of these.
+  SAMPAN_NOINLINE TensorBase(const TensorBase&) = default;
+  SAMPAN_NOINLINE TensorBase(TensorBase&&) noexcept = default;
+  SAMPAN_NOINLINE TensorBase& operator=(const TensorBase&) = default;
+  SAMPAN_NOINLINE TensorBase& operator=(TensorBase&&) noexcept = default;
+  SAMPAN_NOINLINE ~TensorBase() = default;
+
   /// False for a default-constructed or moved-from tensor, which any operation refuses.
   bool defined() const { return value_.array.defined(); }
   Dims dims() const { return value_.dims(); }
@@ -38,7 +51,7 @@ class TensorBase {
 
  protected:
   TensorBase() = default;
-  explicit TensorBase(Value value) : value_(std::move(value)) {}
+  SAMPAN_NOINLINE explicit TensorBase(Value&& value) : value_(std::move(value)) {}
 
   const Value& checked() const {
     if (!defined()) fail<ValueError>("this tensor holds nothing: it was default-constructed or moved from");
@@ -230,7 +243,7 @@ class Tensor : public detail::TensorBase {
   }
 
  protected:
-  explicit Tensor(detail::Value value, std::in_place_t /*tag*/) : TensorBase(std::move(value)) {}
+  explicit Tensor(detail::Value&& value, std::in_place_t /*tag*/) : TensorBase(std::move(value)) {}
 
   detail::Leaf& leaf(const char* operation) const {
     if (checked().leaf() == nullptr) {
@@ -249,11 +262,7 @@ class Tensor : public detail::TensorBase {
   }
 
  private:
-  static const Dims& admitted(const Dims& extents) {
-    detail::checked_size(extents);
-    detail::check_dims("Tensor", S::dims(), extents);
-    return extents;
-  }
+  static const Dims& admitted(const Dims& extents) { return detail::checked_extents(S::dims(), extents); }
   static const Dims& admitted(const Dims& extents, const T* data) {
     if (admitted(extents).product() > 0 && data == nullptr)
       detail::fail<ValueError>("Tensor: the data of ", extents, " is a null pointer");
@@ -272,7 +281,7 @@ struct TensorAccess {
   static const Value& value(const TensorBase& tensor) { return tensor.checked(); }
   static const Value& value_or_absent(const TensorBase& tensor) { return tensor.value_; }
   template <class Result>
-  static Result wrap(Value value) {
+  static Result wrap(Value&& value) {
     return Result(std::move(value), std::in_place);
   }
 };
@@ -298,7 +307,7 @@ using DeviceOf = typename X::DeviceType;
 /// A tensor with the element type and the device of `X`.
 template <AnyTensor X, AnyShape S = ShapeOf<X>>
 Tensor<S, ElementOf<X>, DeviceOf<X>> tensor_like(Value value) {
-  return make_tensor<S, ElementOf<X>, DeviceOf<X>>(std::move(value));
+  return TensorAccess::wrap<Tensor<S, ElementOf<X>, DeviceOf<X>>>(std::move(value));
 }
 
 template <AnyTensor A, AnyTensor B>

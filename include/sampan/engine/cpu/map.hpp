@@ -10,6 +10,7 @@
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/map.hpp>
 #include <span>
 #include <utility>
@@ -173,6 +174,9 @@ SAMPAN_NOINLINE void run_map(const ErasedMap<C>& map) {
   };
   parallel_for(map.dims->product(), plain ? 1 : 3, body, 64);
 }
+SAMPAN_PREBUILT(void run_map(const ErasedMap<float>&));
+SAMPAN_PREBUILT(void run_map(const ErasedMap<double>&));
+SAMPAN_PREBUILT(void run_map(const ErasedMap<Index>&));
 
 template <class C, class Function, std::size_t... I>
 void map_loop(const void* erased, Index count, C* out, const C* const* inputs) {
