@@ -39,10 +39,10 @@ TEST_CASE("an observer reads each operation's name, inputs and attributes, with 
   argmax<0>(transpose(leaky_relu(x, 0.25)));
   static_cast<void>(mean<1>(x, keep_axes) < 2);
   conv2d(images, images, {}, {.stride = {2, 3}});
-  CHECK(lister.lines ==
-        std::vector<std::string>{"leaky_relu/1 slope=0.25", "permute/1 order=1;0;", "argmax/1 axis=0 largest=1",
-                                 "sum/1 axes=2 keeps_axes=1 averages=1", "less/2",
-                                 "conv2d/3 options.stride.rows=2 options.stride.columns=3 options.padding.rows=0 "
-                                 "options.padding.columns=0 options.dilation.rows=1 options.dilation.columns=1 "
-                                 "options.groups=1 clamp.low=-inf clamp.high=inf"});
+  const std::string convolution =
+      "conv2d/3 options.stride.rows=2 options.stride.columns=3 options.padding.rows=0 options.padding.columns=0 "
+      "options.dilation.rows=1 options.dilation.columns=1 options.groups=1 clamp.low=-inf clamp.high=inf";
+  CHECK(lister.lines == std::vector<std::string>{"leaky_relu/1 slope=0.25", "permute/1 order=1;0;",
+                                                 "argmax/1 axis=0 largest=1", "sum/1 axes=2 keeps_axes=1 averages=1",
+                                                 "less/2", convolution});
 }

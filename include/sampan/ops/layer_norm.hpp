@@ -26,9 +26,7 @@ auto layer_norm(const X& x, const Weight& weight, const Bias& bias = {}, double 
                     {&detail::value_of(x), &detail::value_of(weight), &detail::optional_value_of(bias)}));
 }
 
-namespace detail {
-
-namespace op {
+namespace detail::op {
 
 /// Of x, the weight and the bias.
 template <Floating T, AnyDevice Device>
@@ -75,9 +73,9 @@ struct LayerNorm {
   }
 };
 
-}  // namespace op
+}  // namespace detail::op
 
+namespace detail {
 SAMPAN_OPERATION(op::LayerNorm<float, Cpu>);
-
 }  // namespace detail
 }  // namespace sampan

@@ -40,9 +40,7 @@ auto select(const X& x, Index position) {
   return squeeze<Axis>(slice<Axis>(x, first, first + 1));
 }
 
-namespace detail {
-
-namespace op {
+namespace detail::op {
 
 template <Element T, AnyDevice Device>
 struct Slice {
@@ -76,9 +74,9 @@ struct Slice {
   }
 };
 
-}  // namespace op
+}  // namespace detail::op
 
+namespace detail {
 SAMPAN_OPERATION(op::Slice<float, Cpu>);
-
 }  // namespace detail
 }  // namespace sampan
