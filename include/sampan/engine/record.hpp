@@ -207,7 +207,9 @@ constexpr RecordType record_type_of() {
 template <class Op>
 Value apply(Op operation, ValueList inputs, Array* by_product) {
   static constexpr RecordType type = record_type_of<Op>();
-  return ForwardStep::run({operation.name, &operation, &type}, inputs, by_product);
+  // Named, because nvcc miscompiles a bare list here.
+  const Record record{operation.name, &operation, &type};
+  return ForwardStep::run(record, inputs, by_product);
 }
 
 }  // namespace sampan::detail
