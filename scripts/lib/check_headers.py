@@ -1,10 +1,13 @@
-"""Usage: check_headers.py JOBS HEADER... -- CLANG FLAG...
+"""Usage: check_headers.py JOBS PLUGIN HEADER... -- CLANG FLAG...
 
-Compiles each header of include/ alone, and twice. To save parsing, a header that includes one of BASES in any case
-starts from its precompiled form. It thus sees nothing that it does not include itself.
+Compiles each header of include/ alone, and twice, followed by its bodies in impl/. The other headers are read as with
+sampan::compiled, so that it cannot rely on what their bodies include, and PLUGIN skips their inline functions. To save
+parsing, a header that includes one of BASES in any case starts from its precompiled form. It thus sees nothing that it
+does not include itself.
 """
 
 import functools
+import os
 import re
 import subprocess
 import sys
@@ -13,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 INCLUDE = Path("include")
-BASES = 16
+BASES = 20
 # A standard header is as long as several of ours.
 SYSTEM_HEADER_WEIGHT = 4
 
@@ -50,9 +53,30 @@ def choose_bases(headers: list[Path]) -> dict[Path, Path]:
     return base_of
 
 
+def bodies_of(header: Path) -> list[Path]:
+    return list(header.parent.glob(f"impl/{header.stem}.ipp"))
+
+
+def is_in_a_cycle(header: Path) -> bool:
+    """Whether a header-only build meets it again, in the bodies of a header that it includes."""
+    seen, waiting = {header}, [header]
+    while waiting:
+        current = waiting.pop()
+        found = included_by(current).union(*map(included_by, bodies_of(current))) - {current}
+        if header in found:
+            return True
+        waiting += [each for each in found - seen if each.is_relative_to(INCLUDE)]
+        seen |= found
+    return False
+
+
 def main() -> int:
     divide = sys.argv.index("--")
-    headers, compiler = [Path(name) for name in sys.argv[2:divide]], sys.argv[divide + 1 :]
+    headers = [Path(name) for name in sys.argv[3:divide]]
+    # A skipped body can make a member look unused. clang-tidy's run on the whole library has this warning.
+    compiler = [*sys.argv[divide + 1 :], f"-fplugin={sys.argv[2]}", "-Wno-unused-private-field"]
+    macros = {macro for header in headers for macro in re.findall(r"defined\((SAMPAN_COMPILED\w*)", header.read_text())}
+    as_compiled = [f"-D{macro}" for macro in macros]
     base_of = choose_bases(headers)
     bases = sorted(set(base_of.values()), key=cost, reverse=True)
 
@@ -61,19 +85,27 @@ def main() -> int:
         empty = Path(folder) / "empty"
         empty.touch()
 
-        def compiles(header: Path) -> bool:
-            flags = ["-fsyntax-only", "-x", "c++"]
-            if header in precompiled:
-                flags = ["-fpch-instantiate-templates", "-o", precompiled[header], "-x", "c++-header"]
-            elif header in base_of:
-                flags += ["-include-pch", precompiled[base_of[header]]]
-            twice = ["-include", str(header.resolve())] * 2
-            return subprocess.run([*compiler, *flags, *twice, str(empty)]).returncode == 0
+        def compiles(files: list[Path], own_code: str, *flags: str) -> bool:
+            includes = [word for file in files for word in ("-include", str(file.resolve()))]
+            environment = os.environ | {"SAMPAN_OWN_CODE": own_code}
+            return subprocess.run([*compiler, *flags, *includes, str(empty)], env=environment).returncode == 0
 
-        if not all(list(pool.map(compiles, bases))):
+        def precompile(base: Path) -> bool:
+            flags = ["-fpch-instantiate-templates", "-o", precompiled[base], "-x", "c++-header"]
+            return compiles([base], "^$", *as_compiled, *flags)
+
+        def check(header: Path) -> bool:
+            files = [header, header, *bodies_of(header)]
+            own_code = "|".join(f"{re.escape(str(file))}$" for file in files)
+            flags = ["-fsyntax-only", "-x", "c++"]
+            if is_in_a_cycle(header) and not compiles([header], f"{INCLUDE}/sampan/", *flags):
+                return False
+            start = ["-include-pch", precompiled[base_of[header]]] if header in base_of else []
+            return compiles(files, own_code, *as_compiled, *flags, *start)
+
+        if not all(list(pool.map(precompile, bases))):
             return 1
-        rest = sorted(set(headers) - set(bases), key=cost, reverse=True)
-        return 0 if all(list(pool.map(compiles, rest))) else 1
+        return 0 if all(list(pool.map(check, sorted(headers, key=cost, reverse=True)))) else 1
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-// A plugin that keeps clang-tidy's checks from walking through system headers. That walk takes most of its time, and it
-// discards what it finds there.
+// A plugin that keeps clang-tidy's checks from walking through anything but a run's own code. That walk takes most of
+// its time, and it discards what it finds elsewhere.
 #include <clang-tidy/ClangTidyCheck.h>
 #include <clang-tidy/ClangTidyModule.h>
 #include <clang-tidy/ClangTidyModuleRegistry.h>
 #include <clang/AST/ASTContext.h>
 
 #include <vector>
+
+#include "own_code.hpp"
 
 namespace {
 
@@ -25,19 +27,19 @@ class OwnCodeOnly : public clang::tidy::ClangTidyCheck {
     if (result.Nodes.getNodeAs<clang::Decl>("any") == unit) {
       std::vector<clang::Decl*> own;
       for (clang::Decl* const each : unit->decls()) {
-        const clang::SourceLocation place = each->getLocation();
-        if (place.isInvalid() || !result.SourceManager->isInSystemHeader(place)) own.push_back(each);
+        if (own_.contains(*result.SourceManager, each->getLocation())) own.push_back(each);
       }
       result.Context->setTraversalScope(own);
       is_narrowed_ = true;
     } else if (is_narrowed_) {
-      // A check that follows a call into a system header must still see all of it.
+      // A check that follows a call into other code must still see all of it.
       result.Context->setTraversalScope({unit});
       is_narrowed_ = false;
     }
   }
 
  private:
+  OwnCode own_;
   bool is_narrowed_ = false;
 };
 
@@ -47,6 +49,6 @@ struct Module : clang::tidy::ClangTidyModule {
   }
 };
 
-const clang::tidy::ClangTidyModuleRegistry::Add<Module> registration("sampan", "Skips system headers");
+const clang::tidy::ClangTidyModuleRegistry::Add<Module> registration("sampan", "Skips other code");
 
 }  // namespace
