@@ -27,47 +27,82 @@ LISTED_CASE = re.compile(r"^sampan_add_case\( \[==\[(.*?)\]==\] \[==\[(.*?)\]==\
 FIRST_LOSS_TOLERANCE = 1e-4
 LATER_LOSS_TOLERANCE = 5e-3
 LATER_SSD_TOLERANCE = 0.04  # as in bench/compare.py
+DEFAULT_CHECKS = ["doctor", "suite", "training", "sanitizer"]
+# Little enough that the failures and the table fit the end of a terminal, which may be all that is kept of a run.
+SHOWN_FAILURES = 5
+SHOWN_CHARACTERS = 1500
 
-Row = tuple[str, str, str]  # what was checked; "passed", "FAILED" or "skipped"; details
+Row = tuple[str, str, str]  # what was checked; "passed", "FAILED", "skipped" or "not reached"; details
 
 
 class CheckError(Exception):
     pass
 
 
+class OutOfTimeError(Exception):
+    pass
+
+
 class Runner:
-    """Runs programs until a deadline, and logs what they print."""
+    """Runs programs until a deadline, logs what they print, and keeps that of the first failures."""
 
-    def __init__(self, programs: Path, scratch: Path, log: Path, seconds: float) -> None:
+    def __init__(self, programs: Path, scratch: Path, log: Path) -> None:
         self.programs, self.scratch, self.log = programs, scratch, log
-        self.deadline = time.monotonic() + seconds
-        log.write_text("")
+        self.seconds = self.deadline = 0.0
+        self.failures: list[str] = []
 
-    def attempt(self, *command: object, limit: float = 600) -> tuple[int, str]:
-        """The exit status, which is negative if the program did not end by itself, and all that it printed."""
+    def start_check(self, title: str, seconds: float) -> None:
+        self.seconds, self.deadline = seconds, time.monotonic() + seconds
+        self.say(f"==> {title}")
+
+    def write_log(self, text: str) -> None:
+        with self.log.open("a") as log:
+            log.write(f"{text}\n")
+
+    def say(self, text: str) -> None:
+        print(text, flush=True)
+        self.write_log(text)
+
+    def keep_failure(self, title: str, output: str) -> None:
+        # Catch2 says what failed first. Any other program says it last.
+        assertion = re.search(r"^.*: FAILED:", output, re.MULTILINE)
+        shown = output[assertion.start() :][:SHOWN_CHARACTERS] if assertion else output[-SHOWN_CHARACTERS:]
+        self.failures.append(f"--- {title}\n{shown.strip()}")
+
+    def attempt(self, *command: object, limit: float = 600, is_ours: bool = True) -> tuple[int | None, str]:
+        """The exit status and all that the program printed. The status is None if it had too little time.
+
+        One of our programs counts as hung, and fails, once it has had its limit or half of the check's time.
+        """
         words = [str(word) for word in command]
         seconds = min(limit, self.deadline - time.monotonic())
         if seconds <= 0:
-            return -1, "no time was left to start it"
+            return None, ""
         # In tests/, where the test programs look for their stored cases.
         with subprocess.Popen(
             words, cwd=ROOT / "tests", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
         ) as process:
             try:
                 printed = process.communicate(timeout=seconds)[0]
+                status: int | None = process.returncode
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 printed = process.communicate()[0] + f"\nstopped after {seconds:.0f} s".encode()
+                status = process.returncode if is_ours and seconds >= min(limit, self.seconds / 2) else None
         output = printed.decode(errors="replace")
-        with self.log.open("a") as log:
-            log.write(f"$ {' '.join(words)}\n{output}\nexit status {process.returncode}\n\n")
-        return process.returncode, output
+        self.write_log(f"$ {' '.join(words)}\n{output}\nexit status {process.returncode}\n")
+        return status, output
 
     def run(self, *command: object) -> str:
-        status, output = self.attempt(*command)
+        return self.require_success(Path(str(command[0])).name, *self.attempt(*command))
+
+    def require_success(self, name: str, status: int | None, output: str) -> str:
+        if status is None:
+            raise OutOfTimeError(f"there was no time for {name}")
         if status != 0:
+            self.keep_failure(name, output)
             last_line = output.strip().rpartition("\n")[2]
-            raise CheckError(f"{Path(str(command[0])).name} exited {status}: {last_line}")
+            raise CheckError(f"{name} exited {status}: {last_line}")
         return output
 
 
@@ -104,6 +139,8 @@ def loss_difference(
 def guarded(title: str, check: Callable[..., tuple[str, str]], *arguments: object) -> Row:
     try:
         return (title, *check(*arguments))
+    except OutOfTimeError as error:
+        return title, "not reached", str(error)
     except (CheckError, OSError, ValueError) as error:
         return title, "FAILED", str(error)
 
@@ -111,7 +148,8 @@ def guarded(title: str, check: Callable[..., tuple[str, str]], *arguments: objec
 def doctor(runner: Runner) -> tuple[str, str]:
     status, output = runner.attempt(runner.programs / "sampan_doctor", "--require_gpu")
     print(output, flush=True)
-    return ("passed", "a step ran on each device") if status == 0 else ("FAILED", "see its report above")
+    runner.require_success("sampan_doctor", status, output)
+    return "passed", "a step ran on each device"
 
 
 def suite(runner: Runner, folder: str) -> tuple[str, str]:
@@ -126,14 +164,18 @@ def suite(runner: Runner, folder: str) -> tuple[str, str]:
     with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
         results = list(pool.map(lambda case: runner.attempt(program, case[1], limit=60), cases))
     statuses = [status for status, _ in results]
-    passed, skipped = statuses.count(0), statuses.count(EXIT_SKIPPED)
-    failed = len(cases) - passed - skipped
-    for (name, _), status in zip(cases, statuses, strict=True):
-        if status not in (0, EXIT_SKIPPED):
-            print(f"failed ({status}): {folder}: {name}", flush=True)
+    passed, skipped, not_reached = statuses.count(0), statuses.count(EXIT_SKIPPED), statuses.count(None)
+    failed = len(cases) - passed - skipped - not_reached
+    for (name, _), (status, output) in zip(cases, results, strict=True):
+        if status not in (0, EXIT_SKIPPED, None):
+            runner.say(f"failed ({status}): {folder}: {name}")
+            runner.keep_failure(f"{folder}: {name}", output)
+    counts = f"{passed} passed, {failed} failed, {skipped} skipped"
+    if not_reached:
+        return "FAILED" if failed else "not reached", f"{counts}, {not_reached} not reached"
     if is_nccl and skipped and not failed:
         return "skipped", f"{passed} passed, but the {skipped} that sum between ranks need two GPUs"
-    return "passed" if passed and not failed else "FAILED", f"{passed} passed, {failed} failed, {skipped} skipped"
+    return "passed" if passed and not failed else "FAILED", counts
 
 
 def training_command(runner: Runner, steps: int, use_gpu: str) -> list[object]:
@@ -166,7 +208,7 @@ def sanitizer(runner: Runner) -> tuple[str, str]:
     status, output = runner.attempt(program, *flags, *training_command(runner, 2, "true"))
     if "Device not supported" in output:
         return "skipped", "compute-sanitizer does not support this device"
-    return "passed" if status == 0 else "FAILED", output.strip().rpartition("\n")[2]
+    return "passed", runner.require_success("compute-sanitizer", status, output).strip().rpartition("\n")[2]
 
 
 def bench(runner: Runner, workload: str) -> tuple[str, str]:
@@ -191,39 +233,41 @@ def bench(runner: Runner, workload: str) -> tuple[str, str]:
         for graph in (False, True)
     ]
     peer = [sys.executable, ROOT / "bench/peers/pytorch.py", workload, f"--load={folder}", "--seconds=0.5"]
-    _, output = runner.attempt(*peer, *(json.dumps({"threads": 1, "gpu": True} | each) for each in settings))
+    requests = [json.dumps({"threads": 1, "gpu": True} | each) for each in settings]
+    status, output = runner.attempt(*peer, *requests, is_ours=False)
     theirs = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    if not theirs:
-        raise CheckError(f"{ours}; PyTorch finished no setting")
     for report in theirs:
         loss_difference(report["losses"], eager["losses"], later)
-    best = min(range(len(theirs)), key=lambda position: theirs[position]["ms_per_step"])
-    ms = theirs[best]["ms_per_step"]
-    name = ", ".join(key for key, value in settings[best].items() if value) or "eager"
-    details = f"{ours}; PyTorch {ms:.3f} ms ({name}); {ms / min(eager['ms_per_step'], captured['ms_per_step']):.2f}x"
-    if len(theirs) < len(settings):
-        raise CheckError(f"{details}, but PyTorch finished only {len(theirs)} of its {len(settings)} settings")
-    return "passed", details
+    details = ours
+    if theirs:
+        best = min(range(len(theirs)), key=lambda position: theirs[position]["ms_per_step"])
+        ms = theirs[best]["ms_per_step"]
+        name = ", ".join(key for key, value in settings[best].items() if value) or "eager"
+        details += f"; PyTorch {ms:.3f} ms ({name}); {ms / min(eager['ms_per_step'], captured['ms_per_step']):.2f}x"
+    if len(theirs) == len(settings):
+        return "passed", details
+    if status is not None:
+        runner.keep_failure(f"PyTorch on {workload}", output)
+    details += f"; PyTorch finished {len(theirs)} of its {len(settings)} settings"
+    return "not reached" if status is None else "FAILED", details
 
 
-def check_all(programs: Path, scratch: Path, options: argparse.Namespace) -> list[Row]:
+def check_all(runner: Runner, wanted: list[str], seconds: float) -> list[Row]:
+    workloads = [workload for workload in WORKLOADS if workload in wanted] or WORKLOADS * ("bench" in wanted)
     # Each with the share of the remaining time that it may take, so that one that hangs leaves time for the rest.
     checks: list[tuple[str, float, Callable[..., tuple[str, str]], list[str]]] = [
         ("doctor", 0.2, doctor, []),
-        *[("suite", 0.3, suite, [folder]) for folder in SUITES],
-        ("training", 0.2, training, []),
-        ("sanitizer", 0.3, sanitizer, []),
-        *[("bench", 1 / (len(WORKLOADS) - i), bench, [workload]) for i, workload in enumerate(WORKLOADS)],
+        *[("suite", 0.4, suite, [folder]) for folder in SUITES],
+        ("training", 0.4, training, []),
+        ("sanitizer", 0.4 if workloads else 1, sanitizer, []),
     ]
-    deadline = time.monotonic() + options.seconds
+    checks = [check for check in checks if check[0] in wanted]
+    checks += [("bench", 1 / (len(workloads) - i), bench, [workload]) for i, workload in enumerate(workloads)]
+    deadline = time.monotonic() + seconds
     rows = []
     for name, share, check, arguments in checks:
-        if name not in (options.checks or [name]):
-            continue
         title = " ".join([name, *arguments])
-        print(f"==> {title}", flush=True)
-        log = options.logs / f"{title.replace(' ', '-')}.log"
-        runner = Runner(programs, scratch, log, share * (deadline - time.monotonic()))
+        runner.start_check(title, share * (deadline - time.monotonic()))
         rows.append(guarded(title, check, runner, *arguments))
     return rows
 
@@ -233,7 +277,7 @@ def main() -> int:
     parser.add_argument("checks", nargs="*")
     parser.add_argument("--bin", type=Path, required=True)
     parser.add_argument("--logs", type=Path, default=ROOT / "build/gpu-check")
-    parser.add_argument("--seconds", type=float, default=450)
+    parser.add_argument("--seconds", type=float, default=500)
     options = parser.parse_intermixed_args()
     options.logs.mkdir(parents=True, exist_ok=True)
     use_pip_libraries()
@@ -245,15 +289,23 @@ def main() -> int:
             programs = scratch / "bin"
             shutil.unpack_archive(archive, programs)
             use_packed_libraries(programs / "lib")
-        rows = check_all(programs, scratch, options)
+        runner = Runner(programs, scratch, options.logs / "gpu-check.log")
+        rows = check_all(runner, options.checks or DEFAULT_CHECKS, options.seconds)
 
-    print()
+    if runner.failures:
+        print("\nThe first failures:", *runner.failures[:SHOWN_FAILURES], sep="\n\n")
+    runner.say("")
     for title, verdict, details in rows:
-        print(f"{title:14}{verdict:9}{details}")
+        runner.say(f"{title:14}{verdict:13}{details}")
     verdicts = {verdict for _, verdict, _ in rows}
-    succeeded = "passed" in verdicts and "FAILED" not in verdicts
-    print(f"\n{'Passed' if succeeded else 'Not passed'}, in {time.monotonic() - start:.0f} s. Logs: {options.logs}")
-    return 0 if succeeded else 1
+    failed = "FAILED" in verdicts or verdicts <= {"skipped"}
+    outcome = "Not passed" if failed else "No failure, but not finished" if "not reached" in verdicts else "Passed"
+    runner.say(f"\n{outcome}, in {time.monotonic() - start:.0f} s. The log is {runner.log}")
+    if "not reached" in verdicts:
+        print("Name a check or a workload to give it all the time, or raise --seconds.")
+    if not options.checks:
+        print("The benchmarks are a command of their own: repeat this one with `bench`.")
+    return int(failed)
 
 
 if __name__ == "__main__":

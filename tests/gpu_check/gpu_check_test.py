@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Runs scripts/gpu-check on made-up programs, to see that its table tells the truth."""
 
+import os
 import subprocess
 import sys
 import tarfile
@@ -10,6 +11,7 @@ from pathlib import Path
 
 SCRIPT = Path(__file__).resolve().parents[2] / "scripts/gpu-check"
 BIN = Path(sys.argv[1]).resolve()
+REPORT = '{"captured": true, "ms_per_step": 2, "losses": [1]}'
 
 
 class GpuCheckTest(unittest.TestCase):
@@ -27,10 +29,18 @@ class GpuCheckTest(unittest.TestCase):
 
     def assert_table(self, arguments, code, *rows):
         command = [SCRIPT, f"--bin={self.folder}", f"--logs={self.folder}/logs", *arguments]
-        result = subprocess.run(command, capture_output=True, text=True)
+        environment = os.environ | {"PYTHONPATH": str(self.folder)}
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
         self.assertEqual(result.returncode, code, result.stdout + result.stderr)
         for row in rows:
             self.assertRegex(result.stdout, row)
+        return result.stdout
+
+    def install_benchmark(self, peer):
+        """With a `torch` that runs these lines of Python when the peer imports it."""
+        self.install("sampan_gpu_bench", f"echo '{REPORT}'")
+        (self.folder / "torch.py").write_text(f"import sys, time\n{peer}\n")
+        (self.folder / "safetensors.py").touch()
 
     def test_it_goes_on_after_failures_and_a_skip_is_no_pass(self):
         self.install_suite("cuda", "exit 0", "exit 1")
@@ -49,6 +59,34 @@ class GpuCheckTest(unittest.TestCase):
             "suite jobs +passed +2 passed",
             "suite nccl +skipped +1 passed, but the 1 ",
         )
+
+    def test_the_first_failures_show_their_assertions_and_one_log_has_all(self):
+        self.install("case", 'echo banner; echo "a_test.cpp:$1: FAILED:"; echo "  CHECK( $1 == 0 )"; exit 1')
+        self.install_suite("cuda", *(f"{self.folder}/case {number}" for number in range(1, 8)))
+        printed = self.assert_table(["suite"], 1, r"case 1\na_test.cpp:1: FAILED:\n  CHECK\( 1 == 0", "5 == 0")
+        self.assertNotIn("6 == 0", printed)
+        self.install("sampan_doctor", "echo healthy")
+        self.assert_table(["doctor"], 0)
+        (log,) = (self.folder / "logs").iterdir()
+        for text in ("7 == 0", "suite cuda +FAILED", "healthy"):
+            self.assertRegex(log.read_text(), text)
+
+    def test_cases_that_get_no_time_have_not_failed(self):
+        self.install_suite("cuda", *["sleep 1"] * 60)
+        self.assert_table(
+            ["suite", "--seconds=12"], 1, r"suite cuda +not reached +\d+ passed, 0 failed, .* not reached"
+        )
+
+    def test_a_peer_that_runs_out_of_time_is_no_failure(self):
+        self.install_benchmark(f"print('{REPORT}', flush=True); time.sleep(100)")
+        self.assert_table(["mlp", "--seconds=5"], 0, r"bench mlp +not reached .* 1\.00x; .* 1 of its 4", "not finished")
+
+    def test_a_peer_that_breaks_is_one(self):
+        self.install_benchmark("sys.exit('out of memory')")
+        self.assert_table(["bench"], 1, "bench tiny +FAILED", "bench gpt +FAILED", "PyTorch on tiny\nout of memory")
+
+    def test_the_benchmarks_are_a_command_of_their_own(self):
+        self.assertNotRegex(self.assert_table([], 1, "doctor +FAILED", "\nsanitizer "), "(?m)^bench")
 
     def test_packed_programs(self):
         self.install("sampan_doctor", 'test -f "${LD_LIBRARY_PATH##*:}/libcarried.so.3"')
@@ -69,7 +107,7 @@ class GpuCheckTest(unittest.TestCase):
     def test_the_example_on_the_model_of_cuda_follows_the_cpu(self):
         (self.folder / "fashion_mnist").symlink_to(BIN / "model/fashion_mnist")
         self.assert_table(["training"], 0, "training +passed")
-        self.assertIn("training on cuda:0", (self.folder / "logs/training.log").read_text())
+        self.assertIn("training on cuda:0", (self.folder / "logs/gpu-check.log").read_text())
 
 
 if __name__ == "__main__":
