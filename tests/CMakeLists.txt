@@ -1,6 +1,25 @@
 # Builds everything that CTest runs.
 add_custom_target(sampan_tests)
 
+# Unoptimised test programs are large, and lld links them several times faster. The examples keep the usual linker.
+include(CheckLinkerFlag)
+if(NOT CMAKE_CROSSCOMPILING)
+  check_linker_flag(CXX -fuse-ld=lld SAMPAN_HAS_LLD)
+endif()
+if(SAMPAN_HAS_LLD)
+  add_link_options($<$<LINK_LANGUAGE:CXX>:-fuse-ld=lld>)
+endif()
+
+# A test's time goes into the kernels. The library's other bodies take longer to optimise than to run.
+if(SAMPAN_COMPILED_OPTIMIZATION STREQUAL "-O0")
+  set_property(SOURCE "${PROJECT_SOURCE_DIR}/src/kernels.cpp" TARGET_DIRECTORY sampan_compiled
+    PROPERTY COMPILE_OPTIONS -O1)
+elseif(SAMPAN_QUICK_BUILD)
+  foreach(part IN LISTS SAMPAN_PARTS)
+    target_compile_options(sampan_compiled_${part} PRIVATE -O1)
+  endforeach()
+endif()
+
 add_library(sampan_test_support STATIC support/test_data.cpp)
 target_include_directories(sampan_test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(sampan_test_support PRIVATE "SAMPAN_TESTS_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}\"")
@@ -92,7 +111,7 @@ function(sampan_add_unit_tests folder)
   if(folder MATCHES "^(data|io|metrics|text|usage)$")
     # These do little arithmetic: optimising them takes longer than it saves.
     target_compile_options(${target} PRIVATE -O0)
-  elseif(SAMPAN_QUICK_BUILD AND NOT folder MATCHES "^(engine|tensor|ops)$")
+  elseif(SAMPAN_QUICK_BUILD AND NOT folder STREQUAL "engine")
     # Their arithmetic is in sampan::compiled, and the examples run the same code optimised.
     target_compile_options(${target} PRIVATE -O0)
   endif()
@@ -208,7 +227,8 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" compi
 foreach(source IN LISTS sources)
   foreach(compiler g++ clang++-16)
     sampan_add_script_test("${source} (${compiler})" compile_fail "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/check.py"
-      "${CMAKE_CURRENT_SOURCE_DIR}/${source}" ${compiler} -std=c++20 "-I${PROJECT_SOURCE_DIR}/include")
+      "${CMAKE_CURRENT_SOURCE_DIR}/${source}" ${compiler} -std=c++20 -DSAMPAN_COMPILED
+      "-I${PROJECT_SOURCE_DIR}/include")
     set_tests_properties("${source} (${compiler})" PROPERTIES COST 10)
   endforeach()
 endforeach()

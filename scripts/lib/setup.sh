@@ -29,13 +29,12 @@ bad_usage() {
   exit 2
 }
 
-# stage NAME COMMAND...: runs the command between a heading and its duration.
+# stage NAME COMMAND...: runs the command between a heading and its times.
 stage() {
-  local name=$1 start=$SECONDS
+  local name=$1 TIMEFORMAT="<== $1: %0R s (of the processors: %0U s user, %0S s system)"
   shift
   say "==> $name"
-  "$@"
-  say "<== $name: $((SECONDS - start)) s"
+  time "$@"
 }
 
 is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }

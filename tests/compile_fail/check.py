@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 EXIT_SKIPPED = 77
@@ -35,6 +36,18 @@ def read_cases(source: Path) -> dict[int, list[str]]:
     if not cases or not all(cases.values()):
         sys.exit(f"{source}: needs at least one '#if CASE == n', and an '// error: REGEX' in each")
     return cases
+
+
+def precompile_includes(source: Path, command: list[str], folder: Path) -> list[str]:
+    """The flags with which each case starts from the source's includes, parsed once. nvcc has no way to."""
+    if Path(command[0]).name == "nvcc":
+        return []
+    header = folder / "includes.hpp"
+    header.write_text("".join(re.findall(r"^#include <.*\n", source.read_text(encoding="utf-8"), re.MULTILINE)))
+    is_clang = "clang" in command[0]
+    flags = ["-fpch-instantiate-templates"] * is_clang
+    subprocess.run([*command, *flags, "-x", "c++-header", header, "-o", f"{header}.gch"], check=True)
+    return ["-include", str(header)]
 
 
 def compile_case(command: list[str], number: int) -> subprocess.CompletedProcess[str]:
@@ -66,13 +79,13 @@ def main(source: str, compiler: str, *flags: str) -> int:
         print(f"skipped: {compiler} is not installed")
         return EXIT_SKIPPED
 
-    command = [compiler, *flags, source]
-    control = compile_case(command, 0)
-    if control.returncode != 0:
-        print(f"case 0 must compile:\n{control.stderr}")
-        return 1
-
-    complaints = {number: complaint(compile_case(command, number), patterns) for number, patterns in cases.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [compiler, *flags, *precompile_includes(Path(source), [compiler, *flags], Path(folder)), source]
+        control = compile_case(command, 0)
+        if control.returncode != 0:
+            print(f"case 0 must compile:\n{control.stderr}")
+            return 1
+        complaints = {number: complaint(compile_case(command, number), wanted) for number, wanted in cases.items()}
     for number, text in complaints.items():
         print(f"case {number}: {text or 'ok'}")
     return 1 if any(complaints.values()) else 0
