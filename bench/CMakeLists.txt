@@ -1,10 +1,16 @@
-if(SAMPAN_QUICK_BUILD)
-  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
-endif()
+# scripts/bench and scripts/gpu-check build what they run.
+set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL TRUE)
 
 # Those that time kernels do not link sampan::compiled: they time what a user gets from the headers alone.
 add_executable(sampan_bench main.cpp)
 target_link_libraries(sampan_bench PRIVATE sampan::io)
+
+# For against_release.py, which compiles the same source against the release.
+add_executable(sampan_turns_bench turns.cpp)
+target_link_libraries(sampan_turns_bench PRIVATE sampan::io)
+add_executable(sampan_compiled_turns_bench turns.cpp)
+target_link_libraries(sampan_compiled_turns_bench PRIVATE sampan::io sampan::compiled)
+set_target_properties(sampan_compiled_turns_bench PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(sampan_ssd_bench ssd.cpp)
 target_link_libraries(sampan_ssd_bench PRIVATE sampan::vision)
