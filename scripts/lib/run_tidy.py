@@ -22,8 +22,8 @@ from pathlib import Path
 
 TIDY = "clang-tidy-16"
 HEADERS = (".hpp", ".cuh")
-# The library's folders whose templates a folder of tests/ instantiates, where it is not just the one of its own name.
-INSTANTIATES = {"cuda": "engine|optim|dist", "ops": "ops|engine", "tensor": "tensor|debug"}
+# The library's folders whose templates a folder of tests/ or src/ instantiates, where that is not just its namesake.
+INSTANTIATES = {"cuda": "engine|optim", "jobs": "dist", "ops": "ops|engine", "tensor": "tensor|debug"}
 
 
 @dataclass
@@ -48,8 +48,8 @@ def whole_library(build: Path, command: list[str]) -> Source:
 def read_source(entry: dict[str, str]) -> Source:
     command = shlex.split(entry["command"])
     path = os.path.relpath(entry["file"])
-    tests = re.match(r"tests/(\w+)/tools/", path) or re.search(r"/sampan_(?:model_|gpu_)?(\w+)_tests\.cpp$", path)
-    headers = INSTANTIATES.get(tests[1], tests[1]) if tests else None
+    found = re.search(r"/joined/.*_([a-z]+)_(?:tests|cases)\.cpp$", path) or re.match(r"(?:src|tests)/(\w+)/", path)
+    headers = INSTANTIATES.get(found[1], found[1]) if found else None
     return Source(entry["file"], entry["directory"], command[: command.index("-o")], headers)
 
 
@@ -103,8 +103,9 @@ def main() -> int:
         return "passed"
 
     entries = json.loads((build / "compile_commands.json").read_text())
-    # What the build writes in bodies/ is only a list of the library's files.
-    sources = [read_source(entry) for entry in entries if re.search(r"(?<!/bodies)/[^/]*\.cpp$", entry["file"])]
+    # Not what nvcc compiles, nor what the build writes in bodies/, which only lists the library's files.
+    sources = [read_source(entry) for entry in entries if "/nvcc " not in entry["command"]]
+    sources = [source for source in sources if Path(source.path).parent.name != "bodies"]
     with ThreadPoolExecutor(jobs) as pool:
         outcomes = list(pool.map(check, [whole_library(build, sys.argv[divide + 1 :]), *sources]))
     counts = ", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in ("passed", "unchanged", "failed"))

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <sampan/core/config.hpp>
 #include <vector>
 
 namespace sampan::detail {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <sampan/core/config.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
