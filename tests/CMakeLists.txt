@@ -210,7 +210,7 @@ foreach(script IN LISTS scripts)
     continue()
   endif()
   set(launcher "${CMAKE_CURRENT_SOURCE_DIR}/support/with_pytorch.sh")
-  if(script MATCHES "^(dist|docs|doctor|examples|gpu_check|packaging)/")
+  if(script MATCHES "^(dist|docs|doctor|examples|gpu_check|packaging|release)/")
     # These need only Python's standard library.
     set(launcher "")
   endif()
@@ -234,6 +234,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 include(GpuTests.cmake)
+add_subdirectory(release)
 
 set(ways include_path fetch_content subdirectory)
 if(SAMPAN_INSTALL)
