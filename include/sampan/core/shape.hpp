@@ -199,34 +199,16 @@ template <class A, class B>
 using BroadcastShape = ShapeFrom<BroadcastRule<A, B>>;
 
 /// As in "[dyn, 10]".
-SAMPAN_NOINLINE inline std::string pattern_text(const Dims& pattern) {
-  std::string out = "[";
-  for (int axis = 0; axis < pattern.rank(); ++axis) {
-    out += axis > 0 ? ", " : "";
-    out += pattern[axis] == dyn ? "dyn" : text(pattern[axis]);
-  }
-  return out + "]";
-}
+std::string pattern_text(const Dims& pattern);
 
-inline void check_dims(const char* operation, const Dims& pattern, const Dims& dims) {
-  if (!dims_agree(pattern, dims)) fail<ShapeError>(operation, ": needs ", pattern_text(pattern), ", but got ", dims);
-}
+void check_dims(const char* operation, const Dims& pattern, const Dims& dims);
 
 /// Fills in the one `dyn` of `pattern`, if it has one, so that the extents hold `size` elements.
-inline Dims infer_dims(const char* operation, const Dims& pattern, Index size) {
-  Dims dims = pattern;
-  int unknown = -1;
-  for (int axis = 0; axis < dims.rank(); ++axis) {
-    if (dims[axis] != dyn) continue;
-    if (unknown >= 0) fail<ShapeError>(operation, ": only one extent of ", pattern_text(pattern), " can be inferred");
-    unknown = axis;
-    dims[axis] = 1;
-  }
-  const Index known = checked_size(dims);
-  if (unknown >= 0) dims[unknown] = known > 0 ? size / known : 0;
-  if (dims.product() != size) fail<ShapeError>(operation, ": ", size, " elements do not make ", pattern_text(pattern));
-  return dims;
-}
+Dims infer_dims(const char* operation, const Dims& pattern, Index size);
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/core/impl/shape.ipp>
+#endif

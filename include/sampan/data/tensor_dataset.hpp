@@ -11,14 +11,7 @@
 namespace sampan {
 namespace detail {
 
-SAMPAN_NOINLINE inline Array gather_host_rows(const Array& source, std::span<const Index> indices) {
-  Array rows(Cpu::memory(), source.dtype(), source.dims().with(0, static_cast<Index>(indices.size())));
-  if (rows.size() == 0) return rows;
-  const Index row_stride = source.strides()[0] * static_cast<Index>(size_of(source.dtype()));
-  auto* to = rows.data<std::byte>();
-  for (const Index index : indices) to = pack_elements(to, source.data<std::byte>() + index * row_stride, source, 1);
-  return rows;
-}
+Array gather_host_rows(const Array& source, std::span<const Index> indices);
 
 }  // namespace detail
 
@@ -74,3 +67,7 @@ class TensorDataset final {
 
 }  // namespace data
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/data/impl/tensor_dataset.ipp>
+#endif

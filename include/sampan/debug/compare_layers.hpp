@@ -37,22 +37,9 @@ struct LayerComparison {
   std::vector<std::string> not_compared;
 
   /// Null if all agree.
-  const Layer* first_difference() const {
-    const auto found = std::ranges::find(layers, false, &Layer::agrees);
-    return found != layers.end() ? &*found : nullptr;
-  }
+  const Layer* first_difference() const;
 
-  std::string to_string() const {
-    using detail::text;
-    std::string out = text(layers.size(), " layers were compared, and all agree\n");
-    if (const Layer* const first = first_difference()) {
-      out = text(detail::in_quotes(first->name), " is the first layer that differs, by ", first->error,
-                 " of its largest value");
-      out += first == layers.data() ? "\n" : text("; the one before it is ", detail::in_quotes(first[-1].name), "\n");
-    }
-    for (const std::string& name : not_compared) out += text("  not compared: ", detail::in_quotes(name), "\n");
-    return out;
-  }
+  std::string to_string() const;
 };
 
 }  // namespace io
@@ -64,22 +51,9 @@ namespace detail {
 class LayerComparer : Observer {
  public:
   LayerComparer(const io::SafetensorsReader& reader, const std::vector<StateEntry>& state,
-                const io::CompareOptions& options)
-      : tolerance_(options.tolerance), file_(ReaderAccess::source(reader)) {
-    if (!(tolerance_ >= 0)) fail<ValueError>("compare_layers: the tolerance cannot be ", tolerance_);
-    for (const MappedTensor& output : WeightMapAccess::apply(options.map, tensors_of(reader), file_)) {
-      const auto weight = std::ranges::find(state, output.info.name + ".weight", &StateEntry::name);
-      if (weight == state.end() || !is_readable_as(output.info, DType::f64)) continue;
-      awaited_.push_back({&weight->array.storage(), output});
-    }
-  }
+                const io::CompareOptions& options);
 
-  io::LayerComparison result() const {
-    if (layers_.empty()) file_.refuse("none of its tensors has the name and the output's shape of a layer that ran");
-    io::LayerComparison comparison{layers_, {}};
-    for (const Awaited& layer : awaited_) comparison.not_compared.push_back(layer.output.info.name);
-    return comparison;
-  }
+  io::LayerComparison result() const;
 
  private:
   struct Awaited {
@@ -89,53 +63,14 @@ class LayerComparer : Observer {
 
   bool reads_values() const override { return true; }
 
-  void finished(const Record& record, const Array& result, std::span<const Value* const> inputs) override {
-    const Array ours = in_pytorch_layout(record.name, result);
-    const auto layer = std::ranges::find_if(awaited_, [&](const Awaited& awaited) {
-      const auto is_weight = [&](const Value* in) {
-        return in->array.defined() && &in->array.storage() == awaited.weight;
-      };
-      return std::ranges::any_of(inputs, is_weight) &&
-             without_ones(ours.dims()) == without_ones(awaited.output.info.dims);
-    });
-    if (layer == awaited_.end()) return;
-    const double error = difference(ours, dense_on_host(layer->output.read(DType::f64, Cpu::memory()), Cpu::memory()));
-    layers_.push_back({layer->output.info.name, error, error <= tolerance_});
-    awaited_.erase(layer);
-  }
+  void finished(const Record& record, const Array& result, std::span<const Value* const> inputs) override;
 
-  static Array in_pytorch_layout(std::string_view operation, const Array& result) {
-    if (!operation.starts_with("conv") && operation != "batch_norm") return result;
-    Dims order{0, result.rank() - 1};
-    for (int axis = 1; axis < result.rank() - 1; ++axis) order.push_back(axis);
-    return result.permuted(order);
-  }
+  static Array in_pytorch_layout(std::string_view operation, const Array& result);
 
-  static Dims without_ones(const Dims& dims) {
-    Dims rest;
-    for (const Index extent : dims) {
-      if (extent != 1) rest.push_back(extent);
-    }
-    return rest;
-  }
+  static Dims without_ones(const Dims& dims);
 
   /// A layer that is fused with a ReLU or a ReLU6 has no output from before it, so the nearest of the three counts.
-  static double difference(const Array& ours, const Array& expected) {
-    double scale = 0;
-    for_each_value(expected, [&](double value, Index /*i*/) { scale = std::fmax(scale, std::abs(value)); });
-    double least = highest<double>;
-    for (const Clamp clamp : {Clamp{}, Clamp{.low = 0}, Clamp{.low = 0, .high = 6}}) {
-      double most = 0;
-      for_each_value(ours, [&](double value, Index i) {
-        const double wanted = std::clamp(expected.data<double>()[i], clamp.low, clamp.high);
-        if (value == wanted) return;
-        const double error = std::abs(value - wanted) / scale;
-        most = std::isnan(error) ? highest<double> : std::max(most, error);
-      });
-      least = std::min(least, most);
-    }
-    return least;
-  }
+  static double difference(const Array& ours, const Array& expected);
 
   double tolerance_;
   const ByteSource& file_;
@@ -160,3 +95,7 @@ LayerComparison compare_layers(const std::filesystem::path& outputs, const M& mo
 
 }  // namespace io
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/debug/impl/compare_layers.ipp>
+#endif

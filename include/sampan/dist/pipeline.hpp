@@ -34,15 +34,7 @@ auto stage_list_of(const std::tuple<Stages...>& stages, [[maybe_unused]] const s
 }
 
 /// What a model on GPUs keeps on the host stays there.
-inline void check_stage_is_in(const Memory& memory, std::size_t stage, const std::vector<StateEntry>& entries) {
-  for (const StateEntry& entry : entries) {
-    const Memory& own = entry.array.memory();
-    if (own.is_host() || own.is_remote() || &own == &memory) continue;
-    fail<DeviceError>("Pipeline: stage ", stage, " is to run on ", memory.name(), ", but its '", entry.name, "' is on ",
-                      own.name(),
-                      "; make each stage under a gpu::Scope of its device, and tie no weights across devices");
-  }
-}
+void check_stage_is_in(const Memory& memory, std::size_t stage, const std::vector<StateEntry>& entries);
 
 }  // namespace detail
 
@@ -112,3 +104,7 @@ Pipeline(M&&, PipelineOptions, Devices...) -> Pipeline<M, Devices...>;
 
 }  // namespace dist
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/impl/pipeline.ipp>
+#endif

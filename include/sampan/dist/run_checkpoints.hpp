@@ -42,31 +42,17 @@ class RunCheckpoints {
 
   /// Loads the newest checkpoint, if there is one, and saves that step, or step 0. The save finds a full disk early,
   /// and records where a MetricsLog's file stands. In a job, call it after `attach`.
-  io::ResumeReport resume() {
-    if (!folder_) return {};
-    io::ResumeReport report = transfers_.resume(*folder_);
-    save(report.loaded ? report.loaded->step : 0);
-    return report;
-  }
+  io::ResumeReport resume();
 
   /// Whether there is a folder, and `step` is a multiple of `every`.
   bool is_due(Index step) const { return folder_ && step % options_.every == 0; }
 
   /// Does nothing without a folder. The folder keeps the checkpoint with the best score; NaN counts as none.
-  void save(Index step, double score = NAN) {
-    if (!folder_) return;
-    transfers_.save(*folder_, step, score);
-    saved_step_ = step;
-  }
+  void save(Index step, double score = NAN);
 
   /// Ends the run early without losing a step: saves unless `step` is saved, in a new folder if there is none, and
   /// leaves the job. Returns the folder.
-  std::filesystem::path stop(Index step) {
-    if (!folder_) folder_.emplace(job_, unused_folder(), options_.keep);
-    if (job_.sum(saved_step_ != step ? 1 : 0) > 0) save(step);
-    job_.finish();
-    return folder_->path();
-  }
+  std::filesystem::path stop(Index step);
 
  private:
   struct Transfers {
@@ -82,22 +68,10 @@ class RunCheckpoints {
             [&objects...](JobCheckpoints& folder) { return folder.resume(objects...); }};
   }
 
-  RunCheckpoints(Job* job, RunCheckpointOptions options, Transfers transfers)
-      : job_(job != nullptr ? *job : alone_), options_(std::move(options)), transfers_(std::move(transfers)) {
-    if (options_.every < 1)
-      detail::fail<ValueError>("RunCheckpoints: every must be 1 or more, but is ", options_.every);
-    if (!options_.folder.empty()) folder_.emplace(job_, options_.folder, options_.keep);
-  }
+  RunCheckpoints(Job* job, RunCheckpointOptions options, Transfers transfers);
 
   /// The trainers can see different disks, so all take the choice of the one that will write.
-  std::filesystem::path unused_folder() const {
-    std::string path;
-    for (int number = 1; path.empty() || std::filesystem::exists(path); ++number) {
-      path = (options_.fallback_parent / detail::text("stopped-", number)).string();
-    }
-    const Job::Gathered choices = job_.all_gather(path);
-    return std::ranges::find_if(choices, [](const auto& choice) { return choice.has_value(); })->value_or(path);
-  }
+  std::filesystem::path unused_folder() const;
 
   LocalJob alone_;
   Job& job_;
@@ -108,3 +82,7 @@ class RunCheckpoints {
 };
 
 }  // namespace sampan::dist
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/dist/impl/run_checkpoints.ipp>
+#endif

@@ -19,20 +19,7 @@ namespace detail {
 /// The ranks' counts, means and biased variances, pooled.
 struct PooledMoments {
   /// Each part has its count, and then for every channel the mean, and the inverse deviation with `epsilon`.
-  PooledMoments(const std::vector<std::vector<double>>& parts, std::size_t channels, double epsilon)
-      : mean(channels), variance(channels) {
-    for (const std::vector<double>& part : parts) rows += part[0];
-    for (const std::vector<double>& part : parts) {
-      for (std::size_t i = 0; i < channels && part[0] > 0; ++i) mean[i] += part[0] / rows * part[1 + i];
-    }
-    for (const std::vector<double>& part : parts) {
-      for (std::size_t i = 0; i < channels && part[0] > 0; ++i) {
-        const double inverse_std = part[1 + channels + i];
-        const double own = std::max(1 / (inverse_std * inverse_std) - epsilon, 0.0);
-        variance[i] += part[0] / rows * (own + (part[1 + i] - mean[i]) * (part[1 + i] - mean[i]));
-      }
-    }
-  }
+  PooledMoments(const std::vector<std::vector<double>>& parts, std::size_t channels, double epsilon);
 
   double rows = 0;
   std::vector<double> mean;
@@ -232,3 +219,7 @@ void synchronize_batch_norm(M& model, Job& job) {
 
 }  // namespace dist
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_JOBS)
+#include <sampan/dist/impl/synchronized_batch_norm.ipp>
+#endif

@@ -12,11 +12,7 @@
 namespace sampan::detail {
 
 /// `other` may be absent.
-inline void check_same_device(const char* operation, const Array& first, const Array& other) {
-  if (!other.defined() || &other.memory() == &first.memory()) return;
-  fail<DeviceError>(operation, ": the operands are on ", first.memory().name(), " and ", other.memory().name(),
-                    "; move one with to_device");
-}
+void check_same_device(const char* operation, const Array& first, const Array& other);
 
 /// The device that holds `first`, which must also hold those of `others` that are present.
 template <AnyDevice Device, std::same_as<Array>... Others>
@@ -158,14 +154,7 @@ SAMPAN_NOINLINE Array sum_to(Device device, const Array& gradient, const Dims& d
 }
 
 /// The extents to which both broadcast.
-inline Dims checked_broadcast(const char* operation, const Dims& a, const Dims& b) {
-  if (a == b) return a;
-  if (!can_broadcast(a, b)) {
-    fail<ShapeError>(operation, ": ", a, " and ", b,
-                     " do not broadcast; counted from the last axis, extents must be equal or one of them 1");
-  }
-  return broadcast_dims(a, b);
-}
+Dims checked_broadcast(const char* operation, const Dims& a, const Dims& b);
 
 SAMPAN_PREBUILT(void Mapper<float, float, float>::into(Cpu, const Array&, const functor::Identity&, const Array&));
 SAMPAN_PREBUILT(void Mapper<double, float, double>::into(Cpu, const Array&, const functor::Identity&, const Array&));
@@ -189,3 +178,7 @@ SAMPAN_PREBUILT(Array converted<std::int64_t, std::int32_t>(Cpu, const Array&));
 SAMPAN_PREBUILT(Array reduce<SumReducer, float>(Cpu, const Array&, AxisSet));
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/engine/impl/array_math.ipp>
+#endif

@@ -55,16 +55,13 @@ struct Attribute {
 };
 
 struct AttributeList final : AttributeSink {
-  void take(const char* names, std::initializer_list<AttributeValue> values) override {
-    std::string_view rest = names;
-    for (const AttributeValue& value : values) {
-      const std::size_t comma = rest.find(", ");
-      attributes.push_back({rest.substr(0, comma), value});
-      if (comma != std::string_view::npos) rest.remove_prefix(comma + 2);
-    }
-  }
+  void take(const char* names, std::initializer_list<AttributeValue> values) override;
 
   std::vector<Attribute> attributes;
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/engine/impl/attributes.ipp>
+#endif

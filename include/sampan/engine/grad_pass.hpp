@@ -10,45 +10,20 @@ namespace sampan::detail {
 /// Goes through the operations between `y` and `x`, which need not be a leaf.
 class GradPass : protected BackwardPass {
  public:
-  GradPass(const Value& y, const Value& x) : BackwardPass(checked_root(y, x)) {
-    while (target_ < slots_.size() && slots_[target_].node != x.node.get()) ++target_;
-    if (target_ == slots_.size()) {
-      fail<AutogradError>("grad: y does not depend on x; call set_requires_grad() on x before y is computed from it");
-    }
-    slots_[target_].wanted = true;
-    for (std::size_t slot = target_ + 1; slot < slots_.size(); ++slot) follow_inputs(slots_[slot]);
-  }
+  GradPass(const Value& y, const Value& x);
 
   /// With the usual backward rules. The result is absent if none of them has given x anything.
-  Array run(Array root_gradient, bool keep_graph) {
-    const NoGrad no_grad;
-    root_->accumulate(slots_.back().gradient, std::move(root_gradient));
-    for (std::size_t slot = slots_.size() - 1; slot > target_; --slot) {
-      if (slots_[slot].gradient.defined()) go_through(slots_[slot], keep_graph);
-    }
-    PassSlot& own = slots_[target_];
-    if (own.row_gradients.empty()) return std::move(own.gradient);
-    const Leaf& table = static_cast<Leaf&>(*own.node);
-    Leaf dense(table.value, table.accumulate);
-    dense.gradient = std::move(own.gradient);
-    dense.row_gradients = std::move(own.row_gradients);
-    table.settle_rows(dense, true);
-    return dense.gradient;
-  }
+  Array run(Array root_gradient, bool keep_graph);
 
  protected:
   std::size_t target_ = 0;  // NOLINT(*-non-private-member-variables-in-classes)
 
  private:
-  static const Value& checked_root(const Value& y, const Value& x) {
-    if (!x.requires_grad()) {
-      fail<AutogradError>(
-          "grad: x takes no gradient; call set_requires_grad() on it, or unfreeze it, before the forward pass");
-    }
-    if (!y.requires_grad())
-      fail<AutogradError>("grad: y does not depend on x; it was computed under NoGrad, or detached");
-    return y;
-  }
+  static const Value& checked_root(const Value& y, const Value& x);
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/engine/impl/grad_pass.ipp>
+#endif

@@ -28,21 +28,14 @@ struct RecordType {
 /// The record of an operation that is being applied, without its type.
 struct Record {
   /// They refer to the record, so they last only as long as it does.
-  std::vector<Attribute> attributes() const {
-    AttributeList list;
-    type->list_attributes(operation, list);
-    return std::move(list.attributes);
-  }
+  std::vector<Attribute> attributes() const;
 
   const char* name;
   void* operation;
   const RecordType* type;
 };
 
-[[noreturn]] inline void refuse_graph(const char* operation) {
-  fail<AutogradError>("grad: create_graph cannot go through ", operation,
-                      "; it covers linear layers, element-wise operations, reshapes and reductions");
-}
+[[noreturn]] void refuse_graph(const char* operation);
 
 /// An array that a backward rule reads, with the version that the forward pass saw.
 struct Kept {
@@ -59,28 +52,14 @@ struct SAMPAN_VISIBLE Node {
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
 
-  // Letting each node destroy its inputs would recurse as deep as the graph is.
-  virtual ~Node() {
-    std::vector<std::shared_ptr<Node>> doomed = std::move(inputs);
-    while (!doomed.empty()) {
-      const std::shared_ptr<Node> node = std::move(doomed.back());
-      doomed.pop_back();
-      if (node.use_count() != 1) continue;
-      for (std::shared_ptr<Node>& input : node->inputs) doomed.push_back(std::move(input));
-      node->inputs.clear();
-    }
-  }
+  virtual ~Node();
 
   virtual void backward(BackwardStep& /*step*/) {}
   virtual void backward_graph(GraphStep& /*step*/) const { refuse_graph(name); }
   /// Drops whatever the backward rule holds besides `kept`.
   virtual void drop_rule() {}
   /// After the last backward pass through it.
-  void release() {
-    kept.clear();
-    drop_rule();
-    released = true;
-  }
+  void release();
 
   const char* name;
   Accumulate accumulate;
@@ -103,24 +82,13 @@ struct RowGradient {
 
 /// A tensor whose gradient is kept: a parameter, or an input that asked for one.
 struct SAMPAN_VISIBLE Leaf final : Node {
-  Leaf(Array array, Accumulate add) : Node("leaf", add), value(std::move(array)) {
-    dims = value.dims();
-    dtype = value.dtype();
-    is_leaf = true;
-  }
+  Leaf(Array array, Accumulate add);
 
   bool has_gradient() const { return gradient.defined() || !row_gradients.empty(); }
-  void clear_gradient() {
-    gradient = {};
-    row_gradients.clear();
-    loss_weight = {};
-    unscaled = false;
-  }
+  void clear_gradient();
 
   /// Leaves either a dense gradient or, unless `dense` is asked for, a single RowGradient as MergeRows makes it.
-  void settle_gradient(bool dense) {
-    if (!row_gradients.empty()) settle_rows(*this, dense);
-  }
+  void settle_gradient(bool dense);
 
   Array value;
   Array gradient;
@@ -159,8 +127,7 @@ struct PassSlot {
 /// What a backward rule is given, and where it leaves its results. Inputs are numbered as they were recorded.
 class BackwardStep {
  public:
-  BackwardStep(PassSlot& own, PassSlot* slots, const std::size_t* edges)
-      : node_(own.node), gradient_(std::exchange(own.gradient, {})), slots_(slots), inputs_(edges + own.first_edge) {}
+  BackwardStep(PassSlot& own, PassSlot* slots, const std::size_t* edges);
 
   /// The gradient of the result; contiguous.
   const Array& gradient() const { return gradient_; }
@@ -177,14 +144,9 @@ class BackwardStep {
 
   const Dims& dims(std::size_t input) const { return slot(input).node->dims; }
   /// The array can have any strides.
-  void give(std::size_t input, Array gradient) const {
-    slot(input).node->accumulate(slot(input).gradient, std::move(gradient));
-  }
+  void give(std::size_t input, Array gradient) const;
   bool takes_rows(std::size_t input) const { return slot(input).node->is_leaf; }
-  void give_rows(std::size_t input, RowGradient rows, void (*settle_rows)(Leaf&, bool)) const {
-    static_cast<Leaf*>(slot(input).node)->settle_rows = settle_rows;
-    slot(input).row_gradients.push_back(std::move(rows));
-  }
+  void give_rows(std::size_t input, RowGradient rows, void (*settle_rows)(Leaf&, bool)) const;
 
  private:
   PassSlot& slot(std::size_t input) const { return slots_[inputs_[input]]; }
@@ -196,3 +158,7 @@ class BackwardStep {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/engine/impl/graph.ipp>
+#endif

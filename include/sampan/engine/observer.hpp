@@ -11,16 +11,10 @@ namespace sampan::detail {
 /// Listens from its construction to its destruction, which must be on one thread. Several can listen at once.
 class SAMPAN_VISIBLE Observer {
  public:
-  Observer() : outer_(std::exchange(thread_context().observer, this)) {}
+  Observer();
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
-  virtual ~Observer() {
-    for (Observer** link = &thread_context().observer; *link != nullptr; link = &(*link)->outer_) {
-      if (*link != this) continue;
-      *link = outer_;
-      break;
-    }
-  }
+  virtual ~Observer();
 
   /// Whether every result must be finished when it is recorded, which rules out fusing two operations.
   virtual bool reads_values() const { return false; }
@@ -47,26 +41,20 @@ class SAMPAN_VISIBLE Observer {
   mutable Observer* outer_;
 };
 
-SAMPAN_NOINLINE inline void announce_start(const char* operation, Memory& memory) {
-  Observer::each([&](Observer& observer) { observer.starting(operation, memory); });
-}
+void announce_start(const char* operation, Memory& memory);
 
-inline bool values_are_observed() {
-  bool observed = false;
-  Observer::each([&](const Observer& observer) { observed = observed || observer.reads_values(); });
-  return observed;
-}
+bool values_are_observed();
 
 class [[nodiscard]] ObservedSection {
  public:
-  explicit ObservedSection(const char* name, bool backward = false) {
-    Observer::each([&](Observer& observer) { observer.entering(name, backward); });
-  }
+  explicit ObservedSection(const char* name, bool backward = false);
   ObservedSection(const ObservedSection&) = delete;
   ObservedSection& operator=(const ObservedSection&) = delete;
-  ~ObservedSection() {
-    Observer::each([](Observer& observer) { observer.leaving(); });
-  }
+  ~ObservedSection();
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/engine/impl/observer.ipp>
+#endif

@@ -63,35 +63,13 @@ void accumulate_gradient(Array& total, Array more) {
 SAMPAN_PREBUILT(void accumulate_gradient<float, Cpu>(Array&, Array));
 
 /// Whether an operation on these has to be put on the tape.
-inline bool needs_gradient(ValueList inputs) {
-  for (const Value* input : inputs) {
-    if (input->requires_grad()) return grad_enabled();
-  }
-  return false;
-}
+bool needs_gradient(ValueList inputs);
 
 /// Tells a recomputed call, if one is under way, what an operation reads.
-SAMPAN_NOINLINE inline void report_reads(const char* operation, ValueList inputs,
-                                         std::initializer_list<const Array*> others) {
-  Watcher* const watcher = thread_context().watcher;
-  if (watcher == nullptr) return;
-  for (const Value* input : inputs) {
-    if (input->array.defined()) watcher->read(operation, input->array, input->leaf());
-  }
-  for (const Array* array : others) {
-    if (array != nullptr && array->defined()) watcher->read(operation, *array, nullptr);
-  }
-}
+void report_reads(const char* operation, ValueList inputs, std::initializer_list<const Array*> others);
 
 /// Makes `node` the origin of `result`.
-SAMPAN_NOINLINE inline void connect(std::shared_ptr<Node> node, Value& result, ValueList inputs) {
-  node->dims = result.dims();
-  node->dtype = result.array.dtype();
-  node->inputs.reserve(inputs.size());
-  for (const Value* input : inputs) node->inputs.push_back(input->requires_grad() ? input->node : nullptr);
-  Watcher* const watcher = thread_context().watcher;
-  result.node = watcher != nullptr ? watcher->adopt(std::move(node)) : std::move(node);
-}
+void connect(std::shared_ptr<Node> node, Value& result, ValueList inputs);
 
 /// `array`, if `needed`; for a list of kept arrays.
 inline const Array* keep_if(bool needed, const Array& array) { return needed ? &array : nullptr; }
@@ -100,21 +78,7 @@ inline const Array* keep_if(bool needed, const Array& array) { return needed ? &
 class ForwardStep {
  public:
   /// `apply`, without the record's type.
-  SAMPAN_NOINLINE static Value run(const Record& record, ValueList inputs, Array* by_product) {
-    const ThreadContext& thread = thread_context();
-    if (thread.observer != nullptr && !inputs.empty()) announce_start(record.name, inputs[0]->array.memory().home());
-    ForwardStep step(record.name, inputs, by_product, record.type->make_node != nullptr && needs_gradient(inputs));
-    Value result{record.type->forward(record.operation, step)};
-    if (thread.watcher != nullptr) report_reads(record.name, inputs, {});
-    Observer::each([&](Observer& observer) { observer.finished(record, result.array, inputs); });
-    if (step.is_taped_) {
-      // Not make_shared, which would compile a control block for each record.
-      std::shared_ptr<Node> node(record.type->make_node(record.operation));
-      node->kept = std::move(step.kept_);
-      connect(std::move(node), result, inputs);
-    }
-    return result;
-  }
+  static Value run(const Record& record, ValueList inputs, Array* by_product);
 
   ValueList inputs() const { return inputs_; }
   /// An optional one may be absent.
@@ -132,27 +96,12 @@ class ForwardStep {
   }
 
   /// Lists every array that the backward rule reads, so that changes to them are noticed. Call it at most once.
-  SAMPAN_NOINLINE void keep(std::initializer_list<const Array*> arrays) {
-    if (thread_context().watcher != nullptr) report_reads(name_, inputs_, arrays);
-    if (!is_taped_) return;
-    kept_ = std::vector<Kept>(arrays.size());
-    Kept* kept = kept_.data();
-    for (const Array* array : arrays) {
-      if (array != nullptr && array->defined()) {
-        kept->array = *array;
-        kept->version = array->storage().version();
-      }
-      ++kept;
-    }
-  }
+  void keep(std::initializer_list<const Array*> arrays);
 
-  void give_by_product(const Array& array) const {
-    if (by_product_ != nullptr) *by_product_ = array;
-  }
+  void give_by_product(const Array& array) const;
 
  private:
-  ForwardStep(const char* name, ValueList inputs, Array* by_product, bool is_taped)
-      : name_(name), inputs_(inputs), by_product_(by_product), is_taped_(is_taped) {}
+  ForwardStep(const char* name, ValueList inputs, Array* by_product, bool is_taped);
 
   const char* name_;
   ValueList inputs_;
@@ -213,3 +162,7 @@ Value apply(Op operation, ValueList inputs, Array* by_product) {
 }
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/engine/impl/record.ipp>
+#endif

@@ -43,15 +43,9 @@ struct Observations {
   /// [n] and [n, 1] are the same thing.
   Dims squeezed() const { return dims.rank() > 1 && dims.back() == 1 ? dims.without(dims.rank() - 1) : dims; }
 
-  void require_like(const char* metric, const Observations& other) const {
-    if (squeezed() != other.squeezed()) fail<ShapeError>(metric, ": cannot compare ", dims, " with ", other.dims);
-  }
+  void require_like(const char* metric, const Observations& other) const;
 
-  void refuse_nan(const char* metric) const {
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (std::isnan(values[i])) fail<ValueError>(metric, ": element ", i, " of ", dims, " is NaN");
-    }
-  }
+  void refuse_nan(const char* metric) const;
 
   Dims dims;
   std::vector<double> values;
@@ -80,3 +74,7 @@ class LoadedList {
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/metrics/impl/observations.ipp>
+#endif

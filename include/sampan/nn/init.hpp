@@ -44,12 +44,7 @@ auto default_weights(const Dims& dims, Index fan_in) {
 }
 
 /// A layer's size, given at run time, which must agree with its static one.
-inline Index checked_layer_size(const char* layer, const char* role, Index declared, Index given) {
-  if (given < 1) fail<ValueError>(layer, ": ", role, " must be positive, but got ", given);
-  if (!extents_agree(declared, given))
-    fail<ShapeError>(layer, ": ", role, " is ", declared, " in its type, but got ", given);
-  return given;
-}
+Index checked_layer_size(const char* layer, const char* role, Index declared, Index given);
 
 }  // namespace detail
 
@@ -108,3 +103,7 @@ void kaiming_uniform(X& weight, double gain = relu_gain) {
 
 }  // namespace nn::init
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/nn/impl/init.ipp>
+#endif

@@ -43,21 +43,12 @@ std::string short_type_name() {
 }
 
 /// As in "1,234,567".
-inline std::string with_separators(Index count) {
-  std::string digits = text(count);
-  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return digits;
-}
+std::string with_separators(Index count);
 
 class ParameterTally {
  public:
   /// False if the parameter has been met before.
-  bool add(const Value& parameter) {
-    if (std::find(seen_.begin(), seen_.end(), parameter.node.get()) != seen_.end()) return false;
-    seen_.push_back(parameter.node.get());
-    (parameter.requires_grad() ? count_.trainable : count_.frozen) += parameter.array.size();
-    return true;
-  }
+  bool add(const Value& parameter);
   nn::ParameterCount count() const { return count_; }
 
  private:
@@ -68,20 +59,7 @@ class ParameterTally {
 /// A name, a description and a count.
 using SummaryRow = std::array<std::string, 3>;
 
-inline std::string format_summary(const std::vector<SummaryRow>& rows, nn::ParameterCount count) {
-  std::array<std::size_t, 3> widths{};
-  for (const SummaryRow& row : rows) {
-    for (std::size_t column = 0; column < 3; ++column) widths[column] = std::max(widths[column], row[column].size());
-  }
-  std::string out;
-  for (const auto& [name, description, values] : rows) {
-    out.append(name).append(widths[0] + 2 - name.size(), ' ').append(description);
-    if (!values.empty()) out.append(widths[1] + 2 - description.size() + widths[2] - values.size(), ' ').append(values);
-    out += '\n';
-  }
-  return out + text(with_separators(count.total()), " parameters: ", with_separators(count.trainable), " trainable, ",
-                    with_separators(count.frozen), " frozen\n");
-}
+std::string format_summary(const std::vector<SummaryRow>& rows, nn::ParameterCount count);
 
 }  // namespace detail
 
@@ -118,3 +96,7 @@ std::string summary(const M& module) {
 
 }  // namespace nn
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/nn/impl/summary.ipp>
+#endif

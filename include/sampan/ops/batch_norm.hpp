@@ -29,14 +29,7 @@ struct SAMPAN_VISIBLE NormPeers {
 };
 
 /// Tells a recomputed call, if one is under way, what the result depends on. Returns whether this is its second run.
-inline bool report_norm(const NormState& state) {
-  Watcher* const watcher = thread_context().watcher;
-  if (watcher == nullptr) return false;
-  watcher->note("batch_norm", state.training ? 1 : 0);
-  report_reads("batch_norm", {&state.weight, &state.bias},
-               {keep_if(!state.training, state.running_mean), keep_if(!state.training, state.running_variance)});
-  return watcher->replaying();
-}
+bool report_norm(const NormState& state);
 
 /// The checked operands of a batch norm, and room for its results.
 template <Floating T, AnyDevice Device>
@@ -126,11 +119,7 @@ struct NormGradients {
   Array weight;
   Array bias;
 
-  void give(const BackwardStep& step) && {
-    if (step.wants(0)) step.give(0, std::move(x));
-    if (step.wants(1)) step.give(1, std::move(weight));
-    if (step.wants(2)) step.give(2, std::move(bias));
-  }
+  void give(const BackwardStep& step) &&;
 };
 
 /// For a step that has kept the input, the weight, the bias and the statistics.
@@ -262,3 +251,7 @@ Value conv_batch_norm(Convolution<T, Device> conv, const NormState& state, Clamp
 SAMPAN_PREBUILT(Value conv_batch_norm(Convolution<float, Cpu>, const NormState&, Clamp, PendingNorm*));
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/batch_norm.ipp>
+#endif

@@ -146,15 +146,10 @@ struct Gradient {
 /// branch that it discards may well hold a NaN.
 class RunningRule {
  public:
-  explicit RunningRule(GraphStep& step)
-      : outer_(std::exchange(GraphStep::current(), &step)),
-        observer_(std::exchange(thread_context().observer, nullptr)) {}
+  explicit RunningRule(GraphStep& step);
   RunningRule(const RunningRule&) = delete;
   RunningRule& operator=(const RunningRule&) = delete;
-  ~RunningRule() {
-    GraphStep::current() = outer_;
-    thread_context().observer = observer_;
-  }
+  ~RunningRule();
 
  private:
   GraphStep* outer_;
@@ -290,3 +285,7 @@ class GraphBuilder final : GradPass, GraphStep {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/graph_builder.ipp>
+#endif

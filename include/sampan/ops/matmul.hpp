@@ -44,12 +44,7 @@ Array broadcast_product(Device device, const Array& a, const Array& b) {
 }
 
 /// Either can be a vector, so that the message shows the extents that the caller knows.
-inline void check_matmul(const Dims& a, const Dims& b) {
-  if (a.back() != b[b.rank() > 1 ? b.rank() - 2 : 0] || !can_broadcast(batch_dims(a), batch_dims(b))) {
-    fail<ShapeError>("matmul: cannot multiply ", a, " by ", b,
-                     "; it needs [..., m, k] and [..., k, n] with leading axes that broadcast");
-  }
-}
+void check_matmul(const Dims& a, const Dims& b);
 
 namespace op {
 
@@ -104,3 +99,7 @@ auto matmul(const A& a, const B& b) {
 }
 
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/matmul.ipp>
+#endif

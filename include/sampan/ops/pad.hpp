@@ -43,22 +43,7 @@ auto pad(const X& x, Index before, Index after, const PadOptions& options = {}) 
 
 namespace detail {
 
-inline std::vector<Tap> padding_taps(PadMode mode, const Dims& dims, int axis, Index before, Index after) {
-  const Index extent = dims[axis];
-  const Index most = mode == PadMode::reflect ? extent - 1 : extent;
-  if (extent == 0 || (mode != PadMode::replicate && std::max(before, after) > most)) {
-    fail<ShapeError>("pad: axis ", axis, " of ", dims, " is too short to give ", std::max(before, after),
-                     " more positions in this mode");
-  }
-  std::vector<Tap> taps;
-  for (Index place = -before; place < extent + after; ++place) {
-    Index from = std::clamp<Index>(place, 0, extent - 1);
-    if (mode == PadMode::reflect) from = 2 * from - place;
-    if (mode == PadMode::circular) from = (place + extent) % extent;
-    taps.push_back({place + before, from, 1});
-  }
-  return taps;
-}
+std::vector<Tap> padding_taps(PadMode mode, const Dims& dims, int axis, Index before, Index after);
 
 namespace op {
 
@@ -108,3 +93,7 @@ SAMPAN_PREBUILT(Value pad_value<float, Cpu>(const Value&, int, Index, Index, con
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/pad.ipp>
+#endif

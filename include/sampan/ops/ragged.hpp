@@ -23,17 +23,7 @@ struct RaggedPaddingOptions {
 namespace detail {
 
 /// For each place of [sequences, length], the row that lies there if sequences start at place `margin`; or -1.
-inline std::vector<Index> padded_positions(const Lengths& lengths, Index length, Index margin = 0) {
-  if (lengths.longest() > length - margin) {
-    fail<ShapeError>("padding: the longest sequence has ", lengths.longest(), " items, but the length is ", length);
-  }
-  std::vector<Index> positions(static_cast<std::size_t>(checked_size({lengths.size(), length})), -1);
-  for (Index i = 0; i < lengths.size(); ++i) {
-    std::iota(positions.begin() + i * length + margin, positions.begin() + i * length + margin + lengths[i],
-              lengths.offsets()[i]);
-  }
-  return positions;
-}
+std::vector<Index> padded_positions(const Lengths& lengths, Index length, Index margin = 0);
 
 template <Element T, AnyDevice Device>
 Value padded_value(const Value& values, const Lengths& lengths, Index length, Index margin, T filler) {
@@ -135,3 +125,7 @@ auto to_device(const X& x, To device = {}) {
 }
 
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/ragged.ipp>
+#endif

@@ -66,12 +66,7 @@ namespace detail {
 inline bool is_summing(SequencePooling pooling) { return pooling <= SequencePooling::sqrt; }
 
 /// The sequence of each row.
-inline Array owners_of(Memory& memory, const Lengths& lengths) {
-  std::vector<Index> owners;
-  owners.reserve(static_cast<std::size_t>(lengths.total()));
-  for (Index i = 0; i < lengths.size(); ++i) owners.insert(owners.end(), static_cast<std::size_t>(lengths[i]), i);
-  return index_array(memory, owners);
-}
+Array owners_of(Memory& memory, const Lengths& lengths);
 
 namespace op {
 
@@ -218,3 +213,7 @@ SAMPAN_PREBUILT(Value embedding_bag_value<float, Cpu>(const Value&, const Value&
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/sequence_pool.ipp>
+#endif

@@ -10,9 +10,7 @@
 
 namespace sampan::detail {
 
-inline Array index_array(Memory& memory, std::span<const Index> indices) {
-  return Array::from_host(memory, DType::i64, {indices.size()}, indices.data());
-}
+Array index_array(Memory& memory, std::span<const Index> indices);
 
 /// The number of elements for each position of the first axis.
 inline Index row_width(const Dims& dims) { return dims.product(1, dims.rank()); }
@@ -46,18 +44,7 @@ SAMPAN_NOINLINE Array segment_sums(Device device, const Array& x, std::span<cons
 
 /// For each of some rows, the places of a list that name it.
 struct RowUses {
-  SAMPAN_NOINLINE RowUses(const std::vector<Index>& positions, Index rows)
-      : offsets(static_cast<std::size_t>(rows + 1)) {
-    for (const Index row : positions) {
-      if (row >= 0) ++offsets[row + 1];
-    }
-    std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-    places.resize(static_cast<std::size_t>(offsets.back()));
-    std::vector<Index> next = offsets;
-    for (Index place = 0; place < std::ssize(positions); ++place) {
-      if (positions[place] >= 0) places[next[positions[place]]++] = place;
-    }
-  }
+  RowUses(const std::vector<Index>& positions, Index rows);
 
   std::vector<Index> offsets;
   std::vector<Index> places;
@@ -99,3 +86,7 @@ Value take_rows(const char* operation, const Value& x, std::vector<Index> positi
 }
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/take_rows.ipp>
+#endif

@@ -12,19 +12,7 @@ namespace sampan::detail {
 /// initial states by rank, followed by the state after each packed row.
 class TimeSteps {
  public:
-  SAMPAN_NOINLINE explicit TimeSteps(const Lengths& lengths)
-      : lengths_(lengths), order_(static_cast<std::size_t>(lengths.size())), ranks_(order_.size()) {
-    std::iota(order_.begin(), order_.end(), 0);
-    std::stable_sort(order_.begin(), order_.end(), [&](Index a, Index b) { return lengths[a] > lengths[b]; });
-    for (Index rank = 0; rank < sequences(); ++rank) ranks_[order_[rank]] = rank;
-    for (Index reaching = sequences(); reaching > 0;) {
-      if (lengths[order_[reaching - 1]] > steps()) {
-        starts_.push_back(starts_.back() + reaching);
-      } else {
-        --reaching;
-      }
-    }
-  }
+  explicit TimeSteps(const Lengths& lengths);
 
   Index sequences() const { return lengths_.size(); }
   Index steps() const { return std::ssize(starts_) - 1; }
@@ -40,40 +28,19 @@ class TimeSteps {
   Index state_after(Index made) const { return made == 0 ? 0 : sequences() + starts_[made - 1]; }
 
   /// For each rank, its sequence, plus `base`.
-  std::vector<Index> by_rank(Index base) const {
-    std::vector<Index> all = order_;
-    for (Index& sequence : all) sequence += base;
-    return all;
-  }
+  std::vector<Index> by_rank(Index base) const;
 
   /// For each packed row, its item.
-  std::vector<Index> packed_items(bool reverse) const {
-    std::vector<Index> items(static_cast<std::size_t>(rows()));
-    for_each_item(reverse, [&](Index item, Index step, Index rank) { items[starts_[step] + rank] = item; });
-    return items;
-  }
+  std::vector<Index> packed_items(bool reverse) const;
 
   /// For each item, the state row after it.
-  std::vector<Index> item_states(bool reverse) const {
-    std::vector<Index> states(static_cast<std::size_t>(rows()));
-    for_each_item(reverse, [&](Index item, Index step, Index rank) { states[item] = state_after(step + 1) + rank; });
-    return states;
-  }
+  std::vector<Index> item_states(bool reverse) const;
 
   /// For each packed row, the state row before it.
-  std::vector<Index> earlier_states() const {
-    std::vector<Index> states(static_cast<std::size_t>(rows()));
-    for_each_item(false,
-                  [&](Index, Index step, Index rank) { states[starts_[step] + rank] = state_after(step) + rank; });
-    return states;
-  }
+  std::vector<Index> earlier_states() const;
 
   /// For each sequence, its last state row, plus `base`. That of an empty one is its initial state.
-  std::vector<Index> final_states(Index base) const {
-    std::vector<Index> states = ranks_;
-    for (Index i = 0; i < sequences(); ++i) states[i] += base + state_after(lengths_[i]);
-    return states;
-  }
+  std::vector<Index> final_states(Index base) const;
 
  private:
   template <class Visit>
@@ -93,3 +60,7 @@ class TimeSteps {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/time_steps.ipp>
+#endif

@@ -61,19 +61,7 @@ constexpr bool is_valid(const SlidingAxis& axis) {
 }
 constexpr bool fits(const SlidingAxis& axis) { return axis.input > 0 && axis.input + 2 * axis.padding >= axis.span(); }
 
-inline void check_window(const char* operation, const Window& window, const Dims& image) {
-  for (const SlidingAxis& axis : {along_rows(window, image[1]), along_columns(window, image[2])}) {
-    if (!is_valid(axis)) {
-      fail<ValueError>(operation,
-                       ": size, stride and dilation must be positive and padding not negative, but they are ",
-                       axis.taps, ", ", axis.stride, ", ", axis.dilation, " and ", axis.padding);
-    }
-    if (!fits(axis)) {
-      fail<ShapeError>(operation, ": a window that spans ", axis.span(), " with padding ", axis.padding,
-                       " does not fit ", image, "; images are [batch, height, width, channels]");
-    }
-  }
-}
+void check_window(const char* operation, const Window& window, const Dims& image);
 
 /// The shape that a complete window makes of images `S`.
 template <class S, Window W, Index Channels>
@@ -93,3 +81,7 @@ struct SlidRule {
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/window.ipp>
+#endif

@@ -54,12 +54,7 @@ struct ModelAverage {
   std::int64_t min_window = 10000;
   std::int64_t max_window = 10000;
 
-  void validate() const {
-    detail::check_setting(name, "rate", rate);
-    if (min_window >= 1 && min_window <= max_window) return;
-    detail::fail<ValueError>(name, ": needs 1 <= min_window <= max_window, but they are ", min_window, " and ",
-                             max_window);
-  }
+  void validate() const;
 
   struct Shares {
     double of_both;
@@ -98,10 +93,7 @@ struct Lookahead {
   double alpha = 0.5;
   std::int64_t steps = 5;
 
-  void validate() const {
-    if (!(alpha >= 0 && alpha <= 1)) detail::fail<ValueError>(name, ": alpha must be in [0, 1], but it is ", alpha);
-    detail::check_positive(name, "steps", static_cast<double>(steps));
-  }
+  void validate() const;
 
   SAMPAN_HD bool idle(const Step& step) const { return step.count % steps != 0; }
 
@@ -113,3 +105,7 @@ struct Lookahead {
 };
 
 }  // namespace sampan::optim
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/optim/impl/averagers.ipp>
+#endif

@@ -21,10 +21,7 @@ struct Lamb {
   double weight_decay = 0.01;
   bool always_adapt = false;  ///< uses q also without decay
 
-  void validate() const {
-    detail::check_moments(*this);
-    detail::check_setting(name, "weight_decay", weight_decay);
-  }
+  void validate() const;
 
   struct Constants {
     detail::AdamDirection adam;
@@ -63,12 +60,7 @@ struct LarsMomentum {
   double weight_decay = 5e-4;
   double epsilon = 0;
 
-  void validate() const {
-    detail::check_setting(name, "momentum", momentum, 1);
-    detail::check_positive(name, "trust", trust);
-    detail::check_setting(name, "weight_decay", weight_decay);
-    detail::check_setting(name, "epsilon", epsilon);
-  }
+  void validate() const;
 
   SAMPAN_HD double prepare(const Step& step) const {
     const double value_norm = std::sqrt(step.sums[0]);
@@ -91,3 +83,7 @@ struct LarsMomentum {
 };
 
 }  // namespace sampan::optim
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/optim/impl/layerwise.ipp>
+#endif

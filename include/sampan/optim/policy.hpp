@@ -51,14 +51,12 @@ concept Policy = std::is_trivially_copyable_v<P> && requires {
 namespace sampan::detail {
 
 /// Refuses a setting outside [0, limit), NaN included.
-inline void check_setting(std::string_view policy, const char* setting, double value, double limit = highest<double>) {
-  if (value >= 0 && value < limit) return;
-  fail<ValueError>(policy, ": ", setting, " must be at least 0 and ",
-                   limit == highest<double> ? "finite" : text("below ", limit), ", but it is ", value);
-}
+void check_setting(std::string_view policy, const char* setting, double value, double limit = highest<double>);
 
-inline void check_positive(std::string_view policy, const char* setting, double value) {
-  if (!(value > 0)) fail<ValueError>(policy, ": ", setting, " must be positive, but it is ", value);
-}
+void check_positive(std::string_view policy, const char* setting, double value);
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/optim/impl/policy.ipp>
+#endif

@@ -36,16 +36,11 @@ struct LossScaler {
   std::int64_t growth_interval = 2000;  ///< after this many good steps in a row, scale *= growth
   std::int64_t backoff_interval = 1;    ///< after this many skipped ones in a row, scale *= backoff
 
-  void validate() const {
-    if (!(initial_scale >= 1 && initial_scale <= detail::largest_loss_scale)) {
-      detail::fail<ValueError>(name, ": initial_scale must be in [1, 2^64], but it is ", initial_scale);
-    }
-    if (!(growth >= 1 && backoff > 0 && backoff <= 1)) {
-      detail::fail<ValueError>(name, ": needs 0 < backoff <= 1 <= growth, but they are ", backoff, " and ", growth);
-    }
-    detail::check_positive(name, "growth_interval", static_cast<double>(growth_interval));
-    detail::check_positive(name, "backoff_interval", static_cast<double>(backoff_interval));
-  }
+  void validate() const;
 };
 
 }  // namespace sampan::optim
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/optim/impl/step_control.ipp>
+#endif

@@ -39,43 +39,22 @@ class Lengths {
   ~Lengths() = default;
 
   /// `count` sequences of one length.
-  static Lengths uniform(Index count, Index length) {
-    if (count < 0) detail::fail<ValueError>("Lengths: there cannot be ", count, " sequences");
-    return Lengths(std::vector<Index>(static_cast<std::size_t>(count), length));
-  }
+  static Lengths uniform(Index count, Index length);
 
   /// The number of sequences.
   Index size() const { return static_cast<Index>(offsets_->size()) - 1; }
   /// The sum of the lengths.
   Index total() const { return offsets_->back(); }
-  Index longest() const {
-    Index most = 0;
-    for (Index i = 0; i < size(); ++i) most = std::max(most, (*this)[i]);
-    return most;
-  }
+  Index longest() const;
 
-  Index operator[](Index sequence) const {
-    if (sequence < 0 || sequence >= size()) detail::fail<ValueError>("Lengths: ", size(), " have no number ", sequence);
-    return offsets()[sequence + 1] - offsets()[sequence];
-  }
+  Index operator[](Index sequence) const;
   /// The row at which each sequence starts, and then total().
   std::span<const Index> offsets() const { return *offsets_; }
 
-  std::vector<Index> to_vector() const {
-    std::vector<Index> lengths(static_cast<std::size_t>(size()));
-    for (Index i = 0; i < size(); ++i) lengths[i] = (*this)[i];
-    return lengths;
-  }
+  std::vector<Index> to_vector() const;
 
   /// Those of the sequences from `start` up to `stop`.
-  Lengths slice(Index start, Index stop) const {
-    if (start < 0 || stop < start || stop > size()) {
-      detail::fail<ValueError>("slice: from ", start, " to ", stop, " does not lie within ", size(), " sequences");
-    }
-    std::vector<Index> lengths;
-    for (Index i = start; i < stop; ++i) lengths.push_back((*this)[i]);
-    return Lengths(lengths);
-  }
+  Lengths slice(Index start, Index stop) const;
 
   friend bool operator==(const Lengths& a, const Lengths& b) { return *a.offsets_ == *b.offsets_; }
 
@@ -84,3 +63,7 @@ class Lengths {
 };
 
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/lengths.ipp>
+#endif

@@ -51,20 +51,7 @@ concept Module = detail::HasMembers<Plain> || detail::StateTensor<Plain> || deta
 
 namespace detail {
 
-/// The name at `position` in a list such as "a, b_". Without a list, members are numbered.
-inline std::string member_name(std::string_view names, std::size_t position) {
-  if (names.empty()) return text(position);
-  for (; position > 0; --position) names.remove_prefix(names.find(',') + 1);
-  names = names.substr(0, names.find(','));
-  names.remove_prefix(names.find_first_not_of(' '));
-  names = names.substr(0, names.find_last_not_of(' ') + 1);
-  if (names.size() > 1 && names.back() == '_') names.remove_suffix(1);
-  return std::string(names);
-}
-
-inline std::string child_path(const std::string& path, std::string_view names, std::size_t position) {
-  return text(path, path.empty() ? "" : ".", member_name(names, position));
-}
+std::string child_path(const std::string& path, std::string_view names, std::size_t position);
 
 // NOLINTBEGIN(misc-no-recursion): as deep as modules are nested.
 
@@ -126,3 +113,7 @@ void for_each_buffer(M& module, Function&& function) {
 }
 
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/members.ipp>
+#endif

@@ -51,13 +51,7 @@ SAMPAN_PREBUILT(Value owned_value<float, Cpu, false>(const Value&));
 SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, true>(const Value&));
 SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, false>(const Value&));
 
-SAMPAN_NOINLINE inline void check_file_axes(const Dims& file_axes, int rank) {
-  AxisSet seen = 0;
-  for (const Index axis : file_axes) seen |= axis >= 0 && axis < max_rank ? 1U << axis : 0;
-  if (file_axes.rank() != 0 && (file_axes.rank() != rank || seen + 1 != 1U << rank)) {
-    fail<ValueError>("file axes must name each of the ", rank, " axes once, but got ", file_axes);
-  }
-}
+void check_file_axes(const Dims& file_axes, int rank);
 
 /// A contiguous tensor with value semantics. Copying is deep, and moving keeps its identity. Assigning a copy of the
 /// same extents writes in place, so optimizers and ties keep pointing at it.
@@ -166,3 +160,7 @@ inline constexpr bool is_buffer<Buffer<S, T, Device>> = true;
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/parameter.ipp>
+#endif

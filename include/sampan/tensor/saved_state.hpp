@@ -32,13 +32,7 @@ using SavedValue = std::variant<std::string, std::int64_t, double>;
 
 /// A contiguous array on any device. In a file, axis i is its axis `file_axes[i]`, which is a full permutation.
 struct SavedArray {
-  SavedArray(const std::string& name, Array shared, const Dims& axes) : array(std::move(shared)), file_axes(axes) {
-    if (!array.defined() || !array.is_contiguous()) {
-      fail<ValueError>("saved state: '", name, "' ",
-                       array.defined() ? "is a view with gaps; use a contiguous tensor" : "holds nothing");
-    }
-    while (file_axes.rank() < array.rank()) file_axes.push_back(file_axes.rank());
-  }
+  SavedArray(const std::string& name, Array shared, const Dims& axes);
 
   Dims file_dims() const { return array.dims().permuted(file_axes); }
 
@@ -60,16 +54,7 @@ struct StateLoad {
   };
 
   /// The stored names that the object has not read.
-  std::vector<std::string> unclaimed() const {
-    std::vector<std::string> names;
-    for (const auto& [name, value] : values) {
-      if (!claimed.contains(name)) names.push_back(name);
-    }
-    for (const auto& [name, stored] : arrays) {
-      if (!claimed.contains(name)) names.push_back(name);
-    }
-    return names;
-  }
+  std::vector<std::string> unclaimed() const;
 
   std::map<std::string, SavedValue> values;
   std::map<std::string, Stored> arrays;
@@ -85,11 +70,10 @@ struct StateLoad {
 /// Takes one object's state. Names are the object's own, and each is used once.
 class StateWriter {
  public:
-  explicit StateWriter(detail::SavedState& state, std::string prefix = {})
-      : state_(&state), prefix_(std::move(prefix)) {}
+  explicit StateWriter(detail::SavedState& state, std::string prefix = {});
 
   /// UTF-8.
-  void text(const std::string& name, std::string value) { state_->values.emplace(unused(name), std::move(value)); }
+  void text(const std::string& name, std::string value);
   void integer(const std::string& name, std::int64_t value) { state_->values.emplace(unused(name), value); }
   /// Keeps every bit.
   void real(const std::string& name, double value) { state_->values.emplace(unused(name), value); }
@@ -101,9 +85,7 @@ class StateWriter {
     array(name, detail::contiguous<detail::ElementOf<X>>(source.device(), values));
   }
   /// For code without static types. In a file, axis i is the array's axis `file_axes[i]`; by default, axis i.
-  void array(const std::string& name, const detail::Array& contiguous, const Dims& file_axes = {}) {
-    state_->arrays.emplace(unused(name), detail::SavedArray(name, contiguous, file_axes));
-  }
+  void array(const std::string& name, const detail::Array& contiguous, const Dims& file_axes = {});
 
   /// A member that has state of its own, under "name.".
   template <Stateful Part>
@@ -113,13 +95,7 @@ class StateWriter {
   }
 
  private:
-  std::string unused(const std::string& name) const {
-    std::string full = prefix_ + name;
-    if (state_->values.contains(full) || state_->arrays.contains(full)) {
-      detail::fail<ValueError>("save_state: the name '", full, "' is used twice");
-    }
-    return full;
-  }
+  std::string unused(const std::string& name) const;
 
   detail::SavedState* state_;
   std::string prefix_;
@@ -130,18 +106,11 @@ class StateReader {
  public:
   explicit StateReader(detail::StateLoad& load, std::string prefix = {}) : load_(&load), prefix_(std::move(prefix)) {}
 
-  bool has(const std::string& name) const {
-    return load_->values.contains(prefix_ + name) || load_->arrays.contains(prefix_ + name);
-  }
+  bool has(const std::string& name) const;
   /// The extents of a stored tensor, in the file's order.
-  Dims dims(const std::string& name) const {
-    const auto found = load_->arrays.find(prefix_ + name);
-    if (found == load_->arrays.end()) detail::fail<IoError>("the file has no tensor '", prefix_ + name, "'");
-    return found->second.dims;
-  }
+  Dims dims(const std::string& name) const;
 
-  // These throw IoError if there is no such value.
-  std::string text(const std::string& name) { return claim<std::string>(name, "text"); }
+  std::string text(const std::string& name);
   std::int64_t integer(const std::string& name) { return claim<std::int64_t>(name, "integer"); }
   double real(const std::string& name) { return claim<double>(name, "real number"); }
 
@@ -151,24 +120,7 @@ class StateReader {
   void tensor(const std::string& name, X& target) {
     array(name, detail::value_of(target).array);
   }
-  void array(const std::string& name, const detail::Array& target, const Dims& file_axes = {}) {
-    const std::string full = prefix_ + name;
-    detail::SavedArray wanted(full, target, file_axes);
-    const auto found = load_->arrays.find(full);
-    if (found == load_->arrays.end()) {
-      load_->mismatches.push_back(detail::text("missing from the file: '", full, "'"));
-      return;
-    }
-    load_->claimed.insert(full);
-    const auto& [dtype, stored_dims] = found->second;
-    if (dtype == target.dtype() && stored_dims == wanted.file_dims()) {
-      load_->targets.emplace_back(full, std::move(wanted));
-    } else {
-      load_->mismatches.push_back(detail::text("'", full, "' is ", name_of(dtype), " ", stored_dims,
-                                               " in the file, but ", name_of(target.dtype()), " ", wanted.file_dims(),
-                                               " here"));
-    }
-  }
+  void array(const std::string& name, const detail::Array& target, const Dims& file_axes = {});
 
   template <Stateful Part>
   void part(const std::string& name, Part& member) {
@@ -195,3 +147,7 @@ class StateReader {
 };
 
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/saved_state.ipp>
+#endif

@@ -12,20 +12,9 @@ struct StateOrigin {
   bool is_borrowed = false;
 
   /// As values that the object need not read.
-  void add_to(StateLoad& load) const {
-    const auto add = [&](const char* name, std::int64_t value) {
-      load.values.insert_or_assign(name, value);
-      load.claimed.insert(name);
-    };
-    add(saved_trainers_name, saved_trainers);
-    add(trainers_name, trainers);
-    add(borrowed_name, is_borrowed ? 1 : 0);
-  }
+  void add_to(StateLoad& load) const;
 
-  static StateOrigin of(StateReader& reader) {
-    if (!reader.has(trainers_name)) return {};
-    return {reader.integer(saved_trainers_name), reader.integer(trainers_name), reader.integer(borrowed_name) != 0};
-  }
+  static StateOrigin of(StateReader& reader);
 
   bool is_elsewhere() const { return is_borrowed || saved_trainers != trainers; }
 
@@ -36,3 +25,7 @@ struct StateOrigin {
 };
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/state_origin.ipp>
+#endif

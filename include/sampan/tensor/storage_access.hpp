@@ -14,16 +14,7 @@ Array on_host(Device device, const Array& array) {
   return dense.memory().is_host() ? dense : dense.copied_to(Cpu::memory());
 }
 
-inline Index checked_offset(const Array& array, const Dims& position) {
-  Index offset = 0;
-  for (int axis = 0; axis < array.rank(); ++axis) {
-    if (position[axis] < 0 || position[axis] >= array.dims()[axis]) {
-      fail<ValueError>("at: position ", position, " is outside a tensor of ", array.dims());
-    }
-    offset += position[axis] * array.strides()[axis];
-  }
-  return offset;
-}
+Index checked_offset(const Array& array, const Dims& position);
 
 template <Element T>
 T read_element(const Array& array, Index offset) {
@@ -32,22 +23,9 @@ T read_element(const Array& array, Index offset) {
   return element;
 }
 
-inline void* contiguous_address(const Array& array) {
-  if (!array.is_contiguous()) {
-    fail<ValueError>("data: this view of ", array.dims(), " has the strides ", array.strides(),
-                     "; use contiguous(tensor) or to_vector()");
-  }
-  return array.data<void>();
-}
+void* contiguous_address(const Array& array);
 
-inline void begin_write(const char* operation, const Value& target) {
-  if (target.node != nullptr && target.leaf() == nullptr) {
-    fail<AutogradError>(
-        operation, ": this tensor is the result of ", target.node->name,
-        ", whose gradient would not know of the write; write to its detach(), or compute it under NoGrad");
-  }
-  target.array.mark_changed();
-}
+void begin_write(const char* operation, const Value& target);
 
 template <Element T, AnyDevice Device>
 void write_in_place(const Value& target, const Array& source) {
@@ -84,3 +62,7 @@ SAMPAN_PREBUILT(Array drawn<float>(Cpu, const Dims&, const UniformDraw&, const R
 SAMPAN_PREBUILT(Array drawn<float>(Cpu, const Dims&, const NormalDraw&, const RandomState&, const Array&));
 
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/storage_access.ipp>
+#endif

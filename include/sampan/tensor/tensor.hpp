@@ -18,11 +18,7 @@ namespace detail {
 
 struct TensorAccess;
 
-SAMPAN_NOINLINE inline const Dims& checked_extents(const Dims& pattern, const Dims& extents) {
-  checked_size(extents);
-  check_dims("Tensor", pattern, extents);
-  return extents;
-}
+const Dims& checked_extents(const Dims& pattern, const Dims& extents);
 
 /// The untyped part of every Tensor.
 class TensorBase {
@@ -45,18 +41,13 @@ class TensorBase {
   bool requires_grad() const { return value_.requires_grad(); }
   /// Whether backward has left a gradient here that no optimizer step or clear_grad() has taken away.
   bool has_grad() const { return value_.leaf() != nullptr && value_.leaf()->has_gradient(); }
-  void clear_grad() {
-    if (value_.leaf() != nullptr) value_.leaf()->clear_gradient();
-  }
+  void clear_grad();
 
  protected:
   TensorBase() = default;
-  SAMPAN_NOINLINE explicit TensorBase(Value&& value) : value_(std::move(value)) {}
+  explicit TensorBase(Value&& value);
 
-  const Value& checked() const {
-    if (!defined()) fail<ValueError>("this tensor holds nothing: it was default-constructed or moved from");
-    return value_;
-  }
+  const Value& checked() const;
 
   Value value_;  // NOLINT(*-non-private-member-variables-in-classes)
 
@@ -334,3 +325,7 @@ constexpr void require_weight_for() {
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/tensor.ipp>
+#endif

@@ -32,12 +32,7 @@ struct ScoresOfPriors;
 
 namespace detail {
 
-inline void check_box_variances(const char* operation, const vision::BoxVariances& variances) {
-  for (const double variance : {variances.x, variances.y, variances.width, variances.height}) {
-    if (!(is_finite(variance) && variance > 0))
-      fail<ValueError>(operation, ": the variances must be positive and finite, but one is ", variance);
-  }
-}
+void check_box_variances(const char* operation, const vision::BoxVariances& variances);
 
 /// Contiguous float [priors, 4].
 template <AnyDevice Device, AnyTensor Priors>
@@ -66,10 +61,7 @@ void check_predictions(const char* operation, const Boxes& boxes, const Scores& 
   }
 }
 
-inline void check_prior_count(const char* operation, const Dims& boxes, const Array& priors) {
-  if (boxes.back() == 4 && boxes[boxes.rank() - 2] == priors.dims()[0]) return;
-  fail<ShapeError>(operation, ": got ", boxes, ", but with these priors it needs [..., ", priors.dims()[0], ", 4]");
-}
+void check_prior_count(const char* operation, const Dims& boxes, const Array& priors);
 
 template <std::floating_point C>
 functor::PriorCoding<C> prior_coding(const Array& priors, const vision::BoxVariances& variances) {
@@ -146,3 +138,7 @@ auto decode_boxes(const X& codes, const Priors& priors, const BoxVariances& vari
 
 }  // namespace vision
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/impl/box_coding.ipp>
+#endif

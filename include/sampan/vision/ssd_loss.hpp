@@ -25,25 +25,9 @@ struct SsdLossOptions {
 
 namespace detail {
 
-inline void check_ssd_targets(Index images, const Lengths& boxes, const Lengths& labels) {
-  if (boxes.size() != images || labels.size() != images) {
-    fail<ShapeError>("ssd_loss: there are predictions for ", images, " images, boxes for ", boxes.size(),
-                     " and labels for ", labels.size());
-  }
-  for (Index image = 0; image < images; ++image) {
-    if (boxes[image] != labels[image])
-      fail<ShapeError>("ssd_loss: image ", image, " has ", boxes[image], " boxes but ", labels[image], " labels");
-  }
-}
+void check_ssd_targets(Index images, const Lengths& boxes, const Lengths& labels);
 
-inline void check_ssd_weights(const vision::SsdLossOptions& options) {
-  for (const double weight : {options.location_weight, options.confidence_weight}) {
-    if (is_finite(weight) && weight >= 0) continue;
-    fail<ValueError>("ssd_loss: location_weight and confidence_weight must be finite and not negative, but one is ",
-                     weight);
-  }
-  check_box_variances("ssd_loss", options.variances);
-}
+void check_ssd_weights(const vision::SsdLossOptions& options);
 
 namespace op {
 
@@ -180,3 +164,7 @@ auto ssd_loss(const Locations& locations, const Scores& scores, const Priors& pr
 
 }  // namespace vision
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/impl/ssd_loss.ipp>
+#endif

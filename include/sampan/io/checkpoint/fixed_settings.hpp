@@ -13,21 +13,15 @@ namespace sampan::io {
 struct FixedSettings {
   static constexpr std::string_view checkpoint_name = "settings";
 
-  void save_state(StateWriter& writer) const {
-    for (const auto& [name, value] : values) writer.text(name, value);
-  }
-  void load_state(StateReader& reader) const {
-    std::string changes;
-    for (const auto& [name, value] : values) {
-      const std::string saved = reader.text(name);
-      if (saved != value)
-        changes += detail::text(changes.empty() ? "" : "; ", name, " was ", saved, ", but is now ", value);
-    }
-    if (!changes.empty()) throw IoError(changes);
-  }
+  void save_state(StateWriter& writer) const;
+  void load_state(StateReader& reader) const;
 
   /// By the names that a message gives them.
   std::map<std::string, std::string> values;
 };
 
 }  // namespace sampan::io
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/checkpoint/impl/fixed_settings.ipp>
+#endif

@@ -13,20 +13,10 @@ namespace sampan::io {
 /// must not end a process that is already stopping. A program that goes on instead calls `clear` first.
 class SAMPAN_VISIBLE StopSignals {
  public:
-  StopSignals() {
-    struct sigaction action {};
-    action.sa_handler = [](int signal) { received_.store(signal); };
-    action.sa_flags = SA_RESTART;
-    ::sigaction(SIGINT, &action, &usual_interrupt_);
-    ::sigaction(SIGTERM, &action, &usual_terminate_);
-  }
+  StopSignals();
   StopSignals(const StopSignals&) = delete;
   StopSignals& operator=(const StopSignals&) = delete;
-  ~StopSignals() {
-    if (received() != 0) return;
-    ::sigaction(SIGINT, &usual_interrupt_, nullptr);
-    ::sigaction(SIGTERM, &usual_terminate_, nullptr);
-  }
+  ~StopSignals();
 
   /// The number of the last signal, or zero.
   static int received() { return received_.load(); }
@@ -43,3 +33,7 @@ class SAMPAN_VISIBLE StopSignals {
 };
 
 }  // namespace sampan::io
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/checkpoint/impl/stop_signals.ipp>
+#endif

@@ -13,15 +13,7 @@
 namespace sampan {
 namespace detail {
 
-inline std::string checksum_of_entries(std::vector<StateEntry> entries) {
-  std::ranges::sort(entries, {}, &StateEntry::name);
-  checkpoint::Checksum checksum;
-  for (const StateEntry& entry : entries) {
-    if (entry.array.memory().is_remote()) continue;
-    WriterAccess::stream(entry.array, entry.file_axes, [&](std::span<const std::byte> piece) { checksum.add(piece); });
-  }
-  return checksum.to_string();
-}
+std::string checksum_of_entries(std::vector<StateEntry> entries);
 
 }  // namespace detail
 
@@ -36,3 +28,7 @@ std::string weights_checksum(const M& model) {
 
 }  // namespace io
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/checkpoint/impl/weights_checksum.ipp>
+#endif

@@ -29,16 +29,11 @@ struct LoadReport {
   bool complete() const { return missing.empty() && unexpected.empty() && mismatched.empty(); }
 
   /// One line for each tensor that was left out.
-  std::string to_string() const {
-    using detail::in_quotes;
-    std::string out;
-    for (const std::string& name : missing) out += detail::text("  missing from the file: ", in_quotes(name), "\n");
-    for (const std::string& name : unexpected) out += detail::text("  not in the model: ", in_quotes(name), "\n");
-    for (const auto& [name, in_file, in_model] : mismatched) {
-      out += detail::text("  ", in_quotes(name), " is ", in_file, " in the file, but ", in_model, " in the model\n");
-    }
-    return out;
-  }
+  std::string to_string() const;
 };
 
 }  // namespace sampan::io
+
+#if !defined(SAMPAN_COMPILED_IO)
+#include <sampan/io/weights/impl/load_report.ipp>
+#endif

@@ -55,15 +55,12 @@ class ConvNormChain {
   Clamp clamp_;
 };
 
-inline constexpr double widest_network = 16;
-
 /// A channel count under a width factor: rounded down, but at least one.
-inline Index widened(Index channels, double width) {
-  if (!(width > 0 && width <= widest_network)) {
-    fail<ValueError>("the width factor must be above 0 and at most ", widest_network, ", but got ", width);
-  }
-  return std::max<Index>(static_cast<Index>(static_cast<double>(channels) * width), 1);
-}
+Index widened(Index channels, double width);
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/models/ssd/impl/conv_norm.ipp>
+#endif

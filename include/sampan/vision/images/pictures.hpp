@@ -13,11 +13,11 @@ namespace sampan::vision {
 inline bool has_image_name(const std::filesystem::path& path) { return detail::has_image_extension(path); }
 
 /// As list_images, but also with the pictures that read_image refuses, such as those named .webp or .heic.
-inline std::vector<std::filesystem::path> list_pictures(const std::filesystem::path& folder,
-                                                        const ListImagesOptions& options = {}) {
-  std::vector<std::filesystem::path> files = detail::visible_files(folder, options.recursive);
-  std::erase_if(files, std::not_fn(detail::has_picture_extension));
-  return files;
-}
+std::vector<std::filesystem::path> list_pictures(const std::filesystem::path& folder,
+                                                 const ListImagesOptions& options = {});
 
 }  // namespace sampan::vision
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/images/impl/pictures.ipp>
+#endif

@@ -1,0 +1,66 @@
+// The bodies of engine/graph.hpp.
+#pragma once
+
+#include <sampan/engine/graph.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY std::vector<Attribute> Record::attributes() const {
+  AttributeList list;
+  type->list_attributes(operation, list);
+  return std::move(list.attributes);
+}
+
+SAMPAN_BODY void refuse_graph(const char* operation) {
+  fail<AutogradError>("grad: create_graph cannot go through ", operation,
+                      "; it covers linear layers, element-wise operations, reshapes and reductions");
+}
+
+// Letting each node destroy its inputs would recurse as deep as the graph is.
+SAMPAN_BODY Node::~Node() {
+  std::vector<std::shared_ptr<Node>> doomed = std::move(inputs);
+  while (!doomed.empty()) {
+    const std::shared_ptr<Node> node = std::move(doomed.back());
+    doomed.pop_back();
+    if (node.use_count() != 1) continue;
+    for (std::shared_ptr<Node>& input : node->inputs) doomed.push_back(std::move(input));
+    node->inputs.clear();
+  }
+}
+
+SAMPAN_BODY void Node::release() {
+  kept.clear();
+  drop_rule();
+  released = true;
+}
+
+SAMPAN_BODY Leaf::Leaf(Array array, Accumulate add) : Node("leaf", add), value(std::move(array)) {
+  dims = value.dims();
+  dtype = value.dtype();
+  is_leaf = true;
+}
+
+SAMPAN_BODY void Leaf::clear_gradient() {
+  gradient = {};
+  row_gradients.clear();
+  loss_weight = {};
+  unscaled = false;
+}
+
+SAMPAN_BODY void Leaf::settle_gradient(bool dense) {
+  if (!row_gradients.empty()) settle_rows(*this, dense);
+}
+
+SAMPAN_BODY BackwardStep::BackwardStep(PassSlot& own, PassSlot* slots, const std::size_t* edges)
+    : node_(own.node), gradient_(std::exchange(own.gradient, {})), slots_(slots), inputs_(edges + own.first_edge) {}
+
+SAMPAN_BODY void BackwardStep::give(std::size_t input, Array gradient) const {
+  slot(input).node->accumulate(slot(input).gradient, std::move(gradient));
+}
+
+SAMPAN_BODY void BackwardStep::give_rows(std::size_t input, RowGradient rows, void (*settle_rows)(Leaf&, bool)) const {
+  static_cast<Leaf*>(slot(input).node)->settle_rows = settle_rows;
+  slot(input).row_gradients.push_back(std::move(rows));
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,15 @@
+// The bodies of ops/sequence_pool.hpp.
+#pragma once
+
+#include <sampan/ops/sequence_pool.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY Array owners_of(Memory& memory, const Lengths& lengths) {
+  std::vector<Index> owners;
+  owners.reserve(static_cast<std::size_t>(lengths.total()));
+  for (Index i = 0; i < lengths.size(); ++i) owners.insert(owners.end(), static_cast<std::size_t>(lengths[i]), i);
+  return index_array(memory, owners);
+}
+
+}  // namespace sampan::detail

@@ -1,0 +1,36 @@
+// The bodies of tensor/storage_access.hpp.
+#pragma once
+
+#include <sampan/tensor/storage_access.hpp>
+
+namespace sampan::detail {
+
+SAMPAN_BODY Index checked_offset(const Array& array, const Dims& position) {
+  Index offset = 0;
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    if (position[axis] < 0 || position[axis] >= array.dims()[axis]) {
+      fail<ValueError>("at: position ", position, " is outside a tensor of ", array.dims());
+    }
+    offset += position[axis] * array.strides()[axis];
+  }
+  return offset;
+}
+
+SAMPAN_BODY void* contiguous_address(const Array& array) {
+  if (!array.is_contiguous()) {
+    fail<ValueError>("data: this view of ", array.dims(), " has the strides ", array.strides(),
+                     "; use contiguous(tensor) or to_vector()");
+  }
+  return array.data<void>();
+}
+
+SAMPAN_BODY void begin_write(const char* operation, const Value& target) {
+  if (target.node != nullptr && target.leaf() == nullptr) {
+    fail<AutogradError>(
+        operation, ": this tensor is the result of ", target.node->name,
+        ", whose gradient would not know of the write; write to its detach(), or compute it under NoGrad");
+  }
+  target.array.mark_changed();
+}
+
+}  // namespace sampan::detail
