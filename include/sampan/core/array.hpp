@@ -45,11 +45,13 @@ class Storage {
 class Array {
  public:
   Array() = default;
-  Array(const Array&);
-  Array(Array&&) noexcept;
-  Array& operator=(const Array&);
-  Array& operator=(Array&&) noexcept;
-  ~Array();
+
+  // Arrays are copied and dropped all over the library, which compiles sooner with these out of line.
+  SAMPAN_NOINLINE Array(const Array&) = default;
+  SAMPAN_NOINLINE Array(Array&&) noexcept = default;
+  SAMPAN_NOINLINE Array& operator=(const Array&) = default;
+  SAMPAN_NOINLINE Array& operator=(Array&&) noexcept = default;
+  SAMPAN_NOINLINE ~Array() = default;
 
   /// Contiguous and uninitialised.
   Array(Memory& memory, DType dtype, const Dims& dims);
@@ -108,7 +110,7 @@ class Array {
  private:
   struct ReplayedWrite final : Replayable {
     explicit ReplayedWrite(const std::shared_ptr<Storage>& written) : storage(written) {}
-    void replay() const override;
+    SAMPAN_DECL void replay() const override;
 
     std::weak_ptr<Storage> storage;
   };

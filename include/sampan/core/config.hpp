@@ -18,6 +18,13 @@
 #define SAMPAN_VISIBLE __attribute__((visibility("default")))
 // Marks a definition in an `impl/*.ipp` file. The sources of sampan::compiled define it as nothing.
 #define SAMPAN_BODY inline
+// Marks the declaration of a virtual function that is defined there. If it were not inline from the start, each
+// header-only source would compile the whole class, whether it uses it or not.
+#if defined(SAMPAN_COMPILED)
+#define SAMPAN_DECL
+#else
+#define SAMPAN_DECL inline
+#endif
 
 namespace sampan {
 

@@ -46,8 +46,7 @@ class Dims {
 
   constexpr void push_back(Index value) {
     // Unsigned, or GCC 12 imagines a negative rank and warns of the store below.
-    if (static_cast<unsigned>(rank_) >= max_rank)
-      detail::fail<ShapeError>("a tensor can have at most ", max_rank, " axes");
+    if (static_cast<unsigned>(rank_) >= max_rank) refuse_another_axis();
     (*this)[rank_++] = value;
   }
 
@@ -85,6 +84,8 @@ class Dims {
   friend constexpr bool operator==(const Dims&, const Dims&) = default;
 
  private:
+  [[noreturn]] static void refuse_another_axis();
+
   std::array<Index, max_rank> values_{};
   int rank_ = 0;
 };

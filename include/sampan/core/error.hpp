@@ -4,6 +4,8 @@
 #include <array>
 #include <charconv>
 #include <concepts>
+#include <cstddef>
+#include <initializer_list>
 #include <sampan/core/config.hpp>
 #include <stdexcept>
 #include <string>
@@ -49,36 +51,59 @@ struct SAMPAN_VISIBLE OutOfMemory : Error {
 
 namespace detail {
 
-SAMPAN_NOINLINE inline void append(std::string& out, std::string_view piece) { out += piece; }
+/// Refers to one part of a message: a string, a number or anything with a `to_string()`. It hides the part's type, so
+/// that a new message compiles to little more than a list.
+class Piece {
+ public:
+  explicit Piece(std::string_view string) : data_(string.data()), size_(string.size()) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  explicit Piece(const Number& number) : data_(&number), append_(append_number<Number>) {}
+  template <class Printable>
+    requires requires(const Printable& value) { value.to_string(); }
+  explicit Piece(const Printable& value) : data_(&value), append_(append_printable<Printable>) {}
 
-// std::to_chars ignores the locale, which belongs to the application.
-template <class Number>
-  requires std::is_arithmetic_v<Number>
-SAMPAN_NOINLINE void append(std::string& out, Number number) {
-  std::array<char, 32> digits{};
-  out.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), +number).ptr);
-}
+  static std::string join(std::initializer_list<Piece> pieces);
 
-template <class Printable>
-  requires requires(const Printable& piece) { piece.to_string(); }
-void append(std::string& out, const Printable& piece) {
-  out += piece.to_string();
-}
+ private:
+  // std::to_chars ignores the locale, which belongs to the application.
+  template <class Number>
+  static void append_number(std::string& out, const void* number) {
+    std::array<char, 32> digits{};
+    char* const first = digits.data();
+    out.append(first, std::to_chars(first, first + digits.size(), +*static_cast<const Number*>(number)).ptr);
+  }
+  template <class Printable>
+  static void append_printable(std::string& out, const void* value) {
+    out += static_cast<const Printable*>(value)->to_string();
+  }
 
-/// Joins strings, numbers and anything with a `to_string()`.
+  const void* data_;
+  std::size_t size_ = 0;
+  void (*append_)(std::string& out, const void* data) = nullptr;  ///< null for a string
+};
+
+/// Joins the pieces.
 template <class... Pieces>
 SAMPAN_NOINLINE __attribute__((cold)) std::string text(const Pieces&... pieces) {
-  std::string out;
-  (append(out, pieces), ...);
-  return out;
+  return Piece::join({Piece(pieces)...});
+}
+
+template <class Exception>
+[[noreturn]] SAMPAN_NOINLINE __attribute__((cold)) void throw_joined(std::initializer_list<Piece> pieces) {
+  throw Exception(Piece::join(pieces));
 }
 
 /// Throws `Exception` with the joined pieces. Taking them by value lets string literals of all lengths share one
 /// instantiation.
 template <std::derived_from<Error> Exception, class... Pieces>
 [[noreturn]] SAMPAN_NOINLINE __attribute__((cold)) void fail(Pieces... pieces) {  // NOLINT(performance-*-value-param)
-  throw Exception(text(pieces...));
+  throw_joined<Exception>({Piece(pieces)...});
 }
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/core/impl/error.ipp>
+#endif

@@ -23,19 +23,19 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
  public:
   ~HostMemory() override { evict_down_to(0); }
 
-  void* allocate(std::size_t bytes) override;
-  void release(void* block, std::size_t bytes) noexcept override;
+  SAMPAN_DECL void* allocate(std::size_t bytes) override;
+  SAMPAN_DECL void release(void* block, std::size_t bytes) noexcept override;
 
   void upload(void* block, const void* host, std::size_t bytes) override { copy(block, host, bytes); }
   void download(void* host, const void* block, std::size_t bytes) override { copy(host, block, bytes); }
-  void copy(void* to, const void* from, std::size_t bytes) override;
-  void zero(void* block, std::size_t bytes) override;
-  MemoryUsage usage() override;
-  void trim() override;
+  SAMPAN_DECL void copy(void* to, const void* from, std::size_t bytes) override;
+  SAMPAN_DECL void zero(void* block, std::size_t bytes) override;
+  SAMPAN_DECL MemoryUsage usage() override;
+  SAMPAN_DECL void trim() override;
 
   bool is_host() const override { return true; }
   int ordinal() const override { return 0; }
-  std::string name() const override { return "cpu"; }
+  SAMPAN_DECL std::string name() const override;
 
  private:
   static constexpr std::size_t cache_line = 64;

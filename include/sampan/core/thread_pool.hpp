@@ -23,10 +23,10 @@ class SAMPAN_VISIBLE ThreadPool {
  public:
   using Task = void (*)(const void* closure, int part);
 
-  explicit ThreadPool(int threads) : threads_(threads) {}
+  explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
-  ~ThreadPool() { stop_workers(); }
+  ~ThreadPool();
 
   /// The caller counts as one.
   int threads() const { return threads_.load(std::memory_order_relaxed); }

@@ -44,7 +44,7 @@ class PoissonSampler {
   std::vector<Selection> batches(const Epoch& epoch) const;
 
   /// Saves nothing of the key or the batches. Without a seed, a resumed run draws other batches, which are as good.
-  void save_state(StateWriter& writer) const { writer.integer("size", size_); }
+  void save_state(StateWriter& writer) const;
   void load_state(StateReader& reader);
 
  private:

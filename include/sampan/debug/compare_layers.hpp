@@ -63,10 +63,9 @@ class LayerComparer : Observer {
 
   bool reads_values() const override { return true; }
 
-  void finished(const Record& record, const Array& result, std::span<const Value* const> inputs) override;
+  SAMPAN_DECL void finished(const Record& record, const Array& result, std::span<const Value* const> inputs) override;
 
   static Array in_pytorch_layout(std::string_view operation, const Array& result);
-
   static Dims without_ones(const Dims& dims);
 
   /// A layer that is fused with a ReLU or a ReLU6 has no output from before it, so the nearest of the three counts.

@@ -14,10 +14,10 @@ namespace sampan {
 class [[nodiscard]] NanCheck : detail::Observer {
   bool reads_values() const override { return true; }
 
-  void finished(const detail::Record& record, const detail::Array& result,
-                std::span<const detail::Value* const> inputs) override;
+  SAMPAN_DECL void finished(const detail::Record& record, const detail::Array& result,
+                            std::span<const detail::Value* const> inputs) override;
 
-  void differentiated(const char* operation, std::size_t input, const detail::Array& gradient) override;
+  SAMPAN_DECL void differentiated(const char* operation, std::size_t input, const detail::Array& gradient) override;
 
   struct Survey {
     Index nans = 0;

@@ -48,18 +48,16 @@ class Profiler : detail::Observer {
     std::size_t in_use = 0;
   };
 
-  void starting(const char* operation, detail::Memory& memory) override;
+  SAMPAN_DECL void starting(const char* operation, detail::Memory& memory) override;
 
-  void finished(const detail::Record& record, const detail::Array& /*result*/,
-                std::span<const detail::Value* const> /*inputs*/) override;
+  SAMPAN_DECL void finished(const detail::Record& record, const detail::Array& /*result*/,
+                            std::span<const detail::Value* const> /*inputs*/) override;
 
-  void entering(const char* section, bool backward) override;
-  void leaving() override;
+  SAMPAN_DECL void entering(const char* section, bool backward) override;
+  SAMPAN_DECL void leaving() override;
 
   Mark mark(const char* name, bool backward) const;
-
   void add(const Mark& start);
-
   static std::string line(const std::string& name, const ProfileRow& row, double total);
 
   // Operations change these even in one that was declared const.

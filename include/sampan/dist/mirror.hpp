@@ -21,7 +21,7 @@ class Mirror final : public TensorCopier {
     std::uint64_t version;  ///< of `own` when it was made
   };
 
-  explicit Mirror(Memory& memory) : memory_(&memory) {}
+  explicit Mirror(Memory& memory);
 
   template <class M>
   M copy(const M& model) {
@@ -29,8 +29,8 @@ class Mirror final : public TensorCopier {
     return model;
   }
 
-  Value copy_tensor(const Value& original) override;
-  bool has_made(const Array& array) const override;
+  SAMPAN_DECL Value copy_tensor(const Value& original) override;
+  SAMPAN_DECL bool has_made(const Array& array) const override;
 
   /// In the order of the model, which is the same for every replica.
   const std::vector<Reflection>& reflections() const { return reflections_; }

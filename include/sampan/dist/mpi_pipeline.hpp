@@ -23,7 +23,7 @@ namespace detail {
 class StageOnRank final : public StageDriver {
  public:
   StageOnRank(StageLink& link, std::span<const Index> samples);
-  StepTotals run(std::deque<StageRunner>& runners) override;
+  SAMPAN_DECL StepTotals run(std::deque<StageRunner>& runners) override;
 
  private:
   StageLink& link_;

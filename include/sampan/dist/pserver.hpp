@@ -34,20 +34,20 @@ void serve(const ServerSettings& settings, const Policies&... policies) {
 class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
  public:
   explicit ServerJob(const ServerSettings& settings);
-  ~ServerJob() override;
+  SAMPAN_DECL ~ServerJob() override;
 
   Index rank() const override { return rank_; }
   Index size() const override { return size_; }
   Gathered all_gather(std::string_view bytes) override { return exchange().gather(bytes, false, size_); }
   /// Sharded tables and the optimizer's state can be read until the job is destroyed.
-  void finish() override;
+  SAMPAN_DECL void finish() override;
 
  private:
-  void take_over(detail::Attachment attachment) override;
+  SAMPAN_DECL void take_over(detail::Attachment attachment) override;
   detail::pserver::ServerExchange& exchange() const;
 
   detail::TableStore* table_store() override { return this; }
-  detail::Array make_table(detail::Memory& home, DType dtype, const Dims& dims) override;
+  SAMPAN_DECL detail::Array make_table(detail::Memory& home, DType dtype, const Dims& dims) override;
 
   Index rank_;
   Index size_;

@@ -55,7 +55,7 @@ struct Attribute {
 };
 
 struct AttributeList final : AttributeSink {
-  void take(const char* names, std::initializer_list<AttributeValue> values) override;
+  SAMPAN_DECL void take(const char* names, std::initializer_list<AttributeValue> values) override;
 
   std::vector<Attribute> attributes;
 };

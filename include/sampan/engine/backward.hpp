@@ -91,19 +91,15 @@ class BackwardPass {
  private:
   /// A replay neither hands a gradient to a leaf nor adds to one that is there.
   struct ReplayedGradients final : Replayable {
-    void check() const override;
+    SAMPAN_DECL void check() const override;
 
     std::vector<std::weak_ptr<Leaf>> leaves;
   };
 
   void run_rule(PassSlot& slot);
-
   void prepare_replay() const;
-
   void find_graph();
-
   static void deliver(PassSlot& slot, Leaf& leaf, bool users_see_it);
-
   static void check_usable(const Node& node);
 
   std::vector<std::shared_ptr<Leaf>> leaves_;

@@ -48,11 +48,11 @@ struct SAMPAN_VISIBLE Node {
   /// Adds `more` to `total`, which may be absent, and leaves it contiguous.
   using Accumulate = void (*)(Array& total, Array more);
 
-  Node(const char* operation, Accumulate add) : name(operation), accumulate(add) {}
+  Node(const char* operation, Accumulate add);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
 
-  virtual ~Node();
+  SAMPAN_DECL virtual ~Node();
 
   virtual void backward(BackwardStep& /*step*/) {}
   virtual void backward_graph(GraphStep& /*step*/) const { refuse_graph(name); }

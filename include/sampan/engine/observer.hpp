@@ -14,7 +14,7 @@ class SAMPAN_VISIBLE Observer {
   Observer();
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
-  virtual ~Observer();
+  SAMPAN_DECL virtual ~Observer();
 
   /// Whether every result must be finished when it is recorded, which rules out fusing two operations.
   virtual bool reads_values() const { return false; }
@@ -42,7 +42,6 @@ class SAMPAN_VISIBLE Observer {
 };
 
 void announce_start(const char* operation, Memory& memory);
-
 bool values_are_observed();
 
 class [[nodiscard]] ObservedSection {

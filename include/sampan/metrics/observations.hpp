@@ -44,7 +44,6 @@ struct Observations {
   Dims squeezed() const { return dims.rank() > 1 && dims.back() == 1 ? dims.without(dims.rank() - 1) : dims; }
 
   void require_like(const char* metric, const Observations& other) const;
-
   void refuse_nan(const char* metric) const;
 
   Dims dims;

@@ -18,7 +18,6 @@ namespace sampan::detail {
 class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
  public:
   static std::shared_ptr<OptimizerEngine> make();
-
   void require_parameters() const;
 
   /// Whether `leaf` is one of the parameters. Throws if it is a parameter that nothing would train.
@@ -95,8 +94,8 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
  private:
   /// Also keeps alive all the memory that the captured step uses.
   struct ReplayedStep final : Replayable {
-    void check() const override;
-    void replay() const override;
+    SAMPAN_DECL void check() const override;
+    SAMPAN_DECL void replay() const override;
 
     std::shared_ptr<OptimizerEngine> engine;
     std::int64_t group_changes = 0;

@@ -16,8 +16,8 @@ namespace sampan {
 /// them. Copies are cheap.
 class Lengths {
  public:
-  Lengths() : Lengths(std::span<const Index>{}) {}
-  Lengths(std::initializer_list<Index> lengths) : Lengths(std::span(lengths.begin(), lengths.size())) {}
+  Lengths();
+  Lengths(std::initializer_list<Index> lengths);
 
   template <std::ranges::input_range R>
     requires std::integral<std::ranges::range_value_t<R>>
@@ -46,7 +46,6 @@ class Lengths {
   /// The sum of the lengths.
   Index total() const { return offsets_->back(); }
   Index longest() const;
-
   Index operator[](Index sequence) const;
   /// The row at which each sequence starts, and then total().
   std::span<const Index> offsets() const { return *offsets_; }

@@ -74,9 +74,9 @@ class StateWriter {
 
   /// UTF-8.
   void text(const std::string& name, std::string value);
-  void integer(const std::string& name, std::int64_t value) { state_->values.emplace(unused(name), value); }
+  void integer(const std::string& name, std::int64_t value);
   /// Keeps every bit.
-  void real(const std::string& name, double value) { state_->values.emplace(unused(name), value); }
+  void real(const std::string& name, double value);
 
   /// A contiguous tensor is shared, not copied, so it must keep its values until the save returns.
   template <AnyTensor X>
@@ -104,15 +104,14 @@ class StateWriter {
 /// Gives one object its stored state. The object must read all of it, or the checkpoint is refused.
 class StateReader {
  public:
-  explicit StateReader(detail::StateLoad& load, std::string prefix = {}) : load_(&load), prefix_(std::move(prefix)) {}
-
+  explicit StateReader(detail::StateLoad& load, std::string prefix = {});
   bool has(const std::string& name) const;
   /// The extents of a stored tensor, in the file's order.
   Dims dims(const std::string& name) const;
 
   std::string text(const std::string& name);
-  std::int64_t integer(const std::string& name) { return claim<std::int64_t>(name, "integer"); }
-  double real(const std::string& name) { return claim<double>(name, "real number"); }
+  std::int64_t integer(const std::string& name);
+  double real(const std::string& name);
 
   /// Has a contiguous tensor filled in place, later. If the stored one is absent or has another shape or type, the
   /// checkpoint is refused with a list of all such tensors.
@@ -129,7 +128,7 @@ class StateReader {
   }
 
   /// Runs `change` after all tensors are filled, and only if the whole checkpoint is accepted. It should not throw.
-  void on_commit(std::function<void()> change) { load_->commits.push_back(std::move(change)); }
+  void on_commit(std::function<void()> change);
 
  private:
   template <class T>

@@ -72,12 +72,12 @@ class SAMPAN_VISIBLE SegmentRun : public Watcher {
   SegmentRun();
   SegmentRun(const SegmentRun&) = delete;
   SegmentRun& operator=(const SegmentRun&) = delete;
-  ~SegmentRun() override;
+  SAMPAN_DECL ~SegmentRun() override;
 
   /// `arrays` is not empty.
   virtual Stash stash(std::vector<Kept> arrays) = 0;
 
-  std::shared_ptr<Node> adopt(std::shared_ptr<Node> node) final;
+  SAMPAN_DECL std::shared_ptr<Node> adopt(std::shared_ptr<Node> node) final;
 
  protected:
   /// Null unless this run is inside another.
@@ -92,18 +92,17 @@ class SAMPAN_VISIBLE SegmentRun : public Watcher {
 class FirstRun final : public SegmentRun {
  public:
   explicit FirstRun(std::span<const Value> inputs);
-
   void finish(decltype(Segment::function) function, std::uint64_t result);
 
   bool replaying() const override { return enclosing() != nullptr && enclosing()->replaying(); }
 
-  void read(const char* operation, const Array& array, const Leaf* leaf) override;
+  SAMPAN_DECL void read(const char* operation, const Array& array, const Leaf* leaf) override;
 
-  void note(const char* operation, std::uint64_t choice) override;
+  SAMPAN_DECL void note(const char* operation, std::uint64_t choice) override;
 
-  RandomState random_call() override;
+  SAMPAN_DECL RandomState random_call() override;
 
-  Stash stash(std::vector<Kept> /*arrays*/) override;
+  SAMPAN_DECL Stash stash(std::vector<Kept> /*arrays*/) override;
 
   static constexpr const char* random_operation = "dropout or another random operation";
 
@@ -116,21 +115,20 @@ class SecondRun final : public SegmentRun {
   /// Fills all the stashes, or throws and fills none.
   static void refill(Segment& segment);
 
-  ~SecondRun() override;
+  SAMPAN_DECL ~SecondRun() override;
 
   bool replaying() const override { return true; }
 
-  void read(const char* operation, const Array& array, const Leaf* leaf) override;
+  SAMPAN_DECL void read(const char* operation, const Array& array, const Leaf* leaf) override;
 
-  void note(const char* operation, std::uint64_t choice) override;
+  SAMPAN_DECL void note(const char* operation, std::uint64_t choice) override;
 
-  RandomState random_call() override;
+  SAMPAN_DECL RandomState random_call() override;
 
-  Stash stash(std::vector<Kept> arrays) override;
+  SAMPAN_DECL Stash stash(std::vector<Kept> arrays) override;
 
  private:
   explicit SecondRun(const Segment& segment);
-
   [[noreturn]] static void report_difference(const char* place);
 
   const Segment& segment_;

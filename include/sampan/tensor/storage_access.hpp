@@ -24,7 +24,6 @@ T read_element(const Array& array, Index offset) {
 }
 
 void* contiguous_address(const Array& array);
-
 void begin_write(const char* operation, const Value& target);
 
 template <Element T, AnyDevice Device>

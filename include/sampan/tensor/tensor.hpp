@@ -46,7 +46,6 @@ class TensorBase {
  protected:
   TensorBase() = default;
   explicit TensorBase(Value&& value);
-
   const Value& checked() const;
 
   Value value_;  // NOLINT(*-non-private-member-variables-in-classes)

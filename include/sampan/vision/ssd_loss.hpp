@@ -26,7 +26,6 @@ struct SsdLossOptions {
 namespace detail {
 
 void check_ssd_targets(Index images, const Lengths& boxes, const Lengths& labels);
-
 void check_ssd_weights(const vision::SsdLossOptions& options);
 
 namespace op {

@@ -19,13 +19,6 @@ SAMPAN_BODY Storage::~Storage() {
   if (owned_) memory_->release(data_, bytes_);
 }
 
-// Arrays are copied and dropped all over the library, which compiles sooner with these out of line.
-SAMPAN_BODY Array::Array(const Array&) = default;
-SAMPAN_BODY Array::Array(Array&&) noexcept = default;
-SAMPAN_BODY Array& Array::operator=(const Array&) = default;
-SAMPAN_BODY Array& Array::operator=(Array&&) noexcept = default;
-SAMPAN_BODY Array::~Array() = default;
-
 SAMPAN_BODY SAMPAN_NOINLINE Array::Array(Memory& memory, DType dtype, const Dims& dims)
     : storage_(std::make_shared<Storage>(memory, static_cast<std::size_t>(checked_size(dims)) * size_of(dtype))),
       dims_(dims),

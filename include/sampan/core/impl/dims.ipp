@@ -11,6 +11,10 @@ SAMPAN_BODY SAMPAN_NOINLINE std::string Dims::to_string() const {
   return out + "]";
 }
 
+SAMPAN_BODY SAMPAN_NOINLINE void Dims::refuse_another_axis() {
+  detail::fail<ShapeError>("a tensor can have at most ", max_rank, " axes");
+}
+
 }  // namespace sampan
 
 namespace sampan::detail {

@@ -84,4 +84,6 @@ SAMPAN_BODY void HostMemory::expose([[maybe_unused]] void* block, [[maybe_unused
 #endif
 }
 
+SAMPAN_BODY std::string HostMemory::name() const { return "cpu"; }
+
 }  // namespace sampan::detail

@@ -117,4 +117,8 @@ SAMPAN_BODY void ThreadPool::serve(Worker* self) {
   }
 }
 
+SAMPAN_BODY ThreadPool::ThreadPool(int threads) : threads_(threads) {}
+
+SAMPAN_BODY ThreadPool::~ThreadPool() { stop_workers(); }
+
 }  // namespace sampan::detail

@@ -37,4 +37,6 @@ SAMPAN_BODY Selection PoissonSampler::draw(Index number) const {
   }
 }
 
+SAMPAN_BODY void PoissonSampler::save_state(StateWriter& writer) const { writer.integer("size", size_); }
+
 }  // namespace sampan::data

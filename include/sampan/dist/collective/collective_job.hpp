@@ -20,13 +20,13 @@ namespace sampan::detail {
 class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
  public:
   /// Finishes. If an exception is unwinding, it makes the other ranks' calls throw instead.
-  ~CollectiveJob() override;
+  SAMPAN_DECL ~CollectiveJob() override;
 
   Index rank() const override { return communicator_->rank(); }
   Index size() const override { return communicator_->size(); }
 
-  Gathered all_gather(std::string_view bytes) override;
-  void finish() override;
+  SAMPAN_DECL Gathered all_gather(std::string_view bytes) override;
+  SAMPAN_DECL void finish() override;
 
  protected:
   CollectiveJob(std::unique_ptr<Communicator> communicator, Index bucket_bytes);
@@ -34,7 +34,7 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
   /// For constructors, before they meet the other ranks.
   static void check_bucket_bytes(Index bytes);
 
-  void take_over(Attachment attachment) override;
+  SAMPAN_DECL void take_over(Attachment attachment) override;
 
  private:
   /// An optimizer can outlive its job.
@@ -42,10 +42,10 @@ class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
     Link(std::shared_ptr<CollectiveJob*> owner, Index number) : handle(std::move(owner)), subject(number) {}
 
     void begin_backward(const Contribution& own) override { job_of(handle).begin_backward(subject, own); }
-    void gradient_ready(const Leaf& leaf, const Array& gradient) override;
+    SAMPAN_DECL void gradient_ready(const Leaf& leaf, const Array& gradient) override;
     void update(const void* /*program*/, const Contribution& own) override { job_of(handle).step(subject, own); }
-    void abandon_step() noexcept override;
-    void set_averaged(bool averaged) override;
+    SAMPAN_DECL void abandon_step() noexcept override;
+    SAMPAN_DECL void set_averaged(bool averaged) override;
 
     std::shared_ptr<CollectiveJob*> handle;
     Index subject;

@@ -17,24 +17,24 @@ namespace sampan::detail {
 class MpiCommunicator final : public Communicator {
  public:
   MpiCommunicator(MPI_Comm ranks, std::chrono::milliseconds deadline) : team_(ranks, deadline) {}
-  ~MpiCommunicator() override;
+  SAMPAN_DECL ~MpiCommunicator() override;
 
   Index rank() const override { return team_.rank(); }
   Index size() const override { return team_.size(); }
 
   /// Each rank sends its length with the start of its bytes. Only if some are longer does a second call follow.
-  void start_gather(std::string bytes) override;
+  SAMPAN_DECL void start_gather(std::string bytes) override;
 
-  bool has_gathered() override;
-  std::vector<std::string> gathered() override;
+  SAMPAN_DECL bool has_gathered() override;
+  SAMPAN_DECL std::vector<std::string> gathered() override;
 
   Memory& memory() const override { return Cpu::memory(); }
-  CollectiveKernels kernels(DType dtype) const override;
-  void start_sum(const Array& array) override;
-  void start_broadcast(const Array& array, Index root) override;
-  void progress() override;
-  void wait() override;
-  void close() override;
+  SAMPAN_DECL CollectiveKernels kernels(DType dtype) const override;
+  SAMPAN_DECL void start_sum(const Array& array) override;
+  SAMPAN_DECL void start_broadcast(const Array& array, Index root) override;
+  SAMPAN_DECL void progress() override;
+  SAMPAN_DECL void wait() override;
+  SAMPAN_DECL void close() override;
   void abandon() noexcept override { team_.abandon(); }
 
  private:

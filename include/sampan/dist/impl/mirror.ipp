@@ -68,4 +68,6 @@ SAMPAN_BODY ReplicaScope::~ReplicaScope() {
   thread_context().replica = replica_;
 }
 
+SAMPAN_BODY Mirror::Mirror(Memory& memory) : memory_(&memory) {}
+
 }  // namespace sampan::detail

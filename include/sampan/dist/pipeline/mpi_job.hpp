@@ -50,7 +50,7 @@ class MpiPipelineJob final : public Job {
   }
 
   /// Only now do the ranks part, so that a finished job can still evaluate. If an exception ends it, it has failed.
-  ~MpiPipelineJob() override;
+  SAMPAN_DECL ~MpiPipelineJob() override;
 
   Index rank() const override { return link_->team().rank(); }
   Index size() const override { return link_->team().size(); }
@@ -59,8 +59,8 @@ class MpiPipelineJob final : public Job {
 
   // A pipeline's stages meet first, so that they sit the other pipelines' steps out together.
 
-  Gathered all_gather(std::string_view bytes) override;
-  void finish() override;
+  SAMPAN_DECL Gathered all_gather(std::string_view bytes) override;
+  SAMPAN_DECL void finish() override;
 
  private:
   struct Peers : Job {
@@ -69,7 +69,7 @@ class MpiPipelineJob final : public Job {
 
   data::Shard data_place() const override { return peers_->shard(); }
 
-  void take_over(detail::Attachment attachment) override;
+  SAMPAN_DECL void take_over(detail::Attachment attachment) override;
 
   std::shared_ptr<detail::StageLink> link_;
   std::unique_ptr<Job> peers_;  ///< the ranks with this one's stage

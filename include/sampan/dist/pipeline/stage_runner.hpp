@@ -85,7 +85,7 @@ class StageRunner {
   /// Lets one backward pass start from several tensors.
   struct Roots final : Node {
     Roots() : Node("pipeline", [](Array& total, Array more) { total = std::move(more); }) {}
-    void backward(BackwardStep& step) override;
+    SAMPAN_DECL void backward(BackwardStep& step) override;
 
     std::vector<Array> gradients;
   };

@@ -15,7 +15,7 @@ namespace sampan::detail {
 /// and a thread waits only while another computes.
 class StageThreads final : public StageDriver {
  public:
-  StepTotals run(std::deque<StageRunner>& runners) override;
+  SAMPAN_DECL StepTotals run(std::deque<StageRunner>& runners) override;
 
  private:
   struct Desk {

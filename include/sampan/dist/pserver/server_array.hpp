@@ -28,14 +28,14 @@ class SAMPAN_VISIBLE ServerArray final : public RemoteMemory {
   /// Says how the servers are to fill the table.
   void describe(TensorPlan& plan) const;
 
-  void draw(const UniformDraw& draw, const RandomState& state) override;
-  void draw(const NormalDraw& draw, const RandomState& state) override;
-  Rows look_up(const Value& table, const Array& ids, void (*settle_rows)(Leaf&, bool)) override;
-  void* allocate(std::size_t /*bytes*/) override;
+  SAMPAN_DECL void draw(const UniformDraw& draw, const RandomState& state) override;
+  SAMPAN_DECL void draw(const NormalDraw& draw, const RandomState& state) override;
+  SAMPAN_DECL Rows look_up(const Value& table, const Array& ids, void (*settle_rows)(Leaf&, bool)) override;
+  SAMPAN_DECL void* allocate(std::size_t /*bytes*/) override;
   void release(void* /*block*/, std::size_t /*bytes*/) noexcept override { delete this; }
 
-  void upload(void* block, const void* host, std::size_t bytes) override;
-  void download(void* host, const void* block, std::size_t bytes) override;
+  SAMPAN_DECL void upload(void* block, const void* host, std::size_t bytes) override;
+  SAMPAN_DECL void download(void* host, const void* block, std::size_t bytes) override;
   void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override { refuse_remote_use(); }
   void zero(void* /*block*/, std::size_t /*bytes*/) override { refuse_remote_use(); }
 

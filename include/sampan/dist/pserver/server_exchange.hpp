@@ -22,19 +22,19 @@ class SAMPAN_VISIBLE ServerExchange final : public Exchange {
 
   void begin_backward(const Contribution& own) override { sends_gradients_ = own.weight > 0; }
 
-  void gradient_ready(const Leaf& leaf, const Array& gradient) override;
-  void abandon_step() noexcept override;
-  void update(const void* /*program*/, const Contribution& own) override;
+  SAMPAN_DECL void gradient_ready(const Leaf& leaf, const Array& gradient) override;
+  SAMPAN_DECL void abandon_step() noexcept override;
+  SAMPAN_DECL void update(const void* /*program*/, const Contribution& own) override;
 
   /// Waits for the other trainers, and then has the job's weights.
   dist::Job::Gathered gather(std::string_view bytes, bool finishes, Index trainers);
 
-  void before_save() override;
-  void before_load() override;
-  void after_load() override;
+  SAMPAN_DECL void before_save() override;
+  SAMPAN_DECL void before_load() override;
+  SAMPAN_DECL void after_load() override;
 
   /// Lending the model other weights is no write.
-  void set_averaged(bool averaged) override;
+  SAMPAN_DECL void set_averaged(bool averaged) override;
 
  private:
   struct Shared {

@@ -63,4 +63,6 @@ SAMPAN_BODY void BackwardStep::give_rows(std::size_t input, RowGradient rows, vo
   slot(input).row_gradients.push_back(std::move(rows));
 }
 
+SAMPAN_BODY Node::Node(const char* operation, Accumulate add) : name(operation), accumulate(add) {}
+
 }  // namespace sampan::detail

@@ -66,7 +66,7 @@ class Checksum {
  public:
   void add(std::span<const std::byte> bytes);
   /// With a zero byte after it.
-  void add_field(const std::string& field) { add(std::as_bytes(std::span(field.c_str(), field.size() + 1))); }
+  void add_field(const std::string& field);
 
   std::string to_string() const { return hex(value_, 8); }
 

@@ -109,7 +109,7 @@ void transfer_value(StateReader& reader, T& value) {
   reader.on_commit([&value, loaded] { value = loaded; });
 }
 
-inline std::string frozen_name(const std::string& parameter) { return "frozen/" + parameter; }
+std::string frozen_name(const std::string& parameter);
 
 void transfer_freezing(StateWriter& writer, const std::string& name, const auto& parameter) {
   if (!parameter.requires_grad()) writer.integer(frozen_name(name), 1);

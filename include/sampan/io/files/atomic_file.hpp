@@ -30,8 +30,7 @@ class AtomicFile {
   explicit AtomicFile(const std::filesystem::path& path);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile() { discard(); }
-
+  ~AtomicFile();
   void write(std::span<const std::byte> bytes);
 
   /// Returns once the new content is on the disk under its name.

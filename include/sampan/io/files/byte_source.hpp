@@ -20,7 +20,7 @@ class ByteSource {
   explicit ByteSource(const std::filesystem::path& path);
 
   /// Borrows `bytes`.
-  explicit ByteSource(std::span<const std::byte> bytes) : name_("<memory>"), memory_(bytes), size_(bytes.size()) {}
+  explicit ByteSource(std::span<const std::byte> bytes);
 
   const std::string& name() const { return name_; }
   std::uint64_t size() const { return size_; }

@@ -46,7 +46,7 @@ class LineReader {
  public:
   static constexpr std::size_t longest_line = std::size_t{64} << 20;
 
-  explicit LineReader(const std::filesystem::path& path) : file_(std::make_unique<File>(path)) {}
+  explicit LineReader(const std::filesystem::path& path);
 
   /// The next line without its end; valid until the next call.
   std::optional<std::string_view> next();
@@ -86,7 +86,7 @@ class LineReader {
 /// A data::Stream of a file's lines, without the blank ones and without spaces around them.
 class TextLines {
  public:
-  explicit TextLines(std::filesystem::path path) : path_(std::move(path)) {}
+  explicit TextLines(std::filesystem::path path);
 
   struct Reader {
     LineReader lines;

@@ -18,7 +18,7 @@ class UnpackingStream {
   explicit UnpackingStream(const ByteSource& source);
   UnpackingStream(const UnpackingStream&) = delete;
   UnpackingStream& operator=(const UnpackingStream&) = delete;
-  ~UnpackingStream() { inflateEnd(&zlib_); }
+  ~UnpackingStream();
 
   bool is_packed() const { return is_packed_; }
 

@@ -34,7 +34,6 @@ class MetricsLog {
   void evaluation(Index step, const std::string& metric, double value);
 
   void save_state(StateWriter& writer) const;
-
   void load_state(StateReader& reader);
 
  private:
@@ -48,7 +47,6 @@ class MetricsLog {
   bool ends_in_mid_line() const { return length() > 0 && std::ifstream(path_).seekg(-1, std::ios::end).get() != '\n'; }
 
   void write(const nlohmann::json& record);
-
   void check() const;
 
   std::filesystem::path path_;

@@ -36,4 +36,9 @@ SAMPAN_BODY Lengths Lengths::slice(Index start, Index stop) const {
   return Lengths(lengths);
 }
 
+SAMPAN_BODY Lengths::Lengths() : Lengths(std::span<const Index>{}) {}
+
+SAMPAN_BODY Lengths::Lengths(std::initializer_list<Index> lengths)
+    : Lengths(std::span(lengths.begin(), lengths.size())) {}
+
 }  // namespace sampan

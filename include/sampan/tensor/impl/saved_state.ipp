@@ -79,4 +79,21 @@ SAMPAN_BODY void StateReader::array(const std::string& name, const detail::Array
   }
 }
 
+SAMPAN_BODY void StateWriter::integer(const std::string& name, std::int64_t value) {
+  state_->values.emplace(unused(name), value);
+}
+
+SAMPAN_BODY void StateWriter::real(const std::string& name, double value) {
+  state_->values.emplace(unused(name), value);
+}
+
+SAMPAN_BODY StateReader::StateReader(detail::StateLoad& load, std::string prefix)
+    : load_(&load), prefix_(std::move(prefix)) {}
+
+SAMPAN_BODY std::int64_t StateReader::integer(const std::string& name) { return claim<std::int64_t>(name, "integer"); }
+
+SAMPAN_BODY double StateReader::real(const std::string& name) { return claim<double>(name, "real number"); }
+
+SAMPAN_BODY void StateReader::on_commit(std::function<void()> change) { load_->commits.push_back(std::move(change)); }
+
 }  // namespace sampan

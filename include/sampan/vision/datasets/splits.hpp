@@ -62,9 +62,7 @@ class FolderSplits {
 
  private:
   static std::string usual_name(const std::string& name);
-
   std::optional<std::string> first_of(std::initializer_list<std::string> splits) const;
-
   bool has_xml() const;
 
   /// A split is named by its file, as in instances_train2017.json or train.json, or else by its folder.

@@ -19,7 +19,7 @@ class Dialer final : public Node {
   Dialer(const dist::ServerSettings& given, Placer placer);
   ~Dialer() override { close(unclosed); }
 
-  void refuse(Index /*peer*/, std::string_view /*reason*/) override;
+  SAMPAN_DECL void refuse(Index /*peer*/, std::string_view /*reason*/) override;
 
  private:
   struct Attempts {
@@ -43,14 +43,14 @@ class Dialer final : public Node {
   void look_up(Link& link);
 
   void on_connected(Connection& connection, const Tcp::endpoint& address, ErrorCode error);
-  void on_greeting(Connection& connection, const Greeting& theirs) override;
-  void on_broken(Connection& connection, const Broken& fault) override;
+  SAMPAN_DECL void on_greeting(Connection& connection, const Greeting& theirs) override;
+  SAMPAN_DECL void on_broken(Connection& connection, const Broken& fault) override;
 
   void release(Link& link, const std::string& /*reason*/) override { link.hang_up(); }
 
-  void on_goodbye(Link& link) override;
-  void on_dismissal(Link& link, const std::string& reason) override;
-  void on_tick() override;
+  SAMPAN_DECL void on_goodbye(Link& link) override;
+  SAMPAN_DECL void on_dismissal(Link& link, const std::string& reason) override;
+  SAMPAN_DECL void on_tick() override;
 
   std::vector<Attempts> attempts_;
   Resolver resolver_{io_};

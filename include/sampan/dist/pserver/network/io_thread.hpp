@@ -45,13 +45,13 @@ class WakingClock {
 /// runs on the thread.
 class IoThread : public Transport {
  public:
-  void send(Index peer, Message message) final;
+  SAMPAN_DECL void send(Index peer, Message message) final;
 
   Event next() final { return mailbox_.next(); }
 
-  void refuse(Index peer, std::string_view reason) override;
+  SAMPAN_DECL void refuse(Index peer, std::string_view reason) override;
 
-  void close(std::string_view failure) noexcept final;
+  SAMPAN_DECL void close(std::string_view failure) noexcept final;
 
  protected:
   static constexpr std::string_view unclosed = "it ended without finishing its part of the job";

@@ -45,26 +45,26 @@ class Listener final : public Node {
   std::deque<Visitor>::iterator find_visitor(const Connection& connection);
   void expel(Connection& connection, const std::string& why);
   void turn_away(Connection& connection, const std::string& reason, bool is_news = true);
-  void on_first_byte(Connection& connection, std::byte first) override;
-  void on_greeting(Connection& connection, const Greeting& theirs) override;
+  SAMPAN_DECL void on_first_byte(Connection& connection, std::byte first) override;
+  SAMPAN_DECL void on_greeting(Connection& connection, const Greeting& theirs) override;
 
   /// Why a trainer of this job cannot have its rank; empty if it can.
   std::string objection(const Link& link, const Greeting& theirs);
 
-  void on_broken(Connection& connection, const Broken& fault) override;
+  SAMPAN_DECL void on_broken(Connection& connection, const Broken& fault) override;
 
   std::string& ending_of(const Link& link) { return endings_[static_cast<std::size_t>(link.rank)]; }
 
-  void release(Link& link, const std::string& reason) override;
+  SAMPAN_DECL void release(Link& link, const std::string& reason) override;
 
   void on_goodbye(Link& link) override { end(link, std::string(has_left)); }
   void on_delivered(Link& link) override { end(link, "the server has closed"); }
   void on_dismissal(Link& /*link*/, const std::string& /*reason*/) override { garbled("only a server dismisses"); }
 
-  void on_refusal_order(Link& link, const std::string& given) override;
-  bool is_lingering() const override;
-  void on_tick() override;
-  void on_end(const std::string& failure) override;
+  SAMPAN_DECL void on_refusal_order(Link& link, const std::string& given) override;
+  SAMPAN_DECL bool is_lingering() const override;
+  SAMPAN_DECL void on_tick() override;
+  SAMPAN_DECL void on_end(const std::string& failure) override;
 
   static constexpr std::string_view has_left = "it has left the job";
 

@@ -61,8 +61,8 @@ class Node : public IoThread, protected ConnectionOwner {
   /// Hands the events to the callers, and ends the thread if closing is done.
   void settle();
 
-  void on_tick() override;
-  void on_end(const std::string& failure) override;
+  SAMPAN_DECL void on_tick() override;
+  SAMPAN_DECL void on_end(const std::string& failure) override;
 
   const dist::ServerSettings settings_;
   const Duration deadline_;
@@ -82,7 +82,7 @@ class Node : public IoThread, protected ConnectionOwner {
   bool is_overdue(const Link& link) const;
   std::string silence_of(const Link& link) const;
 
-  void obey(std::vector<Order>& orders) final;
+  SAMPAN_DECL void obey(std::vector<Order>& orders) final;
 
   void begin_closing(const std::string& failure);
   void note_progress(Link& link, bool has_progressed);
@@ -90,15 +90,15 @@ class Node : public IoThread, protected ConnectionOwner {
   /// Throws Broken for a frame that cannot come now. Returns whether the link goes on.
   bool admit(Link& link, const FrameHeader& header);
 
-  Array on_header(Connection& connection, const FrameHeader& header) final;
+  SAMPAN_DECL Array on_header(Connection& connection, const FrameHeader& header) final;
 
   Array find_room(Index peer, const FrameHeader& header) const;
 
-  void on_frame(Connection& connection, const FrameHeader& header, Array payload) final;
+  SAMPAN_DECL void on_frame(Connection& connection, const FrameHeader& header, Array payload) final;
 
-  void on_sign_of_life(Connection& connection) final;
+  SAMPAN_DECL void on_sign_of_life(Connection& connection) final;
 
-  void on_room(Connection& connection) final;
+  SAMPAN_DECL void on_room(Connection& connection) final;
 
   Placer placer_;
   std::vector<Event> events_;

@@ -50,7 +50,7 @@ class Stream final : private Wire {
   std::size_t transmit(const std::array<asio::const_buffer, 2>& buffers) noexcept;
 
   std::size_t pull(void* bytes, std::size_t count) noexcept override { return receive(bytes, count, 0); }
-  std::size_t push(const void* bytes, std::size_t count) noexcept override;
+  SAMPAN_DECL std::size_t push(const void* bytes, std::size_t count) noexcept override;
   void check_socket() const;
 
   /// Whether a call to OpenSSL that did not succeed only lacked bytes or room.

@@ -67,4 +67,8 @@ SAMPAN_BODY std::string header_checksum(const io::Metadata& metadata, const std:
   return checksum.to_string();
 }
 
+SAMPAN_BODY void Checksum::add_field(const std::string& field) {
+  add(std::as_bytes(std::span(field.c_str(), field.size() + 1)));
+}
+
 }  // namespace sampan::detail::checkpoint

@@ -52,4 +52,6 @@ SAMPAN_BODY std::vector<Object<StateReader>> completed(std::initializer_list<Obj
   return with_checked_names<StateReader>(objects);
 }
 
+SAMPAN_BODY std::string frozen_name(const std::string& parameter) { return "frozen/" + parameter; }
+
 }  // namespace sampan::detail::checkpoint

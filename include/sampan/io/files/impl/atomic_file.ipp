@@ -113,4 +113,6 @@ SAMPAN_BODY void AtomicFile::give_up(const char* action) {
   detail::fail_call(name_, action, code);
 }
 
+SAMPAN_BODY AtomicFile::~AtomicFile() { discard(); }
+
 }  // namespace sampan::io

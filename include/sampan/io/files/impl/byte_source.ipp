@@ -36,4 +36,7 @@ SAMPAN_BODY std::string ByteSource::read_text(std::uint64_t offset, std::size_t 
   return out;
 }
 
+SAMPAN_BODY ByteSource::ByteSource(std::span<const std::byte> bytes)
+    : name_("<memory>"), memory_(bytes), size_(bytes.size()) {}
+
 }  // namespace sampan::detail

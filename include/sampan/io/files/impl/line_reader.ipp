@@ -100,4 +100,8 @@ SAMPAN_BODY std::optional<std::string> TextLines::Reader::next() {
   return std::nullopt;
 }
 
+SAMPAN_BODY LineReader::LineReader(const std::filesystem::path& path) : file_(std::make_unique<File>(path)) {}
+
+SAMPAN_BODY TextLines::TextLines(std::filesystem::path path) : path_(std::move(path)) {}
+
 }  // namespace sampan::io

@@ -59,4 +59,6 @@ SAMPAN_BODY int UnpackingStream::check(int code) const {
   source_.refuse("its gzip data is damaged (", zlib_.msg != nullptr ? zlib_.msg : zError(code), ")");
 }
 
+SAMPAN_BODY UnpackingStream::~UnpackingStream() { inflateEnd(&zlib_); }
+
 }  // namespace sampan::detail
