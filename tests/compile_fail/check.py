@@ -51,7 +51,7 @@ def precompile_includes(source: Path, command: list[str], folder: Path) -> list[
 
 
 def compile_case(command: list[str], number: int) -> subprocess.CompletedProcess[str]:
-    check_only = ["-fsyntax-only", "-Wfatal-errors", "-fdiagnostics-color=never"]
+    check_only = ["-fsyntax-only", "-fdiagnostics-color=never"]
     if Path(command[0]).name == "nvcc":
         check_only = ["-ptx", "-o", os.devnull]
     return subprocess.run(
@@ -70,7 +70,11 @@ def complaint(result: subprocess.CompletedProcess[str], patterns: list[str]) -> 
     # Only the message counts: a pattern must not be satisfied by a path, a line number or quoted source.
     error = ERROR.search(result.stderr)
     unmatched = [pattern for pattern in patterns if not (error and re.search(pattern, error[1]))]
-    return f"the first error does not match {unmatched}:\n{result.stderr}" if unmatched else None
+    if unmatched:
+        return f"the first error does not match {unmatched}:\n{result.stderr}"
+    if error and "sampan::diagnostic::" in error[1] and len(ERROR.findall(result.stderr)) > 1:
+        return f"a shape mistake must give only one error:\n{result.stderr}"
+    return None
 
 
 def main(source: str, compiler: str, *flags: str) -> int:

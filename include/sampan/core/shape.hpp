@@ -118,6 +118,9 @@ constexpr void require_shapes() {
   if constexpr (!Fit) static_cast<void>(sizeof(diagnostic::ShapesDiffer<What, ShownShape<Left>, ShownShape<Right>>));
 }
 
+/// Makes one of these checks within a constant expression, where calling one that fails would give a second error.
+constexpr void instantiate(void (* /*check*/)()) {}
+
 template <class Rule, class Axes = std::make_integer_sequence<int, Rule::dims().rank()>>
 struct ShapeBuilder;
 template <class Rule, int... Axes>
@@ -191,7 +194,7 @@ constexpr Dims broadcast_dims(const Dims& a, const Dims& b) {
 template <class A, class B>
 struct BroadcastRule {
   static constexpr Dims dims() {
-    require_shapes<diagnostic::Broadcast, A, B, can_broadcast(A::dims(), B::dims())>();
+    instantiate(require_shapes<diagnostic::Broadcast, A, B, can_broadcast(A::dims(), B::dims())>);
     return broadcast_dims(A::dims(), B::dims());
   }
 };

@@ -58,9 +58,9 @@ struct ConcatRule {
   static constexpr int axis = resolve_axis<First, Axis>();
 
   static constexpr Dims dims() {
-    (require_shapes<diagnostic::Concat, First, Rest,
-                    (First::rank == Rest::rank &&
-                     dims_agree(First::dims().without(axis), Rest::dims().without(axis)))>(),
+    (instantiate(require_shapes<diagnostic::Concat, First, Rest,
+                                (First::rank == Rest::rank &&
+                                 dims_agree(First::dims().without(axis), Rest::dims().without(axis)))>),
      ...);
     Dims joined = First::dims();
     for (const Dims& next : std::initializer_list<Dims>{Rest::dims()...}) {

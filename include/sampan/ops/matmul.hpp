@@ -24,8 +24,9 @@ constexpr Dims with_matrix(Dims batch, Index rows, Index columns) {
 template <class A, class B>
 struct MatmulRule {
   static constexpr Dims dims() {
-    require_extent<diagnostic::MatmulInnerExtent, extent_of<B, -2>, extent_of<A, -1>>();
-    require_shapes<diagnostic::MatmulBatch, A, B, can_broadcast(batch_dims(A::dims()), batch_dims(B::dims()))>();
+    instantiate(require_extent<diagnostic::MatmulInnerExtent, extent_of<B, -2>, extent_of<A, -1>>);
+    instantiate(
+        require_shapes<diagnostic::MatmulBatch, A, B, can_broadcast(batch_dims(A::dims()), batch_dims(B::dims()))>);
     return with_matrix(broadcast_dims(batch_dims(A::dims()), batch_dims(B::dims())), extent_of<A, -2>,
                        extent_of<B, -1>);
   }
