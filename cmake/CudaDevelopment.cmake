@@ -63,6 +63,9 @@ endif()
 # For CI, which without a GPU only compiles and links what nvcc builds.
 if(SAMPAN_QUICK_BUILD AND NOT SAMPAN_HAS_GPU)
   string(APPEND CMAKE_CUDA_FLAGS " -Xcompiler=-O0 -Xptxas=-O0")
+  if(SAMPAN_CUDA_VERSION VERSION_GREATER_EQUAL 13.0)
+    string(APPEND CMAKE_CUDA_FLAGS " --Ofast-compile=max")
+  endif()
   set(CMAKE_CUDA_FLAGS_RELEASE "")
 endif()
 

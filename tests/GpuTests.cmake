@@ -83,7 +83,7 @@ file(GENERATE OUTPUT cuda_settings.cmake CONTENT "${settings}")
 # As system headers, which is how an installed Sampan is included, and where nvcc keeps its warnings to itself.
 list(TRANSFORM SAMPAN_CUDA_INCLUDE_DIRS PREPEND -isystem= OUTPUT_VARIABLE includes)
 sampan_add_script_test("compile_fail/cuda.cu (nvcc)" compile_fail "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/check.py"
-  "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/cuda.cu" "${SAMPAN_NVCC}" -std=c++20 -arch=sm_80
+  "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/cuda.cu" "${SAMPAN_NVCC}" -std=c++20 -arch=sm_80 -DSAMPAN_COMPILED
   "-isystem=${PROJECT_SOURCE_DIR}/include" ${includes})
 set_tests_properties("compile_fail/cuda.cu (nvcc)" PROPERTIES COST 100)
 
@@ -104,8 +104,12 @@ list(REMOVE_DUPLICATES flags)
 list(REMOVE_ITEM flags ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
 list(TRANSFORM flags PREPEND -isystem)
 list(APPEND flags -D${host_thrust})
-list(JOIN flags "\n" flags)
-file(GENERATE OUTPUT host_cuda_flags.txt CONTENT "${flags}\n")
+list(JOIN flags "\n" lines)
+file(GENERATE OUTPUT host_cuda_flags.txt CONTENT "${lines}\n")
+
+sampan_add_script_test(compile_fail/cuda/own_code.cpp compile_fail "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/check.py"
+  "${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/cuda/own_code.cpp" "${CMAKE_CXX_COMPILER}" -std=c++20 -DSAMPAN_COMPILED
+  "-I${PROJECT_SOURCE_DIR}/include" "-I${CMAKE_CURRENT_SOURCE_DIR}" ${flags})
 
 find_library(SAMPAN_BLAS_LIBRARY blas)
 if(NOT SAMPAN_BLAS_LIBRARY)
