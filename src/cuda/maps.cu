@@ -5,9 +5,7 @@
 
 #include "instantiate.cuh"
 
-// The other headers are read only for their functors and marks. No kernel calls their bodies, so those are left out.
-#define SAMPAN_COMPILED
-#define SAMPAN_COMPILED_JOBS
+// After the definitions above, which their marks need.
 #include <sampan/dist/collective/communicator.hpp>
 #include <sampan/dist/synchronized_batch_norm.hpp>
 #include <sampan/engine/functors/ssd_loss.hpp>
