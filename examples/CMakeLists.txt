@@ -3,7 +3,10 @@ add_custom_target(sampan_examples)
 # The way into a job, with whatever this build has of parameter servers and MPI.
 add_library(sampan_example_jobs STATIC common/join_job.cpp)
 target_include_directories(sampan_example_jobs PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(sampan_example_jobs PUBLIC sampan::sampan)
+target_link_libraries(sampan_example_jobs PUBLIC sampan::compiled ${CMAKE_DL_LIBS})
+if(SAMPAN_QUICK_BUILD)
+  target_compile_options(sampan_example_jobs PRIVATE -O0)
+endif()
 if(SAMPAN_PSERVER_FOUND)
   target_compile_definitions(sampan_example_jobs PUBLIC SAMPAN_EXAMPLES_PSERVER)
   target_link_libraries(sampan_example_jobs PUBLIC sampan::pserver)
@@ -13,51 +16,74 @@ if(SAMPAN_MPI_FOUND)
   target_link_libraries(sampan_example_jobs PRIVATE sampan::mpi)
 endif()
 
-# sampan_add_example(<folder> <library>...): one program from the folder's sources, named after it.
+# sampan_add_example(<folder> <library>...): the programs <folder> and <folder>_cpu, from the folder's sources.
 #
-# A folder with a gpu.cu also has a no_gpu.cpp, which takes its place where there is no CUDA, and in <folder>_cpu.
-# The rest is left to the host compiler, because nvcc slows the CPU's kernels down.
+# tasks.cpp is compiled for `Cpu`, in <folder>_host, and again for `Cuda`, in <folder>_cuda. The programs share these
+# objects. One that has the second is built only if it is asked for.
 function(sampan_add_example name)
+  # The linker keeps the first copy of an inline function, so the best optimised come first.
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/no_gpu\\.cpp$")
-  add_library(${name}_host OBJECT ${sources})
+  list(FILTER sources EXCLUDE REGEX "/tasks\\.cpp$")
+  add_library(${name}_host OBJECT ${name}/tasks.cpp ${sources})
   target_include_directories(${name}_host PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${name}_host PUBLIC ${ARGN} ${CMAKE_DL_LIBS})
-  if(SAMPAN_QUICK_BUILD AND NOT name STREQUAL "fit_a_line")
-    # The heavy arithmetic stays at -O2, compiled once. fit_a_line stands for the headers alone.
-    target_link_libraries(${name}_host PUBLIC sampan::compiled)
-    target_compile_options(${name}_host PRIVATE -O1)
+  target_link_libraries(${name}_host PUBLIC ${ARGN} sampan::compiled sampan_dep_cli11 ${CMAKE_DL_LIBS})
+  if(SAMPAN_QUICK_BUILD)
+    # The heavy arithmetic stays at -O2, in sampan::compiled.
+    target_compile_options(${name}_host PRIVATE -O0)
   endif()
 
-  # The host's objects come first, so that the linker keeps their copy of a function that nvcc has compiled too.
-  add_executable(${name} $<TARGET_OBJECTS:${name}_host>)
+  add_executable(${name}_cpu)
+  target_link_libraries(${name}_cpu PRIVATE ${name}_host)
+  add_dependencies(sampan_examples ${name}_cpu)
+
+  add_executable(${name})
   target_link_libraries(${name} PRIVATE ${name}_host)
-  add_dependencies(sampan_examples ${name})
-  if(NOT EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${name}/gpu.cu")
+  if(NOT SAMPAN_CUDA_FOUND)
     return()
   endif()
 
-  add_executable(${name}_cpu ${name}/no_gpu.cpp)
-  target_link_libraries(${name}_cpu PRIVATE ${name}_host)
-  add_dependencies(sampan_examples ${name}_cpu)
-  if(SAMPAN_CUDA_FOUND)
-    target_sources(${name} PRIVATE ${name}/gpu.cu)
-    target_link_libraries(${name} PRIVATE sampan::cuda)
-    if(SAMPAN_NCCL_FOUND AND sampan_example_jobs IN_LIST ARGN)
-      target_compile_definitions(${name} PRIVATE SAMPAN_EXAMPLES_NCCL)
-      target_link_libraries(${name} PRIVATE sampan::nccl)
-    endif()
-  else()
-    target_sources(${name} PRIVATE ${name}/no_gpu.cpp)
+  add_library(${name}_cuda OBJECT EXCLUDE_FROM_ALL ${name}/tasks.cpp)
+  target_compile_definitions(${name}_cuda PRIVATE SAMPAN_EXAMPLES_CUDA)
+  target_link_libraries(${name}_cuda PRIVATE ${name}_host sampan_cuda_headers)
+  if(SAMPAN_QUICK_BUILD)
+    target_compile_options(${name}_cuda PRIVATE -O0)
+  endif()
+  set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_link_libraries(${name} PRIVATE ${name}_cuda sampan::cuda)
+  if(SAMPAN_NCCL_FOUND AND sampan_example_jobs IN_LIST ARGN)
+    target_compile_definitions(${name}_cuda PRIVATE SAMPAN_EXAMPLES_NCCL)
+    target_link_libraries(${name} PRIVATE sampan::nccl)
   endif()
 endfunction()
 
-sampan_add_example(fit_a_line sampan::sampan)
-sampan_add_example(fashion_mnist sampan::io sampan_dep_cli11)
-sampan_add_example(simnet sampan::text sampan_dep_cli11 sampan_example_jobs)
-sampan_add_example(mobilenet_ssd sampan::vision sampan_dep_cli11 sampan_example_jobs)
-sampan_add_example(gpt sampan::io sampan::compiled sampan_dep_cli11)
-sampan_add_example(resnet sampan::vision sampan::compiled sampan_dep_cli11)
+sampan_add_example(fashion_mnist sampan::io)
+sampan_add_example(simnet sampan::text sampan_example_jobs)
+sampan_add_example(mobilenet_ssd sampan::vision sampan_example_jobs)
+sampan_add_example(gpt sampan::io)
+sampan_add_example(resnet sampan::vision)
+
+# Its tests run it with the real back end, which trains or explains the missing driver.
+set_target_properties(fashion_mnist PROPERTIES EXCLUDE_FROM_ALL OFF)
+add_dependencies(sampan_examples fashion_mnist)
+
+# bin/model/<folder>: the same objects, with the tests' model of CUDA for a GPU. tests/ calls this if it has the model.
+function(sampan_add_model_examples)
+  foreach(name fashion_mnist simnet mobilenet_ssd)
+    add_executable(model_${name})
+    target_link_libraries(model_${name} PRIVATE ${name}_host ${name}_cuda sampan_cuda_model)
+    set_target_properties(model_${name} PROPERTIES
+      OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/model")
+    # clang-tidy sees the same source for `Cpu`. It still checks the `Cuda` builds that nothing else compiles.
+    set_target_properties(${name}_cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endforeach()
+  add_dependencies(sampan_tests model_fashion_mnist)
+  add_dependencies(sampan_gpu_tests model_simnet model_mobilenet_ssd)
+endfunction()
+
+# It stands for the headers alone.
+add_executable(fit_a_line fit_a_line/main.cpp)
+target_link_libraries(fit_a_line PRIVATE sampan::sampan)
+add_dependencies(sampan_examples fit_a_line)
 
 file(GLOB lessons CONFIGURE_DEPENDS tutorial/*.cpp)
 foreach(source IN LISTS lessons)
@@ -69,7 +95,9 @@ foreach(source IN LISTS lessons)
   add_dependencies(sampan_examples ${name})
 endforeach()
 target_link_libraries(04_pretrained_backbone PRIVATE sampan::vision)
-target_compile_options(04_pretrained_backbone PRIVATE -O2)
+if(NOT SAMPAN_QUICK_BUILD)
+  target_compile_options(04_pretrained_backbone PRIVATE -O2)
+endif()
 
 # The starter is a project of its own. This target is for clang-tidy.
 add_library(sampan_starter OBJECT EXCLUDE_FROM_ALL starter/main.cpp)

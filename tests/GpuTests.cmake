@@ -177,29 +177,5 @@ if(SAMPAN_BUILD_EXAMPLES)
   set_target_properties(model_sampan_doctor_gpu PROPERTIES
     OUTPUT_NAME sampan_doctor_gpu RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/model")
   add_dependencies(sampan_tests model_sampan_doctor_gpu)
-endif()
-
-# sampan_add_model_program(<name> <source> <library>...): a program of the project's, as bin/model/<name>. This is how
-# clang-tidy sees its .cu file, and how tests run it.
-function(sampan_add_model_program name source)
-  sampan_join_sources(joined model_${name}.cpp "${PROJECT_SOURCE_DIR}/${source}")
-  add_executable(model_${name} EXCLUDE_FROM_ALL "${joined}")
-  target_include_directories(model_${name} PRIVATE "${PROJECT_SOURCE_DIR}/examples")
-  target_link_libraries(model_${name} PRIVATE sampan_cuda_model sampan_host_thrust ${ARGN})
-  set_target_properties(model_${name} PROPERTIES
-    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/model")
-endfunction()
-
-if(SAMPAN_BUILD_EXAMPLES)
-  sampan_add_model_program(fashion_mnist examples/fashion_mnist/gpu.cu fashion_mnist_host)
-  sampan_add_model_program(simnet examples/simnet/gpu.cu simnet_host)
-  sampan_add_model_program(mobilenet_ssd examples/mobilenet_ssd/gpu.cu mobilenet_ssd_host)
-  sampan_add_model_program(gpt examples/gpt/gpu.cu gpt_host)
-  sampan_add_model_program(resnet examples/resnet/gpu.cu resnet_host)
-  if(SAMPAN_NCCL_FOUND)
-    target_compile_definitions(model_simnet PRIVATE SAMPAN_EXAMPLES_NCCL)
-    target_compile_definitions(model_mobilenet_ssd PRIVATE SAMPAN_EXAMPLES_NCCL)
-  endif()
-  add_dependencies(sampan_tests model_fashion_mnist)
-  add_dependencies(sampan_gpu_tests model_simnet model_mobilenet_ssd)
+  sampan_add_model_examples()
 endif()

@@ -6,6 +6,8 @@
 #include <sampan/io/checkpoint/stop_signals.hpp>
 #include <string>
 
+#include "common/gpu_driver.hpp"
+
 #ifdef SAMPAN_EXAMPLES_PSERVER
 #include <sampan/dist/pserver.hpp>
 #endif
@@ -63,10 +65,13 @@ std::unique_ptr<dist::Job> mpi_job() {
 
 }  // namespace
 
-std::unique_ptr<dist::Job> join_job(const JobFlags& flags, NcclJobMaker nccl_job) {
+std::unique_ptr<dist::Job> join_job(const JobFlags& flags, NcclJobMaker make_nccl_job) {
   if (flags.has_servers()) return server_job(flags);
   if (flags.update_method == "mpi") return mpi_job();
-  if (flags.update_method == "nccl2") return nccl_job();
+  if (flags.update_method == "nccl2") {
+    if (make_nccl_job == nullptr) throw DeviceError("--update_method=nccl2: " + built_without_cuda().message);
+    return make_nccl_job();
+  }
   if (!flags.names_method && is_one_of_several()) {
     throw ValueError(
         "a launcher has started several processes; give --update_method, which is local for separate runs");

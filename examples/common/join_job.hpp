@@ -10,11 +10,11 @@
 
 namespace examples {
 
-/// An example's gpu.cu has one, and its no_gpu.cpp one that throws.
+/// Null in a program without CUDA.
 using NcclJobMaker = std::unique_ptr<sampan::dist::Job> (*)();
 
 /// The job that --update_method names. Throws if this build lacks it.
-std::unique_ptr<sampan::dist::Job> join_job(const JobFlags& flags, NcclJobMaker nccl_job);
+std::unique_ptr<sampan::dist::Job> join_job(const JobFlags& flags, NcclJobMaker make_nccl_job);
 
 /// Whether the environment makes this process a parameter server.
 bool is_server(const JobFlags& flags);

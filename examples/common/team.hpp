@@ -19,8 +19,8 @@ namespace examples {
 
 class Team {
  public:
-  Team(const JobFlags& flags, NcclJobMaker nccl_job)
-      : job_(join_job(flags, nccl_job)), shares_threads_(flags.shares_threads) {}
+  Team(const JobFlags& flags, NcclJobMaker make_nccl_job)
+      : job_(join_job(flags, make_nccl_job)), shares_threads_(flags.shares_threads) {}
 
   sampan::dist::Job& job() const { return *job_; }
   sampan::Index rank() const { return job_->rank(); }

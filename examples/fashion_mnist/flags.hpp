@@ -1,11 +1,10 @@
-// The example's settings, and its way to the GPU: gpu.cu, or no_gpu.cpp in a build without CUDA.
+// The example's settings, and its way to each device.
 #pragma once
 
 #include <optional>
-#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 
-#include "common/training_flags.hpp"
+#include "common/backends.hpp"
 
 namespace fashion_mnist {
 
@@ -20,7 +19,6 @@ struct Flags : examples::TrainingFlags {
   std::optional<double> lr;
 };
 
-sampan::gpu::Diagnosis diagnose_gpu();
-void train_and_test_on_gpu(const Flags& flags);
+inline examples::Backends<void (*)(const Flags&)> backends;
 
 }  // namespace fashion_mnist

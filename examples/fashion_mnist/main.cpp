@@ -1,6 +1,7 @@
 // Trains a small convolutional network on Fashion-MNIST, saves it, and tests the saved weights.
 #include "common/command_line.hpp"
-#include "fashion_mnist/training.hpp"
+#include "fashion_mnist/flags.hpp"
+#include "fashion_mnist/rules.hpp"
 
 int main(int argc, char** argv) {
   CLI::App app("Trains a convolutional network on Fashion-MNIST, saves it, and tests the saved weights.",
@@ -23,11 +24,5 @@ int main(int argc, char** argv) {
                      "A folder with the four IDX files; by default Debian's dataset-fashion-mnist, or a download");
   app.add_option("--mirror", flags.mirror, "Use the cache of downloads, and fetch what it lacks from this URL")
       ->excludes(data_dir);
-  return examples::run(app, argc, argv, [&] {
-    if (flags.choose_gpu(fashion_mnist::diagnose_gpu)) {
-      fashion_mnist::train_and_test_on_gpu(flags);
-    } else {
-      fashion_mnist::train_and_test<sampan::Cpu>(flags);
-    }
-  });
+  return examples::run(app, argc, argv, [&] { fashion_mnist::backends.chosen_by(flags)(flags); });
 }

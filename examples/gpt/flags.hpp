@@ -1,10 +1,9 @@
-// The example's settings, and its way to the GPU: gpu.cu, or no_gpu.cpp in a build without CUDA.
+// The example's settings, and its way to each device.
 #pragma once
 
-#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 
-#include "common/training_flags.hpp"
+#include "common/backends.hpp"
 
 namespace gpt {
 
@@ -29,7 +28,6 @@ struct Flags : examples::TrainingFlags {
   sampan::Index top_k = 0;
 };
 
-sampan::gpu::Diagnosis diagnose_gpu();
-void run_on_gpu(const Flags& flags);
+inline examples::Backends<void (*)(const Flags&)> backends;
 
 }  // namespace gpt

@@ -1,6 +1,6 @@
 // Trains a character-level GPT on a text file, saves it, and samples from it.
 #include "common/command_line.hpp"
-#include "gpt/training.hpp"
+#include "gpt/flags.hpp"
 
 int main(int argc, char** argv) {
   using examples::add_number;
@@ -29,10 +29,6 @@ int main(int argc, char** argv) {
   add_number(app, "--top_k", flags.top_k, zero, many, "Draw from this many of the likeliest; 0 is all");
   return examples::run(app, argc, argv, [&] {
     if (flags.width % flags.heads != 0) throw CLI::ValidationError("--width", "needs a multiple of --heads");
-    if (flags.choose_gpu(gpt::diagnose_gpu)) {
-      gpt::run_on_gpu(flags);
-    } else {
-      gpt::run<sampan::Cpu>(flags);
-    }
+    gpt::backends.chosen_by(flags)(flags);
   });
 }

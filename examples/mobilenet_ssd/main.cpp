@@ -1,6 +1,7 @@
 // Trains MobileNet-SSD on a folder of labelled images, evaluates it, and draws its detections.
 #include <iomanip>
 #include <iostream>
+#include <sampan/io/logs/metrics_log.hpp>
 #include <sampan/models/ssd/fit_detector.hpp>
 #include <sampan/vision/coco_results.hpp>
 #include <sampan/vision/generated_scenes.hpp>
@@ -8,15 +9,11 @@
 #include "mobilenet_ssd/command_line.hpp"
 #include "mobilenet_ssd/data.hpp"
 #include "mobilenet_ssd/inference.hpp"
-#include "mobilenet_ssd/model.hpp"
-#include "mobilenet_ssd/training.hpp"
+#include "mobilenet_ssd/policies.hpp"
+#include "mobilenet_ssd/scores.hpp"
 
 namespace ssd {
 namespace {
-
-void train_on_cpu(const Flags& flags, const Plan& plan, examples::Team& team) {
-  Training<Cpu>(flags, plan, team, std::vector<Cpu>(flags.parallel ? dist::replicas_from_environment() : 1)).run();
-}
 
 void report_missed_classes(const vision::Annotations& training, const models::DetectorSettings& settings) {
   const std::vector<double> coverage =
@@ -122,10 +119,8 @@ int main(int argc, char** argv) {
     if (flags.is_job() && ssd::has_no_data(flags)) {
       throw CLI::ValidationError("--update_method", "needs --data_dir; a run without either writes ssd_demo/scenes");
     }
-    examples::Team team(flags, ssd::nccl_job);
-    const ssd::Backend backend = flags.choose_gpu(ssd::diagnose_gpu)
-                                     ? ssd::gpu_backend()
-                                     : ssd::Backend{ssd::train_on_cpu, ssd::load_model<sampan::Cpu>};
+    examples::Team team(flags, ssd::backends.gpu.nccl_job);
+    const ssd::Backend& backend = ssd::backends.chosen_by(flags);
     ssd::has_no_data(flags) ? ssd::run_demo(app, flags, backend, team) : ssd::run(flags, backend, team);
   });
 }

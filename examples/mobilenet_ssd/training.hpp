@@ -7,13 +7,11 @@
 #include <cmath>
 #include <filesystem>
 #include <iostream>
-#include <optional>
 #include <sampan/dist/replicas.hpp>
 #include <sampan/io/checkpoint/weights_checksum.hpp>
 #include <sampan/io/logs/metrics_log.hpp>
 #include <sampan/io/logs/progress_bar.hpp>
 #include <sampan/models/detect_all.hpp>
-#include <sampan/models/pretrained_ssd.hpp>
 #include <sampan/nn/summary.hpp>
 #include <sampan/optim/optimizer.hpp>
 #include <sampan/optim/schedules.hpp>
@@ -24,18 +22,11 @@
 #include "common/model_file.hpp"
 #include "common/order.hpp"
 #include "common/pace.hpp"
+#include "mobilenet_ssd/backend.hpp"
 #include "mobilenet_ssd/policies.hpp"
 #include "mobilenet_ssd/scores.hpp"
 
 namespace ssd {
-
-/// All that a training run starts from.
-struct Plan {
-  vision::Annotations training;
-  vision::Annotations test;
-  models::DetectorSettings settings;
-  std::optional<models::PretrainedSsd> pretrained;
-};
 
 /// Of the images' names and boxes, but not of their pixels.
 inline std::string checksum_of(const vision::Annotations& annotations) {

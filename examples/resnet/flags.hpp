@@ -1,11 +1,10 @@
-// The example's settings, and its way to the GPU: gpu.cu, or no_gpu.cpp in a build without CUDA.
+// The example's settings, and its way to each device.
 #pragma once
 
-#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 #include <vector>
 
-#include "common/training_flags.hpp"
+#include "common/backends.hpp"
 
 namespace resnet {
 
@@ -23,7 +22,6 @@ struct Flags : examples::TrainingFlags {
   int image_size = 224;
 };
 
-sampan::gpu::Diagnosis diagnose_gpu();
-void run_on_gpu(const Flags& flags);
+inline examples::Backends<void (*)(const Flags&)> backends;
 
 }  // namespace resnet

@@ -1,6 +1,6 @@
 // Classifies photographs with a pretrained ResNet-18, or fine-tunes it on a folder of pictures.
 #include "common/command_line.hpp"
-#include "resnet/tasks.hpp"
+#include "resnet/flags.hpp"
 
 int main(int argc, char** argv) {
   CLI::App app(
@@ -24,11 +24,5 @@ int main(int argc, char** argv) {
   examples::add_number(app, "--batch_size", flags.batch_size, 1, 1'000'000, "Pictures a step");
   examples::add_number(app, "--lr", flags.lr, 0.0, 1e30,
                        "The last layer's first learning rate; the others get a tenth");
-  return examples::run(app, argc, argv, [&] {
-    if (flags.choose_gpu(resnet::diagnose_gpu)) {
-      resnet::run_on_gpu(flags);
-    } else {
-      resnet::run<sampan::Cpu>(flags);
-    }
-  });
+  return examples::run(app, argc, argv, [&] { resnet::backends.chosen_by(flags)(flags); });
 }

@@ -1,11 +1,10 @@
-// The example's settings, and its way to the GPU: gpu.cu, or no_gpu.cpp in a build without CUDA.
+// The example's settings, and its way to each device.
 #pragma once
 
-#include <memory>
 #include <optional>
-#include <sampan/engine/cuda/availability.hpp>
 #include <string>
 
+#include "common/backends.hpp"
 #include "common/team.hpp"
 
 namespace sampan::models {
@@ -26,9 +25,12 @@ struct Flags : examples::JobFlags {
   int gpus = 1;
 };
 
-sampan::gpu::Diagnosis diagnose_gpu();
-void run_on_gpu(const Flags& flags, const sampan::models::AnyQConfig& config, examples::Team& team);
-std::unique_ptr<sampan::dist::Job> nccl_job();
+struct Backend {
+  void (*run)(const Flags& flags, const sampan::models::AnyQConfig& config, examples::Team& team);
+  examples::NcclJobMaker nccl_job;
+};
+
+inline examples::Backends<Backend> backends;
 
 /// Runs as a parameter server, until the trainers have left.
 void serve(const Flags& flags, const sampan::models::AnyQConfig& config);

@@ -1,13 +1,16 @@
 // Trains SimNet from an AnyQ config, predicts with it, ranks texts for a query, and exports their vectors.
 #include <iomanip>
 #include <iostream>
+#include <sampan/models/simnet/anyq_config.hpp>
 
 #include "common/job_command_line.hpp"
+#include "simnet/flags.hpp"
 #include "simnet/generated_data.hpp"
-#include "simnet/tasks.hpp"
 
 namespace simnet {
 namespace {
+
+using namespace sampan;
 
 bool serves(const Flags& flags) { return flags.task_type == "rank" || flags.task_type == "export"; }
 
@@ -55,16 +58,14 @@ models::AnyQConfig read_config(const Flags& flags) {
 void run(Flags flags) {
   const models::AnyQConfig config = read_config(flags);
   if (examples::is_server(flags)) return serve(flags, config);
-  examples::Team team(flags, nccl_job);
+  examples::Team team(flags, backends.gpu.nccl_job);
   // The flag wins. The config's wish for a GPU is only a wish, since AnyQ ships one that has it.
   if (!flags.use_gpu && !config.use_cuda.value_or(true)) flags.use_gpu = false;
   if (flags.gpus > 1) flags.use_gpu = true;
-  if (flags.choose_gpu(diagnose_gpu)) return run_on_gpu(flags, config, team);
+  if (flags.choose_gpu(backends.diagnose_gpu)) return backends.gpu.run(flags, config, team);
   if (!flags.use_gpu && config.use_cuda)
     std::cerr << "use_cuda is set, but no GPU can be used; going on with the CPU\n";
-  // A table that is on the servers cannot be copied for replicas.
-  run_task(flags, config, team,
-           std::vector<Cpu>(static_cast<std::size_t>(flags.has_servers() ? 1 : dist::replicas_from_environment())));
+  backends.cpu.run(flags, config, team);
 }
 
 /// Trains on generated data, and then ranks some titles.

@@ -28,7 +28,7 @@ class ProgramTest(unittest.TestCase):
 class GptTest(ProgramTest):
     def train(self, *flags, content=None, code=0):
         (self.folder / "text").write_bytes(TEXT.encode() if content is None else content)
-        return self.run_program("gpt", *SMALL, "--text=text", *flags, code=code)
+        return self.run_program("gpt_cpu", *SMALL, "--text=text", *flags, code=code)
 
     def weights(self):
         return (self.folder / "gpt.safetensors").read_bytes()
@@ -42,11 +42,11 @@ class GptTest(ProgramTest):
         self.assertEqual(events.read_bytes().count(b"loss"), 151)
 
         sample = ["--sample_only", "--prompt=Le h", "--length=36"]
-        self.assertEqual(self.run_program("gpt", *sample, "--temperature=0"), TEXT[:40] + "\n")
-        wild = [self.run_program("gpt", *sample, "--temperature=5", f"--seed={seed}") for seed in (1, 1, 2)]
+        self.assertEqual(self.run_program("gpt_cpu", *sample, "--temperature=0"), TEXT[:40] + "\n")
+        wild = [self.run_program("gpt_cpu", *sample, "--temperature=5", f"--seed={seed}") for seed in (1, 1, 2)]
         self.assertEqual(wild[0], wild[1])
         self.assertNotEqual(wild[0], wild[2])
-        self.assertIn("has no 'x'", self.run_program("gpt", "--sample_only", "--prompt=x", code=1))
+        self.assertIn("has no 'x'", self.run_program("gpt_cpu", "--sample_only", "--prompt=x", code=1))
 
     def test_a_resumed_run_equals_an_unbroken_one(self):
         flags = ["--steps=8", "--dropout=0.2", "--length=0"]
@@ -80,10 +80,10 @@ class GptTest(ProgramTest):
         self.assertIn("0 characters are too few", self.train(content=b"", code=1))
         self.assertIn("binary file", self.train(content=b"a\0b", code=1))
         self.assertIn("a multiple of --heads", self.train("--heads=5", code=2))
-        self.assertIn("gpt.safetensors", self.run_program("gpt", "--sample_only", code=1))
+        self.assertIn("gpt.safetensors", self.run_program("gpt_cpu", "--sample_only", code=1))
 
     def test_without_a_text(self):
-        self.assertIn("generated characters", self.run_program("gpt", *SMALL, "--steps=1", "--length=1"))
+        self.assertIn("generated characters", self.run_program("gpt_cpu", *SMALL, "--steps=1", "--length=1"))
 
 
 class TutorialTest(ProgramTest):

@@ -1,6 +1,4 @@
 // Classifying and fine-tuning, for any device.
-#pragma once
-
 #include <algorithm>
 #include <filesystem>
 #include <iomanip>
@@ -12,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "common/device.hpp"
 #include "common/model_file.hpp"
 #include "common/training_loop.hpp"
 #include "resnet/flags.hpp"
@@ -19,16 +18,17 @@
 #include "resnet/published.hpp"
 
 namespace resnet {
+namespace {
 
 using Names = std::vector<std::string>;
 
-inline std::filesystem::path weights_path(const Flags& flags) {
+std::filesystem::path weights_path(const Flags& flags) {
   if (flags.weights.empty()) return published_weights();
   const std::filesystem::path path = flags.weights;
   return is_directory(path) ? path / "model.safetensors" : path;
 }
 
-inline Names class_names(const Flags& flags, const io::SafetensorsReader& file) {
+Names class_names(const Flags& flags, const io::SafetensorsReader& file) {
   const Index classes = file.read<Shape<dyn>>("fc.bias").size();
   Names names;
   if (!flags.labels.empty()) {
@@ -147,6 +147,7 @@ void fine_tune(const Flags& flags) {
 template <class Device>
 void run(const Flags& flags) {
   flags.apply();
+  examples::make_runs_repeat();
   if (flags.photos.empty()) {
     fine_tune<Device>(flags);
   } else {
@@ -154,4 +155,7 @@ void run(const Flags& flags) {
   }
 }
 
+[[maybe_unused]] const bool added = examples::add_backend(backends, &run<examples::Device>);
+
+}  // namespace
 }  // namespace resnet

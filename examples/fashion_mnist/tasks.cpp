@@ -1,6 +1,4 @@
 // The training and the test, for any device.
-#pragma once
-
 #include <filesystem>
 #include <iomanip>
 #include <iostream>
@@ -10,6 +8,7 @@
 #include <string>
 
 #include "common/checkpoints.hpp"
+#include "common/device.hpp"
 #include "common/training_loop.hpp"
 #include "fashion_mnist/dataset.hpp"
 #include "fashion_mnist/flags.hpp"
@@ -17,6 +16,7 @@
 #include "fashion_mnist/optimizers.hpp"
 
 namespace fashion_mnist {
+namespace {
 
 template <class Device>
 double accuracy(Cnn<Device>& cnn, const Dataset& samples, const Flags& flags) {
@@ -32,6 +32,7 @@ double accuracy(Cnn<Device>& cnn, const Dataset& samples, const Flags& flags) {
 template <class Device>
 void train_and_test(const Flags& flags) {
   flags.apply();
+  examples::make_runs_repeat();
   const std::filesystem::path folder =
       flags.data_dir.empty() ? default_folder(flags.mirror) : std::filesystem::path(flags.data_dir);
   const Dataset train_set = read_split(folder, "train");
@@ -77,4 +78,7 @@ void train_and_test(const Flags& flags) {
   std::cout << "test accuracy " << reloaded_accuracy << '\n';
 }
 
+[[maybe_unused]] const bool added = examples::add_backend(backends, &train_and_test<examples::Device>);
+
+}  // namespace
 }  // namespace fashion_mnist

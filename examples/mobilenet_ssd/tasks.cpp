@@ -1,22 +1,23 @@
-// Loads a saved model for eval and infer, on any device.
-#pragma once
-
+// Training, and loading a saved model for eval and infer, on any device.
 #include <filesystem>
+#include <optional>
 #include <sampan/models/detect_all.hpp>
 #include <sampan/models/detector.hpp>
+#include <vector>
 
+#include "common/job_device.hpp"
 #include "mobilenet_ssd/backend.hpp"
+#include "mobilenet_ssd/training.hpp"
 
 namespace ssd {
+namespace {
 
-using namespace sampan;
-
-inline vision::InputFormat with_flags(vision::InputFormat input, const Flags& flags) {
-  input.height = flags.resize_h.value_or(input.height);
-  input.width = flags.resize_w.value_or(input.width);
-  for (std::size_t channel = 0; channel < 3; ++channel)
-    input.mean.at(channel) = flags.mean.at(channel).value_or(input.mean.at(channel));
-  return input;
+template <class Device>
+void train(const Flags& flags, const Plan& plan, examples::Team& team) {
+  const std::vector<Device> devices = examples::replica_devices(
+      flags, {.gpus = flags.parallel ? std::nullopt : std::optional(1), .follows_cpu_num = flags.parallel});
+  const examples::DeviceScope scope(devices.front());
+  Training<Device>(flags, plan, team, devices).run();
 }
 
 template <class Device>
@@ -39,4 +40,8 @@ Model load_model(const Flags& flags, const std::filesystem::path& path) {
   return {settings.classes, detect, detect_all};
 }
 
+[[maybe_unused]] const bool added =
+    examples::add_backend(backends, {train<examples::Device>, load_model<examples::Device>, examples::nccl_job});
+
+}  // namespace
 }  // namespace ssd

@@ -1,19 +1,17 @@
-// What each --task_type does.
-#pragma once
-
+// What each --task_type does, on any device.
 #include <filesystem>
 #include <iostream>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "common/job_device.hpp"
 #include "simnet/training.hpp"
 
 namespace simnet {
+namespace {
 
-inline void write_text(io::AtomicFile& file, const std::string& content) {
-  file.write(std::as_bytes(std::span(content)));
-}
+void write_text(io::AtomicFile& file, const std::string& content) { file.write(std::as_bytes(std::span(content))); }
 
 /// Calls `use(texts)` on the lines of --input, some thousands at a time.
 template <class Use>
@@ -78,7 +76,7 @@ void predict(models::AnyQConfig config, const models::Matcher<Device>& matcher) 
   std::cout << "wrote " << found.scores.size() << " results to " << config.result_file << '\n';
 }
 
-inline std::filesystem::path chosen_epoch(const models::AnyQConfig& config) {
+std::filesystem::path chosen_epoch(const models::AnyQConfig& config) {
   const auto file_of = [&](Index epoch) {
     return config.model_folder / std::to_string(epoch) / models::Matcher<>::file_name;
   };
@@ -91,10 +89,12 @@ inline std::filesystem::path chosen_epoch(const models::AnyQConfig& config) {
   return file;
 }
 
-/// `devices` has one for each replica.
 template <class Device>
-void run_task(const Flags& flags, const models::AnyQConfig& config, examples::Team& team,
-              const std::vector<Device>& devices) {
+void run_task(const Flags& flags, const models::AnyQConfig& config, examples::Team& team) {
+  // A table that is on the servers cannot be copied for replicas.
+  const std::vector<Device> devices =
+      examples::replica_devices(flags, {.gpus = flags.gpus, .follows_cpu_num = !flags.has_servers()});
+  const examples::DeviceScope scope(devices.front());
   if (flags.task_type == "train") return Training<Device>(flags, config, team, devices).run();
   const auto matcher =
       models::Matcher<Device>::load(flags.model.empty() ? chosen_epoch(config) : std::filesystem::path(flags.model));
@@ -103,4 +103,7 @@ void run_task(const Flags& flags, const models::AnyQConfig& config, examples::Te
   predict(config, matcher);
 }
 
+[[maybe_unused]] const bool added = examples::add_backend(backends, {run_task<examples::Device>, examples::nccl_job});
+
+}  // namespace
 }  // namespace simnet

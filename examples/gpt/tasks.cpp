@@ -1,6 +1,4 @@
 // Training, saving and sampling, for any device.
-#pragma once
-
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -11,18 +9,20 @@
 #include <vector>
 
 #include "common/checkpoints.hpp"
+#include "common/device.hpp"
 #include "common/model_file.hpp"
 #include "common/training_loop.hpp"
 #include "gpt/corpus.hpp"
 #include "gpt/flags.hpp"
 
 namespace gpt {
+namespace {
 
 using namespace sampan;
 using Series = Tensor<Shape<dyn>, std::int64_t>;
 
 /// What a saved model's metadata holds, under "gpt".
-inline std::string description_of(const models::GptOptions& options, const Alphabet& alphabet) {
+std::string description_of(const models::GptOptions& options, const Alphabet& alphabet) {
   return nlohmann::json{{"format", 1},
                         {"alphabet", alphabet.to_string()},
                         {"context", options.context},
@@ -108,8 +108,12 @@ void sample(const Flags& flags) {
 template <class Device>
 void run(const Flags& flags) {
   flags.apply();
+  examples::make_runs_repeat();
   if (!flags.sample_only) train<Device>(flags);
   sample<Device>(flags);
 }
 
+[[maybe_unused]] const bool added = examples::add_backend(backends, &run<examples::Device>);
+
+}  // namespace
 }  // namespace gpt

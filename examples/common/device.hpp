@@ -1,0 +1,46 @@
+// The device that an example's tasks.cpp is being compiled for. The two builds share a program, so each has a
+// namespace.
+#pragma once
+
+#include "common/backends.hpp"
+
+#ifdef SAMPAN_EXAMPLES_CUDA
+#include <sampan/cuda.hpp>
+
+namespace examples {
+inline namespace on_cuda {
+
+using Device = sampan::Cuda;
+
+/// For --seed, which promises a run that repeats.
+inline void make_runs_repeat() { sampan::gpu::set_deterministic(true); }
+
+template <class Tasks>
+bool add_backend(Backends<Tasks>& backends, const Tasks& tasks) {
+  backends.gpu = tasks;
+  backends.diagnose_gpu = [] { return sampan::gpu::diagnose(); };
+  return true;
+}
+
+}  // namespace on_cuda
+}  // namespace examples
+#else
+#include <sampan/core/device.hpp>
+
+namespace examples {
+inline namespace on_cpu {
+
+using Device = sampan::Cpu;
+
+/// They always do.
+inline void make_runs_repeat() {}
+
+template <class Tasks>
+bool add_backend(Backends<Tasks>& backends, const Tasks& tasks) {
+  backends.cpu = tasks;
+  return true;
+}
+
+}  // namespace on_cpu
+}  // namespace examples
+#endif
