@@ -26,8 +26,9 @@ function(sampan_add_archive name)
   # Optimised in every configuration: that is what makes a debug build of the user's own code usable.
   target_compile_options(sampan_${name} PRIVATE -ffunction-sections -fdata-sections -fno-semantic-interposition
     $<$<NOT:$<CONFIG:Release,RelWithDebInfo>>:${SAMPAN_COMPILED_OPTIMIZATION}>)
+  # Each source gives the headers' macros its own meaning, so none can start from another's headers.
   set_target_properties(sampan_${name} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON DISABLE_PRECOMPILE_HEADERS ON EXCLUDE_FROM_ALL ON)
+    POSITION_INDEPENDENT_CODE ON DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD OFF EXCLUDE_FROM_ALL ON)
 endfunction()
 
 file(GLOB compiled_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.cpp")

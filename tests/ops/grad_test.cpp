@@ -203,6 +203,46 @@ TEST_CASE("a user's functor has second derivatives with no more code") {
   CHECK(static_cast<bool>(check));
 }
 
+/// max(x, 0)^3, with lanes that are zero because they are value-initialised.
+struct RectifiedCube {
+  template <class L>
+  SAMPAN_HD L operator()(const L& x) const {
+    return where(x <= L{}, L{}, x * x * x);
+  }
+  template <class L>
+  SAMPAN_HD L backward(const L& x, const L& dy) const {
+    L slope{};
+    slope += where(x > L{}, 3 * x * x, L{});
+    return dy * where(x <= L{}, L{}, slope);
+  }
+};
+
+TEST_CASE("a value-initialised lane is zero in a second derivative too") {
+  const auto x = Tensor<Shape<3>>{-1, 2, 3}.set_requires_grad();
+  const auto slope = slope_of(elementwise(RectifiedCube{}, x), x);
+  CHECK(slope.to_vector() == std::vector<float>{0, 12, 27});
+  CHECK(grad(sum(slope), x).to_vector() == std::vector<float>{0, 12, 18});
+}
+
+/// It compiles only for lanes of one value, as those of double are.
+struct BranchingRectifier {
+  template <class L>
+  SAMPAN_HD L operator()(const L& x) const {
+    return x > 0 ? x : L(0);
+  }
+  template <class L>
+  SAMPAN_HD L backward(const L& x, const L& dy) const {
+    return x > 0 ? dy : L(0);
+  }
+};
+
+TEST_CASE("a functor that branches has a first derivative, and is refused a second") {
+  const auto x = Tensor<Shape<3>, double>{-1, 2, 3}.set_requires_grad();
+  const auto y = [&] { return sum(elementwise(BranchingRectifier{}, x)); };
+  CHECK(grad(y(), x).to_vector() == std::vector<double>{0, 1, 1});
+  CHECK_THROWS_WITH(grad(y(), x, {.create_graph = true}), ContainsSubstring("where()"));
+}
+
 TEST_CASE("second derivatives stay finite where a formula overflows on its way") {
   const auto x = Vector<>{-200, -12, 0, 200}.set_requires_grad();
   const NanCheck check;

@@ -26,6 +26,7 @@ enum class Primitive : std::uint8_t {
   multiply,
   divide,
   pow,
+  // So do these, which take one operand.
   sqrt,
   exp,
   expm1,
@@ -63,6 +64,15 @@ struct Term {
   SAMPAN_HD friend Term operator&&(Term a, Term b) { return a * b; }
   SAMPAN_HD friend Term operator||(Term a, Term b) { return a + b > 0; }
 
+  /// A formula that branches on a single value still compiles, and is refused only if `create_graph` reaches it.
+  SAMPAN_HD explicit operator bool() const {
+#if defined(__CUDA_ARCH__)
+    return false;
+#else
+    fail<AutogradError>("grad: create_graph cannot go through a functor whose backward branches; choose with where()");
+#endif
+  }
+
   SAMPAN_HD friend Term where(Term condition, Term a, Term b) { return of(Primitive::where, a, b, condition); }
   SAMPAN_HD friend Term fma(Term a, Term b, Term c) { return a * b + c; }
   // At a kink these all take one side's slope, so a smooth formula that is made of them keeps its true derivative.
@@ -81,7 +91,7 @@ struct Term {
   SAMPAN_HD friend Term cos(Term a) { return of(Primitive::cos, a); }
   SAMPAN_HD friend Term pow(Term a, Term b) { return of(Primitive::pow, a, b); }
 
-  std::size_t position = 0;  ///< among the step's tensors, of which the first is absent
+  std::size_t position = 0;  ///< among the step's tensors, of which the first is zero, as `L{}` is
 
  private:
   // They run on the host only. They are marked for the GPU too because the functors that call them are.

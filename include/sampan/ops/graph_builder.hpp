@@ -161,7 +161,9 @@ template <std::floating_point C, AnyDevice Device>
 class GraphBuilder final : GradPass, GraphStep {
  public:
   GraphBuilder(const Value& y, const Value& x)
-      : GradPass(y, x), device_(Device::owning(y.array.memory())), arrivals_(slots_.size()) {}
+      : GradPass(y, x), device_(Device::owning(y.array.memory())), arrivals_(slots_.size()) {
+    terms_.push_back({zeros<C>(device_, {})});
+  }
 
   /// The result is absent if no rule has given x anything. The graph is kept, since the result refers to it.
   Value run(Value root_gradient) {
@@ -223,9 +225,10 @@ class GraphBuilder final : GradPass, GraphStep {
       return hold(apply(op::Where<C, Device>{}, {&at(a), &at(b), &flags}));
     }
     const GradMode recording(primitive >= Primitive::multiply);
+    const bool is_unary = primitive == Primitive::floor || primitive >= Primitive::sqrt;
     const Value ignored{at(a).array};
     return hold(apply(op::Binary<C, Device, functor::Elementary>{"a derivative", {primitive}},
-                      {&at(a), at(b).array.defined() ? &at(b) : &ignored}));
+                      {&at(a), is_unary ? &ignored : &at(b)}));
   }
 
   Term reshaped(Term term, const Dims& to) override { return hold(reshape_value<C, Device>(at(term), to)); }
@@ -281,7 +284,7 @@ class GraphBuilder final : GradPass, GraphStep {
   Device device_;
   std::vector<Arrival> arrivals_;  ///< for each slot
   std::size_t slot_ = 0;           ///< whose rule is running
-  std::deque<Value> terms_{1};     ///< a deque, so that references stay valid as it grows
+  std::deque<Value> terms_;        ///< a deque, so that references stay valid as it grows
 };
 
 }  // namespace sampan::detail
