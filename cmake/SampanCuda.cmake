@@ -215,7 +215,10 @@ function(sampan_nvcc_command result)
     set(CMAKE_CUDA_FLAGS "$ENV{CUDAFLAGS}")
   endif()
   separate_arguments(flags UNIX_COMMAND "${CMAKE_CUDA_FLAGS}")
-  set(${result} ${command} ${flags} PARENT_SCOPE)
+  # The kernels share containers with the host compiler's objects, so both must lay them out alike.
+  string(TOUPPER "CMAKE_CXX_FLAGS_${CMAKE_BUILD_TYPE}" flags_of_type)
+  string(REGEX MATCHALL "-D_GLIBCXX_[^ ]+" layout "${CMAKE_CXX_FLAGS} ${${flags_of_type}}")
+  set(${result} ${command} ${layout} ${flags} PARENT_SCOPE)
 endfunction()
 
 # sampan_add_nvcc_library(<target> SOURCES_IN <folder> INCLUDES <folder>...): a static library of the folder's .cu

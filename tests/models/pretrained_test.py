@@ -151,7 +151,8 @@ class PretrainedTest(TwinTest):
 
 class ExampleTest(TwinTest):
     def run_example(self, *flags, code=0, **variables):
-        command = [Path(sys.argv[1]).resolve() / "resnet", "--use_gpu=false", "--threads=1", "--image_size=64", *flags]
+        program = Path(sys.argv[1]).resolve() / "resnet_cpu"
+        command = [program, "--use_gpu=false", "--threads=1", "--image_size=64", *flags]
         result = subprocess.run(command, cwd=self.folder, env=os.environ | variables, capture_output=True, text=True)
         self.assertEqual(result.returncode, code, result.stderr)
         return result.stderr if code else result.stdout

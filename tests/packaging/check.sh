@@ -178,8 +178,9 @@ way_cuda() {
   [[ $(build/cuda_user) =~ $outcome ]] || fail "the program of both kinds of source neither trained nor said why not"
 
   # A .cu file needs none of the prebuilt kernels.
-  local object=build/CMakeFiles/cuda_user.dir/own_policy.cu.o
-  if nm --demangle --undefined-only "$object" | grep sampan; then fail "a .cu file is not header-only"; fi
+  local needed
+  needed=$(nm --demangle --undefined-only build/CMakeFiles/cuda_user.dir/own_policy.cu.o)
+  if grep sampan <<<"$needed"; then fail "a .cu file is not header-only"; fi
 }
 
 "way_$way"

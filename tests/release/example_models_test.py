@@ -17,7 +17,7 @@ CASES = Path(__file__).resolve().parent / "cases"
 
 
 def run(name, *flags):
-    command = [BIN / name, "--use_gpu=false", "--threads=1", *flags]
+    command = [BIN / f"{name}_cpu", "--use_gpu=false", "--threads=1", *flags]
     return subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True, timeout=300).stdout
 
 
@@ -61,7 +61,7 @@ class ExampleModelsTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    if not (BIN / "gpt").exists():
+    if not (BIN / "fit_a_line").exists():
         print("skipped: the examples are not built")
         sys.exit(77)
     unittest.main(argv=sys.argv[:1])
