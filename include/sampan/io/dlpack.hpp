@@ -9,6 +9,32 @@
 #include <utility>
 
 namespace sampan {
+
+namespace detail {
+template <Element T>
+constexpr DLDataType dlpack_type();
+inline DLManagedTensor* exported(const Array& array, DLDataType type);
+inline Array imported(DLManagedTensor* managed, Memory& memory, DType dtype, DLDataType type, const Dims& pattern);
+}  // namespace detail
+
+namespace io {
+
+/// Lends the elements, without their graph, until the receiver calls the result's `deleter`. It waits for a GPU.
+template <AnyTensor X>
+[[nodiscard]] DLManagedTensor* to_dlpack(const X& x) {
+  return detail::exported(detail::value_of(x).array, detail::dlpack_type<detail::ElementOf<X>>());
+}
+
+/// Takes `managed` over, and calls its deleter when the tensor and its views are gone. If it does not fit, that
+/// throws, and it is still the caller's. On a GPU, whatever writes it must have finished.
+template <AnyShape S, Element T = float, AnyDevice Device = Cpu>
+Tensor<S, T, Device> from_dlpack(DLManagedTensor* managed, Device device = {}) {
+  return detail::make_tensor<S, T, Device>(
+      {detail::imported(managed, device.memory(), dtype_of<T>, detail::dlpack_type<T>(), S::dims())});
+}
+
+}  // namespace io
+
 namespace detail {
 
 template <Element T>
@@ -72,22 +98,4 @@ inline Array imported(DLManagedTensor* managed, Memory& memory, DType dtype, DLD
 }
 
 }  // namespace detail
-
-namespace io {
-
-/// Lends the elements, without their graph, until the receiver calls the result's `deleter`. It waits for a GPU.
-template <AnyTensor X>
-[[nodiscard]] DLManagedTensor* to_dlpack(const X& x) {
-  return detail::exported(detail::value_of(x).array, detail::dlpack_type<detail::ElementOf<X>>());
-}
-
-/// Takes `managed` over, and calls its deleter when the tensor and its views are gone. If it does not fit, that
-/// throws, and it is still the caller's. On a GPU, whatever writes it must have finished.
-template <AnyShape S, Element T = float, AnyDevice Device = Cpu>
-Tensor<S, T, Device> from_dlpack(DLManagedTensor* managed, Device device = {}) {
-  return detail::make_tensor<S, T, Device>(
-      {detail::imported(managed, device.memory(), dtype_of<T>, detail::dlpack_type<T>(), S::dims())});
-}
-
-}  // namespace io
 }  // namespace sampan

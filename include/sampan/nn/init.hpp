@@ -6,6 +6,71 @@
 #include <sampan/tensor/remote_table.hpp>
 
 namespace sampan {
+
+namespace detail {
+template <FloatingTensor X, class Draw>
+void fill_drawn(X& tensor, const Draw& draw);
+
+struct Fans;
+template <AnyTensor X>
+Fans fans_of(const X& weight);
+}  // namespace detail
+
+namespace nn::init {
+
+/// Draws each element evenly from `low` to `high`.
+template <FloatingTensor X>
+void uniform(X& tensor, double low = 0, double high = 1) {
+  if (!(low <= high)) detail::fail<ValueError>("uniform: needs low <= high, but got ", low, " and ", high);
+  detail::fill_drawn(tensor, detail::UniformDraw{low, high});
+}
+
+/// Draws each element from a normal distribution.
+template <FloatingTensor X>
+void normal(X& tensor, double mean = 0, double deviation = 1) {
+  if (!(deviation >= 0)) detail::fail<ValueError>("normal: the deviation cannot be negative, but got ", deviation);
+  detail::fill_drawn(tensor, detail::NormalDraw{mean, deviation});
+}
+
+/// Sets each element to `value`.
+template <AnyTensor X>
+void constant(X& tensor, Number auto value) {
+  tensor.fill(value);
+}
+
+/// The gain that keeps the variance through a ReLU.
+inline constexpr double relu_gain = 1.4142135623730951;
+
+/// Variance gain^2 * 2 / (fan_in + fan_out) (Glorot and Bengio, 2010).
+template <FloatingTensor X>
+void xavier_normal(X& weight, double gain = 1) {
+  const auto fans = detail::fans_of(weight);
+  normal(weight, 0, gain * std::sqrt(2 / (fans.in + fans.out)));
+}
+
+/// Uniform, with the variance of xavier_normal.
+template <FloatingTensor X>
+void xavier_uniform(X& weight, double gain = 1) {
+  const auto fans = detail::fans_of(weight);
+  const double bound = gain * std::sqrt(6 / (fans.in + fans.out));
+  uniform(weight, -bound, bound);
+}
+
+/// Variance gain^2 / fan_in (He, Zhang, Ren and Sun, 2015).
+template <FloatingTensor X>
+void kaiming_normal(X& weight, double gain = relu_gain) {
+  normal(weight, 0, gain / std::sqrt(detail::fans_of(weight).in));
+}
+
+/// Uniform, with the variance of kaiming_normal.
+template <FloatingTensor X>
+void kaiming_uniform(X& weight, double gain = relu_gain) {
+  const double bound = gain * std::sqrt(3 / detail::fans_of(weight).in);
+  uniform(weight, -bound, bound);
+}
+
+}  // namespace nn::init
+
 namespace detail {
 
 template <FloatingTensor X, class Draw>
@@ -47,61 +112,6 @@ auto default_weights(const Dims& dims, Index fan_in) {
 Index checked_layer_size(const char* layer, const char* role, Index declared, Index given);
 
 }  // namespace detail
-
-namespace nn::init {
-
-/// Draws each element evenly from `low` to `high`.
-template <FloatingTensor X>
-void uniform(X& tensor, double low = 0, double high = 1) {
-  if (!(low <= high)) detail::fail<ValueError>("uniform: needs low <= high, but got ", low, " and ", high);
-  detail::fill_drawn(tensor, detail::UniformDraw{low, high});
-}
-
-/// Draws each element from a normal distribution.
-template <FloatingTensor X>
-void normal(X& tensor, double mean = 0, double deviation = 1) {
-  if (!(deviation >= 0)) detail::fail<ValueError>("normal: the deviation cannot be negative, but got ", deviation);
-  detail::fill_drawn(tensor, detail::NormalDraw{mean, deviation});
-}
-
-/// Sets each element to `value`.
-template <AnyTensor X>
-void constant(X& tensor, Number auto value) {
-  tensor.fill(value);
-}
-
-/// The gain that keeps the variance through a ReLU.
-inline constexpr double relu_gain = 1.4142135623730951;
-
-/// Variance gain^2 * 2 / (fan_in + fan_out) (Glorot and Bengio, 2010).
-template <FloatingTensor X>
-void xavier_normal(X& weight, double gain = 1) {
-  const detail::Fans fans = detail::fans_of(weight);
-  normal(weight, 0, gain * std::sqrt(2 / (fans.in + fans.out)));
-}
-
-/// Uniform, with the variance of xavier_normal.
-template <FloatingTensor X>
-void xavier_uniform(X& weight, double gain = 1) {
-  const detail::Fans fans = detail::fans_of(weight);
-  const double bound = gain * std::sqrt(6 / (fans.in + fans.out));
-  uniform(weight, -bound, bound);
-}
-
-/// Variance gain^2 / fan_in (He, Zhang, Ren and Sun, 2015).
-template <FloatingTensor X>
-void kaiming_normal(X& weight, double gain = relu_gain) {
-  normal(weight, 0, gain / std::sqrt(detail::fans_of(weight).in));
-}
-
-/// Uniform, with the variance of kaiming_normal.
-template <FloatingTensor X>
-void kaiming_uniform(X& weight, double gain = relu_gain) {
-  const double bound = gain * std::sqrt(3 / detail::fans_of(weight).in);
-  uniform(weight, -bound, bound);
-}
-
-}  // namespace nn::init
 }  // namespace sampan
 
 #if !defined(SAMPAN_COMPILED)

@@ -2,7 +2,6 @@
 // twin in `unreduced` gives one value for each element.
 #pragma once
 
-#include <sampan/engine/functors/activations.hpp>
 #include <sampan/engine/functors/losses.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/convert.hpp>
@@ -17,119 +16,11 @@ struct LossTarget;
 }
 
 namespace detail {
-
-namespace op {
-
-/// sum(values) / weight, or zero if the weight is. The weight is a scalar without a gradient.
 template <Floating C, AnyDevice Device>
-struct MeanLoss {
-  using Result = ResultType<C, Device>;
-  static constexpr const char* name = "the mean of a loss";
+Loss<C, Device> loss_from(const Value& values, Array weight);
 
-  Array forward(ForwardStep& step) const {
-    const auto device = step.device<Device>();
-    step.keep({&step.input(1)});
-    const Array total = reduce<SumReducer, C>(device, step.input(0), ~AxisSet{0}).reshaped({});
-    return map<C>(device, {}, functor::DivideOrZero{}, total, step.input(1));
-  }
-
-  void backward(BackwardStep& step) const {
-    const Array share = map<C>(step.device<Device>(), {}, functor::DivideOrZero{}, step.gradient(), step.kept(0));
-    step.give(0, share.broadcast(step.dims(0)));
-  }
-
-  void backward_graph(GraphStep& step) const {
-    step.give(0, step.gradient() * functor::DivideOrZero{}(Term(1), step.kept_constant(0)));
-  }
-};
-
-}  // namespace op
-
-SAMPAN_OPERATION(op::MeanLoss<float, Cpu>);
-
-/// `weight` is a scalar array.
-template <Floating C, AnyDevice Device>
-Loss<C, Device> loss_from(const Value& values, Array weight) {
-  Value divisor{std::move(weight)};
-  Value mean = apply(op::MeanLoss<C, Device>{}, {&values, &divisor});
-  return {make_tensor<Shape<>, C, Device>(std::move(mean)), make_tensor<Shape<>, C, Device>(std::move(divisor))};
-}
-SAMPAN_PREBUILT(Loss<float, Cpu> loss_from<float, Cpu>(const Value&, Array));
-
-namespace functor {
-
-struct SquaredError {
-  template <class L>
-  SAMPAN_HD L operator()(const L& x, const L& target) const {
-    return (x - target) * (x - target);
-  }
-  template <class L>
-  SAMPAN_HD L backward_left(const L& x, const L& target, const L& dy) const {
-    return (x - target) * (dy + dy);
-  }
-  template <class L>
-  SAMPAN_HD L backward_right(const L& x, const L& target, const L& dy) const {
-    return -backward_left(x, target, dy);
-  }
-};
-
-/// On probabilities. As in PyTorch, the logarithms stop at -100, so that 0 and 1 give finite results.
-struct BinaryCrossEntropy {
-  template <class L>
-  SAMPAN_HD L operator()(const L& p, const L& target) const {
-    return (target - 1) * max(log1p(-p), L(-100)) - target * max(log(p), L(-100));
-  }
-  template <class L>
-  SAMPAN_HD L backward_left(const L& p, const L& target, const L& dy) const {
-    return dy * (p - target) / max(p * (1 - p), L(1e-12));
-  }
-  template <class L>
-  SAMPAN_HD L backward_right(const L& p, const L& /*target*/, const L& dy) const {
-    return dy * (max(log1p(-p), L(-100)) - max(log(p), L(-100)));
-  }
-};
-
-/// On logits, which is exact however large they are.
-struct BinaryCrossEntropyWithLogits {
-  double positive_weight;
-  SAMPAN_ATTRIBUTES(positive_weight)
-
-  template <class L>
-  SAMPAN_HD L operator()(const L& x, const L& target) const {
-    const L shared = log1p(exp(-abs(x)));
-    return (1 - target) * (max(x, L(0)) + shared) + target * positive_weight * (max(-x, L(0)) + shared);
-  }
-  template <class L>
-  SAMPAN_HD L backward_left(const L& x, const L& target, const L& dy) const {
-    return dy * ((1 - target) * Sigmoid{}(x)-target * positive_weight * Sigmoid{}(-x));
-  }
-  template <class L>
-  SAMPAN_HD L backward_right(const L& x, const L& /*target*/, const L& dy) const {
-    return dy * (Softplus{}(-x) * positive_weight - Softplus{}(x));
-  }
-};
-
-}  // namespace functor
-
-SAMPAN_BINARY(functor::SquaredError);
-SAMPAN_BINARY(functor::SmoothL1);
-SAMPAN_BINARY(functor::BinaryCrossEntropy);
-SAMPAN_BINARY(functor::BinaryCrossEntropyWithLogits);
-
-/// Unlike arithmetic, it does not broadcast: [n, 1] against [n] would silently compare every pair.
 template <class Function, AnyTensor X, AnyTensor Target>
-auto elementwise_loss(const char* operation, const Function& function, const X& x, const Target& target) {
-  static_assert(FloatingTensor<X> && FloatingTensor<Target>,
-                "this loss needs floating-point predictions and targets: convert them with cast<float>");
-  using C = Compute<ElementOf<X>>;
-  require_same_device<X, Target>();
-  static_assert(std::same_as<C, Compute<ElementOf<Target>>>, "the element types differ: convert one with cast<T>");
-  require_shapes<diagnostic::LossTarget, ShapeOf<X>, ShapeOf<Target>>();
-  if (x.dims() != target.dims())
-    fail<ShapeError>(operation, ": the predictions are ", x.dims(), " but the targets are ", target.dims());
-  return apply_binary(operation, function, cast<C>(x), cast<C>(target));
-}
-
+auto elementwise_loss(const char* operation, const Function& function, const X& x, const Target& target);
 }  // namespace detail
 
 /// The mean of all the values, with their number as its weight. Zero for none.
@@ -224,4 +115,64 @@ auto binary_cross_entropy_with_logits(const X& logits, const Target& target, Bin
   return mean_loss(unreduced::binary_cross_entropy_with_logits(logits, target, options));
 }
 
+namespace detail {
+
+namespace op {
+
+/// sum(values) / weight, or zero if the weight is. The weight is a scalar without a gradient.
+template <Floating C, AnyDevice Device>
+struct MeanLoss {
+  using Result = ResultType<C, Device>;
+  static constexpr const char* name = "the mean of a loss";
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    step.keep({&step.input(1)});
+    const Array total = reduce<SumReducer, C>(device, step.input(0), ~AxisSet{0}).reshaped({});
+    return map<C>(device, {}, functor::DivideOrZero{}, total, step.input(1));
+  }
+
+  void backward(BackwardStep& step) const {
+    const Array share = map<C>(step.device<Device>(), {}, functor::DivideOrZero{}, step.gradient(), step.kept(0));
+    step.give(0, share.broadcast(step.dims(0)));
+  }
+
+  void backward_graph(GraphStep& step) const {
+    step.give(0, step.gradient() * functor::DivideOrZero{}(Term(1), step.kept_constant(0)));
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::MeanLoss<float, Cpu>);
+
+/// `weight` is a scalar array.
+template <Floating C, AnyDevice Device>
+Loss<C, Device> loss_from(const Value& values, Array weight) {
+  Value divisor{std::move(weight)};
+  Value mean = apply(op::MeanLoss<C, Device>{}, {&values, &divisor});
+  return {make_tensor<Shape<>, C, Device>(std::move(mean)), make_tensor<Shape<>, C, Device>(std::move(divisor))};
+}
+SAMPAN_PREBUILT(Loss<float, Cpu> loss_from<float, Cpu>(const Value&, Array));
+
+SAMPAN_BINARY(functor::SquaredError);
+SAMPAN_BINARY(functor::SmoothL1);
+SAMPAN_BINARY(functor::BinaryCrossEntropy);
+SAMPAN_BINARY(functor::BinaryCrossEntropyWithLogits);
+
+/// Unlike arithmetic, it does not broadcast: [n, 1] against [n] would silently compare every pair.
+template <class Function, AnyTensor X, AnyTensor Target>
+auto elementwise_loss(const char* operation, const Function& function, const X& x, const Target& target) {
+  static_assert(FloatingTensor<X> && FloatingTensor<Target>,
+                "this loss needs floating-point predictions and targets: convert them with cast<float>");
+  using C = Compute<ElementOf<X>>;
+  require_same_device<X, Target>();
+  static_assert(std::same_as<C, Compute<ElementOf<Target>>>, "the element types differ: convert one with cast<T>");
+  require_shapes<diagnostic::LossTarget, ShapeOf<X>, ShapeOf<Target>>();
+  if (x.dims() != target.dims())
+    fail<ShapeError>(operation, ": the predictions are ", x.dims(), " but the targets are ", target.dims());
+  return apply_binary(operation, function, cast<C>(x), cast<C>(target));
+}
+
+}  // namespace detail
 }  // namespace sampan

@@ -4,109 +4,20 @@
 #include <sampan/ops/elementwise.hpp>
 
 namespace sampan {
+
 namespace detail {
-
 namespace op {
-
-/// x * factor + offset. The two numbers keep their precision beside 16-bit elements.
-template <Element T, AnyDevice Device>
-struct Affine {
-  using Result = ResultType<T, Device>;
-  static constexpr const char* name = "arithmetic with a number";
-  Compute<T> factor;
-  Compute<T> offset;
-  SAMPAN_ATTRIBUTES(factor, offset)
-
-  Array forward(ForwardStep& step) const {
-    const Array& x = step.input(0);
-    return map<T>(step.device<Device>(), x.dims(), functor::Affine<Compute<T>>{factor, offset}, x);
-  }
-
-  void backward(BackwardStep& step) const {
-    const Array& dy = step.gradient();
-    step.give(0,
-              factor == 1 ? dy : map<T>(step.device<Device>(), dy.dims(), functor::Affine<Compute<T>>{factor, 0}, dy));
-  }
-
-  void backward_graph(GraphStep& step) const { step.give(0, factor == 1 ? step.gradient() : step.gradient() * factor); }
-};
-
-/// a + b, or a - b. The gradient needs neither.
 template <Element T, AnyDevice Device, bool Subtracts>
-struct Add {
-  using Result = ResultType<T, Device>;
-  static constexpr const char* name = Subtracts ? "subtract" : "add";
-
-  Array forward(ForwardStep& step) const {
-    return map_pair<T, Device>(name, std::conditional_t<Subtracts, functor::Subtract, functor::Add>{}, step);
-  }
-
-  void backward(BackwardStep& step) const {
-    const auto device = step.device<Device>();
-    if (step.wants(0)) step.give(0, sum_to<T>(device, step.gradient(), step.dims(0)));
-    if (!step.wants(1)) return;
-    Array db = sum_to<T>(device, step.gradient(), step.dims(1));
-    if constexpr (Subtracts) db = map<T>(device, step.dims(1), functor::Affine<Compute<T>>{-1, 0}, db);
-    step.give(1, std::move(db));
-  }
-
-  void backward_graph(GraphStep& step) const {
-    if (step.wants(0)) step.give(0, step.gradient());
-    if (step.wants(1)) step.give(1, Subtracts ? -step.gradient() : step.gradient());
-  }
-};
-
-/// Each factor is kept only if the other needs a gradient.
+struct Add;
 template <Element T, AnyDevice Device>
-struct Multiply {
-  using Result = ResultType<T, Device>;
-  static constexpr const char* name = "multiply";
-
-  Array forward(ForwardStep& step) const {
-    step.keep({keep_if(step.wants(0), step.input(1)), keep_if(step.wants(1), step.input(0))});
-    return map_pair<T, Device>(name, functor::Multiply{}, step);
-  }
-
-  void backward(BackwardStep& step) const {
-    const auto device = step.device<Device>();
-    const Array& dy = step.gradient();
-    for (std::size_t input = 0; input < 2; ++input) {
-      if (!step.wants(input)) continue;
-      const Array broadcast = map<T>(device, dy.dims(), functor::Multiply{}, dy, step.kept(input));
-      step.give(input, sum_to<T>(device, broadcast, step.dims(input)));
-    }
-  }
-
-  void backward_graph(GraphStep& step) const {
-    for (std::size_t input = 0; input < 2; ++input) {
-      if (step.wants(input)) step.give(input, step.gradient() * step.kept_input(input, 1 - input));
-    }
-  }
-};
-
+struct Multiply;
 }  // namespace op
 
-SAMPAN_OPERATION(op::Affine<float, Cpu>);
-SAMPAN_OPERATION(op::Add<float, Cpu, false>);
-SAMPAN_OPERATION(op::Add<float, Cpu, true>);
-SAMPAN_OPERATION(op::Multiply<float, Cpu>);
-
-SAMPAN_BINARY(functor::Divide);
-
 template <class A, class B>
-constexpr void require_arithmetic() {
-  Pairing<A, B>::check();
-  static_assert(!std::same_as<typename Pairing<A, B>::T, bool>,
-                "bool tensors have no arithmetic: use && and ||, or cast<float>");
-}
+constexpr void require_arithmetic();
 
 template <AnyTensor X, Number Factor, Number Offset>
-auto apply_affine(const X& x, Factor factor, Offset offset) {
-  using C = Compute<ElementOf<X>>;
-  const op::Affine<ElementOf<X>, DeviceOf<X>> affine{static_cast<C>(factor), static_cast<C>(offset)};
-  return carry_weight(tensor_like<X>(apply(affine, {&value_of(x)})), x, x);
-}
-
+auto apply_affine(const X& x, Factor factor, Offset offset);
 }  // namespace detail
 
 /// The sum of each pair of elements, broadcast as in NumPy.
@@ -229,11 +140,6 @@ auto pow(const A& base, const B& exponent) {
   return detail::apply_binary("pow", detail::functor::Power{}, base, exponent);
 }
 
-namespace detail {
-SAMPAN_BINARY_WITH_INTEGERS(functor::Extreme<true>);
-SAMPAN_BINARY_WITH_INTEGERS(functor::Extreme<false>);
-}  // namespace detail
-
 /// The larger of each pair. NaN wins, and equals share the gradient.
 template <class A, class B>
   requires Operands<A, B>
@@ -248,4 +154,110 @@ auto minimum(const A& a, const B& b) {
   return detail::apply_binary("minimum", detail::functor::Extreme<false>{}, a, b);
 }
 
+namespace detail {
+
+namespace op {
+
+/// x * factor + offset. The two numbers keep their precision beside 16-bit elements.
+template <Element T, AnyDevice Device>
+struct Affine {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "arithmetic with a number";
+  Compute<T> factor;
+  Compute<T> offset;
+  SAMPAN_ATTRIBUTES(factor, offset)
+
+  Array forward(ForwardStep& step) const {
+    const Array& x = step.input(0);
+    return map<T>(step.device<Device>(), x.dims(), functor::Affine<Compute<T>>{factor, offset}, x);
+  }
+
+  void backward(BackwardStep& step) const {
+    const Array& dy = step.gradient();
+    step.give(0,
+              factor == 1 ? dy : map<T>(step.device<Device>(), dy.dims(), functor::Affine<Compute<T>>{factor, 0}, dy));
+  }
+
+  void backward_graph(GraphStep& step) const { step.give(0, factor == 1 ? step.gradient() : step.gradient() * factor); }
+};
+
+/// a + b, or a - b. The gradient needs neither.
+template <Element T, AnyDevice Device, bool Subtracts>
+struct Add {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = Subtracts ? "subtract" : "add";
+
+  Array forward(ForwardStep& step) const {
+    return map_pair<T, Device>(name, std::conditional_t<Subtracts, functor::Subtract, functor::Add>{}, step);
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    if (step.wants(0)) step.give(0, sum_to<T>(device, step.gradient(), step.dims(0)));
+    if (!step.wants(1)) return;
+    Array db = sum_to<T>(device, step.gradient(), step.dims(1));
+    if constexpr (Subtracts) db = map<T>(device, step.dims(1), functor::Affine<Compute<T>>{-1, 0}, db);
+    step.give(1, std::move(db));
+  }
+
+  void backward_graph(GraphStep& step) const {
+    if (step.wants(0)) step.give(0, step.gradient());
+    if (step.wants(1)) step.give(1, Subtracts ? -step.gradient() : step.gradient());
+  }
+};
+
+/// Each factor is kept only if the other needs a gradient.
+template <Element T, AnyDevice Device>
+struct Multiply {
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "multiply";
+
+  Array forward(ForwardStep& step) const {
+    step.keep({keep_if(step.wants(0), step.input(1)), keep_if(step.wants(1), step.input(0))});
+    return map_pair<T, Device>(name, functor::Multiply{}, step);
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& dy = step.gradient();
+    for (std::size_t input = 0; input < 2; ++input) {
+      if (!step.wants(input)) continue;
+      const Array broadcast = map<T>(device, dy.dims(), functor::Multiply{}, dy, step.kept(input));
+      step.give(input, sum_to<T>(device, broadcast, step.dims(input)));
+    }
+  }
+
+  void backward_graph(GraphStep& step) const {
+    for (std::size_t input = 0; input < 2; ++input) {
+      if (step.wants(input)) step.give(input, step.gradient() * step.kept_input(input, 1 - input));
+    }
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::Affine<float, Cpu>);
+SAMPAN_OPERATION(op::Add<float, Cpu, false>);
+SAMPAN_OPERATION(op::Add<float, Cpu, true>);
+SAMPAN_OPERATION(op::Multiply<float, Cpu>);
+
+SAMPAN_BINARY(functor::Divide);
+SAMPAN_BINARY_WITH_INTEGERS(functor::Extreme<true>);
+SAMPAN_BINARY_WITH_INTEGERS(functor::Extreme<false>);
+
+template <class A, class B>
+constexpr void require_arithmetic() {
+  Pairing<A, B>::check();
+  static_assert(!std::same_as<typename Pairing<A, B>::T, bool>,
+                "bool tensors have no arithmetic: use && and ||, or cast<float>");
+}
+
+template <AnyTensor X, Number Factor, Number Offset>
+auto apply_affine(const X& x, Factor factor, Offset offset) {
+  using C = Compute<ElementOf<X>>;
+  const op::Affine<ElementOf<X>, DeviceOf<X>> affine{static_cast<C>(factor), static_cast<C>(offset)};
+  return carry_weight(tensor_like<X>(apply(affine, {&value_of(x)})), x, x);
+}
+
+}  // namespace detail
 }  // namespace sampan

@@ -11,6 +11,33 @@ struct GatherPositions;
 }
 
 namespace detail {
+template <AnyTensor X, AnyTensor Positions>
+Value apply_pick(const char* operation, const X& x, int axis, const Positions& positions, bool per_element);
+}  // namespace detail
+
+/// For axis 1 of a matrix, result[i][j] = x[i][positions[i][j]]. The two agree on the other axes.
+template <int Axis, AnyTensor X, AnyTensor Positions>
+auto gather(const X& x, const Positions& positions) {
+  using S = detail::ShapeOf<X>;
+  using P = detail::ShapeOf<Positions>;
+  constexpr int axis = detail::resolve_axis<S, Axis>();
+  detail::require_shapes<diagnostic::GatherPositions, S, P,
+                         (S::rank == P::rank &&
+                          detail::dims_agree(S::dims().without(axis), P::dims().without(axis)))>();
+  return detail::tensor_like<X, detail::WithExtent<S, Axis, detail::extent_of<P, Axis>>>(
+      detail::apply_pick("gather", x, axis, positions, true));
+}
+
+/// For axis 1 of a matrix, result[i][j] = x[i][positions[j]].
+template <int Axis, AnyTensor X, AnyTensor Positions>
+auto index_select(const X& x, const Positions& positions) {
+  using S = detail::ShapeOf<X>;
+  detail::require_rank<diagnostic::GatherPositions, 1, Positions::rank>();
+  return detail::tensor_like<X, detail::WithExtent<S, Axis, detail::extent_of<detail::ShapeOf<Positions>, 0>>>(
+      detail::apply_pick("index_select", x, detail::resolve_axis<S, Axis>(), positions, false));
+}
+
+namespace detail {
 
 /// The positions as contiguous int64.
 template <AnyTensor X, AnyTensor Positions>
@@ -88,27 +115,4 @@ Value apply_pick(const char* operation, const X& x, int axis, const Positions& p
 }
 
 }  // namespace detail
-
-/// For axis 1 of a matrix, result[i][j] = x[i][positions[i][j]]. The two agree on the other axes.
-template <int Axis, AnyTensor X, AnyTensor Positions>
-auto gather(const X& x, const Positions& positions) {
-  using S = detail::ShapeOf<X>;
-  using P = detail::ShapeOf<Positions>;
-  constexpr int axis = detail::resolve_axis<S, Axis>();
-  detail::require_shapes<diagnostic::GatherPositions, S, P,
-                         (S::rank == P::rank &&
-                          detail::dims_agree(S::dims().without(axis), P::dims().without(axis)))>();
-  return detail::tensor_like<X, detail::WithExtent<S, Axis, detail::extent_of<P, Axis>>>(
-      detail::apply_pick("gather", x, axis, positions, true));
-}
-
-/// For axis 1 of a matrix, result[i][j] = x[i][positions[j]].
-template <int Axis, AnyTensor X, AnyTensor Positions>
-auto index_select(const X& x, const Positions& positions) {
-  using S = detail::ShapeOf<X>;
-  detail::require_rank<diagnostic::GatherPositions, 1, Positions::rank>();
-  return detail::tensor_like<X, detail::WithExtent<S, Axis, detail::extent_of<detail::ShapeOf<Positions>, 0>>>(
-      detail::apply_pick("index_select", x, detail::resolve_axis<S, Axis>(), positions, false));
-}
-
 }  // namespace sampan

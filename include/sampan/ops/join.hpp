@@ -11,6 +11,56 @@ struct Concat;
 }
 
 namespace detail {
+namespace op {
+template <Element T, AnyDevice Device>
+struct Concat;
+}  // namespace op
+
+template <int Axis, class First, class... Rest>
+struct ConcatRule;
+}  // namespace detail
+
+/// Joins tensors that agree on every axis but `Axis`.
+template <int Axis, AnyTensor First, AnyTensor... Rest>
+auto concat(const First& first, const Rest&... rest) {
+  (detail::require_same_kind<First, Rest>(), ...);
+  using Rule = detail::ConcatRule<Axis, detail::ShapeOf<First>, detail::ShapeOf<Rest>...>;
+  return detail::tensor_like<First, detail::ShapeFrom<Rule>>(
+      detail::apply(detail::op::Concat<detail::ElementOf<First>, detail::DeviceOf<First>>{"concat", Rule::axis},
+                    {&detail::value_of(first), &detail::value_of(rest)...}));
+}
+
+template <int Axis, AnyTensor X>
+auto concat(const std::vector<X>& parts) {
+  using S = detail::ShapeOf<X>;
+  std::vector<const detail::Value*> values;
+  values.reserve(parts.size());
+  for (const X& part : parts) values.push_back(&detail::value_of(part));
+  return detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(detail::apply(
+      detail::op::Concat<detail::ElementOf<X>, detail::DeviceOf<X>>{"concat", detail::resolve_axis<S, Axis>()},
+      values));
+}
+
+/// Joins tensors of one shape along a new axis, which is axis `Axis` of the result.
+template <int Axis = 0, AnyTensor First, AnyTensor... Rest>
+auto stack(const First& first, const Rest&... rest) {
+  (detail::check_dims("stack", first.dims(), rest.dims()), ...);
+  return concat<Axis>(unsqueeze<Axis>(first), unsqueeze<Axis>(rest)...);
+}
+
+template <int Axis = 0, AnyTensor X>
+auto stack(const std::vector<X>& parts) {
+  if (parts.empty()) detail::fail<ValueError>("stack: needs at least one tensor");
+  std::vector<decltype(unsqueeze<Axis>(parts[0]))> raised;
+  raised.reserve(parts.size());
+  for (const X& part : parts) {
+    detail::check_dims("stack", parts[0].dims(), part.dims());
+    raised.push_back(unsqueeze<Axis>(part));
+  }
+  return concat<Axis>(raised);
+}
+
+namespace detail {
 
 namespace op {
 
@@ -73,45 +123,4 @@ struct ConcatRule {
 };
 
 }  // namespace detail
-
-/// Joins tensors that agree on every axis but `Axis`.
-template <int Axis, AnyTensor First, AnyTensor... Rest>
-auto concat(const First& first, const Rest&... rest) {
-  (detail::require_same_kind<First, Rest>(), ...);
-  using Rule = detail::ConcatRule<Axis, detail::ShapeOf<First>, detail::ShapeOf<Rest>...>;
-  return detail::tensor_like<First, detail::ShapeFrom<Rule>>(
-      detail::apply(detail::op::Concat<detail::ElementOf<First>, detail::DeviceOf<First>>{"concat", Rule::axis},
-                    {&detail::value_of(first), &detail::value_of(rest)...}));
-}
-
-template <int Axis, AnyTensor X>
-auto concat(const std::vector<X>& parts) {
-  using S = detail::ShapeOf<X>;
-  std::vector<const detail::Value*> values;
-  values.reserve(parts.size());
-  for (const X& part : parts) values.push_back(&detail::value_of(part));
-  return detail::tensor_like<X, detail::WithExtent<S, Axis, dyn>>(detail::apply(
-      detail::op::Concat<detail::ElementOf<X>, detail::DeviceOf<X>>{"concat", detail::resolve_axis<S, Axis>()},
-      values));
-}
-
-/// Joins tensors of one shape along a new axis, which is axis `Axis` of the result.
-template <int Axis = 0, AnyTensor First, AnyTensor... Rest>
-auto stack(const First& first, const Rest&... rest) {
-  (detail::check_dims("stack", first.dims(), rest.dims()), ...);
-  return concat<Axis>(unsqueeze<Axis>(first), unsqueeze<Axis>(rest)...);
-}
-
-template <int Axis = 0, AnyTensor X>
-auto stack(const std::vector<X>& parts) {
-  if (parts.empty()) detail::fail<ValueError>("stack: needs at least one tensor");
-  std::vector<decltype(unsqueeze<Axis>(parts[0]))> raised;
-  raised.reserve(parts.size());
-  for (const X& part : parts) {
-    detail::check_dims("stack", parts[0].dims(), part.dims());
-    raised.push_back(unsqueeze<Axis>(part));
-  }
-  return concat<Axis>(raised);
-}
-
 }  // namespace sampan

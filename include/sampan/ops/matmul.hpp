@@ -12,6 +12,38 @@ struct MatmulBatch;
 }  // namespace diagnostic
 
 namespace detail {
+namespace op {
+template <Floating T, AnyDevice Device>
+struct Matmul;
+}  // namespace op
+
+template <class A, class B>
+struct MatmulRule;
+
+/// Either can be a vector, so that the message shows the extents that the caller knows.
+void check_matmul(const Dims& a, const Dims& b);
+}  // namespace detail
+
+/// [..., m, k] times [..., k, n], with the leading axes broadcast. A vector stands for one row on the left and for
+/// one column on the right, and the result lacks that axis.
+template <AnyTensor A, AnyTensor B>
+auto matmul(const A& a, const B& b) {
+  detail::require_same_kind<A, B>();
+  static_assert(FloatingTensor<A>, "matmul needs floating-point elements: convert the tensors with cast<float>");
+  static_assert(A::rank >= 1 && B::rank >= 1, "matmul takes no scalars: use *");
+  detail::check_matmul(detail::value_of(a).dims(), detail::value_of(b).dims());
+  if constexpr (B::rank == 1) {
+    return squeeze<-1>(matmul(a, unsqueeze<1>(b)));
+  } else if constexpr (A::rank == 1) {
+    return squeeze<-2>(matmul(unsqueeze<0>(a), b));
+  } else {
+    return detail::tensor_like<A, detail::ShapeFrom<detail::MatmulRule<detail::ShapeOf<A>, detail::ShapeOf<B>>>>(
+        detail::apply(detail::op::Matmul<detail::ElementOf<A>, detail::DeviceOf<A>>{},
+                      {&detail::value_of(a), &detail::value_of(b)}));
+  }
+}
+
+namespace detail {
 
 constexpr Dims batch_dims(const Dims& dims) { return dims.without(dims.rank() - 1).without(dims.rank() - 2); }
 
@@ -43,9 +75,6 @@ Array broadcast_product(Device device, const Array& a, const Array& b) {
   };
   return product<T>(device, spread(a), spread(b));
 }
-
-/// Either can be a vector, so that the message shows the extents that the caller knows.
-void check_matmul(const Dims& a, const Dims& b);
 
 namespace op {
 
@@ -79,26 +108,6 @@ struct Matmul {
 SAMPAN_OPERATION(op::Matmul<float, Cpu>);
 
 }  // namespace detail
-
-/// [..., m, k] times [..., k, n], with the leading axes broadcast. A vector stands for one row on the left and for
-/// one column on the right, and the result lacks that axis.
-template <AnyTensor A, AnyTensor B>
-auto matmul(const A& a, const B& b) {
-  detail::require_same_kind<A, B>();
-  static_assert(FloatingTensor<A>, "matmul needs floating-point elements: convert the tensors with cast<float>");
-  static_assert(A::rank >= 1 && B::rank >= 1, "matmul takes no scalars: use *");
-  detail::check_matmul(detail::value_of(a).dims(), detail::value_of(b).dims());
-  if constexpr (B::rank == 1) {
-    return squeeze<-1>(matmul(a, unsqueeze<1>(b)));
-  } else if constexpr (A::rank == 1) {
-    return squeeze<-2>(matmul(unsqueeze<0>(a), b));
-  } else {
-    return detail::tensor_like<A, detail::ShapeFrom<detail::MatmulRule<detail::ShapeOf<A>, detail::ShapeOf<B>>>>(
-        detail::apply(detail::op::Matmul<detail::ElementOf<A>, detail::DeviceOf<A>>{},
-                      {&detail::value_of(a), &detail::value_of(b)}));
-  }
-}
-
 }  // namespace sampan
 
 #if !defined(SAMPAN_COMPILED)

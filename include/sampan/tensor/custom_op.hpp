@@ -8,6 +8,30 @@
 #include <utility>
 
 namespace sampan {
+
+namespace detail {
+namespace op {
+template <class Op, AnyTensor Output, AnyTensor... Inputs>
+struct Custom;
+}  // namespace op
+
+template <class Op>
+constexpr const char* name_of_op();
+}  // namespace detail
+
+/// Runs `op.forward(inputs...)` as one node of the graph. `op.backward(dy, y, inputs...)` returns the gradient of the
+/// only input, or a tuple with one for each (a default-constructed tensor for none). Neither is recorded. `op` is
+/// kept in between, so its members can carry anything else that backward needs. `Op::name` is used in errors.
+template <class Op, AnyTensor... Inputs>
+  requires requires(Op op, const Inputs&... inputs) { op.forward(inputs.detach()...); }
+auto custom_op(Op op, const Inputs&... inputs) {
+  using Output = std::remove_cvref_t<decltype(op.forward(inputs.detach()...))>;
+  static_assert(FloatingTensor<Output>, "forward must return one floating-point tensor");
+  return detail::tensor_like<Output>(
+      detail::apply(detail::op::Custom<Op, Output, Inputs...>{detail::name_of_op<Op>(), std::move(op), {&inputs...}},
+                    {&detail::value_of(inputs)...}));
+}
+
 namespace detail {
 
 template <class Op>
@@ -74,18 +98,4 @@ struct Custom {
 }  // namespace op
 
 }  // namespace detail
-
-/// Runs `op.forward(inputs...)` as one node of the graph. `op.backward(dy, y, inputs...)` returns the gradient of the
-/// only input, or a tuple with one for each (a default-constructed tensor for none). Neither is recorded. `op` is
-/// kept in between, so its members can carry anything else that backward needs. `Op::name` is used in errors.
-template <class Op, AnyTensor... Inputs>
-  requires requires(Op op, const Inputs&... inputs) { op.forward(inputs.detach()...); }
-auto custom_op(Op op, const Inputs&... inputs) {
-  using Output = std::remove_cvref_t<decltype(op.forward(inputs.detach()...))>;
-  static_assert(FloatingTensor<Output>, "forward must return one floating-point tensor");
-  return detail::tensor_like<Output>(
-      detail::apply(detail::op::Custom<Op, Output, Inputs...>{detail::name_of_op<Op>(), std::move(op), {&inputs...}},
-                    {&detail::value_of(inputs)...}));
-}
-
 }  // namespace sampan

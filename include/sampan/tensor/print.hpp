@@ -9,6 +9,35 @@
 #include <string>
 
 namespace sampan {
+
+namespace detail {
+template <Element T>
+class TensorPrinter;
+}  // namespace detail
+
+/// The elements, then a line such as "float [2, 3] on cpu". A scalar is just its value.
+template <AnyTensor X>
+std::string to_string(const X& tensor) {
+  using T = detail::ElementOf<X>;
+  if (!tensor.defined()) return "(a tensor that holds nothing)";
+  const detail::Array& array = detail::value_of(tensor).array;
+  std::string elements =
+      array.size() == 0 ? "[]" : detail::TensorPrinter<T>(detail::on_host<T>(tensor.device(), array)).print();
+  if (X::rank == 0) return elements;
+  return detail::text(elements, "\n", name_of(dtype_of<T>), " ", array.dims(), " on ", array.memory().name());
+}
+
+template <class Traits, AnyTensor X>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const X& tensor) {
+  return out << to_string(tensor);
+}
+
+/// Prints the elements, in brackets.
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Dims& dims) {
+  return out << dims.to_string();
+}
+
 namespace detail {
 
 template <Element T>
@@ -71,28 +100,4 @@ class TensorPrinter {
 };
 
 }  // namespace detail
-
-/// The elements, then a line such as "float [2, 3] on cpu". A scalar is just its value.
-template <AnyTensor X>
-std::string to_string(const X& tensor) {
-  using T = detail::ElementOf<X>;
-  if (!tensor.defined()) return "(a tensor that holds nothing)";
-  const detail::Array& array = detail::value_of(tensor).array;
-  std::string elements =
-      array.size() == 0 ? "[]" : detail::TensorPrinter<T>(detail::on_host<T>(tensor.device(), array)).print();
-  if (X::rank == 0) return elements;
-  return detail::text(elements, "\n", name_of(dtype_of<T>), " ", array.dims(), " on ", array.memory().name());
-}
-
-template <class Traits, AnyTensor X>
-std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const X& tensor) {
-  return out << to_string(tensor);
-}
-
-/// Prints the elements, in brackets.
-template <class Traits>
-std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Dims& dims) {
-  return out << dims.to_string();
-}
-
 }  // namespace sampan

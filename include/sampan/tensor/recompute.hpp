@@ -15,11 +15,30 @@
 #include <utility>
 
 namespace sampan {
-namespace detail {
 
+namespace detail {
 /// The plain Tensor that a Parameter, a Buffer or a Loss is.
 template <AnyTensor X>
 using HandleOf = Tensor<ShapeOf<X>, ElementOf<X>, DeviceOf<X>>;
+}  // namespace detail
+
+/// Returns `function(inputs...)`, but keeps only the inputs for backward, which runs the function again. Gradients
+/// and dropout masks are the same to the bit, and batch norm learns once. If a parameter, an input or a mode changes
+/// in between, backward throws.
+///
+/// A module is referred to; any other function is copied or moved. That module, and all that a function refers to,
+/// must stay where it is until backward.
+template <class Function, AnyTensor... Inputs>
+  requires std::invocable<const std::decay_t<Function>&, const detail::HandleOf<Inputs>&...>
+auto recompute(Function&& function, const Inputs&... inputs);
+
+/// Whether backward is running a function of `recompute` again on this thread. Skip side effects while it is.
+inline bool recomputing() {
+  const detail::Watcher* const watcher = detail::thread_context().watcher;
+  return watcher != nullptr && watcher->replaying();
+}
+
+namespace detail {
 
 template <class Result>
 std::uint64_t digest_with_result(std::uint64_t digest, [[maybe_unused]] const Result& result) {
@@ -45,18 +64,6 @@ concept HeldByReference = std::is_lvalue_reference_v<Function> && std::is_class_
 
 }  // namespace detail
 
-/// Whether backward is running a function of `recompute` again on this thread. Skip side effects while it is.
-inline bool recomputing() {
-  const detail::Watcher* const watcher = detail::thread_context().watcher;
-  return watcher != nullptr && watcher->replaying();
-}
-
-/// Returns `function(inputs...)`, but keeps only the inputs for backward, which runs the function again. Gradients
-/// and dropout masks are the same to the bit, and batch norm learns once. If a parameter, an input or a mode changes
-/// in between, backward throws.
-///
-/// A module is referred to; any other function is copied or moved. That module, and all that a function refers to,
-/// must stay where it is until backward.
 template <class Function, AnyTensor... Inputs>
   requires std::invocable<const std::decay_t<Function>&, const detail::HandleOf<Inputs>&...>
 auto recompute(Function&& function, const Inputs&... inputs) {

@@ -3,27 +3,11 @@
 
 #include <sampan/core/context.hpp>
 
-namespace sampan::detail {
-
-SAMPAN_BODY Context::Context() {
-  for (const InstructionSet set : all_instruction_sets) {
-    if (is_supported(set)) instruction_set.store(set);
-  }
-}
-
-}  // namespace sampan::detail
-
 namespace sampan {
-
-SAMPAN_BODY int num_threads() { return detail::context().pool.threads(); }
 
 SAMPAN_BODY void set_num_threads(int threads) {
   if (threads < 1 || threads > 1024) detail::fail<ValueError>("set_num_threads: needs 1 to 1024, but got ", threads);
   detail::context().pool.resize(threads);
-}
-
-SAMPAN_BODY InstructionSet instruction_set() {
-  return detail::context().instruction_set.load(std::memory_order_relaxed);
 }
 
 SAMPAN_BODY void set_instruction_set(InstructionSet set) {

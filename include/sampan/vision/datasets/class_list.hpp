@@ -12,6 +12,13 @@
 #include <utility>
 #include <vector>
 
+namespace sampan::vision {
+
+/// Reads one name a line, or CVAT's labelmap.txt. The background comes first, and is added if the file lacks it.
+std::vector<std::string> read_class_list(const std::filesystem::path& path);
+
+}  // namespace sampan::vision
+
 namespace sampan::detail {
 
 /// Each run of spaces of any kind becomes one plain space, so that names which look the same are the same.
@@ -48,13 +55,6 @@ class ClassLabels {
 };
 
 }  // namespace sampan::detail
-
-namespace sampan::vision {
-
-/// Reads one name a line, or CVAT's labelmap.txt. The background comes first, and is added if the file lacks it.
-std::vector<std::string> read_class_list(const std::filesystem::path& path);
-
-}  // namespace sampan::vision
 
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/datasets/impl/class_list.ipp>

@@ -1,7 +1,7 @@
-// The bodies of tensor/parameter.hpp.
+// The bodies of tensor/owned_tensor.hpp.
 #pragma once
 
-#include <sampan/tensor/parameter.hpp>
+#include <sampan/tensor/owned_tensor.hpp>
 
 namespace sampan::detail {
 

@@ -1,7 +1,7 @@
-// The bodies of dist/synchronized_batch_norm.hpp.
+// The bodies of dist/collective/synchronized_norm.hpp.
 #pragma once
 
-#include <sampan/dist/synchronized_batch_norm.hpp>
+#include <sampan/dist/collective/synchronized_norm.hpp>
 
 namespace sampan::detail {
 

@@ -1,0 +1,127 @@
+// What parameters and buffers share: value semantics, ties, and the order of their axes in files.
+#pragma once
+
+#include <memory>
+#include <sampan/tensor/tensor.hpp>
+#include <utility>
+
+namespace sampan::detail {
+
+struct StateAccess;
+
+/// Decides, in place of a deep copy, what the copy of a parameter or a buffer holds.
+struct SAMPAN_VISIBLE TensorCopier {
+  virtual ~TensorCopier() = default;
+  virtual Value copy_tensor(const Value& original) = 0;
+  virtual bool has_made(const Array& array) const = 0;
+};
+
+/// Takes `array` as it is.
+template <Floating T, AnyDevice Device>
+Value parameter_value(const Array& array) {
+  auto leaf = std::make_shared<Leaf>(array, accumulate_gradient<T, Device>);
+  leaf->is_parameter = true;
+  return {array, std::move(leaf)};
+}
+
+/// A parameter or a buffer with a copy of the elements.
+template <Element T, AnyDevice Device, bool Trainable>
+SAMPAN_NOINLINE Value owned_value(const Value& from) {
+  const Array array = map<T>(Device::owning(from.array.memory()), from.dims(), functor::Identity{}, from.array);
+  if constexpr (Trainable) {
+    return parameter_value<T, Device>(array);
+  } else {
+    return {array};
+  }
+}
+
+template <Element T, AnyDevice Device, bool Trainable>
+SAMPAN_NOINLINE Value copy_of_owned(const Value& from) {
+  if (!from.array.defined()) return {};
+  if (TensorCopier* const copier = thread_context().copier) return copier->copy_tensor(from);
+  Value copy = owned_value<T, Device, Trainable>(from);
+  if constexpr (Trainable) copy.node->frozen = from.node->frozen;
+  return copy;
+}
+
+SAMPAN_PREBUILT(Value parameter_value<float, Cpu>(const Array&));
+SAMPAN_PREBUILT(Value owned_value<float, Cpu, true>(const Value&));
+SAMPAN_PREBUILT(Value owned_value<float, Cpu, false>(const Value&));
+SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, true>(const Value&));
+SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, false>(const Value&));
+
+void check_file_axes(const Dims& file_axes, int rank);
+
+/// A contiguous tensor with value semantics. Copying is deep, and moving keeps its identity. Assigning a copy of the
+/// same extents writes in place, so optimizers and ties keep pointing at it.
+template <AnyShape S, Element T, AnyDevice Device, bool Trainable>
+class OwnedTensor : public Tensor<S, T, Device> {
+  using Base = Tensor<S, T, Device>;
+
+ public:
+  /// Holds nothing, like the bias of a layer without one. Saving and optimizers pass over it.
+  OwnedTensor() = default;
+
+  /// Starts as a copy of `initial`. In files, axis i is this tensor's axis `file_axes[i]`; by default, axis i.
+  explicit OwnedTensor(const Base& initial, const Dims& file_axes = {})
+      : Base(owned_value<T, Device, Trainable>(value_of(initial)), std::in_place), file_axes_(file_axes) {
+    check_file_axes(file_axes, S::rank);
+  }
+
+  OwnedTensor(const OwnedTensor& other)
+      : Base(copy_of_owned<T, Device, Trainable>(other.value_), std::in_place), file_axes_(other.file_axes_) {}
+  OwnedTensor(OwnedTensor&&) noexcept = default;
+  ~OwnedTensor() = default;
+
+  OwnedTensor& operator=(const OwnedTensor& other) {
+    if (this == &other) return *this;
+    if (this->defined() && other.defined() && this->dims() == other.dims()) {
+      this->value_.array.overwrite(other.value_.array);
+    } else {
+      this->value_ = copy_of_owned<T, Device, Trainable>(other.value_);
+    }
+    adopt_file_axes(other);
+    return *this;
+  }
+
+  OwnedTensor& operator=(OwnedTensor&& other) noexcept {
+    adopt_file_axes(other);
+    this->value_ = std::move(other.value_);
+    return *this;
+  }
+
+  /// From now on this is `other`: one value, one gradient, one update. Tie before making an optimizer.
+  template <AnyShape Other>
+  void tie_to(const OwnedTensor<Other, T, Device, Trainable>& other) {
+    require_shapes<diagnostic::Conversion, S, Other>();
+    check_dims("tie_to", this->defined() ? this->dims() : S::dims(), value_of(other).dims());
+    this->value_ = value_of(other);
+  }
+
+ private:
+  // Giving a layer's weight a new value must not change how the layer is saved.
+  void adopt_file_axes(const OwnedTensor& other) {
+    if (other.file_axes_.rank() > 0) file_axes_ = other.file_axes_;
+  }
+
+  Dims file_axes_;
+
+  friend StateAccess;
+};
+
+struct StateAccess {
+  template <class S, class T, class Device, bool Trainable>
+  static const Dims& file_axes(const OwnedTensor<S, T, Device, Trainable>& tensor) {
+    return tensor.file_axes_;
+  }
+  template <class S, class T, class Device, bool Trainable>
+  static Value& value(OwnedTensor<S, T, Device, Trainable>& tensor) {
+    return tensor.value_;
+  }
+};
+
+}  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/owned_tensor.ipp>
+#endif
