@@ -1,13 +1,11 @@
-# Turns nvcc on for Sampan's own build. A project that uses sampan::cuda enables the language itself.
+# How Sampan's own build runs nvcc. It does not enable CMake's CUDA language: see sampan_add_nvcc_library().
 
-# enable_language() cannot fail gently, and nvcc refuses a host compiler that is newer than itself.
+# nvcc refuses a host compiler that is newer than itself, and the build should then go on without the GPU.
 function(sampan_try_nvcc complaint)
   set(source "${PROJECT_BINARY_DIR}/CMakeFiles/try_nvcc.cu")
   file(WRITE "${source}" "#include <concepts>\n__global__ void kernel() { static_assert(std::integral<int>); }\n")
-  set(host ${CMAKE_CUDA_HOST_COMPILER} $ENV{CUDAHOSTCXX})
-  list(TRANSFORM host PREPEND -ccbin=)
-  separate_arguments(flags UNIX_COMMAND "${CMAKE_CUDA_FLAGS} $ENV{CUDAFLAGS}")
-  execute_process(COMMAND "${SAMPAN_NVCC}" ${host} ${flags} -std=c++20 -ptx "${source}" -o "${source}.ptx"
+  sampan_nvcc_command(nvcc)
+  execute_process(COMMAND ${nvcc} -c "${source}" -o "${source}.o"
     RESULT_VARIABLE failed ERROR_VARIABLE errors)
   if(failed)
     set(${complaint} "${SAMPAN_NVCC} cannot compile C++20 here; set CUDAHOSTCXX to a compiler that it supports:\n${errors}"
@@ -27,32 +25,19 @@ endif()
 
 sampan_native_architectures(SAMPAN_HAS_GPU)
 sampan_cuda_architectures(CMAKE_CUDA_ARCHITECTURES)
+string(APPEND SAMPAN_CUDA_REPORT "; architectures: ${CMAKE_CUDA_ARCHITECTURES}")
+set(CMAKE_CUDA_FLAGS "$ENV{CUDAFLAGS}" CACHE STRING "Flags for nvcc")
+set(CMAKE_CUDA_HOST_COMPILER "$ENV{CUDAHOSTCXX}" CACHE FILEPATH "The compiler that nvcc calls")
 
-# nvcc looks for its run time in lib64, and NVIDIA's pip packages have only lib.
+# For the packaging test, in which nvcc links: it looks for its run time in lib64, and pip's packages have only lib.
 cmake_path(GET SAMPAN_NVCC PARENT_PATH toolkit)
 cmake_path(GET toolkit PARENT_PATH toolkit)
 if(EXISTS "${toolkit}/lib/libcudart_static.a" AND NOT EXISTS "${toolkit}/lib64")
   string(APPEND CMAKE_CUDA_FLAGS " -L${toolkit}/lib")
-  link_directories("${toolkit}/lib")
 endif()
 
 # Cached, so that a later run finds the same toolkit without the environment that led to it.
 set(CMAKE_CUDA_COMPILER "${SAMPAN_NVCC}" CACHE FILEPATH "CUDA compiler")
-enable_language(CUDA)
-string(APPEND SAMPAN_CUDA_REPORT "; architectures: ${CMAKE_CUDA_ARCHITECTURES}")
-
-# CMake leaves nvcc's own folder out of a program's search path, though the dynamic linker may not know it.
-foreach(library IN LISTS SAMPAN_CUDA_LIBRARIES SAMPAN_NCCL_LIBRARY)
-  cmake_path(GET library PARENT_PATH folder)
-  list(APPEND CMAKE_BUILD_RPATH "${folder}")
-endforeach()
-list(REMOVE_DUPLICATES CMAKE_BUILD_RPATH)
-
-# Not nvcc's own -O, which a target could not override.
-set(CMAKE_CUDA_FLAGS_RELEASE -Xcompiler=-O2)
-if(SAMPAN_CCACHE AND NOT CMAKE_CUDA_COMPILER_LAUNCHER)
-  set(CMAKE_CUDA_COMPILER_LAUNCHER "${SAMPAN_CCACHE}")
-endif()
 
 # No -Wpedantic: it objects to the line markers that nvcc writes.
 string(APPEND CMAKE_CUDA_FLAGS " -Xcompiler=-Wall,-Wextra")
@@ -66,7 +51,6 @@ if(SAMPAN_QUICK_BUILD AND NOT SAMPAN_HAS_GPU)
   if(SAMPAN_CUDA_VERSION VERSION_GREATER_EQUAL 13.0)
     string(APPEND CMAKE_CUDA_FLAGS " --Ofast-compile=max")
   endif()
-  set(CMAKE_CUDA_FLAGS_RELEASE "")
 endif()
 
 # For a source that is compiled once, and linked with sampan::cuda or with the tests' model of it.

@@ -20,8 +20,7 @@ endforeach()
 if(SAMPAN_QUICK_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC spends a tenth of its time collecting garbage. This lets 3 GB build up first.
   set(lazy_collection --param=ggc-min-heapsize=3000000)
-  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:${lazy_collection}>
-                      $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${lazy_collection}>)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:${lazy_collection}>)
 endif()
 
 set(warnings -Wall -Wextra -Wpedantic -Wshadow)
