@@ -9,7 +9,7 @@ SAMPAN_BODY StageOnRank::StageOnRank(StageLink& link, std::span<const Index> sam
   for (const Index sample : samples) agreement_ = digest_with(agreement_, static_cast<std::uint64_t>(sample));
 }
 
-SAMPAN_BODY SAMPAN_NOINLINE StepTotals StageOnRank::run(std::deque<StageRunner>& runners) {
+SAMPAN_BODY StepTotals StageOnRank::run(std::deque<StageRunner>& runners) {
   StageRunner& runner = runners.front();
   while (!runner.is_done()) {
     const Index sender = runner.sender();

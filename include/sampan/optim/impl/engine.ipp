@@ -6,7 +6,9 @@
 
 namespace sampan::detail {
 
-SAMPAN_BODY std::shared_ptr<OptimizerEngine> OptimizerEngine::make() { return std::make_shared<OptimizerEngine>(); }
+SAMPAN_BODY SAMPAN_NOINLINE std::shared_ptr<OptimizerEngine> OptimizerEngine::make() {
+  return std::make_shared<OptimizerEngine>();
+}
 
 SAMPAN_BODY void OptimizerEngine::require_parameters() const {
   if (!parameters.leaves().empty()) return;
@@ -87,17 +89,17 @@ SAMPAN_BODY void OptimizerEngine::refuse_earlier_gradients(const char* operation
                       "clear_grad(), or use them with step()");
 }
 
-SAMPAN_BODY void OptimizerEngine::begin_step() {
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::begin_step() {
   refuse_averaged("make a step");
   feed.top_up(parameters);
   feed.require_factor();
 }
 
-SAMPAN_BODY void OptimizerEngine::refuse_averaged(const char* action) const {
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::refuse_averaged(const char* action) const {
   if (averaged) fail<ValueError>("optimizer: cannot ", action, " while the model holds the weights of averaged()");
 }
 
-SAMPAN_BODY void OptimizerEngine::update(const void* program) {
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::update(const void* program) {
   if (exchange == nullptr) return update_here(program);
   refuse_captured_exchange();
   exchange->update(program, contribution(group_size > 0 ? Array{} : first_loss_weight()));
@@ -169,7 +171,7 @@ SAMPAN_BODY SAMPAN_NOINLINE Contribution OptimizerEngine::contribution(const Arr
   return {weight, weight, batch_samples >= 0 ? static_cast<double>(batch_samples) : weight};
 }
 
-SAMPAN_BODY void OptimizerEngine::merge(const void* program) {
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::merge(const void* program) {
   const bool capturing = thread_context().replayables != nullptr;
   if (merged_calls == 0) {
     group_is_captured_ = capturing;
@@ -186,7 +188,7 @@ SAMPAN_BODY void OptimizerEngine::merge(const void* program) {
   if (++merged_calls >= group_size) close_group(program);
 }
 
-SAMPAN_BODY void OptimizerEngine::close_group(const void* program) {
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::close_group(const void* program) {
   for (Shelf& shelf : parameters.shelves()) {
     for (Tracked& tracked : shelf.tracked) {
       if (tracked.leaf() == nullptr) continue;
@@ -230,7 +232,7 @@ SAMPAN_BODY void OptimizerEngine::report_split_group() {
   fail<ValueError>("a captured step must hold all the calls of a GradientMerge group, and start with none open");
 }
 
-SAMPAN_BODY void OptimizerEngine::note_for_replay(bool updates) {
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::note_for_replay(bool updates) {
   if (thread_context().replayables == nullptr) return;
   const auto step = std::make_shared<ReplayedStep>();
   step->engine = shared_from_this();
@@ -249,14 +251,14 @@ SAMPAN_BODY void OptimizerEngine::gather_targets(Shelf& shelf) const {
   }
 }
 
-SAMPAN_BODY Array OptimizerEngine::first_loss_weight() const {
+SAMPAN_BODY SAMPAN_NOINLINE Array OptimizerEngine::first_loss_weight() const {
   for (const Leaf* leaf : parameters.leaves()) {
     if (leaf->loss_weight.defined()) return leaf->loss_weight;
   }
   return {};
 }
 
-SAMPAN_BODY void OptimizerEngine::share_totals(int pass, const std::vector<Array>& sums) const {
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::share_totals(int pass, const std::vector<Array>& sums) const {
   std::array<double, sums_per_pass> totals{};
   for (std::size_t i = 0; i < sums.size(); ++i) {
     std::array<double, sums_per_pass> own{};

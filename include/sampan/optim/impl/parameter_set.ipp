@@ -17,7 +17,7 @@ SAMPAN_BODY bool Tracked::is_seen_by(const PolicyInfo& policy) const {
   return (settings.excluded & policy.bit) == 0 && (leaf() != nullptr || policy.stage == optim::Stage::averager);
 }
 
-SAMPAN_BODY Array Tracked::slot_of(const Array& all, int slot) const {
+SAMPAN_BODY SAMPAN_NOINLINE Array Tracked::slot_of(const Array& all, int slot) const {
   return all.view(value.dims(), contiguous_strides(value.dims()), slot * all.dims()[1]);
 }
 
@@ -30,7 +30,7 @@ SAMPAN_BODY Dims Tracked::state_dims(const StateLayout& layout) const {
   return {states, round_up(value.size(), 32) + 32};
 }
 
-SAMPAN_BODY Array Tracked::fresh_state(const StateLayout& layout) const {
+SAMPAN_BODY SAMPAN_NOINLINE Array Tracked::fresh_state(const StateLayout& layout) const {
   return Array::zeros(value.memory(), value.dtype(), state_dims(layout));
 }
 
@@ -63,7 +63,7 @@ SAMPAN_BODY UpdateTarget Tracked::target() const {
   return result;
 }
 
-SAMPAN_BODY Array Shelf::control_field(std::size_t offset) const {
+SAMPAN_BODY SAMPAN_NOINLINE Array Shelf::control_field(std::size_t offset) const {
   return control.view({}, {}, static_cast<Index>(offset / sizeof(double)));
 }
 
@@ -91,21 +91,21 @@ SAMPAN_BODY bool ParameterSet::has_gradients() const {
   return std::any_of(leaves_.begin(), leaves_.end(), [](const Leaf* leaf) { return leaf->has_gradient(); });
 }
 
-SAMPAN_BODY void ParameterSet::clear_gradients() const {
+SAMPAN_BODY SAMPAN_NOINLINE void ParameterSet::clear_gradients() const {
   for (Leaf* leaf : leaves_) leaf->clear_gradient();
 }
 
-SAMPAN_BODY StepControl ParameterSet::read_control() const {
+SAMPAN_BODY SAMPAN_NOINLINE StepControl ParameterSet::read_control() const {
   StepControl control;
   shelves_.front().memory().download(&control, shelves_.front().control.address(), sizeof control);
   return control;
 }
 
-SAMPAN_BODY void ParameterSet::write_control(const StepControl& control) const {
+SAMPAN_BODY SAMPAN_NOINLINE void ParameterSet::write_control(const StepControl& control) const {
   for (const Shelf& shelf : shelves_) shelf.memory().upload(shelf.control.address(), &control, sizeof control);
 }
 
-SAMPAN_BODY Shelf& ParameterSet::shelf_for(const Array& array, const ShelfKernels& kernels) {
+SAMPAN_BODY SAMPAN_NOINLINE Shelf& ParameterSet::shelf_for(const Array& array, const ShelfKernels& kernels) {
   Memory& memory = array.memory().home();
   for (Shelf& shelf : shelves_) {
     if (&shelf.memory() == &memory && shelf.dtype == array.dtype()) return shelf;

@@ -29,12 +29,12 @@ SAMPAN_BODY SAMPAN_NOINLINE void ScheduleFeed::refill(const ParameterSet& parame
   attempts_ = 0;
 }
 
-SAMPAN_BODY void ScheduleFeed::top_up(const ParameterSet& parameters) {
+SAMPAN_BODY SAMPAN_NOINLINE void ScheduleFeed::top_up(const ParameterSet& parameters) {
   if (schedule_ == nullptr || 2 * attempts_ < factors_.size() || thread_context().replayables != nullptr) return;
   refill(parameters, static_cast<std::int64_t>(parameters.read_control().updates));
 }
 
-SAMPAN_BODY void ScheduleFeed::require_factor() const {
+SAMPAN_BODY SAMPAN_NOINLINE void ScheduleFeed::require_factor() const {
   if (schedule_ == nullptr || attempts_ < factors_.size()) return;
   if (beyond_ != nullptr) std::rethrow_exception(beyond_);
   fail<ValueError>("a captured step cannot hold this many updates under a schedule");

@@ -33,7 +33,7 @@ SAMPAN_BODY StateWriter::StateWriter(detail::SavedState& state, std::string pref
     : state_(&state), prefix_(std::move(prefix)) {}
 
 SAMPAN_BODY void StateWriter::text(const std::string& name, std::string value) {
-  state_->values.emplace(unused(name), std::move(value));
+  state_->values.insert_or_assign(unused(name), detail::SavedValue(std::move(value)));
 }
 
 SAMPAN_BODY void StateWriter::array(const std::string& name, const detail::Array& contiguous, const Dims& file_axes) {
@@ -80,11 +80,11 @@ SAMPAN_BODY void StateReader::array(const std::string& name, const detail::Array
 }
 
 SAMPAN_BODY void StateWriter::integer(const std::string& name, std::int64_t value) {
-  state_->values.emplace(unused(name), value);
+  state_->values.insert_or_assign(unused(name), detail::SavedValue(value));
 }
 
 SAMPAN_BODY void StateWriter::real(const std::string& name, double value) {
-  state_->values.emplace(unused(name), value);
+  state_->values.insert_or_assign(unused(name), detail::SavedValue(value));
 }
 
 SAMPAN_BODY StateReader::StateReader(detail::StateLoad& load, std::string prefix)

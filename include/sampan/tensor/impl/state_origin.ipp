@@ -7,7 +7,7 @@ namespace sampan::detail {
 
 SAMPAN_BODY void StateOrigin::add_to(StateLoad& load) const {
   const auto add = [&](const char* name, std::int64_t value) {
-    load.values.insert_or_assign(name, value);
+    load.values.insert_or_assign(std::string(name), SavedValue(value));
     load.claimed.insert(name);
   };
   add(saved_trainers_name, saved_trainers);

@@ -5,7 +5,7 @@
 
 namespace sampan::detail {
 
-SAMPAN_BODY SAMPAN_NOINLINE StepTotals StageThreads::run(std::deque<StageRunner>& runners) {
+SAMPAN_BODY StepTotals StageThreads::run(std::deque<StageRunner>& runners) {
   for (StageRunner& runner : runners) desks_.push_back({&runner});
   const int stages = static_cast<int>(runners.size());
   const ThreadPool::Task task = [](const void* closure, int part) {
