@@ -61,7 +61,7 @@ struct BestPosition {
 
   Array forward(ForwardStep& step) const {
     const auto device = step.device<Device>();
-    Array x = step.input(0);
+    Array x = step.input(0);  // NOLINT(performance-unnecessary-copy-initialization): floating types replace it
     if constexpr (Floating<T>) {
       // The kernel ranks NaN highest, and negating leaves it there.
       if (!largest) x = map<T>(device, x.dims(), functor::Affine<Compute<T>>{-1, 0}, x);
