@@ -153,6 +153,10 @@ endif()
 function(sampan_add_script_test name label)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_RETURN_CODE 77)
+  if(label MATCHES "^(compile_fail|packaging)$")
+    # These run compilers, which are faster with their heap in huge pages.
+    set_property(TEST ${name} PROPERTY ENVIRONMENT GLIBC_TUNABLES=glibc.malloc.hugetlb=1)
+  endif()
 endfunction()
 
 find_path(SAMPAN_DLPACK_INCLUDE_DIR dlpack/dlpack.h)
@@ -253,8 +257,8 @@ endif()
 foreach(way IN LISTS ways)
   sampan_add_script_test("packaging: ${way}" packaging "${CMAKE_CURRENT_SOURCE_DIR}/packaging/check.sh"
     ${way} "${PROJECT_BINARY_DIR}")
+  set_property(TEST "packaging: ${way}" APPEND PROPERTY ENVIRONMENT
+    "CXX=${CMAKE_CXX_COMPILER}" "SAMPAN_NVCC=${SAMPAN_NVCC}" "SAMPAN_NCCL_LIBRARY=${SAMPAN_NCCL_LIBRARY}")
   # COST starts these slow tests first.
-  set_tests_properties("packaging: ${way}" PROPERTIES
-    ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};SAMPAN_NVCC=${SAMPAN_NVCC};SAMPAN_NCCL_LIBRARY=${SAMPAN_NCCL_LIBRARY}"
-    COST 100)
+  set_tests_properties("packaging: ${way}" PROPERTIES COST 100)
 endforeach()

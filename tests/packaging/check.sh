@@ -104,8 +104,7 @@ way_fetch_content() {
   cp -R "$root/examples/starter" .
   refused SAMPAN_URL cmake -S starter -B starter/build
   cmake -S starter -B starter/build "-DSAMPAN_URL=$work/snapshot" -DSAMPAN_COMPILED_OPTIMIZATION=-O0 \
-    -DCMAKE_UNITY_BUILD=ON \
-    "${without_io_dependencies[@]}"
+    -DCMAKE_UNITY_BUILD=ON "${without_io_dependencies[@]}"
   cmake --build starter/build
   [[ $(starter/build/starter) =~ ^accuracy\ (0\.9|1) ]] || fail "the starter project learnt nothing"
 }
