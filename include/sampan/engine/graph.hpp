@@ -127,7 +127,7 @@ struct PassSlot {
 /// What a backward rule is given, and where it leaves its results. Inputs are numbered as they were recorded.
 class BackwardStep {
  public:
-  BackwardStep(PassSlot& own, PassSlot* slots, const std::size_t* edges);
+  BackwardStep(PassSlot& own, PassSlot* all, const std::size_t* edges);
 
   /// The gradient of the result; contiguous.
   const Array& gradient() const { return gradient_; }

@@ -16,12 +16,19 @@ concept HostNumber = Number<T> || SmallFloat<T>;
 template <class R>
 using ItemOf = std::iter_value_t<decltype(std::begin(std::declval<const R&>()))>;
 
+/// Eigen gives a matrix a `begin` that returns void, and the items of a JSON value are JSON values.
+template <class R>
+concept SizedRange = requires(const R& range) {
+  std::size(range);
+  typename ItemOf<R>;
+} && !std::same_as<ItemOf<R>, R>;
+
 /// How many ranges deep the numbers lie; negative if there are none.
 template <class R>
 constexpr int nesting() {
   if constexpr (HostNumber<R>) {
     return 0;
-  } else if constexpr (requires(const R& range) { std::size(range), std::begin(range); }) {
+  } else if constexpr (SizedRange<R>) {
     return nesting<ItemOf<R>>() < 0 ? -1 : nesting<ItemOf<R>>() + 1;
   } else {
     return -1;

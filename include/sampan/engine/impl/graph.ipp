@@ -51,8 +51,8 @@ SAMPAN_BODY void Leaf::settle_gradient(bool dense) {
   if (!row_gradients.empty()) settle_rows(*this, dense);
 }
 
-SAMPAN_BODY BackwardStep::BackwardStep(PassSlot& own, PassSlot* slots, const std::size_t* edges)
-    : node_(own.node), gradient_(std::exchange(own.gradient, {})), slots_(slots), inputs_(edges + own.first_edge) {}
+SAMPAN_BODY BackwardStep::BackwardStep(PassSlot& own, PassSlot* all, const std::size_t* edges)
+    : node_(own.node), gradient_(std::exchange(own.gradient, {})), slots_(all), inputs_(edges + own.first_edge) {}
 
 SAMPAN_BODY void BackwardStep::give(std::size_t input, Array gradient) const {
   slot(input).node->accumulate(slot(input).gradient, std::move(gradient));
