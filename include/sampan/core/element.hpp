@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <sampan/core/exact_math.hpp>
 #include <sampan/core/small_float.hpp>
 #include <string_view>
 #include <type_traits>
@@ -93,17 +94,13 @@ SAMPAN_HD To convert(From value) {
   } else if constexpr (SmallFloat<To>) {
     return To(static_cast<float>(value));
   } else if constexpr (Integer<To> && std::floating_point<From>) {
+    if (is_nan(value)) return To{0};
     if (value >= static_cast<From>(highest<To>)) return highest<To>;
-    if (value > static_cast<From>(lowest<To>)) return static_cast<To>(value);
-    return value < 0 ? lowest<To> : To{0};
+    return value > static_cast<From>(lowest<To>) ? static_cast<To>(value) : lowest<To>;
   } else {
     return static_cast<To>(value);
   }
 }
-
-/// Reads the exponent bits, so it still works under -ffast-math.
-SAMPAN_HD bool is_finite(float value) { return (bits_as<std::uint32_t>(value) << 1 >> 24) != 0xffU; }
-SAMPAN_HD bool is_finite(double value) { return (bits_as<std::uint64_t>(value) << 1 >> 53) != 0x7ffU; }
 
 }  // namespace detail
 }  // namespace sampan
