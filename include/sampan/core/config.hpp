@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <sampan/core/version.hpp>
 
 #if defined(__CUDACC__)
 /// Marks a function that the CPU and the GPU share. It is always inlined, so that on the CPU it is compiled for the
@@ -16,6 +17,9 @@
 #define SAMPAN_NOINLINE __attribute__((noinline))
 // Shared libraries built with hidden visibility must still agree on global state and on exception types.
 #define SAMPAN_VISIBLE __attribute__((visibility("default")))
+// Marks what holds global state. The tag becomes part of its symbol: a program exports those to its plug-ins by that
+// pattern, and two releases in one process keep apart.
+#define SAMPAN_SHARED __attribute__((visibility("default"), abi_tag("sampan_shared_" SAMPAN_DETAIL_VERSION("_"))))
 // Marks a definition in an `impl/*.ipp` file. The sources of sampan::compiled define it as nothing.
 #define SAMPAN_BODY inline
 // Marks the declaration of a virtual function that is defined there. If it were not inline from the start, each

@@ -7,17 +7,14 @@
 #include <sampan/core/cpu_info.hpp>
 #include <sampan/core/error.hpp>
 #include <sampan/core/host_memory.hpp>
+#include <sampan/core/os/process.hpp>
+#include <sampan/core/os/shared_library.hpp>
 #include <sampan/core/thread_pool.hpp>
+#include <sampan/core/thread_streams.hpp>
+#include <type_traits>
 #include <vector>
 
 namespace sampan::detail {
-
-/// Where the random stream stands. See random.hpp.
-struct RandomCursor {
-  std::atomic<std::uint64_t> seed{0};
-  std::atomic<std::uint64_t> step{0};
-  std::atomic<std::uint64_t> call{0};
-};
 
 struct SAMPAN_VISIBLE Context {
   Context();
@@ -25,13 +22,19 @@ struct SAMPAN_VISIBLE Context {
   HostMemory host_memory;
   ThreadPool pool{available_cores()};
   std::atomic<InstructionSet> instruction_set{InstructionSet::baseline};
-  RandomCursor random;
+  ThreadStreams streams;
+  pthread_key_t thread_store_key{};
+  std::uint64_t forks = 0;  ///< grows in each forked child, so that an object can tell that its threads are gone
 };
 
 /// Never destroyed, so that tensors in static storage can be released in any order.
-SAMPAN_VISIBLE SAMPAN_NOINLINE inline Context& context() {
-  static auto* const instance = new Context;
-  return *instance;
+SAMPAN_SHARED SAMPAN_NOINLINE inline Context& context() {
+  static std::atomic<Context*> instance{nullptr};
+  if (Context* const made = instance.load(std::memory_order_acquire)) return *made;
+  // A static's own guard would stay locked in a child that is forked while another thread is here.
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  ::pthread_once(&once, [] { instance.store(new Context, std::memory_order_release); });
+  return *instance.load(std::memory_order_acquire);
 }
 
 /// The host's side of something that a captured step does on a device.
@@ -43,18 +46,20 @@ struct SAMPAN_VISIBLE Replayable {
 };
 
 class Observer;
+struct Leaf;
 struct RandomSource;
 struct TableStore;
 struct TensorCopier;
 struct Watcher;
 
 /// The part of the context that each thread has for itself.
-struct ThreadContext {
+struct SAMPAN_VISIBLE ThreadContext {
   bool records_gradients = true;
   int gpu_ordinal = 0;  ///< the GPU that `Cuda{}` stands for
   /// Set while a step is being captured for replay. Whatever the step does on the host, a replay must do again.
   std::vector<std::shared_ptr<const Replayable>>* replayables = nullptr;
-  RandomCursor* random = nullptr;  ///< stands in for the shared one; see PrivateRandom
+  ThreadStream stream;
+  RandomState* private_random = nullptr;  ///< stands in for `stream`; see PrivateRandom
   // Both are set while a function of recompute runs.
   RandomSource* random_source = nullptr;
   Watcher* watcher = nullptr;
@@ -64,10 +69,20 @@ struct ThreadContext {
   TableStore* table_store = nullptr;      ///< set while a model is made whose tables are kept elsewhere
 };
 
-SAMPAN_VISIBLE inline ThreadContext& thread_context() {
+SAMPAN_SHARED inline ThreadContext& thread_context() {
+  static_assert(std::is_trivially_destructible_v<ThreadContext>, "what needs a destructor belongs in ThreadStore");
   static thread_local ThreadContext instance;
   return instance;
 }
+
+/// What a thread has for itself that needs a destructor. A thread_local would be destroyed before the globals and the
+/// older thread_locals whose destructors may still use it. This outlasts them, and the main thread's is never
+/// destroyed.
+struct ThreadStore {
+  std::vector<std::weak_ptr<Leaf>> unowned_parameters;  ///< see engine/backward.hpp
+};
+
+ThreadStore& thread_store();
 
 }  // namespace sampan::detail
 

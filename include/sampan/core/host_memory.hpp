@@ -37,6 +37,8 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
   int ordinal() const override { return 0; }
   SAMPAN_DECL std::string name() const override;
 
+  std::mutex& mutex() { return mutex_; }
+
  private:
   static constexpr std::size_t cache_line = 64;
   static constexpr std::size_t huge_page = std::size_t{2} << 20;

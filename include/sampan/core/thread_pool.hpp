@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <sampan/core/config.hpp>
+#include <sampan/core/os/process.hpp>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -17,7 +18,7 @@ namespace sampan::detail {
 
 /// Runs the parts of a job side by side. Part i goes to the same thread every time, so that data stays in that
 /// core's cache from one kernel to the next. A part that its thread has not begun is taken back by the caller: a
-/// descheduled worker (a busy machine, a loader at work, a forked child) delays nothing. Which thread runs a part
+/// descheduled worker (a busy machine, a loader at work) delays nothing. Which thread runs a part
 /// never changes its result.
 class SAMPAN_VISIBLE ThreadPool {
  public:
@@ -32,6 +33,9 @@ class SAMPAN_VISIBLE ThreadPool {
   int threads() const { return threads_.load(std::memory_order_relaxed); }
 
   void resize(int threads);
+
+  /// For a forked child, which has none of its parent's workers. The next job starts new ones.
+  void forget_workers();
 
   /// Calls `task(closure, part)` for each part in [0, parts), and rethrows the exception of the first part that had
   /// one. While the pool is taken, by another thread or by an enclosing job, the caller runs all the parts itself.

@@ -7,17 +7,16 @@
 #define SAMPAN_VERSION_MINOR 2
 #define SAMPAN_VERSION_PATCH 0
 
-// Two levels, so that the arguments are expanded before they are quoted.
-#define SAMPAN_DETAIL_QUOTE_VERSION(major, minor, patch) #major "." #minor "." #patch
-#define SAMPAN_DETAIL_VERSION(major, minor, patch) SAMPAN_DETAIL_QUOTE_VERSION(major, minor, patch)
+// Two levels, so that the argument is expanded before it is quoted.
+#define SAMPAN_DETAIL_QUOTE_AS_IS(number) #number
+#define SAMPAN_DETAIL_QUOTE(number) SAMPAN_DETAIL_QUOTE_AS_IS(number)
+#define SAMPAN_DETAIL_VERSION(dot)                                                        \
+  SAMPAN_DETAIL_QUOTE(SAMPAN_VERSION_MAJOR) dot SAMPAN_DETAIL_QUOTE(SAMPAN_VERSION_MINOR) \
+  dot SAMPAN_DETAIL_QUOTE(SAMPAN_VERSION_PATCH)
 
 namespace sampan {
 
 /// The library's version, as "major.minor.patch".
-inline constexpr std::string_view version =
-    SAMPAN_DETAIL_VERSION(SAMPAN_VERSION_MAJOR, SAMPAN_VERSION_MINOR, SAMPAN_VERSION_PATCH);
+inline constexpr std::string_view version = SAMPAN_DETAIL_VERSION(".");
 
 }  // namespace sampan
-
-#undef SAMPAN_DETAIL_VERSION
-#undef SAMPAN_DETAIL_QUOTE_VERSION

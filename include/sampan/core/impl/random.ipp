@@ -5,9 +5,13 @@
 
 namespace sampan::detail {
 
-inline RandomCursor& random_cursor() {
-  RandomCursor* const own = thread_context().random;
-  return own != nullptr ? *own : context().random;
+inline ThreadStream& begun_stream() {
+  ThreadStream& stream = thread_context().stream;
+  if (stream.role == ThreadStream::Role::none) {
+    context().streams.begin(stream);
+    if (stream.loan != 0) thread_store();  // whose end gives the stream back
+  }
+  return stream;
 }
 
 }  // namespace sampan::detail
@@ -15,15 +19,17 @@ inline RandomCursor& random_cursor() {
 namespace sampan {
 
 SAMPAN_BODY RandomState random_state() {
-  const detail::RandomCursor& cursor = detail::random_cursor();
-  return {cursor.seed.load(), cursor.step.load(), cursor.call.load()};
+  const RandomState* const stand_in = detail::thread_context().private_random;
+  return stand_in != nullptr ? *stand_in : detail::begun_stream().state;
 }
 
 SAMPAN_BODY void set_random_state(const RandomState& state) {
-  detail::RandomCursor& cursor = detail::random_cursor();
-  cursor.seed.store(state.seed);
-  cursor.step.store(state.step);
-  cursor.call.store(state.call);
+  detail::ThreadContext& thread = detail::thread_context();
+  if (thread.private_random != nullptr) {
+    *thread.private_random = state;
+  } else {
+    detail::context().streams.set(thread.stream, state);
+  }
 }
 
 }  // namespace sampan
@@ -31,13 +37,22 @@ SAMPAN_BODY void set_random_state(const RandomState& state) {
 namespace sampan::detail {
 
 SAMPAN_BODY PrivateRandom::PrivateRandom(const RandomState& state)
-    : cursor_{{state.seed}, {state.step}, {state.call}}, previous_(std::exchange(thread_context().random, &cursor_)) {}
+    : state_(state), previous_(std::exchange(thread_context().private_random, &state_)) {}
 
-SAMPAN_BODY PrivateRandom::~PrivateRandom() { thread_context().random = previous_; }
+SAMPAN_BODY PrivateRandom::~PrivateRandom() { thread_context().private_random = previous_; }
+
+inline void move_random_to(const RandomState& state) {
+  if (RandomState* const stand_in = thread_context().private_random) {
+    *stand_in = state;
+  } else {
+    context().streams.advance(thread_context().stream, state);
+  }
+}
 
 SAMPAN_BODY RandomState claim_random_call() {
-  RandomCursor& cursor = random_cursor();
-  return {cursor.seed.load(), cursor.step.load(), cursor.call.fetch_add(1)};
+  const RandomState state = random_state();
+  move_random_to({state.seed, state.step, state.call + 1});
+  return state;
 }
 
 SAMPAN_BODY RandomState next_random_call() {
@@ -46,9 +61,12 @@ SAMPAN_BODY RandomState next_random_call() {
 }
 
 SAMPAN_BODY void advance_random_step() {
-  RandomCursor& cursor = random_cursor();
-  cursor.step.fetch_add(1, std::memory_order_relaxed);
-  cursor.call.store(0, std::memory_order_relaxed);
+  const RandomState state = random_state();
+  move_random_to({state.seed, state.step + 1, 0});
+}
+
+SAMPAN_BODY RandomState random_state_to_save() {
+  return thread_context().private_random != nullptr ? random_state() : context().streams.to_save(begun_stream());
 }
 
 }  // namespace sampan::detail

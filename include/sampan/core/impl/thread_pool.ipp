@@ -12,6 +12,11 @@ SAMPAN_BODY void ThreadPool::resize(int threads) {
   busy_.store(false, std::memory_order_release);
 }
 
+SAMPAN_BODY void ThreadPool::forget_workers() {
+  abandon(workers_);
+  busy_.store(false, std::memory_order_relaxed);
+}
+
 SAMPAN_BODY SAMPAN_NOINLINE void ThreadPool::run(int parts, Task task, const void* closure) {
   if (parts <= 1 || busy_.exchange(true, std::memory_order_acquire)) {
     for (int part = 0; part < parts; ++part) task(closure, part);

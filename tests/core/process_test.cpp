@@ -1,0 +1,112 @@
+// Forks, and the ends of threads and of the process. TSan allows no new thread after a fork, so none has its tag.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <sampan/core/device.hpp>
+#include <sampan/core/random.hpp>
+#include <sampan/ops/arithmetic.hpp>
+#include <sampan/tensor/parameter.hpp>
+#include <thread>
+
+#include "support/catch.hpp"
+
+namespace sampan::detail {
+namespace {
+
+/// Whether `body` returns true in a forked child, and in time.
+template <class Body>
+bool holds_in_child(const Body& body) {
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(20);
+    ::_exit(body() ? 0 : 1);
+  }
+  int status = -1;
+  return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
+}
+
+/// Returns only if the shared pool runs that many parts side by side.
+void meet_in_shared_pool(int parts) {
+  std::atomic<int> missing = parts;
+  std::atomic<int>* const closure = &missing;
+  const ThreadPool::Task task = [](const void* shared, int /*part*/) {
+    std::atomic<int>& left = **static_cast<std::atomic<int>* const*>(shared);
+    for (--left; left > 0;) std::this_thread::yield();
+  };
+  context().pool.run(parts, task, &closure);
+}
+
+TEST_CASE("a forked child has threads of its own") {
+  const int before = num_threads();
+  set_num_threads(3);
+  meet_in_shared_pool(3);
+  CHECK(holds_in_child([] {
+    meet_in_shared_pool(3);
+    set_num_threads(2);
+    meet_in_shared_pool(2);
+    return holds_in_child([] {
+      set_num_threads(1);
+      return true;
+    });
+  }));
+  meet_in_shared_pool(3);
+  set_num_threads(before);
+}
+
+TEST_CASE("a child that is forked while another thread computes can allocate, seed and resize the pool") {
+  const ThreadPool::Task work = [](const void* /*closure*/, int /*part*/) {
+    Cpu::memory().release(Cpu::memory().allocate(100), 100);
+    manual_seed(1);
+  };
+  const int before = num_threads();
+  set_num_threads(1);
+  std::atomic<int> rounds = 0;
+  const std::jthread other([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); ++rounds) context().pool.run(2, work, nullptr);
+  });
+  while (rounds == 0) std::this_thread::yield();
+  for (int child = 0; child < 30; ++child) {
+    REQUIRE(holds_in_child([&] {
+      work(nullptr, 0);
+      set_num_threads(2);
+      return true;
+    }));
+  }
+  set_num_threads(before);
+}
+
+/// d(w * w)/dw at 3.
+float gradient_of_square() {
+  Parameter<Shape<>> weight(Tensor<Shape<>>::full(3));
+  (weight * weight).backward();
+  return weight.grad().item();
+}
+
+TEST_CASE("backward works in the destructor of a global") {
+  struct AtExit {
+    ~AtExit() { ::_exit(gradient_of_square() == 6 && unowned_parameters().size() == 1 ? 0 : 1); }
+  };
+  CHECK(holds_in_child([]() -> bool {
+    static const AtExit global;
+    gradient_of_square();
+    std::exit(1);
+  }));
+}
+
+TEST_CASE("backward works in the destructor of a thread_local") {
+  struct AtThreadEnd {
+    float* result;
+    ~AtThreadEnd() { *result = gradient_of_square(); }
+  };
+  float result = 0;
+  std::thread([&] {
+    thread_local const AtThreadEnd local{&result};
+    gradient_of_square();
+  }).join();
+  CHECK(result == 6);
+}
+
+}  // namespace
+}  // namespace sampan::detail
