@@ -16,7 +16,7 @@ auto four_samples_one_filler() {
 }  // namespace
 
 TEST_CASE("A batch unpacks by value and by reference") {
-  const auto batch = four_samples_one_filler();
+  const auto batch = four_samples_one_filler().with_fillers();
   const auto& [x, y] = batch;
   auto [same_x, same_y] = batch;
   CHECK(x.dims() == Dims{4, 2});
@@ -27,7 +27,7 @@ TEST_CASE("A batch unpacks by value and by reference") {
 }
 
 TEST_CASE("A slice keeps its samples' fields, indices, positions and fillers together") {
-  const auto batch = four_samples_one_filler();
+  const auto batch = four_samples_one_filler().with_fillers();
   const auto part = batch.slice(1, 4).slice(1, 3);
   CHECK(part.get<0>().to_vector() == std::vector<float>{4, 5, 0, 1});
   CHECK(part.get<0>().data() == batch.get<0>().data() + 4);
@@ -40,7 +40,7 @@ TEST_CASE("A slice keeps its samples' fields, indices, positions and fillers tog
 }
 
 TEST_CASE("A batch refuses what does not fit it") {
-  const auto batch = four_samples_one_filler();
+  const auto batch = four_samples_one_filler().with_fillers();
   CHECK_THROWS_AS(batch.slice(3, 2), ValueError);
   CHECK_THROWS_AS(batch.slice(-1, 2), ValueError);
   CHECK_THROWS_AS(batch.slice(3, 5), ValueError);

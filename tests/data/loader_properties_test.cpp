@@ -74,7 +74,7 @@ std::vector<Step> two_epochs(Loader& loader, std::vector<detail::SavedState>* sn
   std::vector<Step> steps;
   while (loader.epoch() < 2) {
     for (const auto& batch : loader) {
-      const auto& [numbers, noise] = batch;
+      const auto& [numbers, noise] = batch.with_fillers();
       if (!std::ranges::equal(numbers.to_vector(), batch.indices())) FAIL("the fields are not those of the indices");
       steps.push_back({numbers.to_vector(), noise.to_vector(), batch.fillers(), loader.epoch()});
       if (snapshots != nullptr) snapshots->push_back(test::snapshot_state(loader));
@@ -137,7 +137,7 @@ TEST_CASE("each sample is seen as often as promised, whatever the workers, and a
     std::vector seen(2, std::vector<Index>(numbers.size()));
     std::size_t step_count = 0;
     for (Index rank = 0; rank < ranks; ++rank) {
-      const data::Shard shard{rank, ranks, even};
+      const data::Shard shard{rank, ranks, even, 0};
       const auto indexed = [&](const data::LoaderOptions& options) {
         return data::DataLoader{data::Mapped{numbers, with_noise}, sampler(shard), options};
       };
@@ -192,7 +192,7 @@ TEST_CASE("a stream holds a bounded number of records, and is not read again aft
   Index most = 0;
   Index total = 0;
   while (loader.epoch() == 0) {
-    for (const auto& [numbers] : loader) {
+    for (const auto& [numbers] : loader.continue_epoch()) {
       most = std::max<Index>(most, Tallied::alive);
       for (const Index number : numbers.to_vector()) total += number;
       if (loader.state().batch % 50 == 0) break;
@@ -208,7 +208,8 @@ TEST_CASE("a stream that fails or changes stops the loop at the batch concerned,
   data::DataLoader loader{stream, data::StreamSampler{2}, {.workers = 2}};
   std::vector<Index> seen;
   const auto run = [&] {
-    for (const auto& batch : loader) seen.insert(seen.end(), batch.indices().begin(), batch.indices().end());
+    for (const auto& batch : loader.continue_epoch())
+      seen.insert(seen.end(), batch.indices().begin(), batch.indices().end());
   };
   stream.unreadable = 5;
   CHECK_THROWS_WITH(run(), Equals("the disk failed"));

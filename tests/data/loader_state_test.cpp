@@ -101,7 +101,7 @@ TEST_CASE("A loader refuses the state of one with other data or other batches") 
   check_refused(jittered_loader(10, 5), "a batch size of 4, but this one has 5");
   check_refused(jittered_loader(10, 4, {}, data::LastBatch::drop), "other batches");
   check_refused(data::DataLoader{Jittered{10}, data::BatchSampler{data::InOrder{10}, 4}}, "other batches");
-  for ([[maybe_unused]] const auto& batch : saved) {
+  for ([[maybe_unused]] const auto& batch : saved.continue_epoch()) {
     CHECK_THROWS_WITH(copy_state(saved, saved), ContainsSubstring("inside a loop"));
   }
 }

@@ -141,18 +141,18 @@ TEST_CASE("An lvalue data set is referenced, and an rvalue is owned") {
   STATIC_REQUIRE_FALSE(std::ranges::sized_range<decltype(moved)>);
 }
 
-TEST_CASE("After a loop is left early, the next goes on with the first batch not handed out", "[threads]") {
+TEST_CASE("After a loop is left early, the next can go on with the first batch not handed out", "[threads]") {
   const WatchedCount dataset;
   data::DataLoader loader{dataset, data::BatchSampler{data::InOrder{40}, 10}, {.workers = GENERATE(0, 2)}};
   const auto leave_at = [&](Index first) {
-    for (const auto& batch : loader) {
+    for (const auto& batch : loader.continue_epoch()) {
       CHECK(loader.epoch() == 0);
       if (batch.indices()[0] == first) break;
     }
   };
   leave_at(10);
   CHECK(loader.state().batch == 2);
-  static_cast<void>(loader.begin());
+  static_cast<void>(loader.continue_epoch().begin());
   CHECK(loader.begin()->indices()[0] == 20);
   loader.rewind();
   CHECK(loader.begin()->indices()[0] == 0);
@@ -160,7 +160,7 @@ TEST_CASE("After a loop is left early, the next goes on with the first batch not
   CHECK(loader.epoch() == 1);
   // Stepping past a batch does not consume the one after it.
   static_cast<void>(++loader.begin());
-  CHECK(first_indices(loader) == std::vector<Index>{10, 20, 30});
+  CHECK(first_indices(loader.continue_epoch()) == std::vector<Index>{10, 20, 30});
 }
 
 TEST_CASE("Workers run a bounded way ahead, and end with the loop", "[threads]") {
@@ -201,7 +201,7 @@ TEST_CASE("A data set's exception arrives in its turn, with the sample's index",
     CHECK_THROWS_AS(std::rethrow_exception(error.cause()), std::out_of_range);
   }
   dataset.broken = -1;
-  CHECK(first_indices(loader) == std::vector<Index>{20, 30});
+  CHECK(first_indices(loader.continue_epoch()) == std::vector<Index>{20, 30});
 }
 
 TEST_CASE("A loader that could not work is refused when it is made") {

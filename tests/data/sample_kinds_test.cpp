@@ -115,7 +115,7 @@ TEST_CASE("a batch leaves out its fillers, and is shared out evenly") {
   for (Index parts = 1; parts < 8; ++parts) {
     Index next = 0;
     for (Index part = 0; part < parts; ++part) {
-      const auto share = batch.share(part, parts).on(Cpu{});
+      const auto share = batch.with_fillers().share(part, parts).on(Cpu{});
       CHECK((share.size() == 5 / parts || share.size() == 5 / parts + 1));
       for (Index i = 0; i < share.size(); ++i) CHECK((share.position(i) == next && share.get<0>().at(i) == next++));
     }

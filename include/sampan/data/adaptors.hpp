@@ -8,6 +8,7 @@
 #include <iterator>
 #include <memory>
 #include <ranges>
+#include <sampan/core/exact_math.hpp>
 #include <sampan/data/dataset.hpp>
 #include <sampan/data/samplers.hpp>
 #include <sampan/data/stream_source.hpp>
@@ -132,7 +133,7 @@ struct SplitOptions {
 /// Two subsets that share no sample. The first has `fraction` of them, rounded to the nearest count.
 template <Dataset Given, class Data = std::remove_reference_t<Given>>
 std::pair<Subset<Data>, Subset<Data>> split(Given&& data, double fraction, const SplitOptions& options = {}) {
-  if (!(fraction >= 0 && fraction <= 1)) {
+  if (!detail::is_within(fraction, 0.0, 1.0)) {
     detail::fail<ValueError>("split: the fraction must be from 0 to 1, but it is ", fraction);
   }
   const std::shared_ptr<Data> shared = detail::held<Data>(std::forward<Given>(data));

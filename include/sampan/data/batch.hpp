@@ -19,6 +19,7 @@ template <class F>
 concept BatchField = detail::RowTensor<F> || AnyRagged<F> || detail::is_std_vector<F>;
 
 /// Fields with a row for each sample. It unpacks like a tuple, `auto [x, y] = batch;`, and copies share the elements.
+/// One that has fillers gives its fields only through real() or with_fillers().
 template <BatchField... Fields>
 class Batch {
  public:
@@ -59,11 +60,19 @@ class Batch {
     };
     Batch part = std::apply(cut, fields_);
     part.first_position_ = first_position_ + start;
+    part.shows_fillers_ = shows_fillers_;
     return part;
   }
 
   /// The batch without its fillers. An optimizer's `minimize(model, batch, loss_of)` takes this by itself.
   Batch real() const { return fillers() == 0 ? *this : slice(0, size() - fillers()); }
+
+  /// The same batch, which unpacks with its fillers' rows, for a loop that leaves them out by fillers() or mask().
+  Batch with_fillers() const {
+    Batch whole = *this;
+    whole.shows_fillers_ = true;
+    return whole;
+  }
 
   /// True for each sample that is no filler: weights for `mean_loss`, where the shapes must stay the same.
   template <AnyDevice Device = Cpu>
@@ -88,25 +97,36 @@ class Batch {
     };
     auto placed = std::apply(place, fields_);
     placed.first_position_ = first_position_;
+    placed.shows_fillers_ = shows_fillers_;
     return placed;
   }
 
-  const std::tuple<Fields...>& fields() const { return fields_; }
+  const std::tuple<Fields...>& fields() const {
+    check_unpacking();
+    return fields_;
+  }
 
   template <std::size_t Field>
   auto& get() & {
+    check_unpacking();
     return std::get<Field>(fields_);
   }
   template <std::size_t Field>
   const auto& get() const& {
+    check_unpacking();
     return std::get<Field>(fields_);
   }
   template <std::size_t Field>
   auto&& get() && {
+    check_unpacking();
     return std::get<Field>(std::move(fields_));
   }
 
  private:
+  void check_unpacking() const {
+    if (fillers() > 0 && !shows_fillers_) detail::refuse_fillers(samples_);
+  }
+
   void check_rows(int number, const Dims& dims) const {
     if (dims[0] != size()) {
       detail::fail<ShapeError>("Batch: field ", number, " needs a row for each of ", size(), " samples, but is ", dims);
@@ -116,6 +136,7 @@ class Batch {
   Selection samples_;
   std::tuple<Fields...> fields_;
   Index first_position_ = 0;
+  bool shows_fillers_ = false;
 
   template <BatchField...>
   friend class Batch;

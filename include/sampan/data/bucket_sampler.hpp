@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <concepts>
 #include <ranges>
+#include <sampan/core/element.hpp>
 #include <sampan/data/batch_sampler.hpp>
 #include <span>
 #include <utility>
@@ -28,7 +29,18 @@ class BucketSampler : public detail::AroundSampler<BatchSampler<Sampler>> {
   BucketSampler(Sampler sampler, const Sizes& lengths, std::integral auto batch_size, const BucketOptions& options = {})
       : detail::AroundSampler<BatchSampler<Sampler>>({std::move(sampler), batch_size, options.last_batch}),
         lengths_(std::ranges::begin(lengths), std::ranges::end(lengths)),
-        pool_(detail::checked_count("BucketSampler: pool", options.pool, 1)) {}
+        pool_(detail::checked_count("BucketSampler: pool", options.pool, 1)) {
+    const auto bad = std::ranges::find_if(lengths_, [](double x) { return !detail::is_finite(x) || x < 0; });
+    if (bad != lengths_.end()) {
+      detail::fail<ValueError>("BucketSampler: lengths must be finite and not negative, but that of sample ",
+                               bad - lengths_.begin(), " is ", *bad);
+    }
+  }
+
+  void check_dataset_size(Index samples) const {
+    this->inner_.check_dataset_size(samples);
+    detail::require_one_each("BucketSampler", "lengths", std::ssize(lengths_), samples);
+  }
 
   Index batch_size() const { return this->inner_.batch_size(); }
 

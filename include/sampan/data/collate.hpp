@@ -107,6 +107,7 @@ struct FieldStack<data::Padded<X>> {
   void push(const data::Padded<X>& field, const FieldOrigin& origin) {
     if (!options) options = field.options();
     for_sample(origin.sample, [&] {
+      check_padding<typename SequenceLayout<X>::ElementType>(field.options(), *options);
       buffer.push(field.items());
       if (buffer.last_length() <= options->length.value_or(buffer.last_length())) return;
       fail<ShapeError>("field ", origin.field, " has ", buffer.last_length(), " items, but is to be padded to ",

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <numeric>
 #include <ranges>
+#include <sampan/core/exact_math.hpp>
 #include <sampan/data/pacing.hpp>
 #include <string>
 #include <utility>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <sampan/data/batch_sampler.hpp>
 #include <sampan/data/curriculum_metric.hpp>
 #include <sampan/data/curriculum_run.hpp>
@@ -12,7 +13,7 @@
 namespace sampan::data {
 
 /// Draws each optimizer step's samples, for all ranks together, from those that every metric has admitted by then.
-/// Batches are always whole, and an epoch is as many steps as would cover the data set once. The seed is the shard's.
+/// Batches are always whole, and an epoch is as many steps as would cover the data set once. See Shard for the seed.
 class CurriculumSampler {
  public:
   CurriculumSampler(std::integral auto size, std::vector<CurriculumMetric> metrics, const Batching& batching,
@@ -29,6 +30,7 @@ class CurriculumSampler {
 
   /// An epoch follows from all those before it, so going back to one replays them. Not for several threads at once.
   std::vector<Selection> batches(const Epoch& epoch) const;
+  void check_dataset_size(Index samples) const { detail::require_dataset_size("CurriculumSampler", size_, samples); }
 
  private:
   Index size_;
@@ -37,6 +39,7 @@ class CurriculumSampler {
   Shard shard_;
   std::vector<detail::RankedMetric> metrics_;
   mutable detail::CurriculumRun run_;  ///< at the start of the epoch that was last asked for
+  mutable std::uint64_t run_seed_ = 0;
 };
 
 }  // namespace sampan::data

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <sampan/data/samplers.hpp>
 #include <utility>
 
@@ -14,8 +15,9 @@ struct Shard {
   Index ranks = 1;
   /// Evens the ranks out by leaving out the epoch's last samples, and not with fillers.
   bool drop_last = false;
-  /// For the order, in place of the loader's seed: ranks that were seeded differently must still agree on it.
-  std::uint64_t seed = 0;
+  /// For the order, and the same on all ranks. Without it, a single rank follows the loader's seed or manual_seed.
+  /// Several take 0, and refuse a program that states another seed, which might differ from rank to rank.
+  std::optional<std::uint64_t> seed = std::nullopt;
 };
 
 }  // namespace data
@@ -23,6 +25,12 @@ struct Shard {
 namespace detail {
 
 const data::Shard& checked_shard(const data::Shard& shard);
+
+/// Whether the only seed at hand is one that the other ranks may not have.
+bool lacks_common_seed(const data::Shard& shard, const data::Epoch& epoch);
+
+/// The seed of the order that all ranks share. Where one is lacking, it refuses an order that `is_random`.
+std::uint64_t take_shard_seed(const data::Shard& shard, const data::Epoch& epoch, bool is_random);
 
 /// How many samples each rank gets.
 Index shard_size(const data::Shard& shard, Index samples);
@@ -39,10 +47,9 @@ class Distributed : public detail::AroundSampler<Sampler> {
       : detail::AroundSampler<Sampler>(std::move(sampler)), shard_(detail::checked_shard(shard)) {}
 
   Selection order(const Epoch& epoch) const {
-    const Epoch common{shard_.seed, epoch.number};
-    const detail::PrivateRandom random(
-        {.seed = detail::random_word(detail::random_for(common, detail::LoaderDraw::sampler))});
-    const Selection all = this->inner_.order(common);
+    const bool is_random =
+        detail::lacks_common_seed(shard_, epoch) && whole_order({0, epoch.number}) != whole_order({1, epoch.number});
+    const Selection all = whole_order({detail::take_shard_seed(shard_, epoch, is_random), epoch.number});
     const Index size = detail::shard_size(shard_, all.size());
     Selection own;
     for (Index place = shard_.rank; own.size() < size; place += shard_.ranks) {
@@ -53,6 +60,12 @@ class Distributed : public detail::AroundSampler<Sampler> {
   }
 
  private:
+  Selection whole_order(const Epoch& common) const {
+    const detail::PrivateRandom random(
+        {.seed = detail::random_word(detail::random_for(common, detail::LoaderDraw::sampler))});
+    return this->inner_.order(common);
+  }
+
   Shard shard_;
 };
 

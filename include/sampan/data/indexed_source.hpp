@@ -1,17 +1,30 @@
 // Where a loader's batches come from if its samples can be read in any order.
 #pragma once
 
+#include <numeric>
+#include <optional>
 #include <sampan/data/batch.hpp>
 #include <sampan/data/collate.hpp>
+#include <sampan/data/data_digest.hpp>
 #include <sampan/data/epoch_plan.hpp>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace sampan::detail {
 
 template <data::Dataset Data>
-struct IndexedSource {
+class IndexedSource {
+  auto drawn_of(const data::Selection& samples, const data::Epoch& epoch, Index place) {
+    const auto read = [this, &samples](Index slot) -> decltype(auto) { return sample_at(data, samples.indices[slot]); };
+    return Drawn<decltype(read)>{samples, epoch, place, read};
+  }
+
+ public:
   using Plan = EpochPlan;
+
+  template <class Stages>
+  IndexedSource(Data dataset, const Stages& /*stages*/, bool /*digests*/) : data(std::forward<Data>(dataset)) {}
 
   Data data;
 
@@ -29,11 +42,30 @@ struct IndexedSource {
     const data::Selection& used = empty ? first : samples;
     // A sample's place tells of the samples before it, so in private training its augmentation must be secret too.
     const data::Epoch epoch{plan.epoch().seed ^ (samples.poisson ? samples.poisson->series : 0), plan.epoch().number};
-    const auto read = [&](Index slot) -> decltype(auto) { return sample_at(data, used.indices[slot]); };
-    const Drawn<decltype(read)> drawn{used, epoch, plan.samples_before(number), read};
+    const auto drawn = drawn_of(used, epoch, plan.samples_before(number));
     auto batch = collate(drawn, stages);
     if (empty) batch = host_batch(samples, batch.slice(0, 0));
     return stages.post_process(std::move(batch), samples, drawn.random(LoaderDraw::hook));
+  }
+
+  /// Of samples from all over the data set. Empty if one fails, which is the loop's to report.
+  template <class Stages>
+  std::optional<DataDigest> digest(const Stages& stages) {
+    const Index count = size();
+    Index stride = static_cast<Index>(0.618 * static_cast<double>(count));  // the golden ratio spreads them evenly
+    while (std::gcd(stride, count) != 1) ++stride;
+    DataDigest digest;
+    data::Selection one{{0}};
+    const NoGrad no_grad;
+    try {
+      do {
+        digest.add(collate(drawn_of(one, {}, 0), stages));
+        one.indices[0] = (one.indices[0] + stride) % count;
+      } while (one.indices[0] != 0 && !digest.is_full());
+    } catch (...) {
+      return std::nullopt;
+    }
+    return digest;
   }
 
  private:

@@ -49,19 +49,22 @@ struct LoaderOptions {
   int prefetch = 2;
   /// For the sampler and for random operations in the data set. By default it is drawn, and so follows manual_seed.
   std::optional<std::uint64_t> seed = std::nullopt;
+  /// Whether a resume must find the samples that were saved with. Turn it off for data that is meant to change.
+  bool check_data = true;
 };
 
 /// Everything needed to continue a loader.
 struct LoaderState {
   std::uint64_t seed = 0;
   Index epoch = 0;
-  Index batch = 0;  ///< how many of the epoch's batches have been handed out; prefetched ones do not count
+  Index batch = 0;               ///< how many of the epoch's batches have been handed out; prefetched ones do not count
+  std::uint64_t shard_seed = 0;  ///< of the order that ranks share, if the sampler has a Shard
 
   friend bool operator==(const LoaderState&, const LoaderState&) = default;
 };
 
-/// A loop over it runs to the end of the current epoch. After a loop that was left early, the next one goes on with
-/// the first batch that was not handed out. `Data` is a reference if the data set was given as an lvalue.
+/// A loop over it runs to the end of the current epoch. After a loop that was left early, the next one needs
+/// rewind() or continue_epoch(). `Data` is a reference if the data set was given as an lvalue.
 template <class Data, SamplerFor<Data> Sampler, LoaderExtra... Extras>
 class DataLoader {
   using Source = typename detail::SourceFor<Data, Sampler>::Type;
@@ -99,17 +102,25 @@ class DataLoader {
 
   /// The extras, in any order: the device on which batches arrive, a Collate and a PostProcess.
   DataLoader(Data dataset, Sampler sampler, const LoaderOptions& options = {}, Extras... extras)
-      : source_{std::forward<Data>(dataset)},
-        sampler_(std::move(sampler)),
-        options_(checked(options)),
+      : options_(checked(options)),
         stages_(extras...),
+        source_(std::forward<Data>(dataset), stages_, options.check_data),
+        sampler_(std::move(sampler)),
         state_{.seed = options.seed ? *options.seed : detail::random_word(detail::next_random_call())},
-        plan_(sampler_, {state_.seed, 0}, dataset_size()) {}
+        plan_(sampler_, {state_.seed, 0}, {options.seed.value_or(random_state().seed), detail::ShardSeed::Kind::own},
+              dataset_size()) {
+    stand_at(state_);
+  }
   DataLoader(DataLoader&&) = default;             // NOLINT(performance-noexcept-move-constructor): as its members
   DataLoader& operator=(DataLoader&&) = default;  // NOLINT(performance-noexcept-move-constructor)
 
   iterator begin() {
     require_idle("begin");
+    if (was_left_) {
+      detail::fail<ValueError>("DataLoader: the last loop ended after ", state_.batch, " of the epoch's ", size(),
+                               " batches; call `loader.rewind();` to start the epoch again, or ",
+                               "`loader.continue_epoch();` to go on with the rest");
+    }
     plan_for(state_);
     return iterator(*this);
   }
@@ -123,18 +134,43 @@ class DataLoader {
   const Sampler& sampler() const { return sampler_; }
 
   /// Inside a loop, the batch in hand counts as consumed.
-  LoaderState state() const { return state_.batch < size() ? state_ : LoaderState{state_.seed, state_.epoch + 1, 0}; }
+  LoaderState state() const { return state_.batch < size() ? state_ : start_of(state_.epoch + 1); }
 
   void set_state(const LoaderState& state) {
     require_idle("set_state");
     detail::checked_count("DataLoader: the state's epoch", state.epoch, 0);
     detail::checked_count("DataLoader: the state's batch", state.batch, 0);
     plan_for(state);
-    state_ = state;
+    stand_at(state);
   }
 
   /// Goes back to the first batch of the current epoch.
-  void rewind() { set_state({state_.seed, state_.epoch, 0}); }
+  void rewind() { set_state(start_of(state_.epoch)); }
+
+  /// Lets the next loop go on with the first batch that the last one did not get. `*loader.continue_epoch().begin()`
+  /// is thus always the next batch.
+  DataLoader& continue_epoch() {
+    require_idle("continue_epoch");
+    was_left_ = false;
+    return *this;
+  }
+
+  /// Calls `use(batch)` for the whole of the current epoch, and leaves the loader as it was.
+  template <std::invocable<const BatchType&> Use>
+  void for_whole_epoch(const Use& use) {
+    const auto go_back = [this, position = state_, was_left = was_left_] {
+      set_state(position);
+      was_left_ = was_left;
+    };
+    rewind();
+    try {
+      for (const BatchType& batch : *this) use(batch);
+    } catch (...) {
+      go_back();
+      throw;
+    }
+    go_back();
+  }
 
   static constexpr std::string_view checkpoint_name = "loader";
 
@@ -146,10 +182,15 @@ class DataLoader {
     writer.integer("batch", position.batch);
     writer.integer("samples", plan_.dataset_size());
     writer.integer("batch_size", batch_size());
+    writer.integer("order_seed", static_cast<std::int64_t>(plan_.shard_seed().value_or(position.seed)));
+    if (checks_data()) {
+      if (!digest_) digest_ = source_.digest(stages_);
+      if (digest_) digest_->save(writer);
+    }
     if constexpr (Stateful<Sampler>) {
       writer.part("sampler", sampler_);
     } else {
-      writer.integer("order", order_of({position.seed, position.epoch}, plan_.dataset_size()));
+      writer.integer("order", order_of(position, plan_.dataset_size()));
     }
   }
 
@@ -157,8 +198,11 @@ class DataLoader {
     require_idle("load_state");
     const detail::StateOrigin origin = detail::StateOrigin::of(reader);
     const auto seed = static_cast<std::uint64_t>(reader.integer("seed"));
+    // Before files had it, a Shard without a seed always took 0.
+    const bool has_order_seed = reader.has("order_seed");
+    const auto order_seed = static_cast<std::uint64_t>(has_order_seed ? reader.integer("order_seed") : 0);
     const LoaderState position{origin.is_borrowed ? state_.seed : seed, reader.integer("epoch"),
-                               reader.integer("batch")};
+                               reader.integer("batch"), order_seed};
     if (const Index saved = reader.integer("samples"); saved != dataset_size()) {
       refuse_state("it was saved with a data set of ", saved, " samples, but this one has ", dataset_size());
     }
@@ -166,28 +210,32 @@ class DataLoader {
     if (position.epoch < 0 || position.batch < 0) {
       refuse_state("its position is batch ", position.batch, " of epoch ", position.epoch);
     }
-    const Epoch wanted{position.seed, position.epoch};
+    // Trainers without shards may each have an order, and data, of their own.
+    const bool is_one_order = plan_.shard_seed() || origin.trainers == 1;
+    const std::optional<detail::DataDigest> digest = detail::DataDigest::saved_in(reader);
+    if (digest && checks_data() && (is_one_order || !origin.is_elsewhere())) require_same_data(*digest);
     if constexpr (Stateful<Sampler>) {
       require_batch_size(saved_batch_size, origin);
       // The batches are known only once the sampler has its state, so it is the sampler that checks its settings.
       reader.part("sampler", sampler_);
-      reader.on_commit([this, position, wanted] {
-        plan_ = Plan(sampler_, wanted, dataset_size());
-        state_ = position;
-        state_ = state();
+      reader.on_commit([this, position] {
+        plan_ = plan_of(position, dataset_size());
+        stand_at(position);
       });
     } else {
-      const auto plan = std::make_shared<Plan>(sampler_, wanted, dataset_size());
+      const auto plan = std::make_shared<Plan>(plan_of(position, dataset_size()));
       const bool has_order = reader.integer("order") == static_cast<std::int64_t>(plan->fingerprint());
       if (!has_order || saved_batch_size != batch_size()) require_batch_size(saved_batch_size, origin);
       // Another shard has other batches, and rounding can leave it one fewer.
       if (origin.is_elsewhere() ? position.batch > plan->size() : !has_order || position.batch >= plan->size()) {
         refuse_state("it was saved with a sampler that gives other batches than this one; in a job, keep the seed too");
       }
+      if (origin.is_elsewhere() && is_one_order && has_order_seed && position.batch > 0) {
+        require_order_seed(*plan, order_seed);
+      }
       reader.on_commit([this, position, plan] {
         plan_ = std::move(*plan);
-        state_ = position;
-        state_ = state();
+        stand_at(position);
       });
     }
   }
@@ -208,6 +256,7 @@ class DataLoader {
     Loop& operator=(const Loop&) = delete;
     ~Loop() {
       loader_.state_ = loader_.state();
+      loader_.was_left_ = loader_.was_left_ && loader_.state_.batch > 0;
       loader_.looping_ = false;
     }
 
@@ -221,6 +270,7 @@ class DataLoader {
       batch_.emplace(static_cast<const HostBatch*>(made_.get())->on(loader_.stages_.device));
       made_.reset();
       loader_.source_.consume(loader_.state_.batch++);
+      loader_.was_left_ = true;
       return *batch_;
     }
 
@@ -280,9 +330,48 @@ class DataLoader {
                  ", or have the program pass io::skip(\"loader\")");
   }
 
-  std::int64_t order_of(const Epoch& epoch, Index samples) const {
-    return static_cast<std::int64_t>(plan_.serves(epoch, samples) ? plan_.fingerprint()
-                                                                  : Plan(sampler_, epoch, samples).fingerprint());
+  /// The batches of another number of trainers cannot be compared with the saved ones, but their seed can.
+  void require_order_seed(const Plan& plan, std::uint64_t saved) const {
+    const Epoch epoch{plan.shard_seed() ? plan.epoch().seed : saved, plan.epoch().number};
+    const Plan as_saved(sampler_, epoch, {saved, detail::ShardSeed::Kind::forced}, plan.dataset_size());
+    if (as_saved.fingerprint() == plan.fingerprint()) return;
+    refuse_state("it was saved in the middle of an order with the seed ", saved,
+                 "; deal it out with a Shard that has `.seed = ", saved, "U`, or with `job.shard(", saved, "U)`");
+  }
+
+  bool checks_data() const { return options_.check_data && !plan_.is_private(); }
+
+  void require_same_data(const detail::DataDigest& saved) const {
+    digest_ = source_.digest(stages_);
+    if (!digest_ || digest_->matches(saved)) return;
+    // Samples that a generator of the user's own changes at every reading prove nothing.
+    const std::optional<detail::DataDigest> again = source_.digest(stages_);
+    if (!again || !again->matches(*digest_)) return;
+    refuse_state("it was saved with other samples than this data set's; if the data is meant to change, make the ",
+                 "loader with `{.check_data = false}`, or start it anew with `io::skip(\"loader\")`");
+  }
+
+  LoaderState start_of(Index epoch) const { return {state_.seed, epoch, 0, state_.shard_seed}; }
+
+  Plan plan_of(const LoaderState& state, Index samples) const {
+    return Plan(sampler_, {state.seed, state.epoch}, {state.shard_seed}, samples);
+  }
+
+  bool has_plan_for(const LoaderState& state, Index samples) const {
+    return plan_.serves({state.seed, state.epoch}, state.shard_seed, samples);
+  }
+
+  /// The plan must be that of `position`.
+  void stand_at(const LoaderState& position) {
+    state_ = position;
+    state_.shard_seed = plan_.shard_seed().value_or(0);
+    state_ = state();
+    was_left_ = false;
+  }
+
+  std::int64_t order_of(const LoaderState& state, Index samples) const {
+    return static_cast<std::int64_t>(has_plan_for(state, samples) ? plan_.fingerprint()
+                                                                  : plan_of(state, samples).fingerprint());
   }
 
   template <class... Pieces>
@@ -295,9 +384,8 @@ class DataLoader {
   }
 
   void plan_for(const LoaderState& state) {
-    const Epoch wanted{state.seed, state.epoch};
-    if (plan_.serves(wanted, dataset_size()) && state.batch < size()) return;
-    Plan plan(sampler_, wanted, dataset_size());
+    if (has_plan_for(state, dataset_size()) && state.batch < size()) return;
+    Plan plan = plan_of(state, dataset_size());
     if (state.batch >= plan.size()) {
       detail::fail<ValueError>("DataLoader: cannot go on after batch ", state.batch, " of an epoch that has ",
                                plan.size(), "; the data or the batch size has changed");
@@ -305,14 +393,16 @@ class DataLoader {
     plan_ = std::move(plan);
   }
 
-  Source source_;
-  Sampler sampler_;
   LoaderOptions options_;
   Stages stages_;
+  mutable Source source_;  ///< a save reads samples, and a data set's `operator[]` need not be const
+  Sampler sampler_;
   LoaderState state_;
   Plan plan_;
-  std::optional<BatchType> current_;  ///< here, so that `*loader.begin()` outlives its iterator
+  std::optional<BatchType> current_;                  ///< here, so that `*loader.begin()` outlives its iterator
+  mutable std::optional<detail::DataDigest> digest_;  ///< from the last load, or else the first save
   bool looping_ = false;
+  bool was_left_ = false;  ///< a loop took some of the epoch's batches, but not all
 };
 
 template <class Data, SamplerFor<Data> Sampler, LoaderExtra... Extras>

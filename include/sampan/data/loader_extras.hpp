@@ -17,7 +17,8 @@ struct Collate {
   Function function;
 };
 
-/// `function(batch)` returns the fields that the loop is to get instead, with a row for each sample as before.
+/// `function(batch)` returns the fields that the loop is to get instead, with a row for each sample as before,
+/// fillers included.
 template <class Function>
 struct PostProcess {
   explicit PostProcess(Function given) : function(std::move(given)) {}
@@ -82,13 +83,13 @@ struct LoaderStages {
   }
 
   template <class Batch>
-  auto post_process(Batch batch, [[maybe_unused]] const data::Selection& samples,
+  auto post_process(const Batch& batch, [[maybe_unused]] const data::Selection& samples,
                     [[maybe_unused]] const RandomState& state) const {
     if constexpr (std::same_as<decltype(hook), NoStage>) {
       return batch;
     } else {
       const PrivateRandom random(state);
-      return host_batch(samples, hook.function(std::move(batch)));
+      return host_batch(samples, hook.function(batch.with_fillers()));
     }
   }
 

@@ -42,6 +42,7 @@ class PoissonSampler {
   double rate() const { return static_cast<double>(batch_size_) / static_cast<double>(size_); }
 
   std::vector<Selection> batches(const Epoch& epoch) const;
+  void check_dataset_size(Index samples) const { detail::require_dataset_size("PoissonSampler", size_, samples); }
 
   /// Saves nothing of the key or the batches. Without a seed, a resumed run draws other batches, which are as good.
   void save_state(StateWriter& writer) const;

@@ -14,12 +14,33 @@
 #include <vector>
 
 namespace sampan {
+namespace detail {
+
+/// A loader offers it for the order that ranks share, and a sampler that deals to ranks leaves the seed that it took.
+struct ShardSeed {
+  enum class Kind : std::uint8_t {
+    own,     ///< this process stated it, and another rank may have another
+    common,  ///< every rank has it
+    forced,  ///< it overrides even a Shard's, to find the order of a saved run
+  };
+
+  std::optional<std::uint64_t> taken() const { return is_taken ? std::optional(value) : std::nullopt; }
+
+  std::uint64_t value = 0;
+  Kind kind = Kind::common;
+  bool is_taken = false;
+};
+
+}  // namespace detail
+
 namespace data {
 
-/// All that a sampler's choice may depend on. Samplers keep no position, so a loader can resume from three numbers.
+/// All that a sampler's choice may depend on. Samplers keep no position, so a loader can resume from a few numbers.
 struct Epoch {
   std::uint64_t seed = 0;
   Index number = 0;
+  /// The loader's, for Distributed and CurriculumSampler. It is valid only during the call that got this Epoch.
+  detail::ShardSeed* shard_seed = nullptr;
 };
 
 /// Says that each of `samples` joined a batch independently and secretly, with the probability `rate`.
@@ -79,6 +100,18 @@ inline Index checked_count(const char* what, std::integral auto count, Index lea
 /// The part of `whole` from `start` on, with the fillers that fall into it.
 data::Selection part_of(const data::Selection& whole, Index start, Index count);
 
+[[noreturn]] void refuse_fillers(const data::Selection& samples);
+
+/// Refuses a sampler's `count` of something, of which it needs one for each of a data set's `samples`.
+void require_one_each(const char* sampler, const char* what, Index count, Index samples, const char* remedy = "");
+void require_dataset_size(const char* sampler, Index size, Index samples);
+
+/// Lets a sampler refuse a data set that it was not made for.
+template <class Sampler>
+void check_sampler([[maybe_unused]] const Sampler& sampler, [[maybe_unused]] Index samples) {
+  if constexpr (requires { sampler.check_dataset_size(samples); }) sampler.check_dataset_size(samples);
+}
+
 /// The generator of a sampler that draws one number after another.
 class Draws {
  public:
@@ -109,6 +142,8 @@ void fill_up(data::Selection& selection, Index size, const data::Selection& sour
 template <class Sampler>
 class AroundSampler {
  public:
+  void check_dataset_size(Index samples) const { check_sampler(inner_, samples); }
+
   void save_state(StateWriter& writer) const
     requires Stateful<Sampler>
   {

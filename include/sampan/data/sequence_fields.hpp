@@ -1,8 +1,11 @@
 // Fields whose length differs from sample to sample.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
+#include <limits>
 #include <ranges>
 #include <sampan/data/field_layout.hpp>
 #include <sampan/ops/ragged.hpp>
@@ -61,6 +64,22 @@ struct SequenceLayout<X> : FieldLayout<X> {
   static_assert(X::rank > 0, "a sequence needs an axis for its length");
   using ShapeType = WithExtent<ShapeOf<X>, 0, dyn>;
 };
+
+/// `first` are the options of the batch's first sample, by which all are padded.
+template <class T>
+void check_padding(const RaggedPaddingOptions& options, const RaggedPaddingOptions& first) {
+  if (options.length != first.length || bits_as<std::uint64_t>(options.value) != bits_as<std::uint64_t>(first.value)) {
+    fail<ValueError>("its Padded has another length or value than that of the batch's first sample");
+  }
+  if constexpr (!Floating<T>) {
+    const bool is_in_range = is_finite(options.value) &&
+                             options.value >= static_cast<double>(std::numeric_limits<T>::min()) &&
+                             options.value < static_cast<double>(std::numeric_limits<T>::max()) + 1;
+    if (!is_in_range || options.value != std::floor(options.value)) {
+      fail<ValueError>("Padded: the value ", options.value, " does not fit items of ", name_of(dtype_of<T>));
+    }
+  }
+}
 
 /// The items of one field of a batch, end to end.
 template <class X>

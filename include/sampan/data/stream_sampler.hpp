@@ -44,12 +44,15 @@ namespace detail {
 /// What EpochPlan is to a data set. It lists nothing, so that memory does not grow with the stream.
 class StreamPlan {
  public:
-  StreamPlan(const data::StreamSampler& sampler, const data::Epoch& epoch, Index records);
-  bool serves(const data::Epoch& epoch, Index records) const;
+  StreamPlan(const data::StreamSampler& sampler, const data::Epoch& epoch, const ShardSeed& shard_seed, Index records);
+  bool serves(const data::Epoch& epoch, std::uint64_t shard_seed, Index records) const;
 
   const data::StreamSampler& sampler() const { return sampler_; }
   const data::Epoch& epoch() const { return epoch_; }
-  data::Shard shard() const { return sampler_.options().shard.value_or(data::Shard{.seed = epoch_.seed}); }
+  data::Shard shard() const { return sampler_.options().shard.value_or(data::Shard{}); }
+  std::optional<std::uint64_t> shard_seed() const { return shard_seed_.taken(); }
+  std::uint64_t order_seed() const { return shard_seed().value_or(epoch_.seed); }
+  static bool is_private() { return false; }
   Index dataset_size() const { return records_; }
   /// With the shard's filler, but not the last batch's.
   Index own_samples() const { return shard_size(shard(), records_); }
@@ -61,6 +64,7 @@ class StreamPlan {
  private:
   data::StreamSampler sampler_;
   data::Epoch epoch_;
+  ShardSeed shard_seed_;
   Index records_;
   Index batches_ = 0;
 };

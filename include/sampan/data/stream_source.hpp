@@ -2,12 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <exception>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <sampan/data/collate.hpp>
+#include <sampan/data/data_digest.hpp>
 #include <sampan/data/stream_sampler.hpp>
 #include <type_traits>
 #include <utility>
@@ -40,7 +43,7 @@ class StreamPass {
   };
 
   StreamPass(S& stream, const StreamPlan& plan)
-      : plan_(plan), reader_(stream.open()), draws_({plan.shard().seed, plan.epoch().number}, LoaderDraw::buffer) {}
+      : plan_(plan), reader_(stream.open()), draws_({plan.order_seed(), plan.epoch().number}, LoaderDraw::buffer) {}
 
   const StreamPlan& plan() const { return plan_; }
   Index batches_drawn() const { return batches_; }
@@ -115,30 +118,48 @@ template <data::Stream Data>
 class StreamSource {
   using Pass = StreamPass<Data>;
 
+  auto drawn_of(const typename Pass::Records& batch, const data::Epoch& epoch, Index place) {
+    const auto read = [this, &batch](Index slot) -> decltype(auto) { return decoded<Data>(data, batch.records[slot]); };
+    return Drawn<decltype(read)>{batch.samples, epoch, place, read};
+  }
+
  public:
   using Plan = StreamPlan;
 
-  explicit StreamSource(Data stream) : data(std::forward<Data>(stream)) {}
+  /// Counts and digests the records now, since a stream need not allow a second reader beside a pass.
+  template <class Stages>
+  StreamSource(Data stream, const Stages& stages, bool digests) : data(std::forward<Data>(stream)) {
+    if (digests) digest_.emplace();
+    if (knows_size && !digests) return;
+    const PrivateRandom random({});
+    for (auto reader = data.open(); !knows_size || counted_ < first_records; ++counted_) {
+      std::optional<RecordOf<Data>> record = reader.next();
+      if (!record) break;
+      // After the first ones, half as many again each time that the count doubles.
+      const auto gap = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(counted_ / first_records) * 2 + 1));
+      if (digest_ && !digest_->is_full() && counted_ % gap == 0) add_to_digest(std::move(*record), stages);
+    }
+  }
 
   Data data;
 
   Index size() {
-    if constexpr (requires { static_cast<Index>(data.size()); }) {
+    if constexpr (knows_size) {
       return static_cast<Index>(data.size());
     } else {
-      if (!counted_) {
-        Index count = 0;
-        for (auto reader = data.open(); reader.next();) ++count;
-        counted_ = count;
-      }
-      return *counted_;
+      return counted_;
     }
+  }
+
+  template <class Stages>
+  std::optional<DataDigest> digest(const Stages& /*stages*/) const {
+    return digest_;
   }
 
   void start(const Plan& plan, Index batch) {
     // A reader may refer to its stream, which moves with the loader.
     if (reading_ == nullptr || reading_->stream != &data || reading_->failure || reading_->wanted_from != batch ||
-        !reading_->pass.plan().serves(plan.epoch(), plan.dataset_size())) {
+        !reading_->pass.plan().serves(plan.epoch(), plan.order_seed(), plan.dataset_size())) {
       reading_.reset();
       reading_ = std::make_unique<Reading>(data, plan, batch);
     }
@@ -153,12 +174,30 @@ class StreamSource {
   template <class Stages>
   auto make(const Plan& plan, Index number, const Stages& stages) {
     const std::shared_ptr<const typename Pass::Records> batch = reading_->draw(number);
-    const auto read = [&](Index slot) -> decltype(auto) { return decoded<Data>(data, batch->records[slot]); };
-    const Drawn<decltype(read)> drawn{batch->samples, plan.epoch(), number * plan.sampler().batch_size(), read};
+    const auto drawn = drawn_of(*batch, plan.epoch(), number * plan.sampler().batch_size());
     return stages.post_process(stages.collate(drawn), batch->samples, drawn.random(LoaderDraw::hook));
   }
 
  private:
+  static constexpr bool knows_size = requires(Data& stream) { static_cast<Index>(stream.size()); };
+  static constexpr Index first_records = 256;
+
+  /// A record that fails is the loop's to report.
+  template <class Stages>
+  void add_to_digest(RecordOf<Data>&& record, const Stages& stages) {
+    typename Pass::Records one{{{counted_}}, {}};
+    one.records.push_back(std::move(record));
+    const NoGrad no_grad;
+    try {
+      DataDigest again = *digest_;
+      digest_->add(stages.collate(drawn_of(one, {}, 0)));
+      again.add(stages.collate(drawn_of(one, {}, 0)));
+      if (!again.matches(*digest_)) digest_.reset();  // it decodes with a generator of its own
+    } catch (...) {
+      digest_.reset();
+    }
+  }
+
   struct Reading {
     using Shared = std::shared_ptr<const typename Pass::Records>;
 
@@ -193,7 +232,8 @@ class StreamSource {
     Index wanted_from;
   };
 
-  std::optional<Index> counted_;
+  Index counted_ = 0;
+  std::optional<DataDigest> digest_;
   std::unique_ptr<Reading> reading_;
 };
 

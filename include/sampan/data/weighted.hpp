@@ -20,7 +20,7 @@ struct WeightedOptions {
   bool replacement = true;
 };
 
-/// Each draw takes a sample with a probability in proportion to its weight.
+/// Each draw takes a sample with a probability in proportion to its weight. There is a weight for each sample.
 class Weighted {
  public:
   template <std::ranges::input_range Weights>
@@ -47,6 +47,7 @@ class Weighted {
   }
 
   Selection order(const Epoch& epoch) const;
+  void check_dataset_size(Index samples) const;
 
  private:
   Selection independent(detail::Draws& draws) const;

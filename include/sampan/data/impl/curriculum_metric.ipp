@@ -17,7 +17,7 @@ SAMPAN_BODY RankedMetric::RankedMetric(data::CurriculumMetric metric, Index samp
   if (metric_.admit == data::Admit::all) return;
   const std::vector<double>& values = metric_.values;
   if (std::ssize(values) != samples) refuse("has ", values.size(), " values for ", samples, " samples");
-  if (const auto bad = std::ranges::find_if(values, [](double x) { return std::isnan(x); }); bad != values.end()) {
+  if (const auto bad = std::ranges::find_if(values, [](double x) { return is_nan(x); }); bad != values.end()) {
     refuse("is NaN for sample ", bad - values.begin());
   }
   std::stable_sort(order_.begin(), order_.end(), [&](Index a, Index b) { return values[a] < values[b]; });

@@ -12,6 +12,27 @@ SAMPAN_BODY const data::Shard& checked_shard(const data::Shard& shard) {
   return shard;
 }
 
+SAMPAN_BODY bool lacks_common_seed(const data::Shard& shard, const data::Epoch& epoch) {
+  const ShardSeed* const offer = epoch.shard_seed;
+  return !shard.seed && shard.ranks > 1 && offer != nullptr && offer->kind == ShardSeed::Kind::own && offer->value != 0;
+}
+
+SAMPAN_BODY std::uint64_t take_shard_seed(const data::Shard& shard, const data::Epoch& epoch, bool is_random) {
+  if (epoch.shard_seed == nullptr) return shard.seed.value_or(0);
+  ShardSeed& offer = *epoch.shard_seed;
+  if (lacks_common_seed(shard, epoch)) {
+    if (is_random) {
+      fail<ValueError>("Shard: the program states the seed ", offer.value, ", but the other ranks may state others, ",
+                       "and all ", shard.ranks, " must deal out one order; write `job.shard(seed)` or ",
+                       "`data::Shard{.rank = rank, .ranks = ranks, .seed = seed}`, with the same seed on every rank");
+    }
+    offer.value = 0;
+  }
+  if (shard.seed && offer.kind != ShardSeed::Kind::forced) offer.value = *shard.seed;
+  offer.is_taken = true;
+  return offer.value;
+}
+
 SAMPAN_BODY Index shard_size(const data::Shard& shard, Index samples) {
   if (!shard.drop_last) return divide_up(samples, shard.ranks);
   if (samples > 0 && samples < shard.ranks) {

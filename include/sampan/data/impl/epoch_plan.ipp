@@ -10,8 +10,9 @@ SAMPAN_BODY void mix_into(std::uint64_t& hash, Index number) {
   hash ^= hash >> 32;
 }
 
-SAMPAN_BODY bool EpochPlan::serves(const data::Epoch& epoch, Index dataset_size) const {
-  return epoch.seed == epoch_.seed && epoch.number == epoch_.number && dataset_size == dataset_size_;
+SAMPAN_BODY bool EpochPlan::serves(const data::Epoch& epoch, std::uint64_t shard_seed, Index dataset_size) const {
+  return epoch.seed == epoch_.seed && epoch.number == epoch_.number && dataset_size == dataset_size_ &&
+         shard_seed == shard_seed_.taken().value_or(shard_seed);
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE std::uint64_t EpochPlan::fingerprint() const {

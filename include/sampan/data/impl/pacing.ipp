@@ -1,12 +1,13 @@
 // The bodies of data/pacing.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/data/pacing.hpp>
 
 namespace sampan::data {
 
 SAMPAN_BODY Index RootPacing::operator()(Index step, Index least, Index greatest) const {
-  if (total_steps < 1 || granularity < 1 || !(degree > 0)) {
+  if (total_steps < 1 || granularity < 1 || !detail::is_finite(degree) || degree <= 0) {
     detail::fail<ValueError>("curriculum: total_steps, granularity and degree must be positive, but they are ",
                              total_steps, ", ", granularity, " and ", degree);
   }

@@ -22,6 +22,25 @@ SAMPAN_BODY data::Selection part_of(const data::Selection& whole, Index start, I
           whole.difficulties};
 }
 
+SAMPAN_BODY SAMPAN_NOINLINE void refuse_fillers(const data::Selection& samples) {
+  fail<ValueError>("Batch: the last ", samples.fillers, " of its ", samples.size(),
+                   " samples are fillers, which would count twice; write `auto [x, y] = batch.real();`, or, if the "
+                   "loop leaves them out by fillers() or mask(), `auto [x, y] = batch.with_fillers();`");
+}
+
+SAMPAN_BODY void require_one_each(const char* sampler, const char* what, Index count, Index samples,
+                                  const char* remedy) {
+  if (count == samples) return;
+  fail<ValueError>(sampler, ": it has ", count, " ", what, ", but needs one for each of the data set's ", samples,
+                   " samples", remedy);
+}
+
+SAMPAN_BODY void require_dataset_size(const char* sampler, Index size, Index samples) {
+  if (size == samples) return;
+  fail<ValueError>(sampler, ": it was made for ", size, " samples, but the data set has ", samples,
+                   "; make it with this data set's size(), or give the loader a data::Subset");
+}
+
 SAMPAN_BODY Draws::Draws(const data::Epoch& epoch, LoaderDraw use, Index series)
     : stream_(random_for(epoch, use)), series_(series) {}
 

@@ -10,6 +10,11 @@ SAMPAN_BODY Selection Weighted::order(const Epoch& epoch) const {
   return replacement_ ? independent(draws) : distinct(draws);
 }
 
+SAMPAN_BODY void Weighted::check_dataset_size(Index samples) const {
+  detail::require_one_each("Weighted", "weights", std::ssize(weights_), samples,
+                           "; to balance classes, set `weights[i] = class_weights[label[i]]`");
+}
+
 SAMPAN_BODY Selection Weighted::independent(detail::Draws& draws) const {
   std::vector<double> sums(weights_.size());
   std::partial_sum(weights_.begin(), weights_.end(), sums.begin());
