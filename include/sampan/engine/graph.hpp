@@ -86,6 +86,8 @@ struct SAMPAN_VISIBLE Leaf final : Node {
 
   bool has_gradient() const { return gradient.defined() || !row_gradients.empty(); }
   void clear_gradient();
+  /// Lists a scalar of which the gradient is taken, unless the host can see that it is finite.
+  void note_loss(const Array& loss);
 
   /// Leaves either a dense gradient or, unless `dense` is asked for, a single RowGradient as MergeRows makes it.
   void settle_gradient(bool dense);
@@ -96,8 +98,9 @@ struct SAMPAN_VISIBLE Leaf final : Node {
   std::vector<RowGradient> row_gradients;
   /// Set with the first of them, so that a program without embeddings compiles no sparse code.
   void (*settle_rows)(Leaf& leaf, bool dense) = nullptr;
-  Array loss_weight;      ///< of the first Loss in the gradient: a float or double scalar, on any device
-  bool unscaled = false;  ///< the gradient has a part that no optimizer's loss scale went into
+  std::vector<Array> doubtful_losses;  ///< of the gradient, for an optimizer to check
+  Array loss_weight;                   ///< of the first Loss in the gradient: a float or double scalar, on any device
+  bool unscaled = false;               ///< the gradient has a part that no optimizer's loss scale went into
   bool is_parameter = false;
   int optimizers = 0;  ///< how many update it
 };

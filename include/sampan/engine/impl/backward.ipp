@@ -173,6 +173,7 @@ SAMPAN_BODY void backward_to_all(const Value& root, Array root_gradient, Backwar
   for (const std::shared_ptr<Leaf>& leaf : pass.leaves()) {
     if (!leaf->is_parameter || !leaf->has_gradient()) continue;
     leaf->unscaled = true;
+    if (leaf->optimizers > 0 && root.array.size() == 1) leaf->note_loss(root.array);
     if (!leaf->loss_weight.defined()) leaf->loss_weight = loss_weight;
   }
   ++backward_calls();

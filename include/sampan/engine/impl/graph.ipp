@@ -43,8 +43,17 @@ SAMPAN_BODY Leaf::Leaf(Array array, Accumulate add) : Node("leaf", add), value(s
 SAMPAN_BODY void Leaf::clear_gradient() {
   gradient = {};
   row_gradients.clear();
+  doubtful_losses.clear();
   loss_weight = {};
   unscaled = false;
+}
+
+SAMPAN_BODY void Leaf::note_loss(const Array& loss) {
+  if (loss.memory().is_host()) {
+    if (loss.dtype() == DType::f32 && is_finite(*loss.data<float>())) return;
+    if (loss.dtype() == DType::f64 && is_finite(*loss.data<double>())) return;
+  }
+  doubtful_losses.push_back(loss);
 }
 
 SAMPAN_BODY void Leaf::settle_gradient(bool dense) {
