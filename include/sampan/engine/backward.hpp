@@ -106,10 +106,7 @@ class BackwardPass {
 };
 
 /// The parameters to which this thread's calls of backward() gave gradients while no optimizer held them.
-SAMPAN_VISIBLE inline std::vector<std::weak_ptr<Leaf>>& unowned_parameters() {
-  static thread_local std::vector<std::weak_ptr<Leaf>> instance;
-  return instance;
-}
+inline std::vector<std::weak_ptr<Leaf>>& unowned_parameters() { return thread_store().unowned_parameters; }
 
 /// How often backward() has run, on any thread.
 SAMPAN_VISIBLE inline std::atomic<std::uint64_t>& backward_calls() {
