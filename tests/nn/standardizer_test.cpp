@@ -38,4 +38,5 @@ TEST_CASE("a standardizer takes a loader's whole epoch without fillers, and leav
   standardizer.fit(loader, [](const auto& batch) { return batch.template get<0>(); });
   CHECK(standardizer.mean.item() == 2);
   CHECK(loader.state() == before);
+  CHECK_THROWS_WITH(loader.begin(), ContainsSubstring("rewind"));
 }

@@ -14,7 +14,7 @@
 namespace sampan::detail {
 
 template <class Batches>
-concept Rewindable = requires(Batches& batches) { batches.rewind(), batches.set_state(batches.state()); };
+concept Rewindable = requires(Batches& batches) { batches.rewind(), batches.continue_epoch(); };
 
 }  // namespace sampan::detail
 
@@ -48,26 +48,16 @@ class Standardizer {
   template <class Batches, class RowsOf>
   void fit(Batches&& batches, const RowsOf& rows_of) {
     Moments moments(mean.size());
-    const auto add_all = [&] {
-      for (const auto& batch : batches) {
-        const auto& real = detail::without_fillers(batch);
-        const auto& rows = rows_of(real);
-        check_width(rows.dims());
-        for (const auto value : rows.to_vector()) moments.add(detail::convert<double>(value));
-      }
+    const auto add = [&](const auto& batch) {
+      const auto& real = detail::without_fillers(batch);
+      const auto& rows = rows_of(real);
+      check_width(rows.dims());
+      for (const auto value : rows.to_vector()) moments.add(detail::convert<double>(value));
     };
     if constexpr (detail::Rewindable<Batches>) {
-      const auto position = batches.state();
-      batches.rewind();
-      try {
-        add_all();
-      } catch (...) {
-        batches.set_state(position);
-        throw;
-      }
-      batches.set_state(position);
+      batches.for_whole_epoch(add);
     } else {
-      add_all();
+      for (const auto& batch : batches) add(batch);
     }
     if (moments.values == 0) detail::fail<ValueError>("Standardizer: there are no rows to fit");
     for (double& square : moments.squares) square = square > 0 ? std::sqrt(square / moments.rows()) : 1;
