@@ -14,9 +14,11 @@ struct Fault {
   std::int64_t value;
   Index element;
   Index limit;
+  void (*explain)(const Fault& fault);  ///< throws in place of `report`, for a note that is not about a range
 
   /// Notes that `found`, at `position` of the data, is outside [0, `bound`). The first note stays.
-  SAMPAN_HD void raise(const char* in, const char* kind, std::int64_t found, Index position, Index bound) {
+  SAMPAN_HD void raise(const char* in, const char* kind, std::int64_t found, Index position, Index bound,
+                       void (*explained_by)(const Fault&) = nullptr) {
 #if defined(__CUDA_ARCH__)
     if (atomicCAS(&raised, 0, 1) != 0) return;
 #else
@@ -27,9 +29,11 @@ struct Fault {
     value = found;
     element = position;
     limit = bound;
+    explain = explained_by;
   }
 
   [[noreturn]] void report() const {
+    if (explain != nullptr) explain(*this);
     fail<ValueError>(operation, ": found the ", what, " ", value, " at element ", element, ", but it must be in [0, ",
                      limit, "). The GPU reports this late; no optimizer update has been applied since");
   }
