@@ -180,7 +180,7 @@ TEST_CASE("the scope of averaged weights covers buffers, and restores the live o
 
   parts.weight.set_frozen(true);
   const auto scope = opt.averaged();
-  CHECK(parts.weight.at(0) == -4);
+  CHECK(parts.weight.at(0) == Approx((0 - 2 * 3 - 4 * 4) / 7.0));
 }
 
 TEST_CASE("lazy Adam leaves absent rows alone, even under a decay, while an averager still follows them") {

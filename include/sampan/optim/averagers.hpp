@@ -1,4 +1,4 @@
-// Policies that keep an average of the parameter p over its updates. t is the number of the update.
+// Policies that keep an average of the parameter p. t is the number of the update.
 #pragma once
 
 #include <cmath>
@@ -49,6 +49,7 @@ struct ModelAverage {
   static constexpr std::string_view name = "model_average";
   static constexpr std::array state{"average", "open_average"};
   static constexpr std::array scalars{"open_length", "closed_length"};
+  static constexpr bool starts_at_value = true;
 
   double rate = 0.15;
   std::int64_t min_window = 10000;

@@ -53,6 +53,10 @@ struct Tracked {
   Leaf* leaf() const { return claim.leaf(); }
   bool is_due() const { return leaf() == nullptr || (!leaf()->frozen && leaf()->has_gradient()); }
   bool is_seen_by(const PolicyInfo& policy) const;
+  /// Whether it has an average to keep up, also in a step in which it is not due.
+  bool is_averaged(const StateLayout& layout) const;
+  /// How many it has had. Waits for the device.
+  double updates() const;
   Array slot_of(const Array& all, int slot) const;
   Dims state_dims(const StateLayout& layout) const;
 
@@ -62,7 +66,7 @@ struct Tracked {
   /// Gives it the state of a parameter that has had no update.
   void restart(const StateLayout& layout);
 
-  /// Needs it to be due, and its gradient to be settled.
+  /// If it is due, its gradient must be settled.
   UpdateTarget target() const;
 };
 

@@ -27,7 +27,7 @@ enum class Stage : std::uint8_t {
 /// What a policy knows of the update that is being made.
 struct Step {
   double lr;
-  std::int64_t count;  ///< of this parameter's updates, from 1
+  std::int64_t count;  ///< of this parameter's updates, from 1; for an averager, of the optimizer's
   /// For a policy that declares `sums`: those of this parameter, and their totals over all that it applies to.
   const double* sums = nullptr;
   const double* totals = nullptr;

@@ -35,6 +35,13 @@ concept RestsWithoutGradient = P::rests_without_gradient;
 template <class P>
 concept StartsAtValue = P::stage == optim::Stage::averager || P::starts_at_value;
 
+/// How many of a policy's arrays start as the parameter.
+template <class P>
+inline constexpr int copy_count = StartsAtValue<P> ? 1 : 0;
+template <class P>
+  requires(P::stage == optim::Stage::averager && P::starts_at_value)
+inline constexpr int copy_count<P> = state_count<P>;
+
 template <class P>
 SAMPAN_HD bool is_lazy([[maybe_unused]] const P& policy) {
   if constexpr (requires { bool{policy.lazy}; }) {
@@ -117,7 +124,7 @@ struct PolicyInfo {
   std::uint32_t bit;  ///< in ParameterSettings
   int first_state;
   int first_scalar;
-  bool starts_at_value;
+  int copies;                             ///< see copy_count
   std::vector<std::string_view> state{};  ///< those in use
   std::vector<std::string_view> scalars{};
   std::optional<double> weight_decay{};
@@ -125,7 +132,7 @@ struct PolicyInfo {
 
 template <class P>
 PolicyInfo describe_policy(const P& policy, std::uint32_t bit, int first_state, int first_scalar) {
-  PolicyInfo info{P::name, P::stage, bit, first_state, first_scalar, StartsAtValue<P>};
+  PolicyInfo info{P::name, P::stage, bit, first_state, first_scalar, copy_count<P>};
   if constexpr (state_count<P> != 0) info.state.assign(P::state.begin(), P::state.begin() + states_in_use(policy));
   if constexpr (scalar_count<P> != 0) info.scalars.assign(P::scalars.begin(), P::scalars.end());
   if constexpr (HasWeightDecay<P>) info.weight_decay = policy.weight_decay;

@@ -22,7 +22,7 @@ struct Occasion {
 /// Counts the update, if `commit` is set.
 SAMPAN_HD Occasion begin_update(const StepTables& tables, const UpdateTarget& target, Index position, bool commit) {
   const double count = target.scalars[0] + 1;
-  if (commit) target.scalars[0] = count;
+  if (commit && !target.is_idle) target.scalars[0] = count;
   return {tables, target, position, commit, tables.lr() * target.settings.lr_factor, static_cast<std::int64_t>(count)};
 }
 
@@ -67,6 +67,7 @@ struct Chain<First, Rest...> {
   static constexpr std::uint32_t bit = 1U << sizeof...(Rest);
   static constexpr bool is_rule = First::stage == optim::Stage::rule;
   static constexpr bool is_follower = First::stage > optim::Stage::rule;
+  static constexpr bool is_averager = First::stage == optim::Stage::averager;
 
   struct Prepared {
     First policy;
@@ -80,7 +81,7 @@ struct Chain<First, Rest...> {
   explicit Chain(const First& policy, const Rest&... others) : first(policy), rest{others...} {}
 
   SAMPAN_HD static bool applies(const ParameterSettings& settings) {
-    return (settings.excluded & bit) == 0 && (!settings.is_buffer || First::stage == optim::Stage::averager);
+    return (settings.excluded & bit) == 0 && (!settings.is_buffer || is_averager);
   }
   SAMPAN_HD bool lazy() const { return is_rule ? is_lazy(first) : rest.lazy(); }
   SAMPAN_HD static bool moves_without_gradient(const ParameterSettings& settings) {
@@ -102,7 +103,16 @@ struct Chain<First, Rest...> {
     double* const stored = occasion.target.scalars + Tail::scalars;
     double copies[scalar_count<First> + 1] = {};
     for (int i = 0; i != scalar_count<First>; ++i) copies[i] = stored[i];
-    const bool applied = applies(settings);
+    const bool is_first = occasion.count == 1;
+    const bool applied = applies(settings) && !(is_first && occasion.target.is_idle);
+    if constexpr (is_averager) {
+      // Until its first update the parameter stood still, so only the scalars have earlier steps to catch up on.
+      const auto earlier = static_cast<std::int64_t>(occasion.tables.control->updates);
+      if (scalar_count<First> != 0 && is_first && applied && occasion.commit) {
+        for (step.count = 1; step.count <= earlier; ++step.count) prepare_policy(policy, step, stored, ScalarSlots{});
+      }
+      step.count = earlier + 1;
+    }
     const Constants constants =
         prepare_policy(policy, step, occasion.commit && applied ? stored : copies, ScalarSlots{});
     return {policy, constants, applied && !is_idle(policy, constants), rest.prepare(occasion)};

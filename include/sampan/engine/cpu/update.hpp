@@ -35,6 +35,8 @@ SAMPAN_NOINLINE void update_range(const typename Program::Prepared& shared_prepa
     T* const states = Program::states > 0 ? static_cast<T*>(target.state) + range.begin : values;
     const T* const gradients = gradient;
     const Index stride = target.state_stride;
+    // Other threads may be reading a frozen parameter.
+    const bool stores = Moves || !target.settings.is_buffer;
 
     for_each_run<L>(range.size(), [&](auto run) SAMPAN_INLINE_LAMBDA {
       if (ahead != 0) {
@@ -46,7 +48,7 @@ SAMPAN_NOINLINE void update_range(const typename Program::Prepared& shared_prepa
       L value = run.load(values);
       const L slope = Moves && gradients != nullptr ? run.load(gradients) : L(0);
       Program::template apply<Moves>(prepared, value, slope, state_lanes(run, states, stride));
-      run.store(values, value);
+      if (stores) run.store(values, value);
     });
   });
 }

@@ -50,7 +50,8 @@ struct UpdateTarget {
   /// The rows of a sparse gradient, as MergeRows leaves them. The others are absent.
   const std::int64_t* rows = nullptr;
   Index row_count = 0;
-  Index row_width = 0;  ///< zero if the gradient is dense
+  Index row_width = 0;   ///< zero if the gradient is dense
+  bool is_idle = false;  ///< a parameter without a gradient: it is seen as a buffer, and the update is not counted
 };
 
 /// How many sums a reading pass takes: the first shows whether the gradients are finite, and a policy has the others.

@@ -12,9 +12,7 @@ SAMPAN_BODY AveragedScope::AveragedScope(std::shared_ptr<detail::OptimizerEngine
   for (const detail::PolicyInfo& policy : engine_->layout.policies) {
     if (policy.name != averager) continue;
     engine_->parameters.for_each([&](const detail::Tracked& tracked) {
-      if (!tracked.scalars.defined() || !tracked.is_seen_by(policy)) return;
-      // Its average stopped when it was frozen, and the others have since adapted to its live value.
-      if (tracked.leaf() != nullptr && tracked.leaf()->frozen) return;
+      if (!tracked.is_seen_by(policy) || tracked.updates() == 0) return;
       swaps_.push_back({tracked.value, tracked.value.copied_to(tracked.value.memory()),
                         tracked.slot_of(tracked.state, policy.first_state)});
     });

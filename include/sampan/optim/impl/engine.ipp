@@ -249,6 +249,10 @@ SAMPAN_BODY void OptimizerEngine::gather_targets(Shelf& shelf) const {
     if (tracked.leaf() != nullptr) tracked.leaf()->settle_gradient(false);
     shelf.targets.push_back(tracked.target());
   }
+  // After the others, whose positions in the sums a parameter server counts on.
+  for (const Tracked& tracked : shelf.tracked) {
+    if (!tracked.is_due() && tracked.is_averaged(layout)) shelf.targets.push_back(tracked.target());
+  }
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE Array OptimizerEngine::first_loss_weight() const {

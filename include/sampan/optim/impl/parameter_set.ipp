@@ -17,6 +17,18 @@ SAMPAN_BODY bool Tracked::is_seen_by(const PolicyInfo& policy) const {
   return (settings.excluded & policy.bit) == 0 && (leaf() != nullptr || policy.stage == optim::Stage::averager);
 }
 
+SAMPAN_BODY bool Tracked::is_averaged(const StateLayout& layout) const {
+  return scalars.defined() && std::ranges::any_of(layout.policies, [&](const PolicyInfo& policy) {
+           return policy.stage == optim::Stage::averager && is_seen_by(policy);
+         });
+}
+
+SAMPAN_BODY double Tracked::updates() const {
+  double count = 0;
+  if (scalars.defined()) scalars.memory().download(&count, scalars.address(), sizeof count);
+  return count;
+}
+
 SAMPAN_BODY SAMPAN_NOINLINE Array Tracked::slot_of(const Array& all, int slot) const {
   return all.view(value.dims(), contiguous_strides(value.dims()), slot * all.dims()[1]);
 }
@@ -42,15 +54,19 @@ SAMPAN_BODY SAMPAN_NOINLINE void Tracked::restart(const StateLayout& layout) {
     scalars = Array::zeros(value.memory(), DType::f64, {layout.scalars});
   }
   for (const PolicyInfo& policy : layout.policies) {
-    if (policy.starts_at_value && is_seen_by(policy)) slot_of(state, policy.first_state).overwrite(value);
+    for (int copy = 0; copy < policy.copies && is_seen_by(policy); ++copy) {
+      slot_of(state, policy.first_state + copy).overwrite(value);
+    }
   }
 }
 
 SAMPAN_BODY UpdateTarget Tracked::target() const {
   UpdateTarget result{value.size(),           value.address(), state.address(), state.dims()[1],
                       scalars.data<double>(), nullptr,         settings};
-  if (leaf() == nullptr) {
+  if (leaf() == nullptr || !is_due()) {
     result.row_width = 1;  // all its rows are absent
+    result.settings.is_buffer = true;
+    result.is_idle = leaf() != nullptr;
   } else if (leaf()->gradient.defined()) {
     result.gradient = leaf()->gradient.address();
   } else {
