@@ -44,4 +44,28 @@ TEST_CASE("averages follow a parameter in the steps in which it is idle or froze
   CHECK(average_of<optim::ModelAverage>(opt, heads.rare) == Approx((8 + 8 + 7 + 7 + 7) / 5.0));
 }
 
+TEST_CASE("a write from outside restarts Lookahead's slow weights, but averaged() and a checkpoint do not") {
+  Weights weights(Vector{0});
+  optim::Optimizer opt{weights, optim::Sgd{.lr = 1}, optim::Lookahead{.alpha = 0.5, .steps = 2}, optim::Ema{}};
+  const auto climb = [&] { opt.minimize(-sum(weights)); };
+  climb();
+  average_of<optim::Ema>(opt, weights);
+  const detail::SavedState halfway = snapshot_state(opt);
+  climb();
+  CHECK(weights.item() == 1);
+
+  weights.fill(1);
+  restore_state(halfway, opt);
+  climb();
+  CHECK(weights.item() == 1);
+
+  climb();
+  weights.fill(10);
+  SECTION("at once") {}
+  SECTION("after averaged()") { average_of<optim::Ema>(opt, weights); }
+  SECTION("through a checkpoint") { copy_state(opt, opt); }
+  climb();
+  CHECK(weights.item() == 10.5);
+}
+
 }  // namespace sampan::test::between_steps

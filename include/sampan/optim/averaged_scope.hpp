@@ -26,6 +26,7 @@ class [[nodiscard]] AveragedScope {
   };
 
   std::shared_ptr<detail::OptimizerEngine> engine_;
+  detail::OwnWrites own_writes_;
   std::vector<Swap> swaps_;
 };
 

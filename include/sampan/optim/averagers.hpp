@@ -85,6 +85,7 @@ struct ModelAverage {
 };
 
 /// After every `steps` updates:  s += alpha (p - s);  p = s, where s starts as p    (Zhang and others, 2019)
+/// A write to p from outside, such as a load of weights, starts s again from there.
 struct Lookahead {
   static constexpr Stage stage = Stage::adjust;
   static constexpr std::string_view name = "lookahead";

@@ -43,6 +43,11 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
 
   void refuse_averaged(const char* action) const;
 
+  /// See Tracked::follow_write.
+  void follow_writes();
+  /// Takes the parameters' present values for the optimizer's own work.
+  void accept_writes();
+
   /// Updates the parameters that have gradients, and consumes those.
   void update(const void* program);
 
@@ -112,8 +117,23 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   /// Through the host, so a model on several devices waits for them here.
   void share_totals(int pass, const std::vector<Array>& sums) const;
 
+  friend class OwnWrites;
+
+  int own_writes_ = 0;  ///< how many OwnWrites live
   bool group_is_captured_ = false;
   std::uint64_t seen_backward_calls_ = backward_calls().load();
+};
+
+/// While one lives, writes to the parameters are no news to the optimizer: they are undone again, or change nothing.
+class OwnWrites {
+ public:
+  explicit OwnWrites(OptimizerEngine& engine);
+  OwnWrites(const OwnWrites&) = delete;
+  OwnWrites& operator=(const OwnWrites&) = delete;
+  ~OwnWrites();
+
+ private:
+  OptimizerEngine& engine_;
 };
 
 }  // namespace sampan::detail

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <sampan/optim/policy_traits.hpp>
 #include <sampan/tensor/members.hpp>
 #include <string>
@@ -47,7 +49,8 @@ struct Tracked {
   // The weighted gradients of an unfinished group.
   Array merged{};
   std::vector<RowGradient> merged_rows{};
-  Array remote_state{};  ///< stands for `state` where parameter servers keep it
+  Array remote_state{};                    ///< stands for `state` where parameter servers keep it
+  std::optional<std::uint64_t> version{};  ///< of the value, as the optimizer left it
 
   /// Null for a buffer.
   Leaf* leaf() const { return claim.leaf(); }
@@ -65,6 +68,9 @@ struct Tracked {
 
   /// Gives it the state of a parameter that has had no update.
   void restart(const StateLayout& layout);
+
+  /// If something else has written the value, restarts the copies that would pull it back, such as Lookahead's.
+  void follow_write(const StateLayout& layout);
 
   /// If it is due, its gradient must be settled.
   UpdateTarget target() const;

@@ -6,7 +6,7 @@
 namespace sampan::optim {
 
 SAMPAN_BODY AveragedScope::AveragedScope(std::shared_ptr<detail::OptimizerEngine> engine, std::string_view averager)
-    : engine_(std::move(engine)) {
+    : engine_(std::move(engine)), own_writes_(*engine_) {
   engine_->refuse_averaged("call averaged() again");
   if (engine_->exchange != nullptr) engine_->exchange->set_averaged(true);
   for (const detail::PolicyInfo& policy : engine_->layout.policies) {

@@ -99,6 +99,14 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::refuse_averaged(const char* ac
   if (averaged) fail<ValueError>("optimizer: cannot ", action, " while the model holds the weights of averaged()");
 }
 
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::follow_writes() {
+  if (own_writes_ == 0) parameters.for_each([&](Tracked& tracked) { tracked.follow_write(layout); });
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::accept_writes() {
+  parameters.for_each([](Tracked& tracked) { tracked.version = tracked.value.storage().version(); });
+}
+
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::update(const void* program) {
   if (exchange == nullptr) return update_here(program);
   refuse_captured_exchange();
@@ -118,6 +126,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::update_here(const void* progra
 }
 
 SAMPAN_BODY void OptimizerEngine::choose_targets() {
+  follow_writes();
   for (Shelf& shelf : parameters.shelves()) gather_targets(shelf);
 }
 
@@ -147,6 +156,7 @@ SAMPAN_BODY void OptimizerEngine::apply(const void* program, const std::vector<A
   parameters.for_each([](const Tracked& tracked) {
     if (tracked.leaf() != nullptr && tracked.is_due()) tracked.value.mark_changed();
   });
+  accept_writes();
   parameters.clear_gradients();
   feed.count_attempt();
   note_for_replay(true);
@@ -216,10 +226,12 @@ SAMPAN_BODY void OptimizerEngine::ReplayedStep::check() const {
     fail<ValueError>("set_group was called after the step was captured; call its reset()");
   }
   engine->feed.require_factor();
+  if (thread_context().replayables == nullptr) engine->follow_writes();
 }
 
 SAMPAN_BODY void OptimizerEngine::ReplayedStep::replay() const {
   if (!updates) return;
+  engine->accept_writes();
   engine->feed.count_attempt();
   engine->feed.top_up(engine->parameters);
 }
@@ -273,6 +285,16 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::share_totals(int pass, const s
   for (std::size_t i = 0; i < sums.size(); ++i) {
     sums[i].memory().upload(tables_of(i, sums).totals_of(pass), totals.data(), sizeof totals);
   }
+}
+
+SAMPAN_BODY OwnWrites::OwnWrites(OptimizerEngine& engine) : engine_(engine) {
+  engine_.follow_writes();
+  ++engine_.own_writes_;
+}
+
+SAMPAN_BODY OwnWrites::~OwnWrites() {
+  --engine_.own_writes_;
+  engine_.accept_writes();
 }
 
 }  // namespace sampan::detail

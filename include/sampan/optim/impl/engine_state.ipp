@@ -53,6 +53,7 @@ inline void save_tracked(const Tracked& tracked, const StateLayout& layout, Stat
 SAMPAN_BODY void save_engine(OptimizerEngine& engine, StateWriter& writer) {
   engine.refuse_averaged("save a checkpoint (save_weights saves the averages)");
   if (engine.exchange != nullptr) engine.exchange->before_save();
+  engine.follow_writes();
   const StepControl control = engine.parameters.read_control();
   writer.text("rule", std::string(rule_name(engine.layout)));
   writer.real("lr", engine.lr);
@@ -162,6 +163,7 @@ SAMPAN_BODY void load_engine(OptimizerEngine& engine, StateReader& reader) {
     engine.lr = control.lr;
     engine.merged_calls = calls;
     engine.parameters.clear_gradients();
+    engine.accept_writes();
     engine.parameters.write_control(control);
     engine.feed.refill(engine.parameters, static_cast<std::int64_t>(control.updates));
     if (engine.exchange != nullptr) engine.exchange->after_load();

@@ -60,6 +60,18 @@ SAMPAN_BODY SAMPAN_NOINLINE void Tracked::restart(const StateLayout& layout) {
   }
 }
 
+SAMPAN_BODY SAMPAN_NOINLINE void Tracked::follow_write(const StateLayout& layout) {
+  // Parameter servers follow the writes to what they keep.
+  if (!version || *version == value.storage().version() || !scalars.defined() || remote_state.defined()) return;
+  version = value.storage().version();
+  // A skipped step leaves state without an update.
+  if (value.memory().is_host() && updates() == 0) return restart(layout);
+  for (const PolicyInfo& policy : layout.policies) {
+    if (policy.copies == 0 || policy.stage == optim::Stage::averager || !is_seen_by(policy)) continue;
+    slot_of(state, policy.first_state).overwrite(value);
+  }
+}
+
 SAMPAN_BODY UpdateTarget Tracked::target() const {
   UpdateTarget result{value.size(),           value.address(), state.address(), state.dims()[1],
                       scalars.data<double>(), nullptr,         settings};
