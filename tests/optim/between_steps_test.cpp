@@ -68,4 +68,33 @@ TEST_CASE("a write from outside restarts Lookahead's slow weights, but averaged(
   CHECK(weights.item() == 10.5);
 }
 
+TEST_CASE("what a group has gathered is applied to a parameter that is frozen before it closes") {
+  Heads heads;
+  optim::Optimizer opt{heads, optim::GradientMerge{.steps = 2}, optim::Sgd{.lr = 1}};
+  opt.minimize(sum(heads.busy + 6 * heads.rare));
+  heads.rare.set_frozen(true);
+  for (int call = 0; call < 3; ++call) opt.minimize(sum(heads.busy + 6 * heads.rare));
+  CHECK(heads.rare.item() == 8 - 6 / 2);
+  CHECK(heads.rare.frozen());
+}
+
+TEST_CASE("another number of trainers can resume between groups, but not within one") {
+  Heads heads;
+  optim::Optimizer opt{heads, optim::GradientMerge{.steps = 2}, optim::Sgd{.lr = 1}};
+  const auto saved_by_eight = [&] {
+    detail::SavedState state = snapshot_state(opt);
+    detail::StateLoad origin;
+    detail::StateOrigin{.saved_trainers = 8, .trainers = 2}.add_to(origin);
+    state.values.merge(origin.values);
+    return state;
+  };
+  opt.minimize(sum(heads.busy));
+  CHECK_THROWS_WITH(restore_state(saved_by_eight(), opt), ContainsSubstring("only the 8 trainers"));
+  opt.flush();
+  detail::StateLoad closed;
+  closed.values = saved_by_eight().values;
+  StateReader reader(closed);
+  CHECK_NOTHROW(opt.load_state(reader));
+}
+
 }  // namespace sampan::test::between_steps

@@ -199,12 +199,21 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::merge(const void* program) {
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::close_group(const void* program) {
+  // What was gathered before a parameter was frozen is still due.
+  struct Thawed {
+    std::vector<Leaf*> leaves;
+    ~Thawed() {
+      for (Leaf* leaf : leaves) leaf->frozen = true;
+    }
+  } thawed;
   for (Shelf& shelf : parameters.shelves()) {
     for (Tracked& tracked : shelf.tracked) {
-      if (tracked.leaf() == nullptr) continue;
-      tracked.leaf()->gradient = std::exchange(tracked.merged, {});
-      tracked.leaf()->row_gradients = std::exchange(tracked.merged_rows, {});
-      tracked.leaf()->settle_rows = shelf.kernels.settle_rows;  // the rows may have come from a checkpoint
+      Leaf* const leaf = tracked.leaf();
+      if (leaf == nullptr) continue;
+      leaf->gradient = std::exchange(tracked.merged, {});
+      leaf->row_gradients = std::exchange(tracked.merged_rows, {});
+      leaf->settle_rows = shelf.kernels.settle_rows;  // the rows may have come from a checkpoint
+      if (leaf->frozen && leaf->has_gradient()) thawed.leaves.emplace_back(leaf)->frozen = false;
     }
   }
   merged_calls = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/optim/engine_state.hpp>
+#include <sampan/tensor/state_origin.hpp>
 
 namespace sampan::detail {
 
@@ -77,6 +78,15 @@ inline double stored_count(StateReader& reader, const std::string& name) {
   return static_cast<double>(count);
 }
 
+/// Each trainer has gathered its own part of an open group.
+inline void refuse_foreign_group(const StateOrigin& origin) {
+  if (!origin.is_elsewhere()) return;
+  fail<IoError>("the file holds an open GradientMerge group, which only the ", origin.saved_trainers,
+                " trainers that gathered it can finish, each with its own part, but this job has ", origin.trainers,
+                ". Resume with those, and save again after opt.flush(); or leave the optimizer out with "
+                "io::skip(\"optimizer\")");
+}
+
 inline void load_merged(Tracked& tracked, bool group_is_open, StateReader& reader) {
   const std::string prefix = state_prefix(tracked) + "gradient_merge.";
   const Array& value = tracked.value;
@@ -150,6 +160,7 @@ SAMPAN_BODY void load_engine(OptimizerEngine& engine, StateReader& reader) {
   }
   std::int64_t calls = 0;
   if (engine.group_size > 0 && reader.has("gradient_merge.calls")) {
+    refuse_foreign_group(StateOrigin::of(reader));
     calls = static_cast<std::int64_t>(stored_count(reader, "gradient_merge.calls"));
     control.weight = reader.real("gradient_merge.weight");
   }
