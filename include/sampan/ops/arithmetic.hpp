@@ -31,7 +31,8 @@ auto operator+(const A& a, const B& b) {
   } else if constexpr (Number<A>) {
     return detail::apply_affine(b, 1, a);
   } else {
-    return Pair::run(detail::op::Add<typename Pair::T, typename Pair::Device, false>{}, a, b);
+    return Pair::template run<detail::Arithmetic::sum>(
+        detail::op::Add<typename Pair::T, typename Pair::Device, false>{}, a, b);
   }
 }
 
@@ -46,7 +47,8 @@ auto operator-(const A& a, const B& b) {
   } else if constexpr (Number<A>) {
     return detail::apply_affine(b, -1, a);
   } else {
-    return Pair::run(detail::op::Add<typename Pair::T, typename Pair::Device, true>{}, a, b);
+    return Pair::template run<detail::Arithmetic::difference>(
+        detail::op::Add<typename Pair::T, typename Pair::Device, true>{}, a, b);
   }
 }
 
@@ -62,7 +64,8 @@ auto operator*(const A& a, const B& b) {
   } else if constexpr (Number<A>) {
     return detail::apply_affine(b, a, -0.0);
   } else {
-    return Pair::run(detail::op::Multiply<typename Pair::T, typename Pair::Device>{}, a, b);
+    return Pair::template run<detail::Arithmetic::product>(
+        detail::op::Multiply<typename Pair::T, typename Pair::Device>{}, a, b);
   }
 }
 
@@ -256,7 +259,7 @@ template <AnyTensor X, Number Factor, Number Offset>
 auto apply_affine(const X& x, Factor factor, Offset offset) {
   using C = Compute<ElementOf<X>>;
   const op::Affine<ElementOf<X>, DeviceOf<X>> affine{static_cast<C>(factor), static_cast<C>(offset)};
-  return carry_weight(tensor_like<X>(apply(affine, {&value_of(x)})), x, x);
+  return carry_weight(tensor_like<X>(apply(affine, {&value_of(x)})), x, static_cast<double>(factor));
 }
 
 }  // namespace detail

@@ -193,12 +193,15 @@ struct Pairing {
   }
 
   /// Applies a record to the two.
-  template <class Op>
+  template <Arithmetic Kind, class Op>
   static auto run(const Op& operation, const A& a, const B& b) {
     const Device here = device(a, b);
     const Value& left = value(here, a);
     const Value& right = value(here, b);
-    return carry_weight(make_tensor<S, T, Device>(apply(operation, {&left, &right})), a, b);
+    const auto on_term = [&](const auto& term) {
+      return apply(operation, {is_loss<A> ? &term : &left, is_loss<A> ? &right : &term});
+    };
+    return carry_weight<Kind>(make_tensor<S, T, Device>(apply(operation, {&left, &right})), a, b, on_term);
   }
 };
 
@@ -212,7 +215,8 @@ auto apply_binary(const char* operation, const Function& function, const A& a, c
   } else if constexpr (SmallFloat<T> && Number<B>) {
     return cast<T>(apply_binary(operation, function, cast<float>(a), b));
   } else {
-    return Pair::run(op::Binary<T, typename Pair::Device, Function>{operation, function}, a, b);
+    constexpr Arithmetic kind = std::same_as<Function, functor::Divide> ? Arithmetic::quotient : Arithmetic::other;
+    return Pair::template run<kind>(op::Binary<T, typename Pair::Device, Function>{operation, function}, a, b);
   }
 }
 
