@@ -1,6 +1,7 @@
 // Dropout.
 #pragma once
 
+#include <sampan/engine/trainer_random.hpp>
 #include <sampan/tensor/tensor.hpp>
 
 namespace sampan {
@@ -51,7 +52,7 @@ SAMPAN_OPERATION(op::Dropout<float, Cpu>);
 
 template <Floating T, AnyDevice Device>
 Value dropout_value(const Value& x, double rate) {
-  return checked_dropout_rate(rate) == 0 ? x : apply(op::Dropout<T, Device>{rate, next_random_call()}, {&x});
+  return checked_dropout_rate(rate) == 0 ? x : apply(op::Dropout<T, Device>{rate, next_mask_call()}, {&x});
 }
 
 }  // namespace detail

@@ -50,6 +50,14 @@ SAMPAN_PREBUILT(Value owned_value<float, Cpu, false>(const Value&));
 SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, true>(const Value&));
 SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, false>(const Value&));
 
+/// Replicas and stages run side by side, and would race on a tensor that they share.
+inline void refuse_shared_write(const Array& array, bool is_parameter) {
+  const TensorCopier* const replica = thread_context().replica;
+  if (replica == nullptr || (!is_parameter && replica->has_made(array))) return;
+  fail<ValueError>("a replica or a pipeline's stage writes a ", is_parameter ? "parameter" : "captured buffer", " of ",
+                   array.dims(), ", which the others use at the same time; write it outside the loss function");
+}
+
 void check_file_axes(const Dims& file_axes, int rank);
 
 /// A contiguous tensor with value semantics. Copying is deep, and moving keeps its identity. Assigning a copy of the
@@ -75,6 +83,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
 
   OwnedTensor& operator=(const OwnedTensor& other) {
     if (this == &other) return *this;
+    check_write();
     if (this->defined() && other.defined() && this->dims() == other.dims()) {
       this->value_.array.overwrite(other.value_.array);
     } else {
@@ -90,6 +99,22 @@ class OwnedTensor : public Tensor<S, T, Device> {
     return *this;
   }
 
+  // As Tensor's.
+
+  T* mutable_data() {
+    check_write();
+    return Base::mutable_data();
+  }
+  template <AnyShape Other>
+  void assign(const Tensor<Other, T, Device>& source) {
+    check_write();
+    Base::assign(source);
+  }
+  void fill(Number auto value) {
+    check_write();
+    Base::fill(value);
+  }
+
   /// From now on this is `other`: one value, one gradient, one update. Tie before making an optimizer.
   template <AnyShape Other>
   void tie_to(const OwnedTensor<Other, T, Device, Trainable>& other) {
@@ -99,6 +124,10 @@ class OwnedTensor : public Tensor<S, T, Device> {
   }
 
  private:
+  void check_write() const {
+    if (this->defined()) refuse_shared_write(this->value_.array, Trainable);
+  }
+
   // Giving a layer's weight a new value must not change how the layer is saved.
   void adopt_file_axes(const OwnedTensor& other) {
     if (other.file_axes_.rank() > 0) file_axes_ = other.file_axes_;
