@@ -13,7 +13,7 @@
 namespace examples {
 
 inline sampan::dist::RunCheckpointOptions checkpoint_options(const TrainingFlags& flags) {
-  return {.folder = flags.checkpoint_dir, .every = flags.checkpoint_every};
+  return {.folder = flags.checkpoint_dir, .every = flags.checkpoint_every, .keep = {.mode = sampan::ScoreMode::max}};
 }
 
 /// Resumes if asked to. Returns the number of steps that have been made.

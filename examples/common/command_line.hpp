@@ -1,6 +1,9 @@
 // Parses the examples' flags, and gives their exit codes.
 #pragma once
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <concepts>
@@ -11,6 +14,7 @@
 #include <limits>
 #include <locale>
 #include <sstream>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -104,16 +108,28 @@ inline std::vector<std::string> arguments_of(int argc, char** argv) {
   return arguments;
 }
 
-/// Parses the flags and calls `body`. The result is the exit code: 2 for a bad flag, 1 for any other error, and 128
-/// plus the number of a signal that stopped the run.
+/// Gives each closed standard stream a descriptor that cannot be written, so that no file or socket takes its number.
+inline void occupy_closed_streams() {
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(number, F_GETFD) < 0 && ::open("/dev/null", O_RDONLY) < 0)
+      throw std::runtime_error("cannot open /dev/null");
+  }
+}
+
+/// Parses the flags and calls `body`. The result is the exit code: 2 for a bad flag, 1 for any other error (a failed
+/// write of the output is one), and 128 plus the number of a signal that stopped the run.
 template <std::invocable Body>
 int run(CLI::App& app, int argc, char** argv, const Body& body) {
   try {
-    app.parse(arguments_of(argc, argv));
-    body();
+    occupy_closed_streams();
+    try {
+      app.parse(arguments_of(argc, argv));
+      body();
+    } catch (const CLI::Success& request) {
+      app.exit(request);
+    }
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
     return 0;
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
   } catch (const CLI::ParseError& error) {
     std::cerr << app.get_name() << ": " << error.what() << " (--help lists the flags)\n";
     return 2;

@@ -9,6 +9,7 @@
 
 #include "common/checkpoints.hpp"
 #include "common/device.hpp"
+#include "common/model_file.hpp"
 #include "common/training_loop.hpp"
 #include "fashion_mnist/dataset.hpp"
 #include "fashion_mnist/flags.hpp"
@@ -37,20 +38,21 @@ void train_and_test(const Flags& flags) {
       flags.data_dir.empty() ? default_folder(flags.mirror) : std::filesystem::path(flags.data_dir);
   const Dataset train_set = read_split(folder, "train");
   const Dataset test_set = read_split(folder, "t10k");
+  io::RunOutput output = io::RunOutput::file(flags.weights);
   io::MetricsLog log(flags.metrics_file, flags.log_dir);
-  // Opened and dropped: a path that cannot be written should fail before the training, not after it.
-  static_cast<void>(io::AtomicFile(flags.weights));
   std::cout << std::fixed << std::setprecision(4) << train_set.size() << " training and " << test_set.size()
             << " test images from " << folder.string() << "; training on " << Device{}.memory().name() << std::endl;
 
   auto cnn = make_cnn<Device>();
+  const auto write = [&](const std::filesystem::path& path) { io::save_weights(path, cnn); };
+  output.check(flags.weights, write);
   const std::unique_ptr<AnyOptimizer<Device>> opt = make_optimizer<Device>(cnn, flags);
   data::DataLoader loader{
       train_set, data::BatchSampler{data::Shuffle{train_set.size()}, flags.batch_size}, {}, Device{}};
   io::FixedSettings settings{{{"--optimizer", flags.optimizer},
                               {"--dtype", flags.dtype},
                               {"the training data's checksum", checksum_of(train_set)}}};
-  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, cnn, *opt, loader, log);
+  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, cnn, *opt, loader, log, output);
 
   const Index first_step = examples::start_run(flags, checkpoints);
   // To the end, so that a signal after the last step cannot lose the weights.
@@ -67,7 +69,7 @@ void train_and_test(const Flags& flags) {
       });
   const double trained_accuracy = accuracy<Device>(cnn, test_set, flags);
   log.evaluation(steps, "accuracy", trained_accuracy);
-  io::save_weights(flags.weights, cnn);
+  examples::save_model(output, flags.weights, write);
   checkpoints.save(steps, trained_accuracy);
   std::cout << "accuracy " << trained_accuracy << " after " << steps << " steps; saved " << flags.weights
             << ", and reloading it" << std::endl;

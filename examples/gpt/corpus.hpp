@@ -60,6 +60,11 @@ inline std::string read_text(const std::string& path) {
   std::string text;
   sampan::io::LineReader lines(path);
   while (const auto line = lines.next()) text.append(*line) += '\n';
+  try {
+    sampan::text::check_encoding(text);
+  } catch (const sampan::ValueError& error) {
+    lines.refuse_file(error.what());
+  }
   return text;
 }
 

@@ -1,5 +1,6 @@
 // Training, saving and sampling, for any device.
 #include <algorithm>
+#include <filesystem>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <sampan/io.hpp>
@@ -56,8 +57,8 @@ void train(const Flags& flags) {
     throw IoError(flags.text + ": its " + std::to_string(ids.size()) +
                   " characters are too few for --context=" + std::to_string(flags.context));
   }
+  io::RunOutput output = examples::model_output(flags.model, flags.text);
   io::MetricsLog log(flags.metrics_file, flags.log_dir);
-  examples::check_model_path(flags.model, flags.text);
   alphabet.encode(flags.prompt);  // refuses it now, and not after the training
 
   models::Gpt<Device> net({alphabet.size(), flags.context, flags.width, flags.heads, flags.layers, flags.dropout});
@@ -72,16 +73,18 @@ void train(const Flags& flags) {
   data::DataLoader loader{windows, data::BatchSampler{data::Shuffle{windows.size()}, flags.batch_size}, {}, Device{}};
 
   const std::string description = description_of(net.options(), alphabet);
+  const auto write = [&](const std::filesystem::path& path) { io::save_weights(path, net, {{"gpt", description}}); };
+  output.check(flags.model, write);
   io::FixedSettings settings{{{"the model", description}, {"the text's checksum", checksum_of(text)}}};
-  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, net, opt, loader, log);
+  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, net, opt, loader, log, output);
   const Index first_step = examples::start_run(flags, checkpoints);
   const io::StopSignals stop_signals;
   const Index steps = examples::train_steps(
       flags, first_step, flags.steps, loader, checkpoints, log,
       [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },
       [&](const auto& loss, Index /*step*/) { opt.minimize(loss); });
-  if (first_step == 0) examples::keep_earlier_model(flags.model);
-  io::save_weights(flags.model, net, {{"gpt", description}});
+  examples::save_model(output, flags.model, write);
+  checkpoints.save(steps);  // so that a resumed run knows the model as its own
   const double loss = loss_on(slice<0>(ids, -held_out, ids.size()), net);
   log.evaluation(steps, "held_out_loss", loss);
   std::cout << "loss " << loss << " on the last tenth of the text, after " << steps << " steps; saved " << flags.model

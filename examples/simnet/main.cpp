@@ -91,7 +91,8 @@ int main(int argc, char** argv) {
   simnet::Flags flags;
   examples::add_training_flags(app, flags);
   examples::add_job_flags(app, flags);
-  app.add_option("--task_type", flags.task_type, "train, rank or export; as in AnyQ, anything else predicts")
+  app.add_option("--task_type", flags.task_type, "What to do; infer is another name for predict")
+      ->check(CLI::IsMember({"train", "predict", "infer", "rank", "export"}))
       ->capture_default_str();
   app.add_option("--conf_file_path", flags.conf_file_path, "An AnyQ config; by default one for generated data");
   app.add_option("--model", flags.model, "A saved model or its folder; by default the config's use_epoch");

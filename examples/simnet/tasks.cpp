@@ -1,4 +1,5 @@
 // What each --task_type does, on any device.
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <span>
@@ -76,16 +77,24 @@ void predict(models::AnyQConfig config, const models::Matcher<Device>& matcher) 
   std::cout << "wrote " << found.scores.size() << " results to " << config.result_file << '\n';
 }
 
+/// The latest run's model of `use_epoch`. If the config leaves that open, a run that ended early gives its last.
 std::filesystem::path chosen_epoch(const models::AnyQConfig& config) {
   const auto file_of = [&](Index epoch) {
     return config.model_folder / std::to_string(epoch) / models::Matcher<>::file_name;
   };
-  std::filesystem::path file = file_of(config.use_epoch);
+  const std::vector<std::filesystem::path> latest = io::RunOutput::latest_files(config.model_folder);
+  Index reached = config.use_epoch;
+  while (reached >= 0 && std::ranges::count(latest, file_of(reached)) == 0) --reached;
+  const Index epoch = config.states_use_epoch || reached < 0 ? config.use_epoch : reached;
+  std::filesystem::path file = file_of(epoch);
   if (!exists(file)) throw IoError(file.string() + ": no model has been saved there; train first, or change use_epoch");
-  std::cerr << "using " << file << "; use_epoch counts from 0\n";
-  if (exists(file_of(0)) && last_write_time(file) < last_write_time(file_of(0))) {
-    std::cerr << "it is older than the model of epoch 0, so it may be left from an earlier run\n";
+  // A folder without the list of the latest run's files has only their times to go by.
+  if (latest.empty() ? exists(file_of(0)) && last_write_time(file) < last_write_time(file_of(0)) : epoch != reached) {
+    throw IoError(file.string() + ": it is left from an earlier run; " +
+                  (reached < 0 ? "lower use_epoch" : "set use_epoch to " + std::to_string(reached)) +
+                  " for the latest run's model, or name this one with --model");
   }
+  std::cerr << "using " << file << "; use_epoch counts from 0\n";
   return file;
 }
 

@@ -15,6 +15,7 @@
 #include <variant>
 #include <vector>
 
+#include "common/model_file.hpp"
 #include "common/order.hpp"
 #include "common/pace.hpp"
 #include "simnet/flags.hpp"
@@ -131,9 +132,22 @@ class Training {
     return config_.model_folder / std::to_string(epoch) / matcher_.file_name;
   }
 
+  io::RunOutput::Write model_writer() const {
+    return [this](const std::filesystem::path& path) { matcher_.save(path); };
+  }
+
+  /// So that a model that cannot be saved fails before the training, not after it.
+  void check_saves(Index last_epoch) const {
+    output_.check(model_file(0), model_writer());
+    for (Index epoch = 1; epoch <= last_epoch; ++epoch) {
+      if (std::error_code absent; exists(model_file(epoch), absent))
+        static_cast<void>(io::AtomicFile(model_file(epoch)));
+    }
+  }
+
   /// Returns the AUC, which may be NaN.
   double save_and_test(Index epoch, Index step) {
-    matcher_.save(model_file(epoch));
+    examples::save_model(output_, model_file(epoch), model_writer());
     const double auc = test_set_ ? test_set_->report(test_set_->predict(matcher_.net)) : NAN;
     if (!std::isnan(auc)) log_.evaluation(step, "auc", auc);
     return auc;
@@ -143,18 +157,17 @@ class Training {
   void train(Loader loader) {
     report_skipped(config_.train_file, loader.dataset().skipped());
     report_unknown(config_.train_file, config_.train_options(), matcher_.vocabulary);
-    // Opened and dropped: a path that cannot be written should fail before the training, not after it.
-    if (team_.leads()) static_cast<void>(io::AtomicFile(model_file(0)));
     std::cout << loader.dataset().size() << " training samples, " << matcher_.vocabulary.size() << " ids; training on "
               << Device{}.memory().name() << " with " << (replicas_ ? replicas_->size() : 1) << " replica(s)"
               << std::endl;
     io::FixedSettings settings = fixed_settings();
     EpochLoss mean;
     const Index last_step = std::min(config_.epochs * loader.size(), flags_.iterations.value_or(INT64_MAX));
+    const auto epoch_of = [&](Index step) { return std::max<Index>(step - 1, 0) / loader.size(); };
+    if (team_.leads()) check_saves(epoch_of(last_step));
     dist::require_same(team_.job(), settings, examples::course_settings(flags_, loader.size(), last_step));
     dist::RunCheckpoints checkpoints(team_.job(), examples::checkpoint_options(flags_), settings, matcher_.net, opt_,
-                                     loader, log_, mean);
-    const auto epoch_of = [&](Index step) { return std::max<Index>(step - 1, 0) / loader.size(); };
+                                     loader, log_, mean, output_);
     examples::Pace pace(flags_, team_, checkpoints,
                         {.steps_per_pass = loader.size(),
                          .last_step = last_step,
@@ -185,6 +198,7 @@ class Training {
   const Flags& flags_;
   const models::AnyQConfig& config_;
   examples::Team& team_;
+  io::RunOutput output_ = io::RunOutput::folder(config_.model_folder, {.standby = team_.rank() != 0});
   models::Matcher<Device> matcher_;
   std::optional<dist::Replicas<models::SimNet<Device>&, Device>> replicas_;  ///< if there are several
   ChosenOptimizer opt_{matcher_.net, config_.optimizer};

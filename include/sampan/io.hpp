@@ -13,6 +13,7 @@
 #include <sampan/io/logs/metrics_log.hpp>
 #include <sampan/io/logs/progress_bar.hpp>
 #include <sampan/io/logs/tensorboard.hpp>
+#include <sampan/io/run_output.hpp>
 #include <sampan/io/tables/csv.hpp>
 #include <sampan/io/tables/data_efficiency.hpp>
 #include <sampan/io/tables/idx.hpp>

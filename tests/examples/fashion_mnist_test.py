@@ -221,8 +221,9 @@ class ResumeTest(GeneratedDataTest):
                     if aim != "start":
                         self.wait_for_step(process, step)
                     if aim == "save":
-                        own = f"-{process.pid}-"
-                        self.wait_until(process, lambda own=own: any(own in file.name for file in self.partial_files()))
+                        # First for the run to clear what the last one left.
+                        self.wait_until(process, lambda: not self.partial_files())
+                        self.wait_until(process, self.partial_files)
                     else:
                         time.sleep(moments.uniform(0, 0.04))
                     process.kill()

@@ -4,6 +4,7 @@
 import codecs
 import gzip
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -74,6 +75,40 @@ class GptTest(ProgramTest):
         first = self.weights()
         self.train("--steps=2", "--length=0")
         self.assertEqual((self.folder / "earlier-1.safetensors").read_bytes(), first)
+
+    def test_a_resumed_run_replaces_only_its_own_model(self):
+        resume = ["--steps=8", "--length=0", "--checkpoint_dir=run", "--resume"]
+        self.train(*resume, "--iterations=1")
+        self.train(*resume, "--iterations=2")
+        self.assertEqual(list(self.folder.glob("earlier-*")), [])
+        self.train("--steps=1", "--length=0", "--seed=1")
+        other = self.weights()
+        self.train(*resume)
+        self.assertEqual((self.folder / "earlier-2.safetensors").read_bytes(), other)
+
+    def test_a_second_run_at_once_is_refused(self):
+        command = [BIN / "gpt_cpu", *SMALL, "--steps=100000"]
+        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as first:
+            try:
+                self.assertIn(b"characters", first.stdout.readline())
+                self.assertIn("another run is using it", self.train("--steps=1", code=1))
+            finally:
+                first.kill()
+
+    def test_output_that_cannot_be_written_fails_the_run_and_reaches_no_file(self):
+        command = [BIN / "gpt_cpu", *SMALL, "--steps=1", "--length=1", "--metrics_file=metrics"]
+        with Path("/dev/full").open("wb") as full:
+            for how in ({"stdout": full}, {"preexec_fn": lambda: os.close(1)}):
+                result = subprocess.run(command, cwd=self.folder, stderr=subprocess.PIPE, text=True, timeout=300, **how)
+                self.assertEqual(result.returncode, 1)
+                self.assertIn("cannot write to standard output", result.stderr)
+        self.assertEqual([json.loads(line)["step"] for line in (self.folder / "metrics").read_text().splitlines()], [1] * 4)
+
+    def test_other_code_pages_are_not_taken_for_latin_1(self):
+        for text, encoding in [("Цапля стоит в воде", "cp1251"), ("Biała czapla śpi", "cp1250"), ("白鹭在水里", "gbk")]:  # noqa: RUF001
+            with self.subTest(encoding):
+                message = self.train("--steps=1", content=f"A title\n{text}\n".encode(encoding) * 40, code=1)
+                self.assertRegex(message, "text: line 2: .* is not UTF-8")
 
     def test_refusals(self):
         self.assertIn("has no 'Z'", self.train("--prompt=Z", code=1))

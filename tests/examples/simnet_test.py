@@ -147,6 +147,22 @@ class SimNetTest(unittest.TestCase):
         cosine = sum(float(a) * float(b) for a, b in zip(query.split(), vector.split(), strict=True))
         self.assertAlmostEqual(cosine, float(best_score), delta=1e-5)
 
+    def test_a_second_run_keeps_the_first_one_s_models_and_is_the_one_that_predicts(self):
+        self.launch("--iterations=100")
+        models = self.folder / "simnet_demo/models"
+        first = (models / "0/model.safetensors").read_bytes()
+        self.launch("--iterations=1")
+        self.assertEqual((models / "0/earlier-1.safetensors").read_bytes(), first)
+        rank = ["--task_type=rank", "--query=fix cheap car", "--input=simnet_demo/titles.txt"]
+        self.assertEqual(self.launch(*rank).splitlines()[1:], self.launch(*rank, f"--model={models / '0'}").splitlines())
+
+        self.run_with({})
+        self.run_with({}, "--iterations=1")
+        self.assertIn("set use_epoch to 0", self.run_with({"use_epoch": 1}, "--task_type=predict", status=1))
+        (self.folder / "models/bow/1/model.safetensors").chmod(0o444)
+        self.assertIn("read-only", self.run_with({}, "--metrics_file=log", status=1))
+        self.assertEqual((self.folder / "log").read_text(), "")
+
     def test_bad_input_exits_1_and_a_bad_flag_2(self):
         self.assertIn("'epochs' is no key", self.run_with({"epochs": 1}, status=1))
         self.assertRegex(self.run_with({"dict_size": 39}, status=1), r"line \d+: found the token id 39, .* \[0, 39\)")
@@ -162,6 +178,7 @@ class SimNetTest(unittest.TestCase):
         self.assertIn("CPU_NUM must be", self.run_with({}, replicas="many", status=1))
         self.assertIn("no model has been saved there", self.run_with({}, "--task_type=predict", status=1))
         self.assertIn("rank and export need --input", self.launch("--task_type=rank", status=2))
+        self.assertIn("trian", self.run_with({}, "--task_type=trian", status=2))
         self.assertRegex(self.run_with({"dict_size": 39, "skip_bad_lines": True}), r"skipped \d+ malformed")
         huge = {"optimizer": {"class_name": "SGDOptimizer", "learning_rate": 1e38}}
         self.assertRegex(self.run_with(POINTWISE | huge, status=1), r"the loss is \w+ at step \d")

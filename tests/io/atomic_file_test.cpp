@@ -76,9 +76,11 @@ TEST_CASE("AtomicFile keeps the old file when a write fails") {
 
 TEST_CASE("AtomicFile clears what a killed writer left, but not the file of a live one") {
   const ScratchFolder folder;
-  const auto leftover = folder.write(".weights.sampan-partial-1-0", "half");
+  const auto leftover = folder.write(".weights.sampan-partial-0", "half");
+  const auto second_leftover = folder.write(".weights.sampan-partial-3", "half");
   io::AtomicFile live(folder / "weights");
-  CHECK_FALSE(exists(leftover));
+  CHECK(read_file(leftover).empty());
+  CHECK_FALSE(exists(second_leftover));
   live.write(bytes_of("first"));
   replace_atomically(folder / "weights", "second");
   live.commit();

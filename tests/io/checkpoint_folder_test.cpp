@@ -42,14 +42,14 @@ TEST_CASE("CheckpointFolder keeps the last and the best, also from one run to th
     return static_cast<int>(detail::philox(9, trial, what).words[0] % choices);
   };
   const io::CheckpointFolderOptions options{1 + pick(0, 3), pick(1, 3), pick(2, 2) == 0, false};
-  CAPTURE(trial, options.keep_last, options.keep_best, options.lower_is_better);
+  CAPTURE(trial, options.keep_last, options.keep_best, *options.lower_is_better);
   const ScratchFolder scratch;
   std::set<std::pair<int, std::int64_t>> ranking;
   for (std::int64_t step = 0; step < 8; ++step) {
     io::CheckpointFolder folder(scratch / "a/b", options);
     const int score = pick(10 + static_cast<int>(step), 5);
     folder.save_scored(step, score == 0 ? NAN : score, marker(step));
-    if (score != 0) ranking.emplace(options.lower_is_better ? score : -score, step);
+    if (score != 0) ranking.emplace(*options.lower_is_better ? score : -score, step);
 
     std::set<std::int64_t> expected;
     for (auto place = ranking.begin(); place != ranking.end() && std::ssize(expected) < options.keep_best; ++place) {

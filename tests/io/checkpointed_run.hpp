@@ -41,7 +41,7 @@ class CheckpointedRun {
     SAMPAN_MEMBERS(net, table, private_net)
   };
 
-  CheckpointedRun() { table_opt_.set_schedule(optim::OnPlateau{.gamma = 0.5, .patience = 1}); }
+  CheckpointedRun() { table_opt_.set_schedule(optim::OnPlateau{.mode = ScoreMode::min, .gamma = 0.5, .patience = 1}); }
 
   /// Makes `count` steps.
   void train(int count) {

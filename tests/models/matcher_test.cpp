@@ -87,7 +87,7 @@ TEST_CASE("a matcher of format 1 still loads, and a false one is refused") {
     io::save_weights(folder / "false", matcher.net, metadata);
     CHECK_THROWS_WITH(models::Matcher<>::load(folder / "false"), ContainsSubstring(message));
   };
-  refused("\"format\":1", "\"format\":2", "newer release");
+  refused("\"format\":1", "\"format\":3", "newer release");
   refused("\"hidden\":6", "\"hidden\":2000000000", "a larger network than it holds");
   refused("\"hidden\":6", "\"hidden\":7", "the weights do not fit");
   io::save_weights(folder / "bare", matcher.net);

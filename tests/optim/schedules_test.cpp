@@ -145,6 +145,28 @@ TEST_CASE("a metric that is not finite is no improvement, and never becomes the 
         std::vector<double>{0.5, 0.5, 0.25, 0.125, 0.0625, 0.0625});
 }
 
+TEST_CASE("without a mode, a metric that has only risen is refused rather than cut for") {
+  OnPlateau schedule{.patience = 2};
+  CHECK(factors_after(schedule, {0.5, 0.49, 0.6, 0.7}) == std::vector<double>{1, 1, 1, 1});
+  CHECK_THROWS_WITH(schedule.observe(0.8), ContainsSubstring(".mode = ScoreMode::max"));
+  CHECK(schedule(0) == 1);
+
+  // With the line added, the run goes on from its checkpoint.
+  OnPlateau stated{.mode = ScoreMode::max, .patience = 2};
+  detail::StateLoad load = stored_state_of(schedule);
+  StateReader reader(load);
+  stated.load_state(reader);
+  CHECK(load.unclaimed().empty());
+  for (const auto& commit : load.commits) commit();
+  CHECK(factors_after(stated, {0.8, 0.7, 0.7, 0.7}) == std::vector<double>{1, 1, 1, 0.1});
+
+  // A loss that is flat, or that rises after it has fallen, is cut for.
+  for (const std::vector<double>& losses : {std::vector<double>{1, 1, 1, 1}, {2, 1, 1.5, 2, 2.5}}) {
+    OnPlateau unstated{.patience = 2};
+    CHECK(factors_after(unstated, losses).back() == 0.1);
+  }
+}
+
 TEST_CASE("the threshold also holds for negative metrics") {
   OnPlateau schedule{.gamma = 0.5, .patience = 0, .threshold = 0.1};
   CHECK(factors_after(schedule, {-10, -9.5, -10.5, -11.5}) == std::vector<double>{1, 0.5, 0.25, 0.25});

@@ -9,11 +9,11 @@
 namespace sampan::io {
 
 /// `io::save_checkpoint("run/last.safetensors", net, opt, loader);` It saves the random state too, and replaces `path`
-/// as an AtomicFile does. Objects of one kind are numbered in their order, unless `named` names them.
+/// as save_weights does. Objects of one kind are numbered in their order, unless `named` names them.
 template <Checkpointable... Objects>
 void save_checkpoint(const std::filesystem::path& path, const Objects&... objects) {
-  detail::checkpoint::save(path,
-                           detail::checkpoint::Snapshot(detail::checkpoint::objects_for<StateWriter>(objects...)));
+  detail::checkpoint::save(path, detail::checkpoint::Snapshot(detail::checkpoint::objects_for<StateWriter>(objects...)),
+                           {}, {path});
 }
 
 /// Loads in place, into the objects that were saved, made as they were then. If the file is damaged or does not fit, it

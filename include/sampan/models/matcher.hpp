@@ -14,7 +14,15 @@
 namespace sampan {
 namespace detail {
 
-std::string to_json(const models::SimNetOptions& options);
+/// A header holds 100 MB, and spelling JSON inside JSON can double its length.
+inline constexpr std::size_t largest_header_vocabulary = 40'000'000;
+
+/// Format 1 has the vocabulary in the metadata. A larger one than `largest` becomes a tensor, in format 2.
+io::SafetensorsWriter matcher_writer(const std::vector<StateEntry>& weights, const models::SimNetOptions& options,
+                                     const sampan::text::Vocabulary& vocabulary,
+                                     std::size_t largest = largest_header_vocabulary);
+
+sampan::text::Vocabulary saved_vocabulary(const io::SafetensorsReader& file, const std::string& origin);
 models::SimNetOptions saved_options(const io::SafetensorsReader& file, const std::string& origin);
 
 }  // namespace detail
@@ -45,18 +53,18 @@ class Matcher {
     const std::string origin = detail::display_name(path);
     const SimNetOptions options = detail::saved_options(file, origin);
     const detail::PrivateRandom random({});  // so that loading does not move the program's random stream
-    Matcher loaded{SimNet<Device>(options), text::Vocabulary::from_json(file.metadata().at("vocabulary"), origin)};
-    io::load_weights(file, loaded.net);
+    Matcher loaded{SimNet<Device>(options), detail::saved_vocabulary(file, origin)};
+    io::load_weights(file, loaded.net, {.map = io::WeightMap{}.ignore("vocabulary")});
     return loaded;
   }
 
-  /// One safetensors file, with the options and the vocabulary in its metadata.
+  /// One safetensors file, with the options and the vocabulary. It replaces `path` as save_weights does.
   void save(const std::filesystem::path& path) const {
     if (vocabulary.size() > net.options().vocabulary_size) {
       detail::fail<ValueError>("Matcher: the vocabulary has ", vocabulary.size(), " ids, but the network has rows for ",
                                net.options().vocabulary_size);
     }
-    io::save_weights(path, net, {{"simnet", detail::to_json(net.options())}, {"vocabulary", vocabulary.to_json()}});
+    detail::matcher_writer(detail::collect_state(net), net.options(), vocabulary).save(path);
   }
 
   /// [texts, width], on the host. A pairwise model's have length one, so that their dot products are its scores.

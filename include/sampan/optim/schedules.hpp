@@ -10,6 +10,7 @@
 #include <numbers>
 #include <optional>
 #include <sampan/core/error.hpp>
+#include <sampan/core/score_mode.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <type_traits>
 #include <utility>
@@ -141,7 +142,7 @@ class Warmup {
 
 /// Starts at 1, and is multiplied by `gamma` when more than `patience` metrics in a row fail to beat the best so far.
 struct OnPlateau {
-  enum class Mode : std::uint8_t { min, max };
+  using Mode = ScoreMode;
 
   /// What the metrics so far have led to.
   struct Progress {
@@ -149,15 +150,17 @@ struct OnPlateau {
     std::optional<double> best = std::nullopt;
     std::int64_t failures = 0;
     std::int64_t cooldown_left = 0;
+    std::optional<double> first = std::nullopt;  ///< kept only while the mode is unstated
   };
 
-  Mode mode = Mode::min;
+  /// Unstated, it is `min`, and `observe` throws rather than cut the rate for metrics that have only risen.
+  std::optional<ScoreMode> mode = std::nullopt;
   double gamma = 0.1;
   std::int64_t patience = 10;
   double threshold = 1e-4;    ///< a metric must beat the best by more than threshold |best|
   std::int64_t cooldown = 0;  ///< how many metrics are ignored after each cut
   double floor = 0;           ///< the least factor
-  Progress progress = {1, std::nullopt, 0, 0};
+  Progress progress = {1, std::nullopt, 0, 0, std::nullopt};
 
   void validate() const;
 
@@ -170,9 +173,10 @@ struct OnPlateau {
   void load_state(StateReader& reader);
 
  private:
-  const char* mode_name() const { return mode == Mode::min ? "min" : "max"; }
+  const char* mode_name() const { return !mode ? "unstated" : mode == Mode::min ? "min" : "max"; }
 
   bool improves(double metric) const;
+  void refuse_if_only_risen(double metric) const;
 };
 
 }  // namespace sampan::optim

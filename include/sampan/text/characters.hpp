@@ -3,15 +3,22 @@
 
 #include <algorithm>
 #include <concepts>
+#include <sampan/core/error.hpp>
 #include <sampan/io/files/printable.hpp>
 #include <string>
 #include <string_view>
 
 namespace sampan::text {
 
-/// Calls `visit` with each code point, in UTF-8. A byte that is not UTF-8 is taken for Latin-1.
+/// Throws a ValueError, naming the line, if the bytes that are not UTF-8 do not read as Latin-1 either. There, accented
+/// letters stand among plain ones; in another code page they come in runs, or are controls and signs inside words.
+void check_encoding(std::string_view content);
+
+/// Calls `visit` with each code point, in UTF-8. A byte that is not UTF-8 is taken for Latin-1, if the text passes
+/// `check_encoding`.
 template <std::invocable<const std::string&> Visit>
 void for_each_character(std::string_view content, const Visit& visit) {
+  check_encoding(content);
   while (!content.empty()) {
     const std::size_t length = detail::utf8_length(content);
     const auto byte = static_cast<unsigned char>(content[0]);
@@ -22,3 +29,7 @@ void for_each_character(std::string_view content, const Visit& visit) {
 }
 
 }  // namespace sampan::text
+
+#if !defined(SAMPAN_COMPILED_TEXT)
+#include <sampan/text/impl/characters.ipp>
+#endif

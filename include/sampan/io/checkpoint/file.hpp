@@ -39,7 +39,7 @@ class File {
   /// Null if there is no such object.
   const StateLoad* find(const std::string& object) const;
 
-  std::optional<double> score() const;
+  std::optional<double> score(const char* key = score_key) const;
   const std::string& checksum_of(const std::string& tensor) const { return entry(checksum_key(tensor)); }
 
   /// Reads the tensors whose names start with `prefix`, and refuses the first that is damaged.

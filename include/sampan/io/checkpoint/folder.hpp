@@ -1,16 +1,16 @@
 // The checkpoints of one run: numbered by step, thinned out as they come, and resumed from.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <sampan/core/score_mode.hpp>
 #include <sampan/io/checkpoint.hpp>
 #include <sampan/io/checkpoint/list.hpp>
+#include <sampan/io/files/file_lock.hpp>
+#include <set>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -27,10 +27,12 @@ struct CheckpointFolderOptions {
   int keep_last = 3;
   /// Of those that have a score, besides the last ones.
   int keep_best = 1;
-  /// As for a loss.
-  bool lower_is_better = false;
+  /// The older spelling of `mode`.
+  std::optional<bool> lower_is_better = std::nullopt;
   /// Refuses to save among the checkpoints of an earlier run that was not resumed, since the two would be mixed.
   bool require_resume = true;
+  /// Which scores are the best. Unstated, `keep_best` of the highest and of the lowest are kept.
+  std::optional<ScoreMode> mode = std::nullopt;
 };
 
 /// What a resume has loaded, and what it has passed over.
@@ -50,7 +52,8 @@ class CheckpointFolder {
   const std::filesystem::path& path() const { return path_; }
 
   /// Saves as save_checkpoint does, and then removes the checkpoints that are no longer to be kept. Steps must not go
-  /// down. Saving a step again replaces its file, and keeps its score.
+  /// down. Saving a step again replaces its file, and keeps its score. Weights that are not finite are refused
+  /// with a ValueError, if they are finite in a checkpoint of the folder.
   template <Checkpointable... Objects>
   std::filesystem::path save(std::int64_t step, const Objects&... objects) {
     return save_snapshot(step, std::nullopt, Snapshot(detail::checkpoint::objects_for<StateWriter>(objects...)));
@@ -71,7 +74,8 @@ class CheckpointFolder {
 
   std::optional<CheckpointInfo> latest() const;
 
-  /// Of equal scores, the earliest.
+  /// Of equal scores, the earliest. Without a `mode` it is the highest, and scores that have only fallen are refused
+  /// with a ValueError.
   std::optional<CheckpointInfo> best() const;
 
  private:
@@ -87,11 +91,28 @@ class CheckpointFolder {
     detail::fail<IoError>(detail::display_name(path_), ": ", pieces...);
   }
 
-  void lock(bool takes_over);
   void remove_leftovers() const;
-  std::vector<CheckpointInfo> best_first(std::vector<CheckpointInfo> all) const;
+  static std::vector<CheckpointInfo> best_first(std::vector<CheckpointInfo> all, ScoreMode mode);
+
+  /// What `latest` and `best` give. If `best` is to be refused, `objection` is the message.
+  struct Standing {
+    std::optional<CheckpointInfo> latest;
+    std::optional<CheckpointInfo> best;
+    std::string objection;
+
+    std::optional<CheckpointInfo> checked_best() const;
+  };
+  Standing standing(const std::vector<CheckpointInfo>& all) const;
+
+  /// Oldest first. The folder is listed once, and not for each save.
+  const std::vector<CheckpointInfo>& known();
+
+  /// The run's first score, whose own file may be gone.
+  static std::optional<double> first_score(const std::vector<CheckpointInfo>& all);
+
   std::filesystem::path save_snapshot(std::int64_t step, std::optional<double> score, const Snapshot& snapshot);
-  void thin_out() const;
+  std::vector<CheckpointInfo> surplus() const;
+  void thin_out();
 
   /// What is wrong with a file, if it is damaged. Otherwise it is left open in `reader`.
   static std::optional<std::string> find_damage(const std::filesystem::path& file,
@@ -104,14 +125,15 @@ class CheckpointFolder {
   };
 
   ResumeReport resume_objects(const std::vector<detail::checkpoint::Object<StateReader>>& objects);
-  Newest newest_sound() const;
+  Newest newest_sound();
 
   /// Out of the way of the steps that are about to be saved again.
   static void set_aside(const CheckpointInfo& damaged);
 
   std::filesystem::path path_;
   CheckpointFolderOptions options_;
-  detail::Descriptor lock_;
+  detail::FileLock lock_;
+  std::vector<CheckpointInfo> known_;
   bool continues_run_ = false;
 
   friend detail::checkpoint::JobFolder;

@@ -39,6 +39,12 @@ struct CheckpointInfo {
 std::vector<CheckpointInfo> list_checkpoints(const std::filesystem::path& folder);
 
 }  // namespace io
+
+namespace detail::checkpoint {
+
+io::CheckpointInfo info_of(const std::filesystem::path& path, std::int64_t step);
+
+}  // namespace detail::checkpoint
 }  // namespace sampan
 
 #if !defined(SAMPAN_COMPILED_IO)

@@ -81,6 +81,8 @@ struct Object {
   std::function<void(Access&)> transfer;
   bool is_model = false;
   bool has_default_name = false;
+  /// A file without it loads too, and leaves it as it is.
+  bool may_lack = false;
 };
 
 template <PlainValue T>
@@ -156,7 +158,7 @@ Object<Access> object_for(T& object) {
     return {object.name, nullptr};
   } else if constexpr (is_named<Plain>) {
     Object<Access> inner = object_for<Access, decltype(Plain::object)>(object.object);
-    return {object.name, std::move(inner.transfer), inner.is_model};
+    return {object.name, std::move(inner.transfer), inner.is_model, false, inner.may_lack};
   } else {
     static_assert(!loading || !std::is_const_v<T>, "a checkpoint cannot be loaded into a const object");
     static_assert(!loading || std::is_lvalue_reference_v<Given> || TupleLike<Plain> || PointerLike<Plain>,
@@ -172,9 +174,11 @@ Object<Access> object_for(T& object) {
         std::as_const(object).save_state(access);
       }
     };
-    return {default_name<Plain>(), transfer, Model<T>, true};
+    return {default_name<Plain>(), transfer, Model<T>, true, requires {requires Plain::checkpoint_may_lack;
   }
-}
+};
+}  // namespace detail::checkpoint
+}  // namespace sampan
 
 /// Numbers the objects that share a default name, checks all names, and adds the random state.
 std::vector<Object<StateWriter>> completed(std::initializer_list<Object<StateWriter>> objects);

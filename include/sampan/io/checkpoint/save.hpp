@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <sampan/io/checkpoint/objects.hpp>
 #include <sampan/io/weights/safetensors_writer.hpp>
 #include <span>
@@ -24,9 +23,9 @@ struct Snapshot {
 
 std::string checksum_of(const SavedArray& saved);
 
-/// The header comes first and holds the checksums, so each tensor is passed over twice.
-void save(const std::filesystem::path& path, const Snapshot& snapshot,
-          const std::optional<double>& score = std::nullopt);
+/// With the scores in `metadata`, if there are any. `displaced` are the files that it will replace, now or later.
+void save(const std::filesystem::path& path, const Snapshot& snapshot, io::Metadata metadata,
+          const std::vector<std::filesystem::path>& displaced);
 
 }  // namespace sampan::detail::checkpoint
 

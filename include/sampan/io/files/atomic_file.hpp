@@ -16,15 +16,26 @@
 
 namespace sampan::detail {
 
-/// A temporary file is named ".", its target's name, this, and two numbers.
+/// A temporary file is named ".", its target's name, this, and the lowest number that no living writer has.
 inline constexpr std::string_view partial_mark = ".sampan-partial-";
+
+/// Whether the user may not write the file, or nobody may. The second protects it from root too.
+bool is_read_only(const std::filesystem::path& path);
+
+/// Where a write to `path` ends up: absolute, and past any symbolic links, even if nothing is there yet.
+std::filesystem::path write_target(const std::filesystem::path& path);
+
+/// Gives `file` the mode, group and access list of `model`, and its owner if the user may. Returns false if the group
+/// decides who has access, and the user is not allowed to give a file to it.
+bool copy_access(const std::filesystem::path& model, const Descriptor& file);
 
 }  // namespace sampan::detail
 
 namespace sampan::io {
 
 /// Writes to a hidden file beside `path`, which commit() renames to `path`. Until then, and after any failure, crash or
-/// power cut, what was at `path` stays. Missing folders are created, and a symbolic link is written through.
+/// power cut, what was at `path` stays. Missing folders are created, and a symbolic link is written through. A file
+/// that is replaced keeps its mode and group, and a read-only one is refused.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
@@ -33,19 +44,20 @@ class AtomicFile {
   ~AtomicFile();
   void write(std::span<const std::byte> bytes);
 
+  /// Writes over the first bytes, as for a header that depends on what follows it. Only commit() may come after it.
+  void rewrite_start(std::span<const std::byte> bytes);
+
   /// Returns once the new content is on the disk under its name.
   void commit();
 
  private:
-  std::filesystem::path resolve(const std::filesystem::path& given) const;
   void create_folder(const std::filesystem::path& folder) const;
   void sync_folder(const std::filesystem::path& folder) const;
 
   /// A writer locks its temporary file, so one that can be locked was left by a process that died.
-  void remove_leftovers(const std::string& prefix) const;
+  static void remove_if_abandoned(const std::filesystem::path& temporary);
 
-  void create_temporary(const std::string& prefix, mode_t mode);
-  static bool is_named(const detail::Descriptor& file, const std::filesystem::path& path);
+  void create_temporary(mode_t mode);
   void require_open() const;
   void discard() noexcept;
   [[noreturn]] void give_up(const char* action);

@@ -1,12 +1,16 @@
 // An owned file descriptor, and errors from the system calls on one.
 #pragma once
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstddef>
 #include <filesystem>
 #include <sampan/core/error.hpp>
 #include <sampan/io/files/printable.hpp>
+#include <span>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -29,6 +33,16 @@ class Descriptor {
  private:
   int number_ = -1;
 };
+
+/// `open`, with O_CLOEXEC. The result is never 0, 1 or 2, even if those are closed: the program's messages would land
+/// in the file. On failure it is closed, and errno says why.
+Descriptor open_file(const std::filesystem::path& path, int flags, mode_t mode = 0666);
+
+/// Whether `path` still leads to the open file.
+bool is_named(const Descriptor& file, const std::filesystem::path& path);
+
+/// Returns false, with errno set, if not all could be written.
+bool write_all(const Descriptor& file, std::span<const std::byte> bytes);
 
 /// A path as messages show it.
 std::string display_name(const std::filesystem::path& path);

@@ -4,10 +4,9 @@
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <sampan/io/files/descriptor.hpp>
+#include <sampan/io/files/byte_source.hpp>
 #include <sampan/io/logs/tensorboard.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <string>
@@ -18,7 +17,7 @@
 namespace sampan::io {
 
 /// Put it in the run's checkpoints. A resume then removes the lines of the steps that are made again, so the file reads
-/// as an unbroken run's. Each line is flushed, so a run that is killed leaves whole lines.
+/// as an unbroken run's. Each line is written at once, so a run that is killed leaves whole lines.
 class MetricsLog {
  public:
   static constexpr std::string_view checkpoint_name = "metrics";
@@ -44,13 +43,13 @@ class MetricsLog {
   /// which anything else has been added since, loses nothing.
   void drop_repeated_steps(std::int64_t saved_length, std::string last_line);
 
-  bool ends_in_mid_line() const { return length() > 0 && std::ifstream(path_).seekg(-1, std::ios::end).get() != '\n'; }
+  /// The file's content from `start` on.
+  std::string text_from(std::int64_t start) const;
 
   void write(const nlohmann::json& record);
-  void check() const;
 
   std::filesystem::path path_;
-  std::ofstream out_;
+  detail::Descriptor out_;
   std::optional<TensorBoardLog> board_;
   Index step_ = 0;
   std::string last_line_;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <sampan/core/host_elements.hpp>
+#include <sampan/io/weights/checksums.hpp>
 #include <sampan/io/weights/safetensors_header.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <span>
@@ -30,7 +31,7 @@ std::string describe(const io::TensorInfo& tensor);
 namespace io {
 
 /// An open safetensors file whose header has been checked. Elements are read only when asked for, and several threads
-/// may ask at once.
+/// may ask at once. A tensor that has a checksum is refused unless it matches.
 class SafetensorsReader {
  public:
   explicit SafetensorsReader(const std::filesystem::path& path) : SafetensorsReader(detail::ByteSource(path)) {}
@@ -40,6 +41,7 @@ class SafetensorsReader {
 
   /// Sorted by name.
   const std::vector<TensorInfo>& tensors() const { return header_.tensors; }
+  /// Without the checksums, unless the file is a checkpoint.
   const Metadata& metadata() const { return header_.metadata; }
 
   /// Null if there is no such tensor.
@@ -54,11 +56,14 @@ class SafetensorsReader {
 
  private:
   explicit SafetensorsReader(detail::ByteSource source);
+  void take_checksums();
+  void verify(const TensorInfo& tensor, const detail::Array& stored) const;
   const TensorInfo& require(std::string_view name, DType dtype, const Dims& pattern) const;
   detail::Array read_array(const TensorInfo& tensor, DType dtype, detail::Memory& host) const;
 
   detail::ByteSource source_;
   detail::safetensors::Header header_;
+  Metadata checksums_;
 
   friend detail::ReaderAccess;
 };

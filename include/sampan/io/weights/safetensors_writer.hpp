@@ -10,7 +10,8 @@
 #include <map>
 #include <sampan/core/host_elements.hpp>
 #include <sampan/io/files/atomic_file.hpp>
-#include <sampan/io/weights/safetensors_format.hpp>
+#include <sampan/io/weights/checksums.hpp>
+#include <sampan/io/weights/finiteness.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <span>
 #include <string>
@@ -26,8 +27,8 @@ struct WriterAccess;
 
 namespace io {
 
-/// Collects named tensors and metadata, then writes them. It holds handles, not copies, so a tensor must keep its
-/// values until it has been written. The same content always gives the same bytes.
+/// Collects named tensors and metadata, then writes them, with checksums. It holds handles, not copies, so a tensor
+/// must keep its values until it has been written. The same content always gives the same bytes.
 class SafetensorsWriter {
  public:
   /// Takes the file's bytes in order, a piece at a time.
@@ -49,6 +50,8 @@ class SafetensorsWriter {
   void save(const std::filesystem::path& path) const;
 
   std::vector<std::byte> to_bytes() const;
+
+  /// Passes over each tensor twice, since the header comes first and holds the checksums.
   void write(const Sink& sink) const;
 
  private:
@@ -57,6 +60,8 @@ class SafetensorsWriter {
     detail::Array array;
     /// The permutation to apply; empty for none.
     Dims file_axes;
+    /// Whether it is a model's, and so must not replace a file in which it is finite unless it is too.
+    bool is_weight = false;
 
     detail::Array as_in_file(const detail::Array& values) const;
   };
@@ -65,8 +70,22 @@ class SafetensorsWriter {
   static void require_utf8(const std::string& value);
   void add_entry(const std::string& name, Entry entry);
 
-  /// With its length in front.
-  std::string header_for(const std::vector<const Named*>& in_order) const;
+  /// What a pass over the elements has found.
+  struct Scan {
+    std::map<std::string, detail::checkpoint::Checksum> checksums;
+    std::map<std::string, detail::Finiteness> not_finite;  ///< of the weights
+  };
+
+  /// Widest elements first, so that every tensor is aligned for readers that map the file.
+  std::vector<const Named*> in_file_order() const;
+
+  Scan write_tensors(const Sink& sink) const;
+
+  /// With its length in front, which is the same for an empty `scan`.
+  std::string header_for(Scan scan) const;
+  Metadata with_checksums(Scan& scan) const;
+
+  void save(const std::filesystem::path& path, const std::vector<std::filesystem::path>& displaced) const;
 
   static void write_elements(const Entry& entry, const Sink& sink);
 
@@ -84,7 +103,10 @@ namespace detail {
 struct WriterAccess {
   /// Adds a contiguous array on any device. In the file, axis i is its axis `file_axes[i]`.
   static void add(io::SafetensorsWriter& writer, const std::string& name, const Array& array,
-                  const Dims& file_axes = {});
+                  const Dims& file_axes = {}, bool is_weight = false);
+  /// `displaced` are the files that the new one will replace, now or later.
+  static void save(const io::SafetensorsWriter& writer, const std::filesystem::path& path,
+                   const std::vector<std::filesystem::path>& displaced);
   /// Gives `sink` the bytes that such an array has in a file.
   static void stream(const Array& array, const Dims& file_axes, const io::SafetensorsWriter::Sink& sink);
 };

@@ -42,7 +42,8 @@ io::LoadReport load_state(const io::SafetensorsReader& reader, std::vector<State
 
 namespace io {
 
-/// Replaces `path` as an AtomicFile does. A tied tensor is written under each of its names.
+/// Replaces `path` as an AtomicFile does, but throws a ValueError if that would put weights that are not finite in the
+/// place of finite ones. A tied tensor is written under each of its names.
 template <Module M>
 void save_weights(const std::filesystem::path& path, const M& model, const Metadata& metadata = {}) {
   detail::weights_writer(detail::collect_state(model), metadata).save(path);

@@ -5,7 +5,7 @@
 
 namespace sampan::detail {
 
-inline constexpr Index matcher_format = 1;
+inline constexpr Index matcher_format = 2;
 
 /// Calls `visit(key, size)`, with the keys of a saved model.
 template <class Options, class Visit>
@@ -24,14 +24,34 @@ void for_each_size(Options& options, const Visit& visit) {
   }
 }
 
-SAMPAN_BODY std::string to_json(const models::SimNetOptions& options) {
+inline std::string to_json(const models::SimNetOptions& options, Index format) {
   constexpr std::array kinds{"bow", "cnn", "gru", "lstm", "mm_dnn"};
-  JsonConfig::Json json{{"format", matcher_format},
+  JsonConfig::Json json{{"format", format},
                         {"kind", kinds.at(static_cast<std::size_t>(options.kind))},
                         {"mode", options.mode == models::SimNetMode::pairwise ? "pairwise" : "pointwise"},
                         {"head_relu", options.head_relu}};
   for_each_size(options, [&](const std::string& key, Index size) { json[key] = size; });
   return json.dump();
+}
+
+SAMPAN_BODY io::SafetensorsWriter matcher_writer(const std::vector<StateEntry>& weights,
+                                                 const models::SimNetOptions& options,
+                                                 const sampan::text::Vocabulary& vocabulary, std::size_t largest) {
+  const std::string json = vocabulary.to_json();
+  if (json.size() <= largest) return weights_writer(weights, {{"simnet", to_json(options, 1)}, {"vocabulary", json}});
+  io::SafetensorsWriter writer = weights_writer(weights, {{"simnet", to_json(options, 2)}});
+  const Array bytes(Cpu::memory(), DType::u8, Dims{std::ssize(json)});
+  json.copy(bytes.data<char>(), json.size());
+  WriterAccess::add(writer, "vocabulary", bytes);
+  return writer;
+}
+
+SAMPAN_BODY sampan::text::Vocabulary saved_vocabulary(const io::SafetensorsReader& file, const std::string& origin) {
+  using sampan::text::Vocabulary;
+  if (file.metadata().contains("vocabulary")) return Vocabulary::from_json(file.metadata().at("vocabulary"), origin);
+  const auto bytes = file.read<Shape<dyn>, std::uint8_t>("vocabulary");
+  return Vocabulary::from_json({reinterpret_cast<const char*>(bytes.data()), static_cast<std::size_t>(bytes.size())},
+                               origin);
 }
 
 /// Of the largest tensors that these options make.
@@ -50,7 +70,8 @@ inline double largest_tensor(const models::SimNetOptions& o) {
 }
 
 SAMPAN_BODY models::SimNetOptions saved_options(const io::SafetensorsReader& file, const std::string& origin) {
-  if (!file.metadata().contains("simnet") || !file.metadata().contains("vocabulary")) {
+  if (!file.metadata().contains("simnet") ||
+      (!file.metadata().contains("vocabulary") && file.find("vocabulary") == nullptr)) {
     fail<IoError>(origin, ": it is no saved SimNet, since its metadata has no 'simnet' and 'vocabulary'");
   }
   const auto saved = JsonConfig::parse(file.metadata().at("simnet"), origin);

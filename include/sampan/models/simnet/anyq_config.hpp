@@ -36,6 +36,7 @@ struct AnyQConfig {
   Index epochs = 0;
   Index batch_size = 0;
   Index use_epoch = 0;
+  bool states_use_epoch = false;  ///< or else that is the last epoch
   std::optional<bool> use_cuda{};
   bool shuffle = true;
   Index stream_buffer = 0;  ///< if positive, the training file is streamed through a shuffle buffer of this size

@@ -10,11 +10,11 @@ SAMPAN_BODY void ScheduleCheck::at_least(const char* setting, std::int64_t value
 }
 
 SAMPAN_BODY void ScheduleCheck::positive(const char* setting, double value) const {
-  require(value > 0 && std::isfinite(value), setting, "positive and finite", value);
+  require(value > 0 && detail::is_finite(value), setting, "positive and finite", value);
 }
 
 SAMPAN_BODY void ScheduleCheck::not_negative(const char* setting, double value) const {
-  require(value >= 0 && std::isfinite(value), setting, "at least 0 and finite", value);
+  require(value >= 0 && detail::is_finite(value), setting, "at least 0 and finite", value);
 }
 
 SAMPAN_BODY void ScheduleCheck::fraction(const char* setting, double value) const {
@@ -113,11 +113,13 @@ SAMPAN_BODY void OnPlateau::observe(double metric) {
   if (progress.cooldown_left > 0) {
     --progress.cooldown_left;
   } else if (improves(metric)) {
+    if (!mode && !progress.best) progress.first = metric;
     progress.best = metric;
     progress.failures = 0;
   } else if (progress.failures < patience) {
     ++progress.failures;
   } else {
+    refuse_if_only_risen(metric);
     progress.factor = std::max(progress.factor * gamma, floor);
     progress.failures = 0;
     progress.cooldown_left = cooldown;
@@ -128,35 +130,53 @@ SAMPAN_BODY void OnPlateau::save_state(StateWriter& writer) const {
   writer.text("mode", mode_name());
   writer.real("factor", progress.factor);
   if (progress.best) writer.real("best", *progress.best);
+  if (progress.first) writer.real("first", *progress.first);
   writer.integer("failures", progress.failures);
   writer.integer("cooldown_left", progress.cooldown_left);
 }
 
 SAMPAN_BODY void OnPlateau::load_state(StateReader& reader) {
-  if (reader.text("mode") != mode_name()) {
+  const std::string stored_mode = reader.text("mode");
+  const bool is_same_way = mode == Mode::max ? stored_mode == "max" : stored_mode == "min";
+  if (!is_same_way && stored_mode != "unstated") {
     detail::fail<IoError>("OnPlateau: the mode is ", mode_name(),
                           " here but not in the file; use the mode that the checkpoint was saved with");
   }
   Progress stored;
   stored.factor = reader.real("factor");
   if (reader.has("best")) stored.best = reader.real("best");
+  if (reader.has("first")) stored.first = reader.real("first");
   stored.failures = reader.integer("failures");
   stored.cooldown_left = reader.integer("cooldown_left");
-  const bool possible = stored.factor >= 0 && stored.factor <= 1 && std::isfinite(stored.best.value_or(0)) &&
+  const bool possible = stored.factor >= 0 && stored.factor <= 1 && detail::is_finite(stored.best.value_or(0)) &&
                         stored.failures >= 0 && stored.cooldown_left >= 0;
   if (!possible) {
     detail::fail<IoError>("OnPlateau: the stored state is impossible: factor ", stored.factor, ", best ",
                           stored.best ? detail::text(*stored.best) : "none", ", failures ", stored.failures,
                           ", cooldown_left ", stored.cooldown_left);
   }
+  if (mode) stored.first.reset();
+  // The run had assumed the wrong mode, so nothing that it concluded holds.
+  if (mode == Mode::max && !is_same_way) stored = {};
   reader.on_commit([this, stored] { progress = stored; });
 }
 
 SAMPAN_BODY bool OnPlateau::improves(double metric) const {
-  if (!std::isfinite(metric)) return false;
+  if (!detail::is_finite(metric)) return false;
   if (!progress.best) return true;
   const double margin = threshold * std::abs(*progress.best);
-  return mode == Mode::min ? metric < *progress.best - margin : metric > *progress.best + margin;
+  return mode == Mode::max ? metric > *progress.best + margin : metric < *progress.best - margin;
+}
+
+SAMPAN_BODY void OnPlateau::refuse_if_only_risen(double metric) const {
+  // One rise is no series.
+  const bool is_first_failure = progress.failures == 0 && progress.factor == 1;
+  if (mode || !progress.first || !progress.best || is_first_failure || !detail::is_finite(metric)) return;
+  const double first = *progress.first;
+  if (!detail::has_moved_wrong_way(first - *progress.best, metric - first - threshold * std::abs(first))) return;
+  detail::fail<ValueError>("OnPlateau: the metric has risen from ", first, " to ", metric,
+                           ", and no mode says whether that is good; write OnPlateau{.mode = ScoreMode::max} if higher "
+                           "is better, or OnPlateau{.mode = ScoreMode::min} if lower is");
 }
 
 }  // namespace sampan::optim

@@ -34,8 +34,8 @@ SAMPAN_BODY const StateLoad* File::find(const std::string& object) const {
   return found == contents_.objects.end() ? nullptr : &found->second;
 }
 
-SAMPAN_BODY std::optional<double> File::score() const {
-  return reader_.metadata().contains(score_key) ? parse_number<double>(entry(score_key)) : std::nullopt;
+SAMPAN_BODY std::optional<double> File::score(const char* key) const {
+  return reader_.metadata().contains(key) ? parse_number<double>(entry(key)) : std::nullopt;
 }
 
 SAMPAN_BODY void File::verify(std::string_view prefix) const {

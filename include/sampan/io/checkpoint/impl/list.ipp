@@ -31,6 +31,15 @@ SAMPAN_BODY std::vector<std::filesystem::path> entries_of(const std::filesystem:
   return paths;
 }
 
+SAMPAN_BODY io::CheckpointInfo info_of(const std::filesystem::path& path, std::int64_t step) {
+  try {
+    const io::SafetensorsReader reader(path);
+    return {path, step, File(reader).score(), true};
+  } catch (const IoError&) {
+    return {path, step};
+  }
+}
+
 }  // namespace sampan::detail::checkpoint
 
 namespace sampan::io {
@@ -39,13 +48,7 @@ SAMPAN_BODY std::vector<CheckpointInfo> list_checkpoints(const std::filesystem::
   std::vector<CheckpointInfo> found;
   for (const std::filesystem::path& path : detail::checkpoint::entries_of(folder)) {
     const std::optional<std::int64_t> step = detail::checkpoint::step_in(path.filename().native());
-    if (!step) continue;
-    try {
-      const SafetensorsReader reader(path);
-      found.push_back({path, *step, detail::checkpoint::File(reader).score(), true});
-    } catch (const IoError&) {
-      found.push_back({path, *step});
-    }
+    if (step) found.push_back(detail::checkpoint::info_of(path, *step));
   }
   std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.step < b.step; });
   return found;

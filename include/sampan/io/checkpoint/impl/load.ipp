@@ -56,6 +56,7 @@ SAMPAN_BODY void Load::fault(const std::string& object, const std::string& what)
 
 SAMPAN_BODY void Load::ask(const Object<StateReader>& object) {
   const StateLoad* const stored = share_.find(object.name);
+  if (stored == nullptr && object.may_lack) return;
   if (stored == nullptr) return fault(object.name, text("not in the file, which has ", listed(share_.names())));
   StateLoad load = *stored;
   StateReader reader(load);

@@ -20,24 +20,23 @@ SAMPAN_BODY std::string checksum_of(const SavedArray& saved) {
   return checksum.to_string();
 }
 
-SAMPAN_BODY void save(const std::filesystem::path& path, const Snapshot& snapshot, const std::optional<double>& score) {
-  const SavedState& state = snapshot.state;
-  io::Metadata metadata{
-      {"format", "pt"}, {version_key, text(version)}, {objects_key, snapshot.names}, {models_key, snapshot.models}};
-  if (score) metadata[score_key] = text(*score);
-  for (const auto& [name, value] : state.values) metadata[name] = encode(value);
+/// Whether a tensor is "MODEL/NAME", or the same of another trainer.
+inline bool is_of_model(std::string_view tensor, const std::string& models) {
+  if (tensor.starts_with(job_name)) tensor.remove_prefix(tensor.find('/', tensor.find('/') + 1) + 1);
+  return text(",", models, ",").find(text(",", tensor.substr(0, tensor.find('/')), ",")) != std::string::npos;
+}
 
+SAMPAN_BODY void save(const std::filesystem::path& path, const Snapshot& snapshot, io::Metadata metadata,
+                      const std::vector<std::filesystem::path>& displaced) {
+  metadata.insert(
+      {{"format", "pt"}, {version_key, text(version)}, {objects_key, snapshot.names}, {models_key, snapshot.models}});
   io::SafetensorsWriter file;
-  std::vector<io::TensorInfo> tensors;
-  for (const auto& [name, saved] : state.arrays) {
-    metadata[checksum_key(name)] = checksum_of(saved);
-    const DType dtype = saved.array.dtype();
-    tensors.push_back({name, std::string(safetensors::type_name(dtype)), dtype, saved.file_dims()});
-    WriterAccess::add(file, name, saved.array, saved.file_axes);
-  }
-  file.set_metadata(header_checksum_key, header_checksum(metadata, tensors));
   for (const auto& [key, value] : metadata) file.set_metadata(key, value);
-  file.save(path);
+  for (const auto& [name, value] : snapshot.state.values) file.set_metadata(name, encode(value));
+  for (const auto& [name, saved] : snapshot.state.arrays) {
+    WriterAccess::add(file, name, saved.array, saved.file_axes, is_of_model(name, snapshot.models));
+  }
+  WriterAccess::save(file, path, displaced);
 }
 
 }  // namespace sampan::detail::checkpoint

@@ -7,7 +7,7 @@ namespace sampan::detail {
 
 // O_NONBLOCK, or opening a named pipe would wait for a writer.
 SAMPAN_BODY ByteSource::ByteSource(const std::filesystem::path& path)
-    : name_(display_name(path)), file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    : name_(display_name(path)), file_(open_file(path, O_RDONLY | O_NONBLOCK)) {
   struct stat status {};
   if (!file_.is_open() || ::fstat(file_.get(), &status) != 0) fail_call(name_, "open it");
   if (!S_ISREG(status.st_mode)) {

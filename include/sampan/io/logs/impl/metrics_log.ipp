@@ -9,13 +9,13 @@ SAMPAN_BODY MetricsLog::MetricsLog(std::filesystem::path file, const std::filesy
     : path_(std::move(file)) {
   if (!tensorboard_folder.empty()) board_.emplace(tensorboard_folder);
   if (path_.empty()) return;
-  out_.open(path_, std::ios::app);
-  check();
+  out_ = detail::open_file(path_, O_WRONLY | O_CREAT | O_APPEND);
+  if (!out_.is_open()) detail::fail_call(detail::display_name(path_), "write it");
 }
 
 SAMPAN_BODY void MetricsLog::step(Index step, Index epoch, double loss) {
-  if (!std::isfinite(loss)) {
-    detail::fail<ValueError>("the loss is ", std::isnan(loss) ? "NaN" : "infinite", " at step ", step,
+  if (!detail::is_finite(loss)) {
+    detail::fail<ValueError>("the loss is ", detail::is_nan(loss) ? "NaN" : "infinite", " at step ", step,
                              "; try a lower learning rate, from the start or from an earlier checkpoint");
   }
   step_ = step;
@@ -56,20 +56,22 @@ SAMPAN_BODY std::int64_t MetricsLog::length() const {
 SAMPAN_BODY void MetricsLog::drop_repeated_steps(std::int64_t saved_length, std::string last_line) {
   const std::int64_t start = saved_length - std::ssize(last_line);
   if (start < 0 || length() < saved_length) return;
-  std::ifstream in(path_);
-  std::string line(last_line.size(), '\0');
-  if (!in.seekg(start).read(line.data(), std::ssize(line)) || line != last_line) return;
+  const std::string tail = text_from(start);
+  if (!tail.starts_with(last_line)) return;
 
   std::int64_t kept = saved_length;
   // A line that the end of the file cuts short is left unread, and so is dropped.
-  for (Index reached = step_; std::getline(in, line) && !in.eof();) {
+  Index reached = step_;
+  for (std::size_t next = last_line.size(), end = 0; (end = tail.find('\n', next)) != std::string::npos;) {
+    const std::string line = tail.substr(next, end - next);
+    next = end + 1;
     if (line.empty()) continue;
     const nlohmann::json record = nlohmann::json::parse(line, nullptr, false);
     if (record.contains("loss")) ++reached;
     if (!record.contains("step") || record["step"] != reached) return;
     if (reached > step_) continue;
     last_line = line + '\n';
-    kept = in.tellg();
+    kept = start + static_cast<std::int64_t>(next);
   }
   std::error_code error;
   std::filesystem::resize_file(path_, static_cast<std::uintmax_t>(kept), error);
@@ -80,14 +82,16 @@ SAMPAN_BODY void MetricsLog::write(const nlohmann::json& record) {
   std::string line = record.dump() + '\n';
   // A finished run that is resumed evaluates once more.
   if (line == last_line_) return;
-  if (last_line_.empty() && ends_in_mid_line()) out_ << '\n';
-  out_ << line << std::flush;
-  check();
+  const bool ends_in_mid_line = last_line_.empty() && length() > 0 && text_from(length() - 1) != "\n";
+  const std::string added = ends_in_mid_line ? '\n' + line : line;
+  if (!detail::write_all(out_, std::as_bytes(std::span(added))))
+    detail::fail_call(detail::display_name(path_), "write it");
   last_line_ = std::move(line);
 }
 
-SAMPAN_BODY void MetricsLog::check() const {
-  if (!out_) detail::fail_call(detail::display_name(path_), "write it");
+SAMPAN_BODY std::string MetricsLog::text_from(std::int64_t start) const {
+  const detail::ByteSource file(path_);
+  return file.read_text(std::min(static_cast<std::uint64_t>(start), file.size()), file.size());
 }
 
 }  // namespace sampan::io

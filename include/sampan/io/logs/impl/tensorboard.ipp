@@ -12,9 +12,8 @@ SAMPAN_BODY TensorBoardLog::TensorBoardLog(const std::filesystem::path& folder) 
   // TensorBoard reads a folder's files in the order of their names, so the name starts with the time.
   for (auto microseconds = static_cast<std::int64_t>(now() * 1e6); !file_.is_open(); ++microseconds) {
     path_ = folder / detail::text("events.out.tfevents.", microseconds, ".sampan");
-    const int number = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
-    if (number < 0 && errno != EEXIST) detail::fail_call(detail::display_name(folder), "write in this folder");
-    file_ = detail::Descriptor(number);
+    file_ = detail::open_file(path_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+    if (!file_.is_open() && errno != EEXIST) detail::fail_call(detail::display_name(folder), "write in this folder");
   }
   write(event_at(0).text(3, "brain.Event:2"));
 }
@@ -42,7 +41,7 @@ SAMPAN_BODY TensorBoardLog::Message TensorBoardLog::tagged(std::string_view tag)
 SAMPAN_BODY TensorBoardLog::Message TensorBoardLog::histogram_of(const detail::Array& array) {
   std::vector<double> values;
   detail::for_each_value(array, [&](double value, Index /*i*/) {
-    if (std::isfinite(value)) values.push_back(value);
+    if (detail::is_finite(value)) values.push_back(value);
   });
   const auto [low, high] = values.empty() ? std::ranges::minmax_result<double>{0, 0} : std::ranges::minmax(values);
   const std::size_t bins = low < high ? 64 : 1;
@@ -82,10 +81,7 @@ SAMPAN_BODY TensorBoardLog::Message TensorBoardLog::image_of(const detail::Array
 
 SAMPAN_BODY void TensorBoardLog::write(const Message& event) {
   const std::string record = detail::events::record_of(event);
-  for (std::string_view rest = record; !rest.empty();) {
-    const ssize_t written = ::write(file_.get(), rest.data(), rest.size());
-    if (written > 0) rest.remove_prefix(static_cast<std::size_t>(written));
-    if (written >= 0 || errno == EINTR) continue;
+  if (!detail::write_all(file_, std::as_bytes(std::span(record)))) {
     const int code = errno;
     // Half a record would hide all that come after it.
     [[maybe_unused]] const int cut = ::ftruncate(file_.get(), length_);

@@ -5,6 +5,9 @@
 
 namespace sampan::detail {
 
+inline constexpr const char* edited_file_advice =
+    "; if another program has changed it on purpose, have that leave out the metadata that starts with 'sampan.'";
+
 SAMPAN_BODY bool is_readable_as(const io::TensorInfo& tensor, DType wanted) {
   return tensor.dtype && is_floating(*tensor.dtype) == is_floating(wanted);
 }
@@ -24,7 +27,33 @@ SAMPAN_BODY const TensorInfo* SafetensorsReader::find(std::string_view name) con
 }
 
 SAMPAN_BODY SafetensorsReader::SafetensorsReader(detail::ByteSource source)
-    : source_(std::move(source)), header_(detail::safetensors::read_header(source_)) {}
+    : source_(std::move(source)), header_(detail::safetensors::read_header(source_)) {
+  // A checkpoint's version comes first, since it says what the checksums mean.
+  if (!detail::checkpoint::is_checkpoint(metadata())) take_checksums();
+}
+
+SAMPAN_BODY void SafetensorsReader::take_checksums() {
+  namespace format = detail::checkpoint;
+  for (const auto& entry : metadata()) {
+    if (format::is_checksum_key(entry.first)) checksums_.insert(entry);
+  }
+  if (checksums_.empty()) return;
+  if (checksums_[format::weights_checksum_key] != format::header_checksum(metadata(), tensors())) {
+    source_.refuse("the file is damaged: its header does not match its checksum", detail::edited_file_advice);
+  }
+  for (const auto& entry : checksums_) header_.metadata.erase(entry.first);
+}
+
+SAMPAN_BODY void SafetensorsReader::verify(const TensorInfo& tensor, const detail::Array& stored) const {
+  const Metadata& checksums = checksums_.empty() ? metadata() : checksums_;
+  const auto expected = checksums.find(detail::checkpoint::checksum_key(tensor.name));
+  if (expected == checksums.end()) return;
+  detail::checkpoint::Checksum found;
+  found.add({stored.data<std::byte>(), stored.bytes()});
+  if (found.to_string() == expected->second) return;
+  source_.refuse("the file is damaged: the tensor ", detail::in_quotes(tensor.name), " does not match its checksum",
+                 detail::edited_file_advice);
+}
 
 SAMPAN_BODY const TensorInfo& SafetensorsReader::require(std::string_view name, DType dtype,
                                                          const Dims& pattern) const {
@@ -41,6 +70,7 @@ SAMPAN_BODY detail::Array SafetensorsReader::read_array(const TensorInfo& tensor
                                                         detail::Memory& host) const {
   detail::Array stored(host, *tensor.dtype, tensor.dims);
   source_.read(header_.data_start + tensor.offset, stored.address(), stored.bytes());
+  verify(tensor, stored);
   if (stored.dtype() == DType::boolean) {
     const std::span bytes(stored.data<unsigned char>(), stored.bytes());
     const auto bad = std::find_if(bytes.begin(), bytes.end(), [](unsigned char byte) { return byte > 1; });

@@ -10,7 +10,7 @@ SAMPAN_BODY io::SafetensorsWriter weights_writer(const std::vector<StateEntry>& 
   // Hugging Face's loaders look for this to tell that the layouts are PyTorch's.
   writer.set_metadata("format", "pt");
   for (const auto& [key, value] : metadata) writer.set_metadata(key, value);
-  for (const StateEntry& entry : entries) WriterAccess::add(writer, entry.name, entry.array, entry.file_axes);
+  for (const StateEntry& entry : entries) WriterAccess::add(writer, entry.name, entry.array, entry.file_axes, true);
   return writer;
 }
 

@@ -152,6 +152,7 @@ SAMPAN_BODY AnyQConfig read_anyq_config(const std::filesystem::path& path) {
                     .skip_bad_lines = top.flag("skip_bad_lines", false)};
   detail::read_anyq_loss(top.child("loss"), config);
   config.use_epoch = top.whole("use_epoch", 0, config.epochs - 1);
+  config.states_use_epoch = top.has("use_epoch");
   if (top.has("use_cuda")) config.use_cuda = top.flag("use_cuda", false);
   if (top.has("header")) config.header = top.flag("header", false);
   if (top.has("columns")) {
