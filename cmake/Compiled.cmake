@@ -22,7 +22,7 @@ function(sampan_add_archive name)
   file(GENERATE OUTPUT "${source}" CONTENT
     "${${macro}_headers}\n#undef SAMPAN_BODY\n#define SAMPAN_BODY\n${${macro}_bodies}")
   sampan_add_library(${name} STATIC "${source}" ${ARGN})
-  target_compile_definitions(sampan_${name} PRIVATE ${macro})
+  target_compile_definitions(sampan_${name} PRIVATE ${macro} SAMPAN_BUILDING_ARCHIVE)
   # Optimised in every configuration: that is what makes a debug build of the user's own code usable.
   target_compile_options(sampan_${name} PRIVATE -ffunction-sections -fdata-sections -fno-semantic-interposition
     $<$<NOT:$<CONFIG:Release,RelWithDebInfo>>:${SAMPAN_COMPILED_OPTIMIZATION}>)

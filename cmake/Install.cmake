@@ -21,4 +21,5 @@ configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/sampanConfig.cmake.in" 
   INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_LIBDIR)
 write_basic_package_version_file(sampanConfigVersion.cmake VERSION ${SAMPAN_VERSION} COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/sampanConfig.cmake" "${PROJECT_BINARY_DIR}/sampanConfigVersion.cmake"
-  "${CMAKE_CURRENT_LIST_DIR}/SampanParts.cmake" "${CMAKE_CURRENT_LIST_DIR}/SampanCuda.cmake" DESTINATION "${package_dir}")
+  "${CMAKE_CURRENT_LIST_DIR}/SampanParts.cmake" "${CMAKE_CURRENT_LIST_DIR}/SampanCuda.cmake"
+  "${CMAKE_CURRENT_LIST_DIR}/SampanBuildType.cmake" DESTINATION "${package_dir}")

@@ -8,7 +8,13 @@ endfunction()
 sampan_add_library(sampan INTERFACE)
 target_compile_features(sampan_sampan INTERFACE cxx_std_20)
 target_include_directories(sampan_sampan INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-target_link_libraries(sampan_sampan INTERFACE Threads::Threads)
+target_link_libraries(sampan_sampan INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+# A program exports the symbols marked SAMPAN_SHARED, so that the plug-ins which it opens use its context.
+target_link_options(sampan_sampan INTERFACE
+  "$<$<PLATFORM_ID:Linux>:$<HOST_LINK:LINKER:--export-dynamic-symbol=*sampan_shared*>>")
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include("${CMAKE_CURRENT_LIST_DIR}/SampanBuildType.cmake")
+endif()
 
 # The installed package finds these dependencies again: see sampanConfig.cmake.in.
 sampan_add_library(io INTERFACE)
