@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <sampan/core/address_set.hpp>
 #include <sampan/core/cpu_info.hpp>
 #include <sampan/core/error.hpp>
 #include <sampan/core/host_memory.hpp>
@@ -23,6 +24,7 @@ struct SAMPAN_VISIBLE Context {
   ThreadPool pool{available_cores()};
   std::atomic<InstructionSet> instruction_set{InstructionSet::baseline};
   ThreadStreams streams;
+  AddressSet parts;  ///< where the parameters, buffers and modes lie; see PartMark
   pthread_key_t thread_store_key{};
   std::uint64_t forks = 0;  ///< grows in each forked child, so that an object can tell that its threads are gone
 };
@@ -55,6 +57,7 @@ struct Watcher;
 /// The part of the context that each thread has for itself.
 struct SAMPAN_VISIBLE ThreadContext {
   bool records_gradients = true;
+  bool clones = false;  ///< see CloneScope
   int gpu_ordinal = 0;  ///< the GPU that `Cuda{}` stands for
   /// Set while a step is being captured for replay. Whatever the step does on the host, a replay must do again.
   std::vector<std::shared_ptr<const Replayable>>* replayables = nullptr;

@@ -18,8 +18,10 @@ SAMPAN_BODY Context::Context() {
   static constexpr auto lock = [] {
     context().streams.mutex().lock();
     context().host_memory.mutex().lock();
+    context().parts.mutex().lock();
   };
   static constexpr auto unlock = [] {
+    context().parts.mutex().unlock();
     context().host_memory.mutex().unlock();
     context().streams.mutex().unlock();
   };
