@@ -26,6 +26,10 @@ function(sampan_add_archive name)
   # Optimised in every configuration: that is what makes a debug build of the user's own code usable.
   target_compile_options(sampan_${name} PRIVATE -ffunction-sections -fdata-sections -fno-semantic-interposition
     $<$<NOT:$<CONFIG:Release,RelWithDebInfo>>:${SAMPAN_COMPILED_OPTIMIZATION}>)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    # A parent's warning flags are for its own code.
+    target_compile_options(sampan_${name} PRIVATE -w)
+  endif()
   # Each source gives the headers' macros its own meaning, so none can start from another's headers.
   set_target_properties(sampan_${name} PROPERTIES
     POSITION_INDEPENDENT_CODE ON DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD OFF EXCLUDE_FROM_ALL ON)
