@@ -1,5 +1,4 @@
 // Forks, and the ends of threads and of the process. TSan allows no new thread after a fork, so none has its tag.
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,21 +10,12 @@
 #include <thread>
 
 #include "support/catch.hpp"
+#include "support/forked_child.hpp"
 
 namespace sampan::detail {
 namespace {
 
-/// Whether `body` returns true in a forked child, and in time.
-template <class Body>
-bool holds_in_child(const Body& body) {
-  const pid_t child = ::fork();
-  if (child == 0) {
-    ::alarm(20);
-    ::_exit(body() ? 0 : 1);
-  }
-  int status = -1;
-  return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
-}
+using test::holds_in_child;
 
 /// Returns only if the shared pool runs that many parts side by side.
 void meet_in_shared_pool(int parts) {
