@@ -11,7 +11,9 @@ namespace sampan::detail {
   SAMPAN_GPU_PROBLEM(Measure<T, RuntimeProgram, 0>); \
   SAMPAN_GPU_PROBLEM(Measure<T, RuntimeProgram, 1>); \
   SAMPAN_GPU_PROBLEM(Measure<T, RuntimeProgram, 2>); \
+  SAMPAN_GPU_PROBLEM(CheckGradients<T>);             \
   SAMPAN_GPU_PROBLEM(Update<T, RuntimeProgram>)
 SAMPAN_EACH_REAL(SAMPAN_PASSES);
+SAMPAN_GPU_PROBLEM(MarkNonFinite<double>);
 
 }  // namespace sampan::detail

@@ -133,10 +133,12 @@ TEST_CASE("Dpsgd without noise follows Opacus over 50 steps") {
 
 TEST_CASE("Dpsgd clips each example by one norm, and divides by the expected batch size") {
   PrivateRun run({.max_norm = 5, .noise_multiplier = 0});
-  // (3, 4) + (0, 1) + nothing from the three that are not finite, or whose norm is not.
-  const Floats found = run.gradient(Matrix{{30, 40}, {NAN, 1}, {0, 1}, {1, -INFINITY}, {1e30F, 0}});
-  CHECK(found[0] == Approx(0.75));
+  // (3, 4) + (0, 1) + (5, 0), although the square of the last is too large for a float.
+  const Floats found = run.gradient(Matrix{{30, 40}, {0, 1}, {1e30F, 0}});
+  CHECK(found[0] == Approx(2));
   CHECK(found[1] == Approx(1.25));
+  run.model.a.fill(-0.75);
+  run.model.b.fill(-1.25);
 
   const PrivateLoss loss = run.minimize(run.batch_of(Matrix{{4, 0}, {0, 4}}));
   CHECK(loss.item() == Approx(-4));
@@ -146,6 +148,21 @@ TEST_CASE("Dpsgd clips each example by one norm, and divides by the expected bat
 
   run.model.b.set_frozen(true);
   CHECK(run.gradient(Matrix{{3, 40}}) == Floats{0.75, 0});
+}
+
+TEST_CASE("under Dpsgd, an example that is not finite is an error, or with SkipNonFinite is left out") {
+  const optim::Dpsgd settings{.max_norm = 5, .noise_multiplier = 0};
+  PrivateRun run(settings);
+  for (const float bad : {NAN, INFINITY}) {
+    CHECK_THROWS_WITH(run.gradient(Matrix{{30, 40}, {1, bad}}), ContainsSubstring("the gradient of 'b' is not finite"));
+    CHECK(run.model.values() == Floats{0, 0});
+  }
+  if (std::same_as<Device, Cpu>) CHECK(run.opt.epsilon(1e-5) == 0);
+
+  optim::Optimizer skipping{run.model, settings, optim::SkipNonFinite{}, optim::Sgd{.lr = 1}};
+  skipping.minimize(run.model, run.batch_of(Matrix{{30, 40}, {NAN, 1}, {0, 1}, {1, -INFINITY}}), plain_private_loss);
+  CHECK(run.model.a.item() == Approx(-0.75));
+  CHECK(run.model.b.item() == Approx(-1.25));
 }
 
 TEST_CASE("one example moves the sum of Dpsgd by at most the bound") {
@@ -218,7 +235,7 @@ TEST_CASE("a private run learns, reports its epsilon, and resumes") {
   };
   const auto train = [](PrivateRun& run, auto& loader, std::int64_t until) {
     while (run.opt.steps() < until) {
-      for (const PrivateBatch& batch : loader) {
+      for (const PrivateBatch& batch : loader.continue_epoch()) {
         run.minimize(batch);
         if (run.opt.steps() == until) break;
       }

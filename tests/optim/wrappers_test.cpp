@@ -209,7 +209,7 @@ TEST_CASE("a frozen parameter has no state and no decay") {
 TEST_CASE("the global norm and the skip span element types and devices") {
   Weights here(Vector{0});
   Parameter<Shape<dyn>, double> there(Tensor<Shape<dyn>, double>{0});
-  optim::Optimizer opt{std::tie(here, there), optim::ClipByGlobalNorm{1}, optim::Sgd{.lr = 5}};
+  optim::Optimizer opt{std::tie(here, there), optim::SkipNonFinite{}, optim::ClipByGlobalNorm{1}, optim::Sgd{.lr = 5}};
   for (const double slope : {4.0, double{INFINITY}}) {
     sum(here * 3).backward();
     sum(there * slope).backward();

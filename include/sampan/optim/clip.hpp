@@ -11,10 +11,25 @@ SAMPAN_HD L clamped(const L& x, double low, double high) {
   return min(max(x, L(low)), L(high));
 }
 
+/// A factor that may be too small for a float, as one that undoes a norm of 1e38 is.
+struct SmallFactor {
+  double first;
+  double second;
+
+  SAMPAN_HD static SmallFactor of(double factor) {
+    return factor < 0x1p-64 ? SmallFactor{0x1p-64, factor * 0x1p64} : SmallFactor{1, factor};
+  }
+
+  template <class L>
+  SAMPAN_HD L times(const L& x) const {
+    return x * first * second;
+  }
+};
+
 /// The factor that brings a vector with this sum of squares within `max_norm`.
-SAMPAN_HD double clip_factor(double squares, double max_norm) {
+SAMPAN_HD SmallFactor clip_factor(double squares, double max_norm) {
   const double norm = std::sqrt(squares);
-  return norm > max_norm ? max_norm / norm : 1;
+  return SmallFactor::of(norm > max_norm ? max_norm / norm : 1);
 }
 
 }  // namespace sampan::detail
@@ -52,15 +67,15 @@ struct ClipByNorm {
 
   void validate() const { detail::check_positive(name, "max_norm", max_norm); }
 
-  SAMPAN_HD double prepare(const Step& step) const { return detail::clip_factor(step.sums[0], max_norm); }
+  SAMPAN_HD detail::SmallFactor prepare(const Step& step) const { return detail::clip_factor(step.sums[0], max_norm); }
 
   template <class L>
-  SAMPAN_HD void measure(double /*factor*/, L& /*value*/, L& gradient, L* terms) const {
+  SAMPAN_HD void measure(const detail::SmallFactor& /*factor*/, L& /*value*/, L& gradient, L* terms) const {
     terms[0] = gradient * gradient;
   }
   template <class L>
-  SAMPAN_HD void update(double factor, L& /*value*/, L& gradient) const {
-    gradient *= factor;
+  SAMPAN_HD void update(const detail::SmallFactor& factor, L& /*value*/, L& gradient) const {
+    gradient = factor.times(gradient);
   }
 };
 
@@ -75,15 +90,17 @@ struct ClipByGlobalNorm {
 
   void validate() const { detail::check_positive(name, "max_norm", max_norm); }
 
-  SAMPAN_HD double prepare(const Step& step) const { return detail::clip_factor(step.totals[0], max_norm); }
+  SAMPAN_HD detail::SmallFactor prepare(const Step& step) const {
+    return detail::clip_factor(step.totals[0], max_norm);
+  }
 
   template <class L>
-  SAMPAN_HD void measure(double /*factor*/, L& /*value*/, L& gradient, L* terms) const {
+  SAMPAN_HD void measure(const detail::SmallFactor& /*factor*/, L& /*value*/, L& gradient, L* terms) const {
     terms[0] = gradient * gradient;
   }
   template <class L>
-  SAMPAN_HD void update(double factor, L& /*value*/, L& gradient) const {
-    gradient *= factor;
+  SAMPAN_HD void update(const detail::SmallFactor& factor, L& /*value*/, L& gradient) const {
+    gradient = factor.times(gradient);
   }
 };
 

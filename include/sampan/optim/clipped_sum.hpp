@@ -1,4 +1,4 @@
-// The arithmetic of DP-SGD. Nothing here reads a value on the host, so a GPU never has to wait.
+// The arithmetic of DP-SGD. Nothing here makes a GPU wait.
 #pragma once
 
 #include <concepts>
@@ -12,13 +12,16 @@
 
 namespace sampan::detail {
 
-/// From a squared norm. It is zero unless that is finite. The 1e-6 is Opacus's.
+/// From a squared norm. The 1e-6 is Opacus's.
 struct ExampleFactor {
   double max_norm;
+  double for_infinity;
+  double for_nan;
 
   template <class L>
   SAMPAN_HD L operator()(const L& squares) const {
-    return where(squares * L(0) == L(0), min(L(1), L(max_norm) / (sqrt(squares) + L(1e-6))), L(0));
+    const L if_finite = min(L(1), L(max_norm) / (sqrt(squares) + L(1e-6)));
+    return where(squares * L(0) == L(0), if_finite, where(squares > L(0), L(for_infinity), L(for_nan)));
   }
 };
 
@@ -42,9 +45,12 @@ struct RowOrFirst {
 template <Floating T, AnyDevice Device>
 class ClippedSum {
  public:
-  /// There is at least one leaf.
-  ClippedSum(std::vector<Leaf*> leaves, double max_norm)
-      : leaves_(std::move(leaves)), device_(checked_device(leaves_)), max_norm_(max_norm) {
+  /// There is at least one leaf. Unless it `skips` them, gradients that are not finite make the sum so too.
+  ClippedSum(std::vector<Leaf*> leaves, double max_norm, bool skips)
+      : leaves_(std::move(leaves)), device_(checked_device(leaves_)), factor_{max_norm, 0, 0} {
+    // A factor of 1 spoils only the sums of the leaves that are to blame. But finite doubles can have an infinite
+    // norm, and must not pass unclipped.
+    if (!skips) factor_ = {max_norm, std::same_as<T, float> ? 1 : highest<double>, 1};
     totals_.reserve(leaves_.size());
     for (const Leaf* leaf : leaves_) totals_.push_back(zeros<T>(device_, leaf->value.dims()));
   }
@@ -53,15 +59,8 @@ class ClippedSum {
 
   /// Consumes the gradients that the leaves hold.
   SAMPAN_NOINLINE void add_example() {
-    const Array squares = zeros<T>(device_, {});
-    for (Leaf* leaf : leaves_) {
-      if (!leaf->has_gradient()) continue;
-      leaf->settle_gradient(false);
-      const Array& values = leaf->gradient.defined() ? leaf->gradient : leaf->row_gradients.front().values;
-      const Array own = reduce<SumReducer, T>(device_, map<T>(device_, values.dims(), functor::Square{}, values), ~0U);
-      Mapper<T, T, T, T>::into(device_, squares, functor::Add{}, squares, own.reshaped({}));
-    }
-    const Array factor = map<T>(device_, {}, ExampleFactor{max_norm_}, squares);
+    for (Leaf* leaf : leaves_) leaf->settle_gradient(false);
+    const Array factor = example_factor();
     for (std::size_t i = 0; i < leaves_.size(); ++i) {
       Leaf& leaf = *leaves_[i];
       if (leaf.gradient.defined()) {
@@ -95,6 +94,29 @@ class ClippedSum {
     return Device::owning(memory);
   }
 
+  template <class C>
+  Array squared_norm() const {
+    Array squares = zeros<C>(device_, {});
+    for (const Leaf* leaf : leaves_) {
+      if (!leaf->has_gradient()) continue;
+      const Array& values = leaf->gradient.defined() ? leaf->gradient : leaf->row_gradients.front().values;
+      const Array each = allocate<C>(device_, values.dims());
+      Mapper<C, C, T>::into(device_, each, functor::Square{}, values);
+      const Array own = reduce<SumReducer, C>(device_, each, ~0U);
+      Mapper<C, C, C, C>::into(device_, squares, functor::Add{}, squares, own.reshaped({}));
+    }
+    return squares;
+  }
+
+  /// The squares of large floats need double. Only the CPU can try float first without a wait.
+  Array example_factor() const {
+    if constexpr (std::same_as<Device, Cpu> && std::same_as<T, float>) {
+      const Array squares = squared_norm<float>();
+      if (is_finite(*squares.data<float>())) return map<float>(device_, {}, factor_, squares);
+    }
+    return converted<T, double>(device_, map<double>(device_, {}, factor_, squared_norm<double>()));
+  }
+
   void add_rows(const Array& total, const RowGradient& sparse, const Array& factor) const {
     const Array rows = map<std::int64_t>(device_, sparse.rows.dims(), RowOrFirst{}, sparse.rows);
     const Array scaled =
@@ -104,7 +126,7 @@ class ClippedSum {
 
   std::vector<Leaf*> leaves_;
   Device device_;
-  double max_norm_;
+  ExampleFactor factor_;
   std::vector<Array> totals_;
 };
 

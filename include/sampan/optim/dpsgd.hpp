@@ -54,9 +54,10 @@ class PrivateGradients {
 
   /// Leaves the private gradient in each leaf that is not frozen, and returns the batch's mean loss, which is not
   /// private. `backward(loss)` gives the leaves their gradients. If it throws, they hold none and no step is counted.
+  /// An example whose gradient is not finite is left out if it `skips`, and otherwise makes the sum so too.
   template <class Model, class Batch, class LossFunction, class Backward>
   auto leave_gradients(std::span<Leaf* const> leaves, Model& model, const Batch& batch, LossFunction&& loss_of,
-                       const Backward& backward) {
+                       bool skips, const Backward& backward) {
     static_assert(
         requires { batch.poisson(); }, "Dpsgd needs a data::Batch from a DataLoader with a data::PoissonSampler");
     using Result = decltype(loss_of(model, batch).detach());
@@ -65,7 +66,7 @@ class PrivateGradients {
     using C = Compute<T>;
 
     const data::PoissonDraw draw = admitted(batch.poisson());
-    ClippedSum<C, DeviceOf<Result>> sum(trainable(leaves), settings_.max_norm);
+    ClippedSum<C, DeviceOf<Result>> sum(trainable(leaves), settings_.max_norm, skips);
     std::vector<WatchedBuffer> buffers = buffers_;
     if constexpr (Module<Model>) {
       for (WatchedBuffer& buffer : checked_buffers(model)) buffers.push_back(std::move(buffer));
@@ -109,6 +110,9 @@ class PrivateGradients {
   }
 
   double epsilon(double delta) const { return accountant_.epsilon(delta); }
+
+  const optim::RdpAccountant& accountant() const { return accountant_; }
+  void set_accountant(const optim::RdpAccountant& accountant) { accountant_ = accountant; }
 
   /// Only the privacy that has been spent: neither a key nor the seed.
   void save_state(StateWriter& writer) const { accountant_.save_state(writer); }

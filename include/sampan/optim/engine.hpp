@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <sampan/optim/exchange.hpp>
 #include <sampan/optim/parameter_set.hpp>
 #include <sampan/optim/schedule_feed.hpp>
@@ -29,6 +30,11 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
                 bool may_overlap) const;
   /// Gives its weight to each gradient that has none yet.
   void note_loss_weight(const Array& weight) const;
+
+  /// Has the next step check this loss, of which the gradients have just been taken.
+  void note_loss(const Array& loss) const;
+  /// Whether a step that is not finite is skipped, rather than an error.
+  bool skips() const { return scaling.max_skips > 0; }
 
   /// A step with the gradients that the user's own backward passes have left.
   void step(const void* program);
@@ -54,19 +60,23 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   /// For an exchange, before a step's only backward pass.
   void announce_backward(const Array& loss_weight) const;
 
-  /// An update without the exchange.
+  /// An update without the exchange. If it is not finite, it is `update` that throws, once the exchange is complete.
   void update_here(const void* program);
 
   // The parts of an update, for those who must share the sums between them.
 
   void choose_targets();
 
-  /// StepTables::sums for each shelf; none without a reading pass.
+  /// StepTables::sums for each shelf.
   std::vector<Array> zero_sums() const;
 
   void measure(const void* program, int pass, const std::vector<Array>& sums);
   void apply(const void* program, const std::vector<Array>& sums);
   StepTables tables_of(std::size_t position, const std::vector<Array>& sums) const;
+
+  /// For an exchange whose update is made elsewhere: the whole job's sums of one pass, in the order of the passes. They
+  /// have a row for each of `targets`, which are null where this optimizer has no part, and then the totals.
+  void judge_sums(std::span<double> sums, const std::vector<const Tracked*>& targets);
 
   /// `loss_weight` is as in Leaf; absent, it stands for 1. It waits for a GPU.
   Contribution contribution(const Array& loss_weight) const;
@@ -82,7 +92,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   ParameterSet parameters;
   StateLayout layout{};
   ScheduleFeed feed;
-  Scaling scaling;
+  Scaling scaling{.max_skips = 0};
   std::array<double, 2> privacy{};  ///< Dpsgd's max_norm and noise_multiplier, for a job to compare
   double lr = 0;
   bool scales = false;
@@ -114,12 +124,26 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   void gather_targets(Shelf& shelf) const;
   Array first_loss_weight() const;
 
+  /// Whether the host sees a step's sums. Otherwise all parameters are on one GPU, which reports a bad step itself.
+  bool judges_on_host() const;
+  /// Notes the refusal, if the step has one. It waits for a GPU.
+  void judge(const std::vector<Array>& sums);
+  /// Of those that the leaves list, the first that is not finite; otherwise 0. It waits for a GPU.
+  double bad_loss() const;
+  /// Leaves a loss that is not finite in each shelf's weight, unless `weight` is there and is zero.
+  void mark_bad_losses(const Array& weight) const;
+  std::vector<Array> doubtful_losses() const;
+  /// Keeps a call that is not finite out of the open group, where that needs no wait and concerns no other process.
+  void refuse_bad_call();
+  void update_in_job(const void* program);
+
   /// Through the host, so a model on several devices waits for them here.
   void share_totals(int pass, const std::vector<Array>& sums) const;
 
   friend class OwnWrites;
 
-  int own_writes_ = 0;  ///< how many OwnWrites live
+  std::optional<Refusal> refusal_;  ///< of the step that is being made
+  int own_writes_ = 0;              ///< how many OwnWrites live
   bool group_is_captured_ = false;
   std::uint64_t seen_backward_calls_ = backward_calls().load();
 };

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <sampan/optim/adam.hpp>
+#include <sampan/optim/clip.hpp>
 
 namespace sampan::optim {
 
@@ -62,22 +63,24 @@ struct LarsMomentum {
 
   void validate() const;
 
-  SAMPAN_HD double prepare(const Step& step) const {
+  SAMPAN_HD detail::SmallFactor prepare(const Step& step) const {
     const double value_norm = std::sqrt(step.sums[0]);
     const double gradient_norm = std::sqrt(step.sums[1]);
-    if (weight_decay == 0 || value_norm == 0 || gradient_norm == 0) return step.lr;
-    return step.lr * trust * value_norm / (gradient_norm + weight_decay * value_norm + epsilon);
+    if (weight_decay == 0 || value_norm == 0 || gradient_norm == 0) return detail::SmallFactor::of(step.lr);
+    return detail::SmallFactor::of(step.lr * trust * value_norm /
+                                   (gradient_norm + weight_decay * value_norm + epsilon));
   }
 
   template <class L>
-  SAMPAN_HD void measure(double /*local_lr*/, L& value, L& gradient, L& /*velocity*/, L* terms) const {
+  SAMPAN_HD void measure(const detail::SmallFactor& /*local_lr*/, L& value, L& gradient, L& /*velocity*/,
+                         L* terms) const {
     terms[0] = value * value;
     terms[1] = gradient * gradient;
   }
 
   template <class L>
-  SAMPAN_HD void update(double local_lr, L& value, L& gradient, L& velocity) const {
-    velocity = momentum * velocity + local_lr * (gradient + weight_decay * value);
+  SAMPAN_HD void update(const detail::SmallFactor& local_lr, L& value, L& gradient, L& velocity) const {
+    velocity = momentum * velocity + local_lr.times(gradient + weight_decay * value);
     value -= velocity;
   }
 };

@@ -72,7 +72,7 @@ class Optimizer {
   using Program = decltype(List::program(std::declval<const Policies&>()...));
   using PerExample = typename std::conditional_t<per_example, typename List::template Ranked<Stage::per_example>,
                                                  detail::WholeBatch>::Engine;
-  static constexpr int passes = std::max(Program::All::passes, scales || List::has(Stage::check) ? 1 : 0);
+  static constexpr int passes = Program::All::passes;
 
  public:
   /// For several modules, pass `std::tie(encoder, decoder)`.
@@ -96,7 +96,8 @@ class Optimizer {
 
     engine_->layout.states = Program::states;
     engine_->layout.scalars = Program::All::scalars;
-    engine_->layout.passes = passes;
+    engine_->layout.passes = std::max(passes, 1);
+    engine_->layout.has_sums = passes > 0;
     program_.chain.describe(engine_->layout.policies);
     detail::StepControl control;
     (adopt(policies, control), ...);
@@ -113,7 +114,8 @@ class Optimizer {
     differentiate(loss, options);
   }
 
-  /// Updates each parameter that has a gradient, and consumes the gradients.
+  /// Updates each parameter that has a gradient, and consumes the gradients. Here and in `minimize`, a loss or a
+  /// gradient that is not finite is a NonFiniteError.
   void step() {
     static_assert(!per_example, "Dpsgd must run the forward pass itself: use minimize(model, batch, loss_of)");
     engine_->step(&program_);
@@ -135,10 +137,17 @@ class Optimizer {
     if constexpr (per_example) {
       static_assert(!detail::RunsOwnPasses<Model>,
                     "Dpsgd runs each example's passes itself, so it cannot have replicas");
-      return step_with([&] {
-        return per_example_.leave_gradients(engine_->parameters.leaves(), model, samples, loss_of,
-                                            [&](const auto& loss) { differentiate(loss, {}); });
-      });
+      const auto spent = per_example_.accountant();
+      try {
+        return step_with([&] {
+          return per_example_.leave_gradients(engine_->parameters.leaves(), model, samples, loss_of, engine_->skips(),
+                                              [&](const auto& loss) { differentiate(loss, {}); });
+        });
+      } catch (const NonFiniteError&) {
+        // In a job, the other processes have seen the gradient.
+        if (engine_->exchange == nullptr) per_example_.set_accountant(spent);
+        throw;
+      }
     } else if constexpr (detail::RunsOwnPasses<Model>) {
       return step_with([&] { return model.sampan_leave_gradients(samples, loss_of, Trainer{*this}); });
     } else {
@@ -310,9 +319,13 @@ class Optimizer {
       engine_->privacy = {policy.max_norm, policy.noise_multiplier};
     } else if constexpr (P::stage == Stage::scale) {
       engine_->scales = true;
-      engine_->scaling = {policy.growth, policy.backoff, static_cast<double>(policy.growth_interval),
-                          static_cast<double>(policy.backoff_interval)};
+      detail::Scaling& scaling = engine_->scaling;
+      scaling = {policy.growth, policy.backoff, static_cast<double>(policy.growth_interval),
+                 static_cast<double>(policy.backoff_interval), scaling.max_skips};
       control.loss_scale = policy.initial_scale;
+    }
+    if constexpr (P::stage == Stage::scale || P::stage == Stage::check) {
+      engine_->scaling.max_skips = std::max(engine_->scaling.max_skips, static_cast<double>(policy.max_skips));
     }
   }
 
@@ -335,13 +348,18 @@ class Optimizer {
                       engine_->exchange != nullptr ? trainer.weight_of(loss) : detail::Array{}, options,
                       is_only_pass && !merges);
     trainer.note_weight(loss);
+    if constexpr (!per_example) engine_->note_loss(detail::value_of(loss).array);
   }
 
   /// A step whose gradients come from a function that returns their loss.
   template <class LeaveGradients>
   auto step_with(const LeaveGradients& leave_gradients) {
     decltype(leave_gradients()) loss;
-    whole_step([&] { loss = leave_gradients(); });
+    whole_step([&] {
+      loss = leave_gradients();
+      // Dpsgd skips examples, not steps: no one example may decide whether a step is made.
+      if (!per_example || !engine_->skips()) engine_->note_loss(detail::value_of(loss).array);
+    });
     return loss;
   }
 

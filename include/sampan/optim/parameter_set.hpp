@@ -5,14 +5,27 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <sampan/optim/policy_traits.hpp>
 #include <sampan/tensor/members.hpp>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 namespace sampan::detail {
+
+/// A copy that lives until the process ends. Equal names share one.
+SAMPAN_SHARED inline const char* lasting_copy(const std::string& name) {
+  struct Names {
+    std::mutex mutex;
+    std::unordered_set<std::string> all;
+  };
+  static Names& names = *new Names;
+  const std::lock_guard lock(names.mutex);
+  return names.all.insert(name).first->c_str();
+}
 
 /// Marks a parameter as updated by one more optimizer for as long as it lives.
 class Claim {
@@ -33,7 +46,8 @@ struct StateLayout {
   std::vector<PolicyInfo> policies;  ///< in the order in which they run
   int states;
   int scalars;
-  int passes;
+  int passes;  ///< that read; without sums there is one, for the check alone
+  bool has_sums;
 };
 
 /// A parameter, or a buffer that averagers follow.
@@ -51,9 +65,11 @@ struct Tracked {
   std::vector<RowGradient> merged_rows{};
   Array remote_state{};                    ///< stands for `state` where parameter servers keep it
   std::optional<std::uint64_t> version{};  ///< of the value, as the optimizer left it
+  const char* lasting_name = nullptr;      ///< on a GPU, which may report an error after the optimizer is gone
 
   /// Null for a buffer.
   Leaf* leaf() const { return claim.leaf(); }
+  const char* name() const { return lasting_name != nullptr ? lasting_name : names.front().c_str(); }
   bool is_due() const { return leaf() == nullptr || (!leaf()->frozen && leaf()->has_gradient()); }
   bool is_seen_by(const PolicyInfo& policy) const;
   /// Whether it has an average to keep up, also in a step in which it is not due.
@@ -81,7 +97,10 @@ struct Shelf;
 /// The code that knows a shelf's element type and device, and the Program.
 struct ShelfKernels {
   void (*measure)(const Shelf& shelf, const void* program, const StepTables& tables, int pass) = nullptr;
-  void (*update)(const Shelf& shelf, const void* program, const StepTables& tables, const Scaling& scaling) = nullptr;
+  void (*check)(const Shelf& shelf, const StepTables& tables) = nullptr;
+  void (*mark)(const Shelf& shelf, const MarkNonFinite<double>& problem) = nullptr;
+  void (*update)(const Shelf& shelf, const void* program, const StepTables& tables, const Scaling& scaling,
+                 Reporting reporting) = nullptr;
   void (*merge)(Shelf& shelf, const Array& weight) = nullptr;
   void (*settle_rows)(Leaf& leaf, bool dense) = nullptr;
 };

@@ -20,7 +20,7 @@ Measure<T, RuntimeProgram, Pass> prebuilt_form(const Measure<T, Program<Policies
 
 template <class T, class... Policies>
 Update<T, RuntimeProgram> prebuilt_form(const Update<T, Program<Policies...>>& update) {
-  return {runtime_program(update.program), update.tables, update.targets, update.scaling};
+  return {runtime_program(update.program), update.tables, update.targets, update.scaling, update.reporting};
 }
 
 }  // namespace sampan::detail

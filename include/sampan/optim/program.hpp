@@ -26,12 +26,6 @@ SAMPAN_HD Occasion begin_update(const StepTables& tables, const UpdateTarget& ta
   return {tables, target, position, commit, tables.lr() * target.settings.lr_factor, static_cast<std::int64_t>(count)};
 }
 
-/// The sum of these is finite exactly if the gradients are: they are too small to add up to infinity.
-template <class L>
-SAMPAN_HD L finiteness_term(const L& gradient) {
-  return gradient * 0x1p-64;
-}
-
 // A recursive struct, because device code cannot use std::tuple. State arrays, scalars, passes and mask bits are
 // numbered from its end: so the averagers' state comes first, and a buffer need have no more than that.
 template <class... Policies>
@@ -196,13 +190,11 @@ struct Program {
     All::template apply<Moves>(prepared.policies, value, gradient, state);
   }
 
-  /// A program without sums has the pass 0 all the same, for the check alone.
   template <int Pass, class L, class State>
-  SAMPAN_HD static void measure(const Prepared& prepared, [[maybe_unused]] L value, L gradient,
-                                [[maybe_unused]] const State& state, L* terms) {
+  SAMPAN_HD static void measure(const Prepared& prepared, L value, L gradient, const State& state, L* terms) {
     gradient *= prepared.gradient_factor;
     terms[0] = finiteness_term(gradient);
-    if constexpr (All::passes > Pass) All::template measure<Pass>(prepared.policies, value, gradient, state, terms + 1);
+    All::template measure<Pass>(prepared.policies, value, gradient, state, terms + 1);
   }
 
   All chain;

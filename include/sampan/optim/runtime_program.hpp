@@ -163,7 +163,6 @@ class RuntimeProgramOf : KnownPolicy<Known>... {
     for (; prepared.order.places[i].pass > Pass; ++i) {
       run<true, false>(prepared, prepared.order.places[i], value, gradient, state);
     }
-    // Without any sums this is the first policy, which then adds no terms.
     const PolicyPlace& place = prepared.order.places[i];
     ((place.kind == kind_of<Known> ? KnownPolicy<Known>::take_terms(prepared, place, value, gradient, state, terms + 1)
                                    : void()),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <sampan/engine/cpu/update.hpp>
 #include <sampan/engine/prebuilt.hpp>
 #include <sampan/ops/embedding.hpp>
 #include <sampan/optim/parameter_set.hpp>
@@ -16,10 +17,21 @@ void measure_shelf(const Shelf& shelf, const void* program, const StepTables& ta
   ((pass == Pass ? launch(device, Measure<T, Program, Pass>{own, tables, shelf.targets}) : void()), ...);
 }
 
+template <Floating T, AnyDevice Device>
+void check_shelf(const Shelf& shelf, const StepTables& tables) {
+  launch(Device::owning(shelf.memory()), CheckGradients<T>{tables, shelf.targets});
+}
+
+template <AnyDevice Device>
+void mark_on_shelf(const Shelf& shelf, const MarkNonFinite<double>& problem) {
+  launch(Device::owning(shelf.memory()), problem);
+}
+
 template <Floating T, AnyDevice Device, class Program>
-void update_shelf(const Shelf& shelf, const void* program, const StepTables& tables, const Scaling& scaling) {
+void update_shelf(const Shelf& shelf, const void* program, const StepTables& tables, const Scaling& scaling,
+                  Reporting reporting) {
   launch(Device::owning(shelf.memory()),
-         Update<T, Program>{*static_cast<const Program*>(program), tables, shelf.targets, scaling});
+         Update<T, Program>{*static_cast<const Program*>(program), tables, shelf.targets, scaling, reporting});
 }
 
 /// total + weight x. A weight of zero adds nothing, whatever x is.
@@ -63,7 +75,8 @@ SAMPAN_PREBUILT(void merge_shelf<float, Cpu>(Shelf&, const Array&));
 
 template <Floating T, AnyDevice Device, class Program, bool Merges, int... Pass>
 ShelfKernels shelf_kernels(std::integer_sequence<int, Pass...> /*passes*/) {
-  ShelfKernels kernels{.update = update_shelf<T, Device, Program>};
+  ShelfKernels kernels{.mark = mark_on_shelf<Device>, .update = update_shelf<T, Device, Program>};
+  if constexpr (sizeof...(Pass) == 0 || Merges) kernels.check = check_shelf<T, Device>;
   if constexpr (sizeof...(Pass) > 0) kernels.measure = measure_shelf<T, Device, Program, Pass...>;
   if constexpr (Merges) {
     kernels.merge = merge_shelf<T, Device>;

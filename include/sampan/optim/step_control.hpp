@@ -17,11 +17,14 @@ struct GradientMerge {
   void validate() const { detail::check_positive(name, "steps", static_cast<double>(steps)); }
 };
 
-/// Skips a step that has an infinite or NaN gradient, at the cost of reading the gradients once more. A LossScaler,
-/// and any policy that takes a norm, does this anyway.
+/// Skips a step whose loss or gradient is infinite or NaN, which is otherwise a NonFiniteError.
 struct SkipNonFinite {
   static constexpr Stage stage = Stage::check;
   static constexpr std::string_view name = "skip_non_finite";
+
+  std::int64_t max_skips = 100;  ///< in a row; one more such step is an error after all
+
+  void validate() const { detail::check_setting(name, "max_skips", static_cast<double>(max_skips)); }
 };
 
 /// Keeps small float16 gradients from vanishing: backward starts from the loss times a scale, which the step takes out
@@ -35,6 +38,7 @@ struct LossScaler {
   double backoff = 0.5;
   std::int64_t growth_interval = 2000;  ///< after this many good steps in a row, scale *= growth
   std::int64_t backoff_interval = 1;    ///< after this many skipped ones in a row, scale *= backoff
+  std::int64_t max_skips = 100;         ///< as in SkipNonFinite
 
   void validate() const;
 };

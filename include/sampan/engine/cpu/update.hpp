@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <memory>
 #include <sampan/core/array.hpp>
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/flush_subnormals.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/update.hpp>
 
 namespace sampan::detail {
@@ -53,10 +55,11 @@ SAMPAN_NOINLINE void update_range(const typename Program::Prepared& shared_prepa
   });
 }
 
-/// Adds the terms of the elements in `range` to `sums`.
+/// Adds the terms of the elements in `range` to `all`.
 template <class T, class Program, int Pass>
 SAMPAN_NOINLINE void measure_range(const typename Program::Prepared& shared_prepared, const UpdateTarget& target,
-                                   Range range, const T* gradients, double* sums) {
+                                   Range range, const T* gradients, double* all) {
+  double sums[sums_per_pass] = {};
   static constexpr std::array<T, 16> ones{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
   with_lanes<T>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     const typename Program::Prepared prepared = shared_prepared;
@@ -84,6 +87,16 @@ SAMPAN_NOINLINE void measure_range(const typename Program::Prepared& shared_prep
       for (int i = 0; i < sums_per_pass; ++i) sums[i] += totals[i].total();
     }
   });
+  if constexpr (std::same_as<T, float>) {
+    if (needs_wider_terms(sums)) {
+      for (Index i = 0; i < range.size(); ++i) {
+        add_wide_terms<Program, Pass>(shared_prepared, target, range.begin + i, gradients != nullptr ? gradients[i] : 0,
+                                      all);
+      }
+      return;
+    }
+  }
+  for (int i = 0; i < sums_per_pass; ++i) all[i] += sums[i];
 }
 
 /// Covers one part's share of a parameter with calls of `visit(range, gradient, ahead)`. For absent rows the gradient
@@ -137,7 +150,65 @@ inline int part_count(std::span<const UpdateTarget> targets, int states) {
   return part_count(total, 1 + states);
 }
 
+/// Finite exactly if all `count` values are.
+template <class T>
+SAMPAN_NOINLINE T finiteness_of(const T* values, Index count) {
+  T result = 0;
+  with_lanes<T>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    // Enough separate sums that none waits for the one before.
+    constexpr Index ways = 8;
+    L totals[ways] = {0, 0, 0, 0, 0, 0, 0, 0};
+    Index done = 0;
+    for (; done + ways * L::width <= count; done += ways * L::width) {
+      SAMPAN_UNROLL
+      for (Index way = 0; way < ways; ++way) totals[way] += finiteness_term(L::load(values + done + way * L::width));
+    }
+    L total = ((totals[0] + totals[1]) + (totals[2] + totals[3])) + ((totals[4] + totals[5]) + (totals[6] + totals[7]));
+    for_each_run<L>(count - done,
+                    [&](auto run) SAMPAN_INLINE_LAMBDA { total += finiteness_term(run.load(values + done)); });
+    result = total.total();
+  });
+  return result;
+}
+
+/// How many elements of its gradient count.
+inline Index gradient_size(const UpdateTarget& target) {
+  if (target.row_width == 0 || target.size == 0) return target.size;
+  const std::int64_t* const end = target.rows + target.row_count;
+  return (std::lower_bound(target.rows, end, target.size / target.row_width) - target.rows) * target.row_width;
+}
+
 }  // namespace cpu
+
+template <class T>
+void launch(Cpu /*device*/, const CheckGradients<T>& check) {
+  Index total = 0;
+  for (const UpdateTarget& target : check.targets) total += cpu::gradient_size(target);
+  const int parts = cpu::part_count(total, 1);
+  const auto share_is_finite = [&](const UpdateTarget& target, int part, int of) {
+    const cpu::Range share = cpu::share_of(cpu::gradient_size(target), part, of, 64);
+    return share.size() == 0 ||
+           is_finite(cpu::finiteness_of(static_cast<const T*>(target.gradient) + share.begin, share.size()));
+  };
+  // Split as the update is, so each core leaves in its cache what it reads next.
+  std::atomic<bool> finite{true};
+  cpu::parallel_parts(parts, [&](int part) {
+    const cpu::FlushSubnormals flush;
+    for (const UpdateTarget& target : check.targets) {
+      if (!share_is_finite(target, part, parts)) finite.store(false, std::memory_order_relaxed);
+    }
+  });
+  for (Index i = 0; !finite.load(std::memory_order_relaxed) && i < check.tables.target_count; ++i) {
+    if (share_is_finite(check.targets[static_cast<std::size_t>(i)], 0, 1)) continue;
+    check.tables.sums_of(0, i)[0] = check.tables.totals_of(0)[0] = highest<double>;
+  }
+}
+SAMPAN_PREBUILT(void launch(Cpu, const CheckGradients<float>&));
+
+template <class T>
+void launch(Cpu /*device*/, const MarkNonFinite<T>& mark) {
+  mark(0);
+}
 
 template <class T, class Program, int Pass>
 void launch(Cpu /*device*/, const Measure<T, Program, Pass>& measure) {

@@ -7,6 +7,7 @@
 #include <sampan/engine/cuda/reduce.cuh>
 #include <sampan/engine/lane.hpp>
 #include <sampan/engine/problems/update.hpp>
+#include <span>
 #include <vector>
 
 namespace sampan::detail {
@@ -56,12 +57,9 @@ SAMPAN_DEVICE Located<T> locate(const PlacedTarget& placed, Index thread) {
   return {own, true, gradient[low * target.row_width + column]};
 }
 
-template <class Program>
-struct UpdatePlan {
+struct PlacedTargets {
   StepTables tables;
   const PlacedTarget* targets;
-  typename Program::Prepared* prepared;
-  int* skipped;  ///< decided before the write pass, which changes what the decision rests on
 
   /// The last target that starts at or before this thread.
   SAMPAN_DEVICE Index owner_of(Index thread) const {
@@ -72,6 +70,22 @@ struct UpdatePlan {
     }
     return owner;
   }
+};
+
+/// Has a thread for each element of a gradient. Those that write at all write the same value.
+template <class T>
+struct FindNonFinite : PlacedTargets {
+  SAMPAN_DEVICE void operator()(Index thread) const {
+    const Index owner = owner_of(thread);
+    if (is_finite(locate<T>(targets[owner], thread).gradient)) return;
+    tables.sums_of(0, owner)[0] = tables.totals_of(0)[0] = highest<double>;
+  }
+};
+
+template <class Program>
+struct UpdatePlan : PlacedTargets {
+  typename Program::Prepared* prepared;
+  int* skipped;  ///< decided before the write pass, which changes what the decision rests on
 
   template <class T>
   SAMPAN_DEVICE static StateLanes<Lane<T>> state_at(const UpdateTarget& target, Index at) {
@@ -97,18 +111,39 @@ struct PrepareUpdate : UpdatePlan<Program> {
   }
 };
 
+struct PlacedName {
+  const PlacedTarget* targets;
+
+  SAMPAN_HD const char* operator()(Index position) const { return targets[position].target.name; }
+};
+
+inline void explain_refusal(const Fault& fault) {
+  Refusal{fault.value, fault.limit, fault.element, fault.what}.report(true);
+}
+
 /// Has one thread more than the targets need, which finishes the step.
 template <class T, class Program>
 struct ApplyUpdate : UpdatePlan<Program> {
   Scaling scaling;
-  const Fault* fault;
+  Reporting reporting;
+  Fault* fault;
+  void (*explain)(const Fault&);  ///< explain_refusal, whose address only the host can take
   Index last_thread;
 
-  SAMPAN_DEVICE void operator()(Index thread) const {
-    if (thread == last_thread) {
-      if (fault->raised == 0) this->tables.finish(scaling);
-      return;
+  SAMPAN_DEVICE void finish() const {
+    const StepTables& step = this->tables;
+    if (fault->raised != 0) return step.forget_loss();
+    if (reporting != Reporting::never && step.refuses(scaling)) {
+      const Refusal refusal = step.refusal(PlacedName{this->targets});
+      if (refusal.findings != 0 || reporting == Reporting::always) {
+        fault->raise(nullptr, refusal.name, refusal.updates, refusal.findings, refusal.skipped, explain);
+      }
     }
+    step.finish(scaling);
+  }
+
+  SAMPAN_DEVICE void operator()(Index thread) const {
+    if (thread == last_thread) return finish();
     if (*this->skipped != 0) return;
     const Index owner = this->owner_of(thread);
     const Located<T> element = locate<T>(this->targets[owner], thread);
@@ -149,8 +184,8 @@ struct SummingPass {
 inline constexpr Index measure_tile = 1024;
 
 template <class T, class Program, int Pass>
-struct MeasureTiles : SummingPass<T> {
-  using Value = typename SummingPass<T>::Value;
+struct MeasureTiles : SummingPass<double> {
+  using Value = SummingPass<double>::Value;
 
   UpdatePlan<Program> plan;
   double* tile_sums;
@@ -163,7 +198,13 @@ struct MeasureTiles : SummingPass<T> {
     Lane<T> terms[sums_per_pass] = {0, 0, 0, 0};
     Program::template measure<Pass>(plan.prepared[owner], Lane<T>(static_cast<const T*>(target.value)[element.at]),
                                     Lane<T>(element.gradient), plan.template state_at<T>(target, element.at), terms);
-    return {{terms[0].value, terms[1].value, terms[2].value, terms[3].value}};
+    Value result{{terms[0].value, terms[1].value, terms[2].value, terms[3].value}};
+    if constexpr (std::same_as<T, float>) {
+      if (!needs_wider_terms(result.sums)) return result;
+      result = {};
+      add_wide_terms<Program, Pass>(plan.prepared[owner], target, element.at, element.gradient, result.sums);
+    }
+    return result;
   }
   SAMPAN_DEVICE void store(Index tile, const Value& value) const { this->put(tile_sums + tile * sums_per_pass, value); }
 };
@@ -188,47 +229,72 @@ struct SumRows : SummingPass<C> {
   SAMPAN_DEVICE void store(Index result, const Value& value) const { this->put(to + result * sums_per_pass, value); }
 };
 
-/// Shares out the threads of a pass, and queues the launch that prepares it.
-template <class Program>
-class PreparedPass {
+/// Shares out the threads of a pass.
+class Placement {
  public:
   /// Each target starts at a multiple of `granule` threads.
-  template <class Problem>
-  PreparedPass(Cuda device, const Problem& problem, Index granule, bool writes)
-      : table_(problem.tables.target_count, device.memory()),
-        prepared_(problem.tables.target_count, device.memory()),
-        skipped_(1, device.memory()),
-        plan_{problem.tables, table_.data(), prepared_.data(), skipped_.data()} {
+  template <class VisitsAbsentRows>
+  Placement(Cuda device, std::span<const UpdateTarget> targets, Index granule,
+            const VisitsAbsentRows& visits_absent_rows)
+      : table_(std::ssize(targets), device.memory()) {
     std::vector<PlacedTarget> placed;
-    placed.reserve(problem.targets.size());
-    for (const UpdateTarget& target : problem.targets) {
-      const bool only_present = target.row_width > 0 && !problem.program.visits_absent_rows(target.settings);
+    placed.reserve(targets.size());
+    for (const UpdateTarget& target : targets) {
+      const bool only_present = target.row_width > 0 && !visits_absent_rows(target.settings);
       const Index own = only_present ? target.row_count * target.row_width : target.size;
       placed.push_back({target, threads_, own, only_present});
       threads_ += round_up(own, granule);
       most_threads_ = std::max(most_threads_, own);
     }
-    Gpu& gpu = device.memory();
-    gpu.upload(table_.data(), placed.data(), placed.size() * sizeof(PlacedTarget));
-    for_each_index(device, problem.tables.target_count + 1,
-                   PrepareUpdate<Program>{plan_, problem.program, gpu.fault(), writes});
+    device.memory().upload(table_.data(), placed.data(), placed.size() * sizeof(PlacedTarget));
   }
 
-  const UpdatePlan<Program>& plan() const { return plan_; }
+  const PlacedTarget* table() const { return table_.data(); }
   Index threads() const { return threads_; }
   /// Of any one target.
   Index most_threads() const { return most_threads_; }
 
  private:
   Scratch<PlacedTarget> table_;
-  Scratch<typename Program::Prepared> prepared_;
-  Scratch<int> skipped_;
-  UpdatePlan<Program> plan_;
   Index threads_ = 0;
   Index most_threads_ = 0;
 };
 
+/// Also queues the launch that prepares the pass.
+template <class Program>
+class PreparedPass : public Placement {
+ public:
+  template <class Problem>
+  PreparedPass(Cuda device, const Problem& problem, Index granule, bool writes)
+      : Placement(device, problem.targets, granule,
+                  [&](const ParameterSettings& settings) { return problem.program.visits_absent_rows(settings); }),
+        prepared_(problem.tables.target_count, device.memory()),
+        skipped_(1, device.memory()),
+        plan_{{problem.tables, table()}, prepared_.data(), skipped_.data()} {
+    for_each_index(device, problem.tables.target_count + 1,
+                   PrepareUpdate<Program>{plan_, problem.program, device.memory().fault(), writes});
+  }
+
+  const UpdatePlan<Program>& plan() const { return plan_; }
+
+ private:
+  Scratch<typename Program::Prepared> prepared_;
+  Scratch<int> skipped_;
+  UpdatePlan<Program> plan_;
+};
+
 }  // namespace nvidia
+
+template <class T>
+void launch(Cuda device, const CheckGradients<T>& check) {
+  const nvidia::Placement placement(device, check.targets, 32, [](const ParameterSettings&) { return false; });
+  nvidia::for_each_index(device, placement.threads(), nvidia::FindNonFinite<T>{{check.tables, placement.table()}});
+}
+
+template <class T>
+void launch(Cuda device, const MarkNonFinite<T>& mark) {
+  nvidia::for_each_index(device, 1, mark);
+}
 
 template <class T, class Program, int Pass>
 void launch(Cuda device, const Measure<T, Program, Pass>& measure) {
@@ -254,7 +320,8 @@ void launch(Cuda device, const Update<T, Program>& update) {
   // A warp stays within one parameter, on aligned addresses.
   const nvidia::PreparedPass<Program> pass(device, update, 32, true);
   nvidia::for_each_index(device, pass.threads() + 1,
-                         nvidia::ApplyUpdate<T, Program>{pass.plan(), update.scaling, gpu.fault(), pass.threads()});
+                         nvidia::ApplyUpdate<T, Program>{pass.plan(), update.scaling, update.reporting, gpu.fault(),
+                                                         nvidia::explain_refusal, pass.threads()});
 }
 
 }  // namespace sampan::detail

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <sampan/core/element.hpp>
+#include <sampan/engine/lane.hpp>
+#include <sampan/engine/problems/refusal.hpp>
 #include <span>
 
 namespace sampan::detail {
@@ -15,18 +17,22 @@ struct StepControl {
   double loss_scale = 1;
   double good_steps = 0;  ///< in a row, since the scale last changed
   double bad_steps = 0;
-  double weight = 1;  ///< the gradients are `loss_scale * weight` times too large; at zero, the step is skipped
+  /// The gradients are `loss_scale * weight` times too large. At zero, the step is passed over. A loss that is not
+  /// finite leaves its value here, and so reaches the step through any merge or sum over processes.
+  double weight = 1;
+  double skipped = 0;  ///< steps in a row that were not finite
 };
 
 /// Far enough below float's limit that the factor which undoes it, and a group's weight, is never subnormal.
 inline constexpr double largest_loss_scale = 0x1p64;
 
-/// How the loss scale adapts. By default it does not.
+/// How the loss scale adapts, and when skipping ends. By default, neither happens.
 struct Scaling {
   double growth = 1;
   double backoff = 1;
   double growth_interval = 1;
   double backoff_interval = 1;
+  double max_skips = 0x1p53;  ///< in a row; the next step that is not finite is refused
 };
 
 /// What groups have set for one parameter. The masks have a bit for each policy of the Program.
@@ -52,6 +58,13 @@ struct UpdateTarget {
   Index row_count = 0;
   Index row_width = 0;   ///< zero if the gradient is dense
   bool is_idle = false;  ///< a parameter without a gradient: it is seen as a buffer, and the update is not counted
+  const char* name = nullptr;  ///< in the host's memory
+};
+
+struct TargetName {
+  const UpdateTarget* targets;
+
+  SAMPAN_HD const char* operator()(Index position) const { return targets[position].name; }
 };
 
 /// How many sums a reading pass takes: the first shows whether the gradients are finite, and a policy has the others.
@@ -72,15 +85,39 @@ struct StepTables {
   SAMPAN_HD double* totals_of(int pass) const { return sums_of(pass, target_count); }
 
   SAMPAN_HD double lr() const { return control->lr * lr_factors[static_cast<Index>(control->updates) % window]; }
-  SAMPAN_HD double gradient_factor() const { return is_empty() ? 0 : 1 / (control->loss_scale * control->weight); }
-  SAMPAN_HD bool skips() const { return is_empty() || overflowed(); }
+  SAMPAN_HD double gradient_factor() const {
+    return is_empty() ? 0 : 1 / (control->loss_scale * (is_finite(control->weight) ? control->weight : 1));
+  }
+  SAMPAN_HD bool skips() const { return is_empty() || is_bad(); }
+  /// Whether the skip is an error.
+  SAMPAN_HD bool refuses(const Scaling& scaling) const { return is_bad() && control->skipped >= scaling.max_skips; }
+
+  /// What is not finite. `name_of(position)` gives a target's name.
+  template <class NameOf>
+  SAMPAN_HD Refusal refusal(const NameOf& name_of) const {
+    Refusal found{static_cast<std::int64_t>(control->updates), static_cast<Index>(control->skipped)};
+    found.set_loss(control->weight);
+    // In the order in which the sums were taken, since one bad norm spoils the later ones of all targets.
+    for (int sum = 0; sum < passes * sums_per_pass; ++sum) {
+      for (Index target = 0; target < target_count; ++target) {
+        if (is_finite(sums_of(passes - 1 - sum / sums_per_pass, target)[sum % sums_per_pass])) continue;
+        found.findings |= sum == 0 ? Index{Refusal::bad_gradient} : Index{Refusal::bad_sums};
+        found.name = name_of(target);
+        return found;
+      }
+    }
+    return found;
+  }
 
   /// Counts the step, and adapts the loss scale.
   SAMPAN_HD void finish(const Scaling& scaling) const {
-    if (is_empty()) return;
+    const bool counts = !is_empty() && !refuses(scaling);
+    const bool bad = is_bad();
+    forget_loss();
+    if (!counts) return;
     StepControl& now = *control;
-    const bool bad = overflowed();
     if (!bad) ++now.updates;
+    now.skipped = bad ? now.skipped + 1 : 0;
     now.good_steps = bad ? 0 : now.good_steps + 1;
     now.bad_steps = bad ? now.bad_steps + 1 : 0;
     if (now.good_steps < scaling.growth_interval && now.bad_steps < scaling.backoff_interval) return;
@@ -89,20 +126,27 @@ struct StepTables {
     if (scale <= largest_loss_scale) now.loss_scale = scale < 1 ? 1 : scale;
   }
 
- private:
-  SAMPAN_HD bool is_empty() const { return !(control->weight > 0); }
+  SAMPAN_HD void forget_loss() const {
+    if (!is_finite(control->weight)) control->weight = 1;
+  }
 
-  // By the bits, which -ffast-math cannot reason away.
-  SAMPAN_HD bool overflowed() const {
-    constexpr std::uint64_t exponent = std::uint64_t{0x7ff} << 52;
+ private:
+  SAMPAN_HD bool is_empty() const { return is_finite(control->weight) && control->weight <= 0; }
+
+  SAMPAN_HD bool is_bad() const {
+    bool finite = is_finite(control->weight);
     for (int pass = 0; pass < passes; ++pass) {
-      for (int i = 0; i < sums_per_pass; ++i) {
-        if ((bits_as<std::uint64_t>(totals_of(pass)[i]) & exponent) == exponent) return true;
-      }
+      for (int i = 0; i < sums_per_pass; ++i) finite = finite && is_finite(totals_of(pass)[i]);
     }
-    return false;
+    return !finite && !is_empty();
   }
 };
+
+/// The sum of these is finite exactly if the gradients are: they are too small to add up to infinity.
+template <class L>
+SAMPAN_HD L finiteness_term(const L& gradient) {
+  return gradient * 0x1p-64;
+}
 
 /// One lane's worth of each state array of a parameter; only `count` elements unless it is `Whole`.
 template <class L, bool Whole = true>
@@ -122,6 +166,33 @@ struct StateLanes {
     }
   }
 };
+
+/// One element's state, to be read in double.
+template <class T>
+struct WideState {
+  const T* first;
+  Index stride;
+
+  SAMPAN_HD Lane<double> load(int slot) const { return first[slot * stride]; }
+  SAMPAN_HD void store(int /*slot*/, const Lane<double>& /*lanes*/) const {}
+};
+
+/// Whether the gradients were finite, but a policy's terms were too large for the type in which they were taken.
+SAMPAN_HD bool needs_wider_terms(const double* sums) {
+  return is_finite(sums[0]) && !(is_finite(sums[1]) && is_finite(sums[2]) && is_finite(sums[3]));
+}
+
+/// Adds one element's terms to `sums`, computed in double: in float, the square of 1e20 is infinite.
+template <class Program, int Pass, class T>
+SAMPAN_HD void add_wide_terms(const typename Program::Prepared& prepared, const UpdateTarget& target, Index at,
+                              T gradient, double* sums) {
+  const T* const values = static_cast<const T*>(target.value);
+  const T* const states = Program::states > 0 && target.state != nullptr ? static_cast<const T*>(target.state) : values;
+  Lane<double> terms[sums_per_pass] = {0, 0, 0, 0};
+  Program::template measure<Pass>(prepared, Lane<double>(values[at]), Lane<double>(gradient),
+                                  WideState<T>{states + at, target.state_stride}, terms);
+  for (int i = 0; i < sums_per_pass; ++i) sums[i] += terms[i].value;
+}
 
 // A Program has, for any lane L and StateLanes S:
 //   static constexpr int states;
@@ -143,6 +214,44 @@ struct Measure {
   std::span<const UpdateTarget> targets;  ///< in the host's memory
 };
 
+/// The only reading pass of a program without sums. The first sum of each target whose gradient is not finite, and of
+/// the totals, becomes so too; the others stay finite.
+template <class T>
+struct CheckGradients {
+  StepTables tables;
+  std::span<const UpdateTarget> targets;
+};
+
+/// One number of any floating-point type.
+struct AnyReal {
+  const void* data = nullptr;
+  DType dtype = DType::f64;
+
+  SAMPAN_HD double read() const {
+    if (dtype == DType::f64) return *static_cast<const double*>(data);
+    if (dtype == DType::f32) return *static_cast<const float*>(data);
+    return dtype == DType::f16 ? convert<double>(*static_cast<const float16*>(data))
+                               : convert<double>(*static_cast<const bfloat16*>(data));
+  }
+};
+
+/// Copies `value` to `mark` if it is not finite, unless there is a `weight` and that is zero.
+template <class T>
+struct MarkNonFinite {
+  AnyReal value;
+  AnyReal weight;
+  T* mark;
+
+  SAMPAN_HD void operator()(Index /*thread*/) const {
+    const double found = value.read();
+    if (is_finite(found)) return;
+    if (weight.data == nullptr || !is_finite(weight.read()) || weight.read() != 0) *mark = found;
+  }
+};
+
+/// When a GPU reports a step that it refuses.
+enum class Reporting : std::uint8_t { never, with_findings, always };
+
 /// Applies the program to every element unless the step is skipped, and finishes the step.
 template <class T, class Program>
 struct Update {
@@ -150,6 +259,7 @@ struct Update {
   StepTables tables;
   std::span<const UpdateTarget> targets;
   Scaling scaling{};
+  Reporting reporting = Reporting::never;
 };
 
 }  // namespace sampan::detail

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <sampan/optim/engine.hpp>
+#include <unordered_set>
 
 namespace sampan::detail {
 
@@ -48,6 +49,12 @@ SAMPAN_BODY void OptimizerEngine::note_loss_weight(const Array& weight) const {
   }
 }
 
+SAMPAN_BODY void OptimizerEngine::note_loss(const Array& loss) const {
+  for (Leaf* leaf : parameters.leaves()) {
+    if (leaf->has_gradient()) leaf->note_loss(loss);
+  }
+}
+
 SAMPAN_BODY void OptimizerEngine::step(const void* program) {
   for (const std::weak_ptr<Leaf>& reached : unowned_parameters()) {
     const std::shared_ptr<Leaf> leaf = reached.lock();
@@ -63,8 +70,8 @@ SAMPAN_BODY void OptimizerEngine::step(const void* program) {
         "backward(loss) or minimize(loss)");
   }
   begin_step();
-  consume_gradients(program);
   seen_backward_calls_ = calls;
+  consume_gradients(program);
 }
 
 SAMPAN_BODY void OptimizerEngine::consume_gradients(const void* program) {
@@ -108,9 +115,24 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::accept_writes() {
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::update(const void* program) {
-  if (exchange == nullptr) return update_here(program);
+  refusal_.reset();
+  if (exchange != nullptr) {
+    update_in_job(program);
+  } else {
+    mark_bad_losses({});
+    update_here(program);
+  }
+  if (refusal_) refusal_->report();
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::update_in_job(const void* program) {
   refuse_captured_exchange();
-  exchange->update(program, contribution(group_size > 0 ? Array{} : first_loss_weight()));
+  Contribution own = contribution(group_size > 0 ? Array{} : first_loss_weight());
+  const double loss = is_finite(own.weight) && own.weight != 0 ? bad_loss() : own.weight;
+  // The job's weight is a sum, so this reaches every process.
+  if (!is_finite(loss)) own = {highest<double>, 1, is_finite(own.samples) ? own.samples : 1};
+  exchange->update(program, own);
+  if (refusal_) refusal_->set_loss(loss);
 }
 
 SAMPAN_BODY void OptimizerEngine::announce_backward(const Array& loss_weight) const {
@@ -133,7 +155,6 @@ SAMPAN_BODY void OptimizerEngine::choose_targets() {
 SAMPAN_BODY std::vector<Array> OptimizerEngine::zero_sums() const {
   std::vector<Array> sums;
   for (const Shelf& shelf : parameters.shelves()) {
-    if (layout.passes == 0) break;
     const auto rows = static_cast<Index>(shelf.targets.size()) + 1;
     sums.push_back(Array::zeros(shelf.memory(), DType::f64, {layout.passes, rows, sums_per_pass}));
   }
@@ -142,19 +163,33 @@ SAMPAN_BODY std::vector<Array> OptimizerEngine::zero_sums() const {
 
 SAMPAN_BODY void OptimizerEngine::measure(const void* program, int pass, const std::vector<Array>& sums) {
   const std::vector<Shelf>& shelves = parameters.shelves();
+  const bool on_host = judges_on_host();
   for (std::size_t i = 0; i < shelves.size(); ++i) {
-    shelves[i].kernels.measure(shelves[i], program, tables_of(i, sums), pass);
+    const Shelf& shelf = shelves[i];
+    const StepTables tables = tables_of(i, sums);
+    layout.has_sums ? shelf.kernels.measure(shelf, program, tables, pass) : shelf.kernels.check(shelf, tables);
+    // Other processes hear only of the totals.
+    if (on_host) shelf.kernels.mark(shelf, {{&tables.control->weight}, {}, tables.totals_of(pass)});
   }
-  if (shelves.size() > 1 || add_other_stages) share_totals(pass, sums);
+  if (shelves.size() == 1 && !add_other_stages) return;
+  if (on_host || layout.has_sums) return share_totals(pass, sums);
+  // One GPU has at most a shelf of floats and one of doubles, and can tell each of the other without a wait.
+  for (std::size_t i = 0; i < 2; ++i) {
+    shelves[i].kernels.mark(shelves[i], {{tables_of(1 - i, sums).totals_of(0)}, {}, tables_of(i, sums).totals_of(0)});
+  }
 }
 
 SAMPAN_BODY void OptimizerEngine::apply(const void* program, const std::vector<Array>& sums) {
   const std::vector<Shelf>& shelves = parameters.shelves();
+  const bool on_host = judges_on_host();
+  refusal_.reset();
+  if (on_host) judge(sums);
   for (std::size_t i = 0; i < shelves.size(); ++i) {
-    shelves[i].kernels.update(shelves[i], program, tables_of(i, sums), scaling);
+    const Reporting by_gpu = i + 1 == shelves.size() ? Reporting::always : Reporting::with_findings;
+    shelves[i].kernels.update(shelves[i], program, tables_of(i, sums), scaling, on_host ? Reporting::never : by_gpu);
   }
-  parameters.for_each([](const Tracked& tracked) {
-    if (tracked.leaf() != nullptr && tracked.is_due()) tracked.value.mark_changed();
+  parameters.for_each([&](const Tracked& tracked) {
+    if (!refusal_ && tracked.leaf() != nullptr && tracked.is_due()) tracked.value.mark_changed();
   });
   accept_writes();
   parameters.clear_gradients();
@@ -167,7 +202,7 @@ SAMPAN_BODY StepTables OptimizerEngine::tables_of(std::size_t position, const st
   return {shelf.control.data<StepControl>(),
           shelf.lr_factors.data<double>(),
           shelf.lr_factors.size(),
-          sums.empty() ? nullptr : sums[position].data<double>(),
+          sums[position].data<double>(),
           layout.passes,
           static_cast<Index>(shelf.targets.size())};
 }
@@ -182,6 +217,7 @@ SAMPAN_BODY SAMPAN_NOINLINE Contribution OptimizerEngine::contribution(const Arr
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::merge(const void* program) {
+  refuse_bad_call();
   const bool capturing = thread_context().replayables != nullptr;
   if (merged_calls == 0) {
     group_is_captured_ = capturing;
@@ -193,6 +229,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::merge(const void* program) {
   }
   const Array weight = first_loss_weight();
   for (Shelf& shelf : parameters.shelves()) shelf.kernels.merge(shelf, weight);
+  mark_bad_losses(weight);
   parameters.clear_gradients();
   note_for_replay(false);
   if (++merged_calls >= group_size) close_group(program);
@@ -281,6 +318,111 @@ SAMPAN_BODY SAMPAN_NOINLINE Array OptimizerEngine::first_loss_weight() const {
     if (leaf->loss_weight.defined()) return leaf->loss_weight;
   }
   return {};
+}
+
+SAMPAN_BODY bool OptimizerEngine::judges_on_host() const {
+  const std::vector<Shelf>& shelves = parameters.shelves();
+  return exchange != nullptr || add_other_stages || std::ranges::any_of(shelves, [&](const Shelf& shelf) {
+           return shelf.memory().is_host() || &shelf.memory() != &shelves.front().memory();
+         });
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::judge(const std::vector<Array>& sums) {
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    const Shelf& shelf = parameters.shelves()[i];
+    StepTables tables = tables_of(i, sums);
+    Array control;
+    Array copied_sums;
+    if (!shelf.memory().is_host()) {
+      control = shelf.control.copied_to(Cpu::memory());
+      copied_sums = sums[i].copied_to(Cpu::memory());
+      tables.control = control.data<StepControl>();
+      tables.sums = copied_sums.data<double>();
+    }
+    if (!tables.refuses(scaling)) return;  // all shelves have the same totals
+    const Refusal found = tables.refusal(TargetName{shelf.targets.data()});
+    if (!refusal_ || (refusal_->findings & Refusal::bad_gradient) < (found.findings & Refusal::bad_gradient) ||
+        refusal_->name == nullptr) {
+      refusal_ = found;
+    }
+  }
+}
+
+SAMPAN_BODY void OptimizerEngine::judge_sums(std::span<double> sums, const std::vector<const Tracked*>& targets) {
+  StepControl control = parameters.read_control();
+  control.weight = 1;
+  const StepTables tables{&control, nullptr, 1, sums.data(), 1, std::ssize(targets)};
+  if (refusal_ || !tables.refuses(scaling)) return;
+  std::vector<UpdateTarget> named(targets.size());
+  for (std::size_t i = 0; i < targets.size(); ++i) named[i].name = targets[i] != nullptr ? targets[i]->name() : nullptr;
+  refusal_ = tables.refusal(TargetName{named.data()});
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE std::vector<Array> OptimizerEngine::doubtful_losses() const {
+  std::vector<Array> losses;
+  std::unordered_set<const void*> listed;
+  for (const Leaf* leaf : parameters.leaves()) {
+    for (const Array& loss : leaf->doubtful_losses) {
+      if (listed.insert(loss.address()).second) losses.push_back(loss);
+    }
+  }
+  return losses;
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE double OptimizerEngine::bad_loss() const {
+  for (const Array& loss : doubtful_losses()) {
+    const Array on_host = loss.copied_to(Cpu::memory());
+    if (const double value = AnyReal{on_host.address(), loss.dtype()}.read(); !is_finite(value)) return value;
+  }
+  return 0;
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::mark_bad_losses(const Array& weight) const {
+  for (const Array& loss : doubtful_losses()) {
+    for (const Shelf& shelf : parameters.shelves()) {
+      const auto here = [&](const Array& scalar) {
+        return !scalar.defined() || &scalar.memory() == &shelf.memory() ? scalar : scalar.copied_to(shelf.memory());
+      };
+      const Array own_loss = here(loss);
+      const Array own_weight = here(weight);
+      shelf.kernels.mark(shelf, {{own_loss.address(), loss.dtype()},
+                                 {own_weight.address(), weight.dtype()},
+                                 &shelf.control.data<StepControl>()->weight});
+    }
+  }
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::refuse_bad_call() {
+  const auto is_on_gpu = [](const Shelf& shelf) { return !shelf.memory().is_host(); };
+  if (skips() || exchange != nullptr || add_other_stages || std::ranges::any_of(parameters.shelves(), is_on_gpu))
+    return;
+  StepControl control = parameters.read_control();
+  control.weight = loss_weight_on_host(first_loss_weight());
+  if (is_finite(control.weight) && control.weight == 0) return;
+  control.weight += bad_loss();
+  std::optional<Refusal> found;
+  for (Shelf& shelf : parameters.shelves()) {
+    shelf.targets.clear();
+    for (const Tracked& tracked : shelf.tracked) {
+      const auto add = [&](const Array& values) {
+        UpdateTarget& target = shelf.targets.emplace_back();
+        target.size = values.size();
+        target.gradient = values.address();
+        target.name = tracked.name();
+      };
+      if (tracked.leaf() == nullptr) continue;
+      if (tracked.leaf()->gradient.defined()) add(tracked.leaf()->gradient);
+      for (const RowGradient& piece : tracked.leaf()->row_gradients) add(piece.values);
+    }
+    std::vector<double> sums((shelf.targets.size() + 1) * sums_per_pass);
+    const StepTables tables{&control, nullptr, 1, sums.data(), 1, std::ssize(shelf.targets)};
+    shelf.kernels.check(shelf, tables);
+    if (!tables.refuses(scaling) || (found && found->name != nullptr)) continue;
+    found = tables.refusal(TargetName{shelf.targets.data()});
+  }
+  if (!found) return;
+  parameters.clear_gradients();
+  found->report();
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::share_totals(int pass, const std::vector<Array>& sums) const {

@@ -75,6 +75,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void Tracked::follow_write(const StateLayout& layout
 SAMPAN_BODY UpdateTarget Tracked::target() const {
   UpdateTarget result{value.size(),           value.address(), state.address(), state.dims()[1],
                       scalars.data<double>(), nullptr,         settings};
+  result.name = name();
   if (leaf() == nullptr || !is_due()) {
     result.row_width = 1;  // all its rows are absent
     result.settings.is_buffer = true;
@@ -106,6 +107,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void ParameterSet::add(const std::string& name, cons
                            file_axes,
                            Claim(std::static_pointer_cast<Leaf>(tensor.node)),
                            {.is_buffer = tensor.leaf() == nullptr}});
+  if (!shelf.memory().is_host()) shelf.tracked.back().lasting_name = lasting_copy(name);
   if (tensor.leaf() == nullptr) return;
   leaves_.push_back(tensor.leaf());
   sorted_.insert(std::lower_bound(sorted_.begin(), sorted_.end(), tensor.leaf(), std::less<>{}), tensor.leaf());

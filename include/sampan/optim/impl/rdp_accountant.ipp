@@ -1,6 +1,7 @@
 // The bodies of optim/rdp_accountant.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/optim/rdp_accountant.hpp>
 
 namespace sampan::detail {
@@ -9,10 +10,10 @@ namespace sampan::detail {
 /// binom(a, i) q^i (1 - q)^(a - i) exp((i² - i) / (2 noise²)).
 inline double sampled_gaussian_divergence(double rate, double noise, int order) {
   const double spread = 1 / (2 * noise * noise);
-  if (rate == 1 || !std::isfinite(spread * order * order)) return order * spread;
+  if (rate == 1 || !is_finite(spread * order * order)) return order * spread;
   // The binomial weights sum to 1, so A - 1 has terms in expm1. Summing those keeps the digits of a tiny rate.
   const auto log_add = [](double a, double b) {
-    return std::isinf(std::min(a, b)) ? std::max(a, b) : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+    return is_infinite(std::min(a, b)) ? std::max(a, b) : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
   };
   double log_excess = -std::numeric_limits<double>::infinity();
   double log_binomial = std::log(order);
@@ -92,7 +93,7 @@ SAMPAN_BODY void RdpAccountant::load_state(StateReader& reader) {
 }
 
 SAMPAN_BODY bool RdpAccountant::admits(double rate, double noise_multiplier, std::int64_t more_steps) const {
-  return rate > 0 && rate <= 1 && noise_multiplier >= 0 && std::isfinite(noise_multiplier) && more_steps >= 0 &&
+  return rate > 0 && rate <= 1 && noise_multiplier >= 0 && detail::is_finite(noise_multiplier) && more_steps >= 0 &&
          more_steps <= std::numeric_limits<std::int64_t>::max() - steps_;
 }
 

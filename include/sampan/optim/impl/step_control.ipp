@@ -14,6 +14,7 @@ SAMPAN_BODY void LossScaler::validate() const {
   }
   detail::check_positive(name, "growth_interval", static_cast<double>(growth_interval));
   detail::check_positive(name, "backoff_interval", static_cast<double>(backoff_interval));
+  detail::check_setting(name, "max_skips", static_cast<double>(max_skips));
 }
 
 }  // namespace sampan::optim
