@@ -97,4 +97,33 @@ TEST_CASE("another number of trainers can resume between groups, but not within 
   CHECK_NOTHROW(opt.load_state(reader));
 }
 
+TEST_CASE("a checkpoint restores the rate, unless the program states another") {
+  Weights weights(Vector{0});
+  const auto made_with = [&](double lr) { return optim::Optimizer{weights, optim::Sgd{.lr = lr}}; };
+  auto saved = made_with(1);
+  saved.minimize(sum(weights));
+  saved.set_lr(0.5);
+  const auto next_move = [&](auto& opt, const detail::SavedState& state) {
+    restore_state(state, opt);
+    weights.fill(0);
+    opt.minimize(-sum(weights));
+    return weights.item();
+  };
+  auto unchanged = made_with(1);
+  CHECK(next_move(unchanged, snapshot_state(saved)) == 0.5);
+  unchanged.set_lr(3);
+  CHECK(next_move(unchanged, snapshot_state(saved)) == 0.5);
+
+  auto changed = made_with(0.125);
+  CHECK(next_move(changed, snapshot_state(saved)) == 0.125);
+  auto preset = made_with(1);
+  preset.set_lr(0.25);
+  CHECK(next_move(preset, snapshot_state(saved)) == 0.25);
+
+  preset.set_lr(2);
+  auto preset_again = made_with(1);
+  preset_again.set_lr(0.25);
+  CHECK(next_move(preset_again, snapshot_state(preset)) == 2);
+}
+
 }  // namespace sampan::test::between_steps

@@ -141,7 +141,7 @@ TEST_CASE("a schedule follows the updates that were made, for longer than a GPU 
 TEST_CASE("what a schedule has observed takes effect at once, and is saved") {
   Weights weights(Vector{0});
   optim::Optimizer first{weights, optim::Sgd{.lr = 1}};
-  optim::Optimizer second{weights, optim::Sgd{.lr = 5}};
+  optim::Optimizer second{weights, optim::Sgd{.lr = 1}};
   for (auto* opt : {&first, &second}) opt->set_schedule(optim::OnPlateau{.gamma = 0.5, .patience = 0});
   first.observe(1);
   first.observe(2);

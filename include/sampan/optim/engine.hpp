@@ -16,6 +16,12 @@
 
 namespace sampan::detail {
 
+/// The rate that a program starts its run with. A checkpoint's rate is for a program that states the same.
+struct StatedRate {
+  double of_rule = 0;
+  std::optional<double> preset{};  ///< by set_lr, before the first step or load
+};
+
 class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
  public:
   static std::shared_ptr<OptimizerEngine> make();
@@ -95,6 +101,8 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   Scaling scaling{.max_skips = 0};
   std::array<double, 2> privacy{};  ///< Dpsgd's max_norm and noise_multiplier, for a job to compare
   double lr = 0;
+  StatedRate stated_rate;
+  bool has_begun = false;  ///< a step or a load has been made
   bool scales = false;
   std::int64_t group_size = 0;  ///< zero unless gradients are merged
   std::int64_t merged_calls = 0;

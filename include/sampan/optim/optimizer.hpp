@@ -193,6 +193,7 @@ class Optimizer {
     detail::check_setting("optimizer", "lr", lr);
     refuse_in_capture("set_lr");
     engine_->lr = lr;
+    if (!engine_->has_begun) engine_->stated_rate.preset = lr;
     for (const detail::Shelf& shelf : engine_->parameters.shelves()) {
       shelf.memory().upload(shelf.control_field(offsetof(detail::StepControl, lr)).address(), &lr, sizeof lr);
     }
@@ -250,8 +251,8 @@ class Optimizer {
   void allow_unowned_parameters(bool allow = true) { engine_->allows_unowned = allow; }
 
   static constexpr std::string_view checkpoint_name = "optimizer";
-  /// For checkpoints. Policies' settings and groups are not state: the program makes them again. But the rate is, so
-  /// to change it, call `set_lr` after loading.
+  /// For checkpoints. Policies' settings and groups are not state: the program makes them again. The rate is restored,
+  /// unless this program states another one than the saved run began with.
   void save_state(StateWriter& writer) const {
     detail::save_engine(*engine_, writer);
     if constexpr (per_example) writer.part("dpsgd", per_example_);
@@ -312,7 +313,7 @@ class Optimizer {
   void adopt([[maybe_unused]] const P& policy, [[maybe_unused]] detail::StepControl& control) {
     if constexpr (P::stage == Stage::rule) {
       detail::check_setting(P::name, "lr", policy.lr);
-      engine_->lr = control.lr = policy.lr;
+      engine_->lr = engine_->stated_rate.of_rule = control.lr = policy.lr;
     } else if constexpr (P::stage == Stage::merge) {
       engine_->group_size = policy.steps;
     } else if constexpr (P::stage == Stage::per_example) {

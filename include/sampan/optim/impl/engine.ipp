@@ -100,6 +100,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::begin_step() {
   refuse_averaged("make a step");
   feed.top_up(parameters);
   feed.require_factor();
+  has_begun = true;
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::refuse_averaged(const char* action) const {

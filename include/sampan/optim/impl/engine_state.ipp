@@ -58,6 +58,8 @@ SAMPAN_BODY void save_engine(OptimizerEngine& engine, StateWriter& writer) {
   const StepControl control = engine.parameters.read_control();
   writer.text("rule", std::string(rule_name(engine.layout)));
   writer.real("lr", engine.lr);
+  writer.real("stated_lr", engine.stated_rate.of_rule);
+  if (engine.stated_rate.preset) writer.real("preset_lr", *engine.stated_rate.preset);
   writer.integer("steps", static_cast<std::int64_t>(control.updates));
   if (engine.scales) {
     writer.real("loss_scaler.scale", control.loss_scale);
@@ -76,6 +78,15 @@ inline double stored_count(StateReader& reader, const std::string& name) {
   const std::int64_t count = reader.integer(name);
   if (count < 0 || count > std::int64_t{1} << 53) fail<IoError>("the optimizer's '", name, "' is ", count);
   return static_cast<double>(count);
+}
+
+/// What the saved run stated, if this program states nothing else. Files without a record are taken to agree.
+inline std::optional<StatedRate> agreeing_rate(const StatedRate& own, StateReader& reader) {
+  if (!reader.has("stated_lr")) return own;
+  StatedRate saved{reader.real("stated_lr")};
+  if (reader.has("preset_lr")) saved.preset = reader.real("preset_lr");
+  if (saved.of_rule != own.of_rule || (own.preset && own.preset != saved.preset)) return std::nullopt;
+  return saved;
 }
 
 /// Each trainer has gathered its own part of an open group.
@@ -158,6 +169,8 @@ SAMPAN_BODY void load_engine(OptimizerEngine& engine, StateReader& reader) {
         control.loss_scale <= largest_loss_scale)) {
     fail<IoError>("the optimizer's rate is ", control.lr, " and its loss scale ", control.loss_scale);
   }
+  const std::optional<StatedRate> stated = agreeing_rate(engine.stated_rate, reader);
+  if (!stated) control.lr = engine.stated_rate.preset.value_or(engine.stated_rate.of_rule);
   std::int64_t calls = 0;
   if (engine.group_size > 0 && reader.has("gradient_merge.calls")) {
     refuse_foreign_group(StateOrigin::of(reader));
@@ -170,7 +183,9 @@ SAMPAN_BODY void load_engine(OptimizerEngine& engine, StateReader& reader) {
     load_merged(tracked, calls > 0, reader);
     load_tracked(tracked, engine.layout, reader);
   });
-  reader.on_commit([&engine, control, calls] {
+  reader.on_commit([&engine, control, stated, calls] {
+    engine.stated_rate = stated.value_or(engine.stated_rate);
+    engine.has_begun = true;
     engine.lr = control.lr;
     engine.merged_calls = calls;
     engine.parameters.clear_gradients();
