@@ -126,4 +126,18 @@ TEST_CASE("a checkpoint restores the rate, unless the program states another") {
   CHECK(next_move(preset_again, snapshot_state(preset)) == 2);
 }
 
+TEST_CASE("only a group turns off the trust ratio of LarsMomentum and Lamb") {
+  const auto check = [](const auto& rule, double without_ratio) {
+    Heads heads;
+    heads.busy.fill(8);
+    optim::Optimizer opt{heads, rule};
+    opt.set_group("rare", {.weight_decay = 0});
+    opt.minimize(sum(heads.busy + heads.rare) * 3);
+    CHECK(heads.busy.item() == Approx(8 - 0.5 * 8));
+    CHECK(heads.rare.item() == Approx(without_ratio));
+  };
+  check(optim::LarsMomentum{.lr = 0.5, .trust = 1, .weight_decay = 0}, 8 - 0.5 * 3);
+  check(optim::Lamb{.lr = 0.5, .weight_decay = 0}, 8 - 0.5);
+}
+
 }  // namespace sampan::test::between_steps

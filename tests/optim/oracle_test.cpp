@@ -372,12 +372,13 @@ TEST_CASE("ModelAverage of 1 to 7 is the mean of the last closed window and the 
 }
 
 TEST_CASE("Lookahead's slow copy starts at the initial value") {
-  // Without momentum and decay, LARS is SGD. Paddle, whose copy starts one step later, gives 0.85.
+  // Each step takes a tenth off. Paddle, whose copy starts one step later, gives 0.855.
   Probe probe("LarsMomentum", {{"LarsMomentum.lr", {0.1}},
                                {"LarsMomentum.momentum", {0}},
+                               {"LarsMomentum.trust", {1}},
                                {"LarsMomentum.weight_decay", {0}},
                                {"Lookahead.steps", {2}}});
-  CHECK_THAT(probe.after({1, 1}), WithinAbs(0.9, 1e-12));
+  CHECK_THAT(probe.after({1, 1}), WithinAbs(0.905, 1e-12));
 }
 
 TEST_CASE("the moving average of a constant is that constant, also while it warms up") {

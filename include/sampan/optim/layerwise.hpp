@@ -7,8 +7,8 @@
 
 namespace sampan::optim {
 
-/// d = Adam's direction + weight_decay p;  p -= lr q d, where q = |p| / |d|, or 1 if either norm or the decay is zero
-/// (You and others, 2020)
+/// d = Adam's direction + weight_decay p;  p -= lr q d, where q = |p| / |d|, or 1 if either norm is zero or a
+/// group has set the decay to zero    (You and others, 2020)
 struct Lamb {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "lamb";
@@ -20,7 +20,7 @@ struct Lamb {
   double beta2 = 0.999;
   double epsilon = 1e-6;
   double weight_decay = 0.01;
-  bool always_adapt = false;  ///< uses q also without decay
+  bool always_adapt = false;  ///< uses q also in such a group
 
   void validate() const;
 
@@ -30,7 +30,7 @@ struct Lamb {
   };
 
   SAMPAN_HD Constants prepare(const Step& step) const {
-    const bool adapts = (weight_decay > 0 || always_adapt) && step.sums[0] > 0 && step.sums[1] > 0;
+    const bool adapts = (!step.exempt_from_decay || always_adapt) && step.sums[0] > 0 && step.sums[1] > 0;
     return {detail::AdamDirection::of(*this, step, 1), step.lr * (adapts ? std::sqrt(step.sums[0] / step.sums[1]) : 1)};
   }
 
@@ -48,7 +48,7 @@ struct Lamb {
 };
 
 /// v = momentum v + lr q (g + weight_decay p);  p -= v, where q = trust |p| / (|g| + weight_decay |p| + epsilon), or 1
-/// if either norm or the decay is zero    (You, Gitman and Ginsburg, 2017)
+/// if either norm is zero or a group has set the decay to zero    (You, Gitman and Ginsburg, 2017)
 struct LarsMomentum {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "lars_momentum";
@@ -66,7 +66,7 @@ struct LarsMomentum {
   SAMPAN_HD detail::SmallFactor prepare(const Step& step) const {
     const double value_norm = std::sqrt(step.sums[0]);
     const double gradient_norm = std::sqrt(step.sums[1]);
-    if (weight_decay == 0 || value_norm == 0 || gradient_norm == 0) return detail::SmallFactor::of(step.lr);
+    if (step.exempt_from_decay || value_norm == 0 || gradient_norm == 0) return detail::SmallFactor::of(step.lr);
     return detail::SmallFactor::of(step.lr * trust * value_norm /
                                    (gradient_norm + weight_decay * value_norm + epsilon));
   }

@@ -31,6 +31,7 @@ struct Step {
   /// For a policy that declares `sums`: those of this parameter, and their totals over all that it applies to.
   const double* sums = nullptr;
   const double* totals = nullptr;
+  bool exempt_from_decay = false;  ///< a group has set this parameter's `weight_decay` to zero
 };
 
 /// A policy declares

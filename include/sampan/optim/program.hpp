@@ -86,10 +86,12 @@ struct Chain<First, Rest...> {
   SAMPAN_HD Prepared prepare(const Occasion& occasion) const {
     const ParameterSettings& settings = occasion.target.settings;
     First policy = first;
-    if constexpr (HasWeightDecay<First>) {
-      if ((settings.decay_replaced & bit) != 0) policy.weight_decay = settings.weight_decay;
-    }
     optim::Step step{occasion.lr, occasion.count};
+    if constexpr (HasWeightDecay<First>) {
+      const bool is_replaced = (settings.decay_replaced & bit) != 0;
+      if (is_replaced) policy.weight_decay = settings.weight_decay;
+      step.exempt_from_decay = is_replaced && settings.weight_decay == 0;
+    }
     if constexpr (sum_count<First> != 0) {
       step.sums = occasion.tables.sums_of(Tail::passes, occasion.position) + 1;
       step.totals = occasion.tables.totals_of(Tail::passes) + 1;

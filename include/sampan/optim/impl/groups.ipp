@@ -9,15 +9,18 @@ inline std::uint32_t decays_to_replace(const StateLayout& layout, double weight_
   check_setting("set_group", "weight_decay", weight_decay);
   std::uint32_t decaying = 0;
   std::uint32_t first = 0;
+  std::uint32_t all = 0;
   for (const PolicyInfo& policy : layout.policies) {
     if (!policy.weight_decay) continue;
+    all |= policy.bit;
     if (first == 0) first = policy.bit;
     if (*policy.weight_decay != 0) decaying |= policy.bit;
   }
-  if (first == 0 && weight_decay != 0) {
+  if (weight_decay == 0) return all;
+  if (first == 0) {
     fail<ValueError>("set_group: no policy of this optimizer has a weight_decay; add optim::L2Decay{} to its list");
   }
-  if (std::popcount(decaying) > 1 && weight_decay != 0) {
+  if (std::popcount(decaying) > 1) {
     fail<ValueError>("set_group: several policies of this optimizer decay, so a group's weight_decay can only be 0");
   }
   return decaying != 0 ? decaying : first;
@@ -54,7 +57,7 @@ SAMPAN_BODY void apply_group(ParameterSet& parameters, const StateLayout& layout
   for (ParameterSettings* settings : chosen) {
     settings->lr_factor = group.lr_factor.value_or(settings->lr_factor);
     settings->weight_decay = group.weight_decay.value_or(settings->weight_decay);
-    settings->decay_replaced |= decays;
+    if (group.weight_decay) settings->decay_replaced = decays;
     settings->excluded |= excluded;
   }
 }
