@@ -305,6 +305,7 @@ TEST_CASE("Dpsgd refuses what would void its guarantee, and then has changed not
     return model(batch.get<0>());
   };
   CHECK_THROWS_WITH(run.minimize(fresh, remembers), ContainsSubstring("wrote to the buffer 'note'"));
+  CHECK(run.model.note.item() == 0);
   const PrivateLossOf fails_late = [](PrivateModel& model, const PrivateBatch& batch) {
     return batch.position(0) == 0 ? model(batch.get<0>()) : throw std::runtime_error("unreadable");
   };
@@ -325,6 +326,27 @@ TEST_CASE("Dpsgd refuses what would void its guarantee, and then has changed not
   CHECK(run.opt.epsilon(1e-5) == spent);
   run.minimize(fresh);
   CHECK(run.opt.epsilon(1e-5) > spent);
+}
+
+TEST_CASE("Dpsgd refuses a fitted buffer until it is declared public") {
+  PrivateModel model(1, 1);
+  nn::Standardizer<2, Device> scaler;
+  optim::Optimizer opt{std::tie(model, scaler), optim::Dpsgd{}, optim::Sgd{}};
+  const Matrix rows{{1, 2}, {3, 8}};
+  Index drawn = 0;
+  const auto step = [&] {
+    const PrivateBatch batch({.indices = {0, 1}, .poisson = data::PoissonDraw{40, 0.1, 7, drawn++}}, rows);
+    opt.minimize(model, batch, PrivateLossOf(plain_private_loss));
+  };
+  step();
+  scaler.fit(rows);
+  CHECK_THROWS_WITH(step(), ContainsSubstring("opt.declare_public(\"1.mean\")"));
+  CHECK_THROWS_WITH(opt.epsilon(1e-5), ContainsSubstring("the buffer '1.mean'"));
+  opt.declare_public("1.mean");
+  CHECK_THROWS_WITH(step(), ContainsSubstring("the buffer '1.deviation'"));
+  opt.declare_public("1.*");
+  step();
+  CHECK(opt.steps() == 2);
 }
 
 TEST_CASE("the accountant agrees with Opacus") {

@@ -71,7 +71,7 @@ class PrivateGradients {
     if constexpr (Module<Model>) {
       for (WatchedBuffer& buffer : checked_buffers(model)) buffers.push_back(std::move(buffer));
     }
-    for (WatchedBuffer& buffer : buffers) buffer.version = buffer.array.storage().version();
+    watch(buffers);
 
     const SecretKey key = secret_key(settings_.seed, SecretUse::noise, static_cast<std::uint64_t>(accountant_.steps()));
     const auto device = sum.device();
@@ -105,11 +105,14 @@ class PrivateGradients {
       }
     } catch (...) {
       for (Leaf* leaf : leaves) leaf->clear_gradient();
+      undo_writes(buffers);
       throw;
     }
   }
 
-  double epsilon(double delta) const { return accountant_.epsilon(delta); }
+  void declare_public(std::string_view pattern) { public_patterns_.emplace_back(pattern); }
+
+  double epsilon(double delta) const;
 
   const optim::RdpAccountant& accountant() const { return accountant_; }
   void set_accountant(const optim::RdpAccountant& accountant) { accountant_ = accountant; }
@@ -123,6 +126,7 @@ class PrivateGradients {
     std::string name;
     Array array;
     std::uint64_t version = 0;
+    Array before{};  ///< its values when the step began
   };
 
   /// The streams of the noise are numbered from 0.
@@ -140,12 +144,19 @@ class PrivateGradients {
     return buffers;
   }
 
+  /// Nothing shows where a buffer's values came from, so each must be declared public or hold only zeros or only ones.
+  /// Returns the latter.
+  std::vector<WatchedBuffer> require_public(const std::vector<WatchedBuffer>& buffers) const;
+  void watch(std::vector<WatchedBuffer>& buffers);
+  static void undo_writes(const std::vector<WatchedBuffer>& buffers);
   static void check_unwritten(const std::vector<WatchedBuffer>& buffers);
   data::PoissonDraw admitted(const std::optional<data::PoissonDraw>& draw) const;
   static std::vector<Leaf*> trainable(std::span<Leaf* const> leaves);
 
   optim::Dpsgd settings_;
   std::vector<WatchedBuffer> buffers_;
+  std::vector<WatchedBuffer> blank_;  ///< as of the last step, so that a GPU's need not be read again
+  std::vector<std::string> public_patterns_;
   optim::RdpAccountant accountant_;
   std::map<std::uint64_t, Index> last_drawn_;  ///< by series
 };

@@ -247,6 +247,13 @@ class Optimizer {
     return per_example_.epsilon(delta);
   }
 
+  /// States that the buffers whose names match, such as a Standardizer's, hold nothing of the private data. Dpsgd
+  /// refuses any other that holds more than zeros or ones. In the pattern, * stands for any text.
+  void declare_public(std::string_view pattern) {
+    static_assert(per_example, "only an optimizer with optim::Dpsgd tells public buffers from others");
+    per_example_.declare_public(pattern);
+  }
+
   /// By default, a parameter that the loss depends on, that is not frozen and that no optimizer holds is an error.
   void allow_unowned_parameters(bool allow = true) { engine_->allows_unowned = allow; }
 
