@@ -140,4 +140,41 @@ TEST_CASE("only a group turns off the trust ratio of LarsMomentum and Lamb") {
   check(optim::Lamb{.lr = 0.5, .weight_decay = 0}, 8 - 0.5);
 }
 
+TEST_CASE("a parameter has no arrays for the policies that a group excludes it from") {
+  constexpr Index size = 10000;
+  const auto arrays = [](std::size_t bytes) { return bytes / (size * sizeof(float)); };
+  Heads heads;
+  heads.rare = Weights(Vector::zeros({size}));
+  const std::size_t before = memory_usage<Device>().in_use;
+  optim::Optimizer opt{heads, optim::Momentum{.lr = 1, .momentum = 0.5}, optim::Lookahead{}, optim::Ema{.decay = 0.5}};
+  opt.set_group("rare", {.exclude = {optim::Lookahead::name}});
+  opt.minimize(sum(heads.rare));
+  opt.minimize(sum(heads.rare));
+  CHECK(arrays(memory_usage<Device>().in_use - before) == 2);
+  {
+    const auto scope = opt.averaged();
+    CHECK(heads.rare.at(size - 1) == Approx((-1 - 2 * 2.5) / 3));
+  }
+  opt.set_group("rare", {.exclude = {optim::Ema::name}});
+  opt.minimize(sum(heads.rare));
+  CHECK(arrays(memory_usage<Device>().in_use - before) == 1);
+  CHECK(heads.rare.at(size - 1) == -1 - 1.5 - 1.75);
+}
+
+TEST_CASE("a long group of sparse gradients takes little more memory than its table") {
+  const bool also_dense = GENERATE(false, true);
+  Parameter<Shape<dyn, dyn>, float, Device> table(Matrix::zeros({16, 8}));
+  optim::Optimizer opt{table, optim::GradientMerge{.steps = 1000}, optim::Sgd{.lr = 1}};
+  const Tensor<Shape<dyn>, std::int64_t, Device> ids{3, 15, 3, 3, 7, 3, 15, 3};
+  const std::size_t before = memory_usage<Device>().in_use;
+  for (int call = 0; call < 127; ++call) opt.minimize(sum(embedding(ids, table)));
+  CHECK(memory_usage<Device>().in_use - before < std::size_t{16} * 1024);
+  opt.minimize(sum(embedding(ids, table)) + (also_dense ? sum(table) * 128 : sum(Vector{0})));
+  opt.flush();
+  const float dense = also_dense ? 1 : 0;
+  CHECK(table.at(0, 0) == -dense);
+  CHECK(table.at(3, 7) == -5 - dense);
+  CHECK(table.at(15, 0) == -2 - dense);
+}
+
 }  // namespace sampan::test::between_steps

@@ -10,6 +10,7 @@
 #include <sampan/optim/policy_traits.hpp>
 #include <sampan/tensor/members.hpp>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -58,8 +59,9 @@ struct Tracked {
   Claim claim;
   ParameterSettings settings{};
   // Both are made by the first update, so that a frozen parameter has neither.
-  Array state{};    ///< [states, stride]
-  Array scalars{};  ///< double
+  Array state{};                    ///< [states, stride]
+  Array scalars{};                  ///< double
+  std::uint64_t absent_states = 0;  ///< as in state_position
   // The weighted gradients of an unfinished group.
   Array merged{};
   std::vector<RowGradient> merged_rows{};
@@ -76,11 +78,18 @@ struct Tracked {
   bool is_averaged(const StateLayout& layout) const;
   /// How many it has had. Waits for the device.
   double updates() const;
+  /// One of the arrays in `state` or `remote_state`. The value stands in for one that is absent.
   Array slot_of(const Array& all, int slot) const;
+  /// With none absent.
   Dims state_dims(const StateLayout& layout) const;
+  /// The slots of the policies that pass over it, as a mask.
+  std::uint64_t unused_states(const StateLayout& layout) const;
 
-  /// Zeros.
-  Array fresh_state(const StateLayout& layout) const;
+  /// Zeros, without the `absent` slots.
+  Array fresh_state(const StateLayout& layout, std::uint64_t absent) const;
+
+  /// Gives it state if it has none, with arrays for just the policies that see it now.
+  void fit_state(const StateLayout& layout);
 
   /// Gives it the state of a parameter that has had no update.
   void restart(const StateLayout& layout);
@@ -147,7 +156,7 @@ class ParameterSet {
 
   std::vector<Shelf> shelves_;
   std::vector<Leaf*> leaves_;
-  std::vector<Leaf*> sorted_;
+  std::unordered_map<const Storage*, std::size_t> positions_;  ///< each on its own shelf
 };
 
 }  // namespace sampan::detail

@@ -67,6 +67,7 @@ struct Chain<First, Rest...> {
     First policy;
     Constants constants;
     bool active;
+    int first_state;
     typename Tail::Prepared rest;
 
     SAMPAN_HD bool follows() const { return (is_follower && active) || rest.follows(); }
@@ -111,7 +112,8 @@ struct Chain<First, Rest...> {
     }
     const Constants constants =
         prepare_policy(policy, step, occasion.commit && applied ? stored : copies, ScalarSlots{});
-    return {policy, constants, applied && !is_idle(policy, constants), rest.prepare(occasion)};
+    return {policy, constants, applied && !is_idle(policy, constants),
+            state_position(Tail::states, occasion.target.absent_states), rest.prepare(occasion)};
   }
 
   template <bool Moves, class L, class State>
@@ -146,15 +148,15 @@ struct Chain<First, Rest...> {
     // No branch around the rule, which would keep its many constants from being hoisted out of the loop.
     if (!is_rule && !prepared.active) return;
     [[maybe_unused]] const int used = states_in_use(prepared.policy);
-    [[maybe_unused]] L own[] = {(Slot < used ? state.load(Tail::states + Slot) : L(0))..., L(0)};
+    [[maybe_unused]] L own[] = {(Slot < used ? state.load(prepared.first_state + Slot) : L(0))..., L(0)};
     update_by_policy(prepared.policy, prepared.constants, value, gradient, own[Slot]...);
-    if constexpr (Stores) ((Slot < used ? state.store(Tail::states + Slot, own[Slot]) : void()), ...);
+    if constexpr (Stores) ((Slot < used ? state.store(prepared.first_state + Slot, own[Slot]) : void()), ...);
   }
 
   template <class L, class State, int... Slot>
   SAMPAN_HD static void take_terms(const Prepared& prepared, L& value, L& gradient, [[maybe_unused]] const State& state,
                                    L* terms, std::integer_sequence<int, Slot...> /*slots*/) {
-    [[maybe_unused]] L own[] = {state.load(Tail::states + Slot)..., L(0)};
+    [[maybe_unused]] L own[] = {state.load(prepared.first_state + Slot)..., L(0)};
     measure_by_policy(prepared.policy, prepared.constants, terms, value, gradient, own[Slot]...);
   }
 };
@@ -163,9 +165,11 @@ template <class... Policies>
 struct Program {
   using All = Chain<Policies...>;
   static_assert(sizeof...(Policies) <= 32, "an optimizer can have at most 32 policies");
+  static_assert(All::states < 64, "an optimizer can have at most 63 state arrays");
 
   static constexpr int states = All::states;
-  static constexpr bool has_followers = ((Policies::stage > optim::Stage::rule) || ...);
+  static constexpr std::uint32_t follower_bits = (1U << ((Policies::stage > optim::Stage::rule ? 1 : 0) + ... + 0)) - 1;
+  static constexpr bool has_followers = follower_bits != 0;
 
   struct Prepared {
     bool moves_absent_rows;
@@ -178,7 +182,7 @@ struct Program {
     return !chain.lazy() && All::moves_without_gradient(settings);
   }
   bool visits_absent_rows(const ParameterSettings& settings) const {
-    return has_followers || moves_absent_rows(settings);
+    return (follower_bits & ~settings.excluded) != 0 || moves_absent_rows(settings);
   }
 
   SAMPAN_HD Prepared prepare(const StepTables& tables, const UpdateTarget& target, Index position, bool commit) const {

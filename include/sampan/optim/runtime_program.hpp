@@ -25,16 +25,15 @@ struct PolicyPlace {
   int pass;  ///< if it has sums; in any case, how many policies after it have
 };
 
-/// A parameter's state arrays from `first` on. Unless it `Stores`, they are left as they are.
+/// A parameter's state arrays. Unless it `Stores`, they are left as they are.
 template <class State, bool Stores>
-struct StateFrom {
+struct StateView {
   const State& all;
-  int first;
 
-  SAMPAN_HD auto load(int slot) const { return all.load(first + slot); }
+  SAMPAN_HD auto load(int slot) const { return all.load(slot); }
   template <class L>
   SAMPAN_HD void store([[maybe_unused]] int slot, [[maybe_unused]] const L& lanes) const {
-    if constexpr (Stores) all.store(first + slot, lanes);
+    if constexpr (Stores) all.store(slot, lanes);
   }
 };
 
@@ -64,22 +63,21 @@ struct KnownPolicy {
     target.settings = own_settings(target.settings, place);
     target.scalars += place.first_scalar - Chain<>::scalars;
     prepared.alone = alone.prepare({tables, target, occasion.position, occasion.commit, occasion.lr, occasion.count});
+    prepared.alone.first_state = state_position(place.first_state, target.absent_states);
     return prepared.alone.follows();
   }
 
   template <bool Moves, bool Stores, class L, class State>
-  SAMPAN_HD static void apply(const Prepared& prepared, const PolicyPlace& place, L& value, L& gradient,
-                              const State& state) {
-    Alone::template apply<Moves>(prepared.alone, value, gradient, StateFrom<State, Stores>{state, place.first_state});
+  SAMPAN_HD static void apply(const Prepared& prepared, L& value, L& gradient, const State& state) {
+    Alone::template apply<Moves>(prepared.alone, value, gradient, StateView<State, Stores>{state});
   }
 
   template <class L, class State>
-  SAMPAN_HD static void take_terms([[maybe_unused]] const Prepared& prepared, [[maybe_unused]] const PolicyPlace& place,
-                                   [[maybe_unused]] L& value, [[maybe_unused]] L& gradient,
-                                   [[maybe_unused]] const State& state, [[maybe_unused]] L* terms) {
+  SAMPAN_HD static void take_terms([[maybe_unused]] const Prepared& prepared, [[maybe_unused]] L& value,
+                                   [[maybe_unused]] L& gradient, [[maybe_unused]] const State& state,
+                                   [[maybe_unused]] L* terms) {
     if constexpr (sum_count<Policy> != 0) {
-      Alone::template measure<0>(prepared.alone, value, gradient, StateFrom<State, false>{state, place.first_state},
-                                 terms);
+      Alone::template measure<0>(prepared.alone, value, gradient, StateView<State, false>{state}, terms);
     }
   }
 
@@ -114,7 +112,7 @@ class RuntimeProgramOf : KnownPolicy<Known>... {
 
   template <class... Policies>
   explicit RuntimeProgramOf(const Program<Policies...>& program)
-      : lazy_(program.chain.lazy()), any_follower_(Program<Policies...>::has_followers) {
+      : lazy_(program.chain.lazy()), follower_bits_(Program<Policies...>::follower_bits) {
     append(program.chain);
   }
 
@@ -128,7 +126,7 @@ class RuntimeProgramOf : KnownPolicy<Known>... {
     return moves && !lazy_;
   }
   bool visits_absent_rows(const ParameterSettings& settings) const {
-    return any_follower_ || moves_absent_rows(settings);
+    return (follower_bits_ & ~settings.excluded) != 0 || moves_absent_rows(settings);
   }
 
   SAMPAN_HD Prepared prepare(const StepTables& tables, const UpdateTarget& target, Index position, bool commit) const {
@@ -164,7 +162,7 @@ class RuntimeProgramOf : KnownPolicy<Known>... {
       run<true, false>(prepared, prepared.order.places[i], value, gradient, state);
     }
     const PolicyPlace& place = prepared.order.places[i];
-    ((place.kind == kind_of<Known> ? KnownPolicy<Known>::take_terms(prepared, place, value, gradient, state, terms + 1)
+    ((place.kind == kind_of<Known> ? KnownPolicy<Known>::take_terms(prepared, value, gradient, state, terms + 1)
                                    : void()),
      ...);
   }
@@ -173,9 +171,8 @@ class RuntimeProgramOf : KnownPolicy<Known>... {
   template <bool Moves, bool Stores, class L, class State>
   SAMPAN_HD static void run(const Prepared& prepared, const PolicyPlace place, L& value, L& gradient,
                             const State& state) {
-    ((place.kind == kind_of<Known>
-          ? KnownPolicy<Known>::template apply<Moves, Stores>(prepared, place, value, gradient, state)
-          : void()),
+    ((place.kind == kind_of<Known> ? KnownPolicy<Known>::template apply<Moves, Stores>(prepared, value, gradient, state)
+                                   : void()),
      ...);
   }
 
@@ -189,7 +186,7 @@ class RuntimeProgramOf : KnownPolicy<Known>... {
 
   Order order_{};
   bool lazy_;
-  bool any_follower_;
+  std::uint32_t follower_bits_;
 };
 
 /// Over all the built-in policies that work on elements.

@@ -1,7 +1,10 @@
 // The only part of an optimizer that is compiled for each element type, device and list of policies.
 #pragma once
 
+#include <algorithm>
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <sampan/engine/cpu/update.hpp>
 #include <sampan/engine/prebuilt.hpp>
 #include <sampan/ops/embedding.hpp>
@@ -42,6 +45,30 @@ struct AddWeighted {
   }
 };
 
+/// Sums the entries that name the same row, once the list is several times as long as it need be.
+template <Floating T, AnyDevice Device>
+void compact_rows(Device device, const Array& table, std::vector<RowGradient>& pieces) {
+  Index count = 0;
+  for (const RowGradient& piece : pieces) count += piece.rows.size();
+  // The first piece is the last compaction's result, so each entry is sorted only a few times on average.
+  if (count == 0 || count <= 4 * std::min(table.dims()[0], std::max<Index>(pieces.front().rows.size(), 1024))) return;
+  Leaf sum(table, nullptr);
+  sum.row_gradients = pieces;
+  settle_row_gradients<T, Device>(sum, false);
+  const RowGradient& merged = sum.row_gradients.front();
+  Array rows = merged.rows.sliced(0, 0, std::min(merged.rows.size(), table.dims()[0]));
+  if constexpr (std::same_as<Device, Cpu>) {
+    const std::int64_t* const first = rows.data<std::int64_t>();
+    rows = rows.sliced(0, 0, std::lower_bound(first, first + rows.size(), no_row) - first).copied_to(rows.memory());
+  } else {
+    // Counting the unused places would need a wait. They hold zeros, which the first row can take.
+    const Array unused = Array::from_host(rows.memory(), DType::i64, {}, &no_row);
+    const Array is_used = map<std::int64_t>(device, rows.dims(), functor::Subtract{}, rows, unused);
+    rows = map<std::int64_t>(device, rows.dims(), functor::Select{}, is_used, rows, rows.sliced(0, 0, 1));
+  }
+  pieces = {{rows, merged.values.sliced(0, 0, rows.size()).copied_to(rows.memory())}};
+}
+
 /// Adds the parameters' gradients to their merged ones. `loss_weight` is as in Leaf; absent, it stands for 1.
 template <Floating T, AnyDevice Device>
 void merge_shelf(Shelf& shelf, const Array& loss_weight) {
@@ -62,6 +89,7 @@ void merge_shelf(Shelf& shelf, const Array& loss_weight) {
       const Array values = values_by_row<T>(device, piece);
       rows.push_back({piece.rows, map<T>(device, values.dims(), AddWeighted{}, zero, weight, values)});
     }
+    compact_rows<T>(device, tracked.value, rows);
   }
   const Array total_weight = shelf.control_field(offsetof(StepControl, weight));
   Mapper<double, double, double, T>::into(device, total_weight, functor::Add{}, total_weight, weight);

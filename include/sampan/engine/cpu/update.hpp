@@ -34,9 +34,11 @@ SAMPAN_NOINLINE void update_range(const typename Program::Prepared& shared_prepa
     // Local copies, which the stores cannot alias, let the compiler hoist every constant out of the loop.
     const typename Program::Prepared prepared = shared_prepared;
     T* const values = static_cast<T*>(target.value) + range.begin;
-    T* const states = Program::states > 0 ? static_cast<T*>(target.state) + range.begin : values;
+    T* const states =
+        Program::states > 0 && target.state != nullptr ? static_cast<T*>(target.state) + range.begin : values;
     const T* const gradients = gradient;
     const Index stride = target.state_stride;
+    const int held = state_position(Program::states, target.absent_states);
     // Other threads may be reading a frozen parameter.
     const bool stores = Moves || !target.settings.is_buffer;
 
@@ -44,8 +46,9 @@ SAMPAN_NOINLINE void update_range(const typename Program::Prepared& shared_prepa
       if (ahead != 0) {
         __builtin_prefetch(values + ahead + run.start, 1);
         SAMPAN_UNROLL
-        for (int slot = 0; slot < Program::states; ++slot)
-          __builtin_prefetch(states + slot * stride + ahead + run.start, 1);
+        for (int slot = 0; slot < Program::states; ++slot) {
+          if (slot < held) __builtin_prefetch(states + slot * stride + ahead + run.start, 1);
+        }
       }
       L value = run.load(values);
       const L slope = Moves && gradients != nullptr ? run.load(gradients) : L(0);
@@ -64,7 +67,8 @@ SAMPAN_NOINLINE void measure_range(const typename Program::Prepared& shared_prep
   with_lanes<T>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     const typename Program::Prepared prepared = shared_prepared;
     T* const values = static_cast<T*>(target.value) + range.begin;
-    T* const states = Program::states > 0 ? static_cast<T*>(target.state) + range.begin : values;
+    T* const states =
+        Program::states > 0 && target.state != nullptr ? static_cast<T*>(target.state) + range.begin : values;
     const Index stride = target.state_stride;
     // Short enough for sums in float to lose nothing that matters.
     constexpr Index block = 2048;

@@ -44,6 +44,15 @@ struct ParameterSettings {
   bool is_buffer = false;  ///< only averagers see it
 };
 
+/// Where a Program's state array number `slot` is among a parameter's. Those of policies that pass over the parameter
+/// are left out, and have their bits set in `absent`.
+SAMPAN_HD int state_position(int slot, std::uint64_t absent) {
+  int position = slot;
+  for (int earlier = 0; absent != 0 && earlier < slot; ++earlier)
+    position -= static_cast<int>((absent >> earlier) & 1U);
+  return position;
+}
+
 /// One parameter, with everything that its update reads and writes. The untyped arrays have the problem's type.
 struct UpdateTarget {
   Index size;
@@ -58,7 +67,8 @@ struct UpdateTarget {
   Index row_count = 0;
   Index row_width = 0;   ///< zero if the gradient is dense
   bool is_idle = false;  ///< a parameter without a gradient: it is seen as a buffer, and the update is not counted
-  const char* name = nullptr;  ///< in the host's memory
+  const char* name = nullptr;       ///< in the host's memory
+  std::uint64_t absent_states = 0;  ///< as in state_position
 };
 
 struct TargetName {

@@ -304,13 +304,15 @@ SAMPAN_BODY void OptimizerEngine::gather_targets(Shelf& shelf) const {
   shelf.targets.clear();
   for (Tracked& tracked : shelf.tracked) {
     if (!tracked.is_due()) continue;
-    if (!tracked.scalars.defined()) tracked.restart(layout);
+    tracked.fit_state(layout);
     if (tracked.leaf() != nullptr) tracked.leaf()->settle_gradient(false);
     shelf.targets.push_back(tracked.target());
   }
   // After the others, whose positions in the sums a parameter server counts on.
-  for (const Tracked& tracked : shelf.tracked) {
-    if (!tracked.is_due() && tracked.is_averaged(layout)) shelf.targets.push_back(tracked.target());
+  for (Tracked& tracked : shelf.tracked) {
+    if (tracked.is_due() || !tracked.is_averaged(layout)) continue;
+    tracked.fit_state(layout);
+    shelf.targets.push_back(tracked.target());
   }
 }
 

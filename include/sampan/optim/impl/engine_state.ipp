@@ -131,7 +131,12 @@ inline void load_tracked(Tracked& tracked, const StateLayout& layout, StateReade
     return;
   }
   const bool is_remote = tracked.remote_state.defined();
-  const Array state = is_remote ? tracked.remote_state : exists ? tracked.state : tracked.fresh_state(layout);
+  // Neither changes what the optimizer would do.
+  if (exists) tracked.fit_state(layout);
+  if (!exists) tracked.absent_states = tracked.unused_states(layout);
+  const Array state = is_remote ? tracked.remote_state
+                      : exists  ? tracked.state
+                                : tracked.fresh_state(layout, tracked.absent_states);
   Memory& memory = is_remote ? Cpu::memory() : tracked.value.memory();
   const Array scalars = exists ? tracked.scalars : Array(memory, DType::f64, {layout.scalars});
   const Array stored = Array::zeros(Cpu::memory(), DType::f64, {layout.scalars});

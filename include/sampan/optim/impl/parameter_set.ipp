@@ -30,7 +30,9 @@ SAMPAN_BODY double Tracked::updates() const {
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE Array Tracked::slot_of(const Array& all, int slot) const {
-  return all.view(value.dims(), contiguous_strides(value.dims()), slot * all.dims()[1]);
+  const std::uint64_t absent = all.storage().is_remote() ? 0 : absent_states;
+  if (((absent >> slot) & 1U) != 0) return value;
+  return all.view(value.dims(), contiguous_strides(value.dims()), state_position(slot, absent) * all.dims()[1]);
 }
 
 SAMPAN_BODY Dims Tracked::state_dims(const StateLayout& layout) const {
@@ -42,15 +44,43 @@ SAMPAN_BODY Dims Tracked::state_dims(const StateLayout& layout) const {
   return {states, round_up(value.size(), 32) + 32};
 }
 
-SAMPAN_BODY SAMPAN_NOINLINE Array Tracked::fresh_state(const StateLayout& layout) const {
-  return Array::zeros(value.memory(), value.dtype(), state_dims(layout));
+SAMPAN_BODY std::uint64_t Tracked::unused_states(const StateLayout& layout) const {
+  std::uint64_t mask = 0;
+  int end = layout.states;
+  for (const PolicyInfo& policy : layout.policies) {
+    if (!is_seen_by(policy)) mask |= (std::uint64_t{1} << end) - (std::uint64_t{1} << policy.first_state);
+    end = policy.first_state;
+  }
+  return mask;
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE Array Tracked::fresh_state(const StateLayout& layout, std::uint64_t absent) const {
+  return Array::zeros(value.memory(), value.dtype(), state_dims(layout).with(0, state_position(layout.states, absent)));
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void Tracked::fit_state(const StateLayout& layout) {
+  if (!scalars.defined()) return restart(layout);
+  const std::uint64_t absent = unused_states(layout);
+  if (absent == absent_states || remote_state.defined()) return;
+  const Array fresh = fresh_state(layout, absent);
+  for (const PolicyInfo& policy : layout.policies) {
+    for (int own = 0; own < std::ssize(policy.state) && is_seen_by(policy); ++own) {
+      const int slot = policy.first_state + own;
+      // In a job, an exclusion can end: the leading trainer's groups count.
+      if (((absent_states >> slot) & 1U) != 0 && own >= policy.copies) continue;
+      fresh.view({value.size()}, {1}, state_position(slot, absent) * fresh.dims()[1]).overwrite(slot_of(state, slot));
+    }
+  }
+  state = fresh;
+  absent_states = absent;
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void Tracked::restart(const StateLayout& layout) {
   if (scalars.defined()) {
     for (const Array* array : {&state, &scalars}) array->memory().zero(array->address(), array->bytes());
   } else {
-    state = fresh_state(layout);
+    absent_states = unused_states(layout);
+    state = fresh_state(layout, absent_states);
     scalars = Array::zeros(value.memory(), DType::f64, {layout.scalars});
   }
   for (const PolicyInfo& policy : layout.policies) {
@@ -76,6 +106,7 @@ SAMPAN_BODY UpdateTarget Tracked::target() const {
   UpdateTarget result{value.size(),           value.address(), state.address(), state.dims()[1],
                       scalars.data<double>(), nullptr,         settings};
   result.name = name();
+  result.absent_states = absent_states;
   if (leaf() == nullptr || !is_due()) {
     result.row_width = 1;  // all its rows are absent
     result.settings.is_buffer = true;
@@ -99,9 +130,8 @@ SAMPAN_BODY SAMPAN_NOINLINE Array Shelf::control_field(std::size_t offset) const
 SAMPAN_BODY SAMPAN_NOINLINE void ParameterSet::add(const std::string& name, const Value& tensor, const Dims& file_axes,
                                                    const ShelfKernels& kernels) {
   Shelf& shelf = shelf_for(tensor.array, kernels);
-  for (Tracked& tracked : shelf.tracked) {
-    if (tracked.value.shares_storage(tensor.array)) return tracked.names.push_back(name);
-  }
+  const auto [place, is_new] = positions_.try_emplace(&tensor.array.storage(), shelf.tracked.size());
+  if (!is_new) return shelf.tracked[place->second].names.push_back(name);
   shelf.tracked.push_back({{name},
                            tensor.array,
                            file_axes,
@@ -110,11 +140,13 @@ SAMPAN_BODY SAMPAN_NOINLINE void ParameterSet::add(const std::string& name, cons
   if (!shelf.memory().is_host()) shelf.tracked.back().lasting_name = lasting_copy(name);
   if (tensor.leaf() == nullptr) return;
   leaves_.push_back(tensor.leaf());
-  sorted_.insert(std::lower_bound(sorted_.begin(), sorted_.end(), tensor.leaf(), std::less<>{}), tensor.leaf());
 }
 
 SAMPAN_BODY bool ParameterSet::holds(const Leaf& leaf) const {
-  return std::binary_search(sorted_.begin(), sorted_.end(), &leaf, std::less<>{});
+  const auto place = positions_.find(&leaf.value.storage());
+  return place != positions_.end() && std::ranges::any_of(shelves_, [&](const Shelf& shelf) {
+           return place->second < shelf.tracked.size() && shelf.tracked[place->second].leaf() == &leaf;
+         });
 }
 
 SAMPAN_BODY bool ParameterSet::has_gradients() const {
