@@ -40,7 +40,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   /// Has the next step check this loss, of which the gradients have just been taken.
   void note_loss(const Array& loss) const;
   /// Whether a step that is not finite is skipped, rather than an error.
-  bool skips() const { return scaling.max_skips > 0; }
+  bool skips() const { return max_skips > 0; }
 
   /// A step with the gradients that the user's own backward passes have left.
   void step(const void* program);
@@ -98,7 +98,8 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   ParameterSet parameters;
   StateLayout layout{};
   ScheduleFeed feed;
-  Scaling scaling{.max_skips = 0};
+  Scaling scaling;
+  double max_skips = 0;             ///< as in StepTables
   std::array<double, 2> privacy{};  ///< Dpsgd's max_norm and noise_multiplier, for a job to compare
   double lr = 0;
   StatedRate stated_rate;

@@ -327,13 +327,12 @@ class Optimizer {
       engine_->privacy = {policy.max_norm, policy.noise_multiplier};
     } else if constexpr (P::stage == Stage::scale) {
       engine_->scales = true;
-      detail::Scaling& scaling = engine_->scaling;
-      scaling = {policy.growth, policy.backoff, static_cast<double>(policy.growth_interval),
-                 static_cast<double>(policy.backoff_interval), scaling.max_skips};
+      engine_->scaling = {policy.growth, policy.backoff, static_cast<double>(policy.growth_interval),
+                          static_cast<double>(policy.backoff_interval)};
       control.loss_scale = policy.initial_scale;
     }
     if constexpr (P::stage == Stage::scale || P::stage == Stage::check) {
-      engine_->scaling.max_skips = std::max(engine_->scaling.max_skips, static_cast<double>(policy.max_skips));
+      engine_->max_skips = std::max(engine_->max_skips, static_cast<double>(policy.max_skips));
     }
   }
 

@@ -133,7 +133,7 @@ struct ApplyUpdate : UpdatePlan<Program> {
   SAMPAN_DEVICE void finish() const {
     const StepTables& step = this->tables;
     if (fault->raised != 0) return step.forget_loss();
-    if (reporting != Reporting::never && step.refuses(scaling)) {
+    if (reporting != Reporting::never && step.refuses()) {
       const Refusal refusal = step.refusal(PlacedName{this->targets});
       if (refusal.findings != 0 || reporting == Reporting::always) {
         fault->raise(nullptr, refusal.name, refusal.updates, refusal.findings, refusal.skipped, explain);

@@ -26,13 +26,12 @@ struct StepControl {
 /// Far enough below float's limit that the factor which undoes it, and a group's weight, is never subnormal.
 inline constexpr double largest_loss_scale = 0x1p64;
 
-/// How the loss scale adapts, and when skipping ends. By default, neither happens.
+/// How the loss scale adapts. By default it does not.
 struct Scaling {
   double growth = 1;
   double backoff = 1;
   double growth_interval = 1;
   double backoff_interval = 1;
-  double max_skips = 0x1p53;  ///< in a row; the next step that is not finite is refused
 };
 
 /// What groups have set for one parameter. The masks have a bit for each policy of the Program.
@@ -88,6 +87,7 @@ struct StepTables {
   double* sums;  ///< [passes, target_count + 1, sums_per_pass], at first zero; each last row has the totals
   int passes;
   Index target_count;
+  double max_skips = 0x1p53;  ///< in a row; the next step that is not finite is refused
 
   SAMPAN_HD double* sums_of(int pass, Index target) const {
     return sums + (pass * (target_count + 1) + target) * sums_per_pass;
@@ -100,7 +100,7 @@ struct StepTables {
   }
   SAMPAN_HD bool skips() const { return is_empty() || is_bad(); }
   /// Whether the skip is an error.
-  SAMPAN_HD bool refuses(const Scaling& scaling) const { return is_bad() && control->skipped >= scaling.max_skips; }
+  SAMPAN_HD bool refuses() const { return is_bad() && control->skipped >= max_skips; }
 
   /// What is not finite. `name_of(position)` gives a target's name.
   template <class NameOf>
@@ -121,7 +121,7 @@ struct StepTables {
 
   /// Counts the step, and adapts the loss scale.
   SAMPAN_HD void finish(const Scaling& scaling) const {
-    const bool counts = !is_empty() && !refuses(scaling);
+    const bool counts = !is_empty() && !refuses();
     const bool bad = is_bad();
     forget_loss();
     if (!counts) return;

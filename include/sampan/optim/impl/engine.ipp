@@ -205,7 +205,8 @@ SAMPAN_BODY StepTables OptimizerEngine::tables_of(std::size_t position, const st
           shelf.lr_factors.size(),
           sums[position].data<double>(),
           layout.passes,
-          static_cast<Index>(shelf.targets.size())};
+          static_cast<Index>(shelf.targets.size()),
+          max_skips};
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE Contribution OptimizerEngine::contribution(const Array& loss_weight) const {
@@ -342,7 +343,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::judge(const std::vector<Array>
       tables.control = control.data<StepControl>();
       tables.sums = copied_sums.data<double>();
     }
-    if (!tables.refuses(scaling)) return;  // all shelves have the same totals
+    if (!tables.refuses()) return;  // all shelves have the same totals
     const Refusal found = tables.refusal(TargetName{shelf.targets.data()});
     if (!refusal_ || (refusal_->findings & Refusal::bad_gradient) < (found.findings & Refusal::bad_gradient) ||
         refusal_->name == nullptr) {
@@ -354,8 +355,8 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::judge(const std::vector<Array>
 SAMPAN_BODY void OptimizerEngine::judge_sums(std::span<double> sums, const std::vector<const Tracked*>& targets) {
   StepControl control = parameters.read_control();
   control.weight = 1;
-  const StepTables tables{&control, nullptr, 1, sums.data(), 1, std::ssize(targets)};
-  if (refusal_ || !tables.refuses(scaling)) return;
+  const StepTables tables{&control, nullptr, 1, sums.data(), 1, std::ssize(targets), max_skips};
+  if (refusal_ || !tables.refuses()) return;
   std::vector<UpdateTarget> named(targets.size());
   for (std::size_t i = 0; i < targets.size(); ++i) named[i].name = targets[i] != nullptr ? targets[i]->name() : nullptr;
   refusal_ = tables.refusal(TargetName{named.data()});
@@ -418,9 +419,9 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::refuse_bad_call() {
       for (const RowGradient& piece : tracked.leaf()->row_gradients) add(piece.values);
     }
     std::vector<double> sums((shelf.targets.size() + 1) * sums_per_pass);
-    const StepTables tables{&control, nullptr, 1, sums.data(), 1, std::ssize(shelf.targets)};
+    const StepTables tables{&control, nullptr, 1, sums.data(), 1, std::ssize(shelf.targets), max_skips};
     shelf.kernels.check(shelf, tables);
-    if (!tables.refuses(scaling) || (found && found->name != nullptr)) continue;
+    if (!tables.refuses() || (found && found->name != nullptr)) continue;
     found = tables.refusal(TargetName{shelf.targets.data()});
   }
   if (!found) return;
