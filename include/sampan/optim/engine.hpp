@@ -107,6 +107,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   bool scales = false;
   std::int64_t group_size = 0;  ///< zero unless gradients are merged
   std::int64_t merged_calls = 0;
+  std::optional<double> group_proportions;  ///< of the open group: see proportions_of
   std::int64_t group_changes = 0;
   bool averaged = false;
   bool allows_unowned = false;
@@ -132,6 +133,8 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   void note_for_replay(bool updates);
   void gather_targets(Shelf& shelf) const;
   Array first_loss_weight() const;
+  /// Refuses a sum of losses that cannot join the open group. Only for such a sum does it wait for a GPU.
+  void note_proportions(const Array& weights);
 
   /// Whether the host sees a step's sums. Otherwise all parameters are on one GPU, which reports a bad step itself.
   bool judges_on_host() const;

@@ -7,9 +7,10 @@ namespace sampan::detail {
 
 /// What this process adds to a step. The job's gradient is the sum of `factor * gradient` over the sum of `weight`.
 struct Contribution {
-  double weight = 1;   ///< at zero it adds nothing, whatever its gradients hold
-  double factor = 1;   ///< the weight, unless GradientMerge has applied that
-  double samples = 1;  ///< for averaging buffers: the batch's real samples if they are known, else the weight
+  double weight = 1;       ///< at zero it adds nothing, whatever its gradients hold
+  double factor = 1;       ///< the weight, unless GradientMerge has applied that
+  double samples = 1;      ///< for averaging buffers: the batch's real samples if they are known, else the weight
+  double proportions = 0;  ///< of a sum of losses: see proportions_of
 };
 
 struct SAMPAN_VISIBLE Exchange : GradientObserver {

@@ -301,8 +301,7 @@ class Optimizer {
     template <FloatingTensor X>
     detail::Array weight_of([[maybe_unused]] const X& loss) const {
       if constexpr (detail::is_loss<X>) {
-        using T = detail::ElementOf<X>;
-        return detail::converted<Compute<T>, T>(loss.device(), detail::value_of(loss.weight()).array);
+        return detail::LossAccess::weights(loss);
       } else {
         if (merges || per_example || engine().batch_samples < 0) return {};
         const auto samples = static_cast<double>(engine().batch_samples);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <sampan/optim/engine.hpp>
+#include <sampan/tensor/loss_terms.hpp>
 #include <unordered_set>
 
 namespace sampan::detail {
@@ -131,7 +132,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::update_in_job(const void* prog
   Contribution own = contribution(group_size > 0 ? Array{} : first_loss_weight());
   const double loss = is_finite(own.weight) && own.weight != 0 ? bad_loss() : own.weight;
   // The job's weight is a sum, so this reaches every process.
-  if (!is_finite(loss)) own = {highest<double>, 1, is_finite(own.samples) ? own.samples : 1};
+  if (!is_finite(loss)) own = {highest<double>, 1, is_finite(own.samples) ? own.samples : 1, own.proportions};
   exchange->update(program, own);
   if (refusal_) refusal_->set_loss(loss);
 }
@@ -212,15 +213,19 @@ SAMPAN_BODY StepTables OptimizerEngine::tables_of(std::size_t position, const st
 SAMPAN_BODY SAMPAN_NOINLINE Contribution OptimizerEngine::contribution(const Array& loss_weight) const {
   if (group_size > 0) {
     const double weight = parameters.read_control().weight;
-    return {weight, 1, weight};
+    return {weight, 1, weight, group_proportions.value_or(0)};
   }
-  const double weight = loss_weight_on_host(loss_weight);
-  return {weight, weight, batch_samples >= 0 ? static_cast<double>(batch_samples) : weight};
+  const std::vector<double> weights = weights_on_host("job", loss_weight);
+  const double weight = weights.front();
+  return {weight, weight, batch_samples >= 0 ? static_cast<double>(batch_samples) : weight,
+          proportions_of("job", weights)};
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::merge(const void* program) {
   refuse_bad_call();
   const bool capturing = thread_context().replayables != nullptr;
+  const Array weights = first_loss_weight();
+  note_proportions(weights);
   if (merged_calls == 0) {
     group_is_captured_ = capturing;
     for (const Shelf& shelf : parameters.shelves()) {
@@ -229,7 +234,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::merge(const void* program) {
   } else if (capturing && !group_is_captured_) {
     report_split_group();
   }
-  const Array weight = first_loss_weight();
+  const Array weight = first_weight(weights);
   for (Shelf& shelf : parameters.shelves()) shelf.kernels.merge(shelf, weight);
   mark_bad_losses(weight);
   parameters.clear_gradients();
@@ -257,6 +262,21 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::close_group(const void* progra
   }
   merged_calls = 0;
   update(program);
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::note_proportions(const Array& weights) {
+  constexpr const char* user = "GradientMerge";
+  if (merged_calls == 0) group_proportions.reset();
+  double proportions = 0;
+  if (weights.defined() && weights.rank() > 0) {
+    if (thread_context().replayables != nullptr)
+      refuse_loss_terms(user, "a captured step cannot compare their weights");
+    const std::vector<double> on_host = weights_on_host(user, weights);
+    proportions = proportions_of(user, on_host);
+    if (on_host.front() == 0) return;
+  }
+  require_same_proportions(user, proportions, group_proportions.value_or(proportions));
+  group_proportions = proportions;
 }
 
 SAMPAN_BODY Array OptimizerEngine::loss_scale_in(Memory& memory) const {

@@ -69,6 +69,7 @@ SAMPAN_BODY void save_engine(OptimizerEngine& engine, StateWriter& writer) {
   if (engine.merged_calls > 0) {
     writer.integer("gradient_merge.calls", engine.merged_calls);
     writer.real("gradient_merge.weight", control.weight);
+    if (engine.group_proportions.value_or(0) != 0) writer.real("gradient_merge.proportions", *engine.group_proportions);
   }
   if (engine.feed.schedule() != nullptr) engine.feed.schedule()->save_state(writer);
   engine.parameters.for_each([&](const Tracked& tracked) { save_tracked(tracked, engine.layout, writer); });
@@ -177,10 +178,12 @@ SAMPAN_BODY void load_engine(OptimizerEngine& engine, StateReader& reader) {
   const std::optional<StatedRate> stated = agreeing_rate(engine.stated_rate, reader);
   if (!stated) control.lr = engine.stated_rate.preset.value_or(engine.stated_rate.of_rule);
   std::int64_t calls = 0;
+  std::optional<double> proportions;
   if (engine.group_size > 0 && reader.has("gradient_merge.calls")) {
     refuse_foreign_group(StateOrigin::of(reader));
     calls = static_cast<std::int64_t>(stored_count(reader, "gradient_merge.calls"));
     control.weight = reader.real("gradient_merge.weight");
+    if (reader.has("gradient_merge.proportions")) proportions = reader.real("gradient_merge.proportions");
   }
   if (engine.feed.schedule() != nullptr) engine.feed.schedule()->load_state(reader);
   if (engine.exchange != nullptr) engine.exchange->before_load();
@@ -188,11 +191,12 @@ SAMPAN_BODY void load_engine(OptimizerEngine& engine, StateReader& reader) {
     load_merged(tracked, calls > 0, reader);
     load_tracked(tracked, engine.layout, reader);
   });
-  reader.on_commit([&engine, control, stated, calls] {
+  reader.on_commit([&engine, control, stated, calls, proportions] {
     engine.stated_rate = stated.value_or(engine.stated_rate);
     engine.has_begun = true;
     engine.lr = control.lr;
     engine.merged_calls = calls;
+    engine.group_proportions = proportions;
     engine.parameters.clear_gradients();
     engine.accept_writes();
     engine.parameters.write_control(control);
