@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <sampan/engine/digest.hpp>
 #include <sampan/engine/grad_mode.hpp>
 #include <sampan/engine/graph.hpp>
 #include <sampan/engine/observer.hpp>
@@ -43,7 +44,7 @@ class SAMPAN_VISIBLE LossWeightScope {
   static double weight() { return current() != nullptr ? loss_weight_on_host(current()->weight_) : 1; }
 
  private:
-  static const LossWeightScope*& current() {
+  SAMPAN_SHARED static const LossWeightScope*& current() {
     static thread_local const LossWeightScope* instance = nullptr;
     return instance;
   }
@@ -100,6 +101,7 @@ class BackwardPass {
   void prepare_replay() const;
   void find_graph();
   static void deliver(PassSlot& slot, Leaf& leaf, bool users_see_it);
+  static void check_held(const Leaf& leaf);
   static void check_usable(const Node& node);
 
   std::vector<std::shared_ptr<Leaf>> leaves_;
@@ -109,7 +111,7 @@ class BackwardPass {
 inline std::vector<std::weak_ptr<Leaf>>& unowned_parameters() { return thread_store().unowned_parameters; }
 
 /// How often backward() has run, on any thread.
-SAMPAN_VISIBLE inline std::atomic<std::uint64_t>& backward_calls() {
+SAMPAN_SHARED inline std::atomic<std::uint64_t>& backward_calls() {
   static std::atomic<std::uint64_t> instance{0};
   return instance;
 }

@@ -19,7 +19,7 @@ class GradPass : protected BackwardPass {
   std::size_t target_ = 0;  // NOLINT(*-non-private-member-variables-in-classes)
 
  private:
-  static const Value& checked_root(const Value& y, const Value& x);
+  static Value checked_root(const Value& y, const Value& x);
 };
 
 }  // namespace sampan::detail

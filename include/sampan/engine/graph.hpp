@@ -37,7 +37,7 @@ struct Record {
 
 [[noreturn]] void refuse_graph(const char* operation);
 
-/// An array that a backward rule reads, with the version that the forward pass saw.
+/// An array that a backward rule reads, with the `stamp_of` it that the forward pass saw.
 struct Kept {
   Array array;
   std::uint64_t version = 0;
@@ -103,12 +103,17 @@ struct SAMPAN_VISIBLE Leaf final : Node {
   bool unscaled = false;               ///< the gradient has a part that no optimizer's loss scale went into
   bool is_parameter = false;
   int optimizers = 0;  ///< how many update it
+  /// It began as a copy of a parameter that an optimizer updates, and `holder` expires when that copy is destroyed.
+  bool copies_trained = false;
+  std::weak_ptr<const void> holder;
 };
 
 /// A tensor without its static type.
 struct Value {
   Array array;
   std::shared_ptr<Node> node = nullptr;
+  /// It is a gradient whose own graph was not recorded, or was computed from one, so backward would miss a term.
+  bool from_gradient = false;
 
   bool requires_grad() const { return node != nullptr && !node->frozen; }
   const Dims& dims() const { return array.dims(); }
@@ -148,6 +153,8 @@ class BackwardStep {
   const Dims& dims(std::size_t input) const { return slot(input).node->dims; }
   /// The array can have any strides.
   void give(std::size_t input, Array gradient) const;
+  /// What the input has been given so far, if anything. A rule may add to it in place if it `is_exclusive`.
+  Array& total(std::size_t input) const { return slot(input).gradient; }
   bool takes_rows(std::size_t input) const { return slot(input).node->is_leaf; }
   void give_rows(std::size_t input, RowGradient rows, void (*settle_rows)(Leaf&, bool)) const;
 

@@ -105,7 +105,7 @@ struct Term {
 class SAMPAN_VISIBLE GraphStep {
  public:
   /// The one whose rule is running on this thread.
-  SAMPAN_NOINLINE static GraphStep*& current() {
+  SAMPAN_NOINLINE SAMPAN_SHARED static GraphStep*& current() {
     static thread_local GraphStep* instance = nullptr;
     return instance;
   }

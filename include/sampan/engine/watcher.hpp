@@ -5,6 +5,7 @@
 #include <memory>
 #include <sampan/core/random.hpp>
 #include <sampan/engine/graph.hpp>
+#include <span>
 
 namespace sampan::detail {
 
@@ -14,6 +15,9 @@ struct SAMPAN_VISIBLE Watcher : RandomSource {
   virtual bool replaying() const = 0;
   /// An operation reads `array`, which is the value of `leaf` unless that is null.
   virtual void read(const char* operation, const Array& array, const Leaf* leaf) = 0;
+  /// An operation has made `result`.
+  virtual void applied(const Record& record, std::span<const Value* const> inputs, const Array& result,
+                       bool is_taped) = 0;
   /// An operation does something that a second run must do alike, such as taking a mode.
   virtual void note(const char* operation, std::uint64_t choice) = 0;
   /// Takes away what a new node keeps, and returns the node that is to stand in the graph.

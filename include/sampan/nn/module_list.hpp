@@ -56,6 +56,7 @@ class ModuleList {
   }
 
   std::vector<Layer> layers_;
+  detail::PartMark mark_;  ///< the layers' own lie outside the module that holds the list
 };
 
 }  // namespace sampan::nn

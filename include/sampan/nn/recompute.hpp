@@ -62,6 +62,7 @@ class Recompute {
   }
 
   std::shared_ptr<M> module_;  ///< shared with graphs, so that the wrapper can be moved or destroyed before backward
+  detail::PartMark mark_;      ///< the module's own lie outside the one that holds this
 };
 
 }  // namespace sampan::nn

@@ -21,7 +21,7 @@ auto dropout(const X& x, double rate) {
 namespace detail {
 
 inline double checked_dropout_rate(double rate) {
-  if (!(rate >= 0 && rate <= 1)) fail<ValueError>("dropout: the rate must be from 0 to 1, but it is ", rate);
+  if (!is_within(rate, 0, 1)) fail<ValueError>("dropout: the rate must be from 0 to 1, but it is ", rate);
   return rate;
 }
 

@@ -16,7 +16,8 @@ struct GradOptions {
 
 /// The gradient of the scalar `y` with respect to `x`: an input, a parameter, or a result on the way to `y`. It leaves
 /// no gradient on any tensor. `create_graph` goes through linear layers, element-wise operations, casts, reshapes and
-/// reductions; any other operation between `x` and `y` is an AutogradError that names it.
+/// reductions; any other operation between `x` and `y` is an AutogradError that names it. Without
+/// `create_graph`, backward refuses a loss that is computed from the result, unless that is detached.
 template <FloatingTensor Y, FloatingTensor X>
 auto grad(const Y& y, const X& x, GradOptions options = {}) {
   static_assert(Y::rank == 0, "grad needs a scalar y: reduce it with sum or mean");
@@ -37,7 +38,9 @@ auto grad(const Y& y, const X& x, GradOptions options = {}) {
         detail::GradPass(root, target).run(detail::filled<detail::ElementOf<Y>>(y.device(), {}, 1), options.keep_graph);
   }
   if (!gradient.array.defined()) gradient.array = detail::zeros<T>(x.device(), x.dims());
-  return detail::tensor_like<X>(detail::apply(detail::op::Gradient<T, Device>{}, {&gradient, &target}));
+  detail::Value result = detail::apply(detail::op::Gradient<T, Device>{}, {&gradient, &target});
+  result.from_gradient = !options.create_graph || root.from_gradient;
+  return detail::tensor_like<X>(std::move(result));
 }
 
 }  // namespace sampan

@@ -68,6 +68,13 @@ struct Slice {
 
   void backward(BackwardStep& step) const {
     const auto device = step.device<Device>();
+    // Adding in place touches only the slice, so many slices of one tensor cost no more than the whole.
+    if (Array& total = step.total(0); total.defined()) {
+      if (!total.is_exclusive()) total = total.copied_to(device.memory());
+      const Array part = view_of(total);
+      Mapper<Compute<T>, T, T, T>::into(device, part, functor::Add{}, part, step.gradient());
+      return;
+    }
     Array dx = zeros<T>(device, step.dims(0));
     copy_into<T>(device, view_of(dx), step.gradient());
     step.give(0, std::move(dx));

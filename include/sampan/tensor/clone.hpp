@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <sampan/tensor/state.hpp>
+#include <unordered_map>
 #include <vector>
 
 namespace sampan {
@@ -20,11 +21,17 @@ void clone_into(const From& from, To& to) {
     return detail::text(entry.is_parameter ? "parameter '" : "buffer '", entry.name, "', ",
                         name_of(entry.array.dtype()), " ", entry.array.dims());
   };
-  const auto first_sharing = [](const std::vector<detail::StateEntry>& entries, std::size_t position) {
-    std::size_t first = 0;
-    while (!entries[first].array.shares_storage(entries[position].array)) ++first;
-    return first;
+  const auto first_sharing = [](const std::vector<detail::StateEntry>& entries) {
+    std::unordered_map<const detail::Storage*, std::size_t> seen;
+    std::vector<std::size_t> firsts;
+    firsts.reserve(entries.size());
+    for (const detail::StateEntry& entry : entries) {
+      firsts.push_back(seen.try_emplace(&entry.array.storage(), firsts.size()).first->second);
+    }
+    return firsts;
   };
+  const std::vector<std::size_t> source_ties = first_sharing(sources);
+  const std::vector<std::size_t> target_ties = first_sharing(targets);
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (describe(sources[i]) != describe(targets[i])) {
       detail::fail<ShapeError>("clone_into: the source has ", describe(sources[i]), " where the target has ",
@@ -35,19 +42,24 @@ void clone_into(const From& from, To& to) {
                                "' is the same tensor on both sides, as it is after copying a "
                                "shared_ptr; make a second module and use clone_into");
     }
-    if (const std::size_t tied = first_sharing(targets, i); first_sharing(sources, tied) != first_sharing(sources, i)) {
+    if (const std::size_t tied = target_ties[i]; source_ties[tied] != source_ties[i]) {
       detail::fail<ValueError>("clone_into: '", targets[i].name, "' and '", targets[tied].name,
                                "' are tied in the target but not in the source");
     }
   }
 
   std::vector<detail::Value*> values;
+  std::vector<detail::Holder*> holders;
   detail::visit(to, [&]<class Part>(const std::string& /*name*/, [[maybe_unused]] Part& part) {
-    if constexpr (detail::StateTensor<Part>) values.push_back(&detail::StateAccess::value(part));
+    if constexpr (detail::StateTensor<Part>) {
+      values.push_back(&detail::StateAccess::value(part));
+      holders.push_back(&detail::StateAccess::holder(part));
+    }
   });
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (const std::size_t first = first_sharing(sources, i); first != i) {
+    if (const std::size_t first = source_ties[i]; first != i) {
       *values[i] = *values[first];
+      *holders[i] = detail::made_if_absent(*holders[first]);
       continue;
     }
     values[i]->array.overwrite(sources[i].array);
@@ -55,10 +67,11 @@ void clone_into(const From& from, To& to) {
   }
 }
 
-/// An independent copy. Unlike a plain copy, it has tied tensors where `module` has.
+/// An independent copy. It has tied tensors where `module` has; a plain copy of such a module is refused.
 template <Module M>
   requires std::copy_constructible<M>
 M clone(const M& module) {
+  const detail::CloneScope scope;
   M copy = module;
   clone_into(module, copy);
   return copy;

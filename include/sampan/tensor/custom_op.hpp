@@ -65,10 +65,16 @@ struct Custom {
   std::tuple<const Inputs*...> typed_inputs;  ///< only for forward, since a Loss is more than its Value
 
   Array forward(ForwardStep& step) {
-    const NoGrad no_grad;
     return std::apply(
         [&](const auto*... input) {
-          Array result = value_of(rules.forward(input->detach()...)).array;
+          const auto output = rules.forward(input->detach()...);
+          // The inputs were detached, so only a tensor that the operation holds can have been recorded.
+          if (output.requires_grad() && grad_enabled()) {
+            fail<AutogradError>(name,
+                                ": forward uses a parameter, or another tensor that needs a gradient, which is none of "
+                                "its inputs; pass it to custom_op too, or use its detach()");
+          }
+          Array result = value_of(output).array;
           step.keep({&result, &value_of(*input).array...});
           return result;
         },

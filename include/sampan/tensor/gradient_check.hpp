@@ -44,6 +44,32 @@ void collect_checked_leaves(std::vector<CheckedLeaf>& leaves, const std::string&
   }
 }
 
+/// Puts back the buffers of the checked modules, whose statistics would otherwise learn from every call.
+class BufferCopies {
+ public:
+  template <class... Inputs>
+  explicit BufferCopies(const Inputs&... inputs) {
+    (add(inputs), ...);
+  }
+
+  void restore() const {
+    for (const auto& [buffer, copy] : copies_) buffer.overwrite(copy);
+  }
+
+ private:
+  template <class X>
+  void add([[maybe_unused]] const X& input) {
+    if constexpr (!AnyTensor<X>) {
+      for_each_buffer(input, [&](const std::string& /*name*/, const auto& buffer) {
+        const Array& array = value_of(buffer).array;
+        copies_.emplace_back(array, array.copied_to(array.memory()));
+      });
+    }
+  }
+
+  std::vector<std::pair<Array, Array>> copies_;
+};
+
 /// The offset of the element that is `position`-th in row-major order.
 Index offset_of(const Array& array, Index position);
 
@@ -56,7 +82,6 @@ template <class Projected>
 GradientCheck compare_with_differences(const Projected& projected, const std::vector<CheckedLeaf>& leaves,
                                        const std::vector<Array>& analytic, const GradientCheckOptions& options) {
   GradientCheck check;
-  const NoGrad no_grad;
   for (std::size_t i = 0; i < leaves.size(); ++i) {
     const Array& array = leaves[i].leaf().value;
     for (Index position = 0; position < array.size(); ++position) {
@@ -92,26 +117,33 @@ GradientCheck compare_with_differences(const Projected& projected, const std::ve
 }  // namespace detail
 
 /// Checks the gradients of `function()`, which returns a double tensor of any shape, with respect to every element of
-/// `inputs`: double tensors, or modules with double parameters. Each call sees the same random numbers. It calls
-/// `function` twice for each element, so keep the inputs small.
+/// `inputs`: double tensors, or modules with double parameters. Each call sees the same random numbers and buffers. It
+/// calls `function` twice for each element, so keep the inputs small.
 template <std::invocable Function, class... Inputs>
 GradientCheck check_gradients(const GradientCheckOptions& options, Function&& function, Inputs&... inputs) {
   static_assert(sizeof...(Inputs) > 0, "list the tensors or modules whose gradients are to be checked");
   static_assert(std::same_as<detail::ElementOf<decltype(function())>, double>,
                 "the function must return a double tensor");
   if (!grad_enabled()) detail::fail<AutogradError>("check_gradients: it cannot run under NoGrad");
+  if (!(options.step > 0 && detail::is_finite(options.step) && !detail::is_nan(options.tolerance) &&
+        options.tolerance >= 0)) {
+    detail::fail<ValueError>("check_gradients: needs a positive step and a tolerance of 0 or more, but got ",
+                             options.step, " and ", options.tolerance);
+  }
   std::vector<detail::CheckedLeaf> leaves;
   int position = 0;
   (detail::collect_checked_leaves(leaves, detail::text("input ", position++), inputs), ...);
   if (leaves.empty()) detail::fail<AutogradError>("check_gradients: the inputs have no parameter that is not frozen");
 
   const RandomState random = random_state();
+  const detail::BufferCopies buffers(inputs...);
   const auto output = function();
   // Random weights on the outputs expose errors that a plain sum would cancel, as it does for softmax.
   const detail::Array weights =
       detail::drawn<double>(Cpu{}, output.dims(), detail::UniformDraw{0.5, 1.5}, RandomState{});
   const auto projected = [&] {
     set_random_state(random);
+    buffers.restore();
     const std::vector<double> values = function().to_vector();
     double total = 0;
     for (std::size_t i = 0; i < values.size(); ++i) total += values[i] * weights.data<double>()[i];
@@ -119,7 +151,9 @@ GradientCheck check_gradients(const GradientCheckOptions& options, Function&& fu
   };
   const std::vector<detail::Array> analytic =
       detail::gradients_by_backward(detail::value_of(output), weights.copied_to(output.device().memory()), leaves);
-  return detail::compare_with_differences(projected, leaves, analytic, options);
+  GradientCheck check = detail::compare_with_differences(projected, leaves, analytic, options);
+  buffers.restore();
+  return check;
 }
 
 template <std::invocable Function, class... Inputs>

@@ -2,47 +2,26 @@
 #pragma once
 
 #include <cstddef>
-#include <iterator>
-#include <sampan/tensor/parameter.hpp>
+#include <sampan/tensor/module_traits.hpp>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
 
 /// Lists the members that are, or hold, parameters, buffers or layers; put it after them, in a public section. Their
-/// names become the names in files, as in "body.0.weight". A trailing underscore is dropped.
+/// names become the names in files, as in "body.0.weight". A trailing underscore is dropped. A module that
+/// leaves out such a member is refused.
 #define SAMPAN_MEMBERS(...)                                     \
   auto sampan_members() { return std::tie(__VA_ARGS__); }       \
   auto sampan_members() const { return std::tie(__VA_ARGS__); } \
   static constexpr std::string_view sampan_member_names() { return #__VA_ARGS__; }
 
+/// Names the members that SAMPAN_MEMBERS leaves out on purpose, such as a teacher: they are not trained, saved, frozen
+/// or switched with the module. Put it in a public section.
+#define SAMPAN_LEFT_OUT(...) \
+  auto sampan_left_out() const { return std::tie(__VA_ARGS__); }
+
 namespace sampan {
-namespace detail {
-
-template <class M>
-concept HasMembers = requires(M& module) { module.sampan_members(); };
-struct IgnoreMember {
-  void operator()(const std::string& /*name*/, auto& /*member*/) const {}
-};
-
-/// A layer with further members, whose names are made at run time: it calls `visit(name, member)` for each.
-template <class M>
-concept NamesMembers = requires(M& module) { M::sampan_named_members(module, IgnoreMember{}); };
-
-/// A layer in which one example's output depends on the others.
-template <class M>
-concept MixesExamples = M::mixes_examples;
-
-template <class M>
-concept StateTensor = is_parameter<M> || is_buffer<M>;
-template <class M>
-concept Iterable = requires(M& range) { std::begin(range), std::end(range); };
-template <class M>
-concept PointerLike = requires(M& holder) { *holder, static_cast<bool>(holder); } && !std::is_empty_v<M>;
-template <class M>
-concept TupleLike = requires { std::tuple_size<M>::value; };
-
-}  // namespace detail
 
 /// A struct with SAMPAN_MEMBERS, a Parameter or a Buffer; or a container, tuple, optional or pointer of those.
 template <class M, class Plain = std::remove_cvref_t<M>>
@@ -68,6 +47,7 @@ void visit(M& module, const Visitor& visitor, const std::string& path = {}) {
   if constexpr (StateTensor<Plain>) {
     if (module.defined()) visitor(path, module);
   } else if constexpr (HasMembers<Plain>) {
+    detail::require_listed_parts<Plain>(module, path);
     visitor(path, module);
     visit_tuple(module.sampan_members(), Plain::sampan_member_names());
     if constexpr (NamesMembers<Plain>) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <sampan/tensor/part_mark.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <utility>
 
@@ -35,10 +36,32 @@ SAMPAN_NOINLINE Value owned_value(const Value& from) {
   }
 }
 
+/// Shared by the parameters or buffers that are tied to each other. One that was never tied may have none.
+using Holder = std::shared_ptr<const void>;
+
+/// While one lives, tied tensors can be copied on this thread. Its maker must tie the copies.
+class [[nodiscard]] CloneScope {
+ public:
+  CloneScope() : previous_(std::exchange(thread_context().clones, true)) {}
+  CloneScope(const CloneScope&) = delete;
+  CloneScope& operator=(const CloneScope&) = delete;
+  ~CloneScope() { thread_context().clones = previous_; }
+
+ private:
+  bool previous_;
+};
+
+/// Members are copied one by one, so the copy of a tied tensor cannot know which other copy to be tied to.
+void refuse_copy_of_tied(const Value& original, const Holder& holder);
+/// The holder for a new copy. With it, backward can tell that a copy of a trained parameter has gone.
+Holder holder_of_copy(const Value& original, const Value& copy);
+const Holder& made_if_absent(Holder& holder);
+
 template <Element T, AnyDevice Device, bool Trainable>
-SAMPAN_NOINLINE Value copy_of_owned(const Value& from) {
+SAMPAN_NOINLINE Value copy_of_owned(const Value& from, const Holder& holder) {
   if (!from.array.defined()) return {};
   if (TensorCopier* const copier = thread_context().copier) return copier->copy_tensor(from);
+  refuse_copy_of_tied(from, holder);
   Value copy = owned_value<T, Device, Trainable>(from);
   if constexpr (Trainable) copy.node->frozen = from.node->frozen;
   return copy;
@@ -47,8 +70,8 @@ SAMPAN_NOINLINE Value copy_of_owned(const Value& from) {
 SAMPAN_PREBUILT(Value parameter_value<float, Cpu>(const Array&));
 SAMPAN_PREBUILT(Value owned_value<float, Cpu, true>(const Value&));
 SAMPAN_PREBUILT(Value owned_value<float, Cpu, false>(const Value&));
-SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, true>(const Value&));
-SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, false>(const Value&));
+SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, true>(const Value&, const Holder&));
+SAMPAN_PREBUILT(Value copy_of_owned<float, Cpu, false>(const Value&, const Holder&));
 
 /// Replicas and stages run side by side, and would race on a tensor that they share.
 inline void refuse_shared_write(const Array& array, bool is_parameter) {
@@ -61,7 +84,7 @@ inline void refuse_shared_write(const Array& array, bool is_parameter) {
 void check_file_axes(const Dims& file_axes, int rank);
 
 /// A contiguous tensor with value semantics. Copying is deep, and moving keeps its identity. Assigning a copy of the
-/// same extents writes in place, so optimizers and ties keep pointing at it.
+/// same extents writes in place, so optimizers and ties keep pointing at it. One that is tied is copied only by clone.
 template <AnyShape S, Element T, AnyDevice Device, bool Trainable>
 class OwnedTensor : public Tensor<S, T, Device> {
   using Base = Tensor<S, T, Device>;
@@ -74,10 +97,13 @@ class OwnedTensor : public Tensor<S, T, Device> {
   explicit OwnedTensor(const Base& initial, const Dims& file_axes = {})
       : Base(owned_value<T, Device, Trainable>(value_of(initial)), std::in_place), file_axes_(file_axes) {
     check_file_axes(file_axes, S::rank);
+    if (!Trainable && value_of(initial).leaf() == nullptr) refuse_cut("Buffer", this->value_, value_of(initial));
   }
 
   OwnedTensor(const OwnedTensor& other)
-      : Base(copy_of_owned<T, Device, Trainable>(other.value_), std::in_place), file_axes_(other.file_axes_) {}
+      : Base(copy_of_owned<T, Device, Trainable>(other.value_, other.holder_), std::in_place),
+        file_axes_(other.file_axes_),
+        holder_(holder_of_copy(other.value_, this->value_)) {}
   OwnedTensor(OwnedTensor&&) noexcept = default;
   ~OwnedTensor() = default;
 
@@ -87,7 +113,8 @@ class OwnedTensor : public Tensor<S, T, Device> {
     if (this->defined() && other.defined() && this->dims() == other.dims()) {
       this->value_.array.overwrite(other.value_.array);
     } else {
-      this->value_ = copy_of_owned<T, Device, Trainable>(other.value_);
+      this->value_ = copy_of_owned<T, Device, Trainable>(other.value_, other.holder_);
+      holder_ = holder_of_copy(other.value_, this->value_);
     }
     adopt_file_axes(other);
     return *this;
@@ -96,6 +123,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
   OwnedTensor& operator=(OwnedTensor&& other) noexcept {
     adopt_file_axes(other);
     this->value_ = std::move(other.value_);
+    holder_ = std::move(other.holder_);
     return *this;
   }
 
@@ -121,6 +149,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
     require_shapes<diagnostic::Conversion, S, Other>();
     check_dims("tie_to", this->defined() ? this->dims() : S::dims(), value_of(other).dims());
     this->value_ = value_of(other);
+    holder_ = made_if_absent(other.holder_);
   }
 
  private:
@@ -134,7 +163,11 @@ class OwnedTensor : public Tensor<S, T, Device> {
   }
 
   Dims file_axes_;
+  mutable Holder holder_;
+  PartMark mark_;
 
+  template <AnyShape, Element, AnyDevice, bool>
+  friend class OwnedTensor;
   friend StateAccess;
 };
 
@@ -146,6 +179,10 @@ struct StateAccess {
   template <class S, class T, class Device, bool Trainable>
   static Value& value(OwnedTensor<S, T, Device, Trainable>& tensor) {
     return tensor.value_;
+  }
+  template <class S, class T, class Device, bool Trainable>
+  static Holder& holder(OwnedTensor<S, T, Device, Trainable>& tensor) {
+    return tensor.holder_;
   }
 };
 

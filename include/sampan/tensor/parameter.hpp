@@ -6,7 +6,8 @@
 
 namespace sampan {
 
-/// A tensor that is trained. Copying it is deep, moving it keeps its identity, and `tie_to` shares it.
+/// A tensor that is trained. Copying it is deep, moving it keeps its identity, and `tie_to` shares it. A module
+/// with ties is copied with `clone`.
 template <AnyShape S, Floating T = float, AnyDevice Device = Cpu>
 class Parameter : public detail::OwnedTensor<S, T, Device, true> {
   static_assert(std::same_as<T, Compute<T>>, "parameters are float or double; feed the layer 16-bit input instead");

@@ -23,8 +23,8 @@ using HandleOf = Tensor<ShapeOf<X>, ElementOf<X>, DeviceOf<X>>;
 }  // namespace detail
 
 /// Returns `function(inputs...)`, but keeps only the inputs for backward, which runs the function again. Gradients
-/// and dropout masks are the same to the bit, and batch norm learns once. If a parameter, an input or a mode changes
-/// in between, backward throws.
+/// and dropout masks are the same to the bit, and batch norm learns once. If a parameter, an input, a captured tensor
+/// or a mode changes in between, backward throws.
 ///
 /// A module is referred to; any other function is copied or moved. That module, and all that a function refers to,
 /// must stay where it is until backward.

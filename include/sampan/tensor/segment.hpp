@@ -9,6 +9,7 @@
 #include <memory>
 #include <sampan/engine/grad_mode.hpp>
 #include <sampan/engine/watcher.hpp>
+#include <sampan/tensor/read_log.hpp>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -16,16 +17,6 @@
 #include <vector>
 
 namespace sampan::detail {
-
-/// A step of FNV-1a, on words.
-constexpr std::uint64_t digest_with(std::uint64_t digest, std::uint64_t word) {
-  return (digest ^ word) * 0x100000001B3U + 1;
-}
-
-std::uint64_t digest_with(std::uint64_t digest, const Dims& dims);
-
-/// Takes in some scattered elements. Those on a GPU are left out, since reading them would stall it.
-std::uint64_t digest_with_elements(std::uint64_t digest, const Array& array);
 
 void check_unchanged(const char* operation, const std::vector<Kept>& arrays);
 
@@ -63,6 +54,7 @@ struct Segment {
   std::vector<Event> events;
   std::vector<RandomState> draws;
   std::unordered_map<const Storage*, Operand> operands;
+  ReadLog reads;
   std::vector<std::vector<Kept>> stashes;  ///< each is empty unless a second run has filled it
 };
 
@@ -98,6 +90,9 @@ class FirstRun final : public SegmentRun {
 
   SAMPAN_DECL void read(const char* operation, const Array& array, const Leaf* leaf) override;
 
+  SAMPAN_DECL void applied(const Record& record, std::span<const Value* const> inputs, const Array& result,
+                           bool is_taped) override;
+
   SAMPAN_DECL void note(const char* operation, std::uint64_t choice) override;
 
   SAMPAN_DECL RandomState random_call() override;
@@ -121,6 +116,9 @@ class SecondRun final : public SegmentRun {
 
   SAMPAN_DECL void read(const char* operation, const Array& array, const Leaf* leaf) override;
 
+  SAMPAN_DECL void applied(const Record& record, std::span<const Value* const> inputs, const Array& result,
+                           bool is_taped) override;
+
   SAMPAN_DECL void note(const char* operation, std::uint64_t choice) override;
 
   SAMPAN_DECL RandomState random_call() override;
@@ -135,6 +133,7 @@ class SecondRun final : public SegmentRun {
   int previous_ordinal_;
   std::size_t events_ = 0;
   std::size_t draws_ = 0;
+  ReadLog reads_;
   std::vector<std::vector<Kept>> stashes_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <sampan/core/random.hpp>
 #include <sampan/engine/array_math.hpp>
-#include <sampan/engine/graph.hpp>
+#include <sampan/engine/backward.hpp>
 
 namespace sampan::detail {
 
@@ -25,6 +25,9 @@ T read_element(const Array& array, Index offset) {
 
 void* contiguous_address(const Array& array);
 void begin_write(const char* operation, const Value& target);
+
+/// Throws if copying `source` into `target` would drop a gradient that the program may expect to pass.
+void refuse_cut(const char* operation, const Value& target, const Value& source);
 
 template <Element T, AnyDevice Device>
 void write_in_place(const Value& target, const Array& source) {

@@ -175,11 +175,13 @@ class Tensor : public detail::TensorBase {
     return static_cast<T*>(address);
   }
 
-  /// Writes `source`, broadcast if need be, over the elements. Nothing is recorded for backward.
+  /// Writes `source`, broadcast if need be, over the elements. Nothing is recorded for backward, so a source that needs
+  /// a gradient is refused, unless it updates a parameter or a gradient, or is one parameter copied to another.
   template <AnyShape Other>
   void assign(const Tensor<Other, T, Device>& source) {
     detail::require_shapes<diagnostic::Broadcast, S, Other,
                            (Other::rank <= rank && detail::can_broadcast(S::dims(), Other::dims()))>();
+    detail::refuse_cut("assign", checked(), source.checked());
     detail::write_in_place<T, Device>(checked(), source.checked().array);
   }
   void fill(Number auto value) {
@@ -195,6 +197,7 @@ class Tensor : public detail::TensorBase {
   {
     if (checked().node == nullptr) {
       value_.node = std::make_shared<detail::Leaf>(value_.array, detail::accumulate_gradient<T, Device>);
+      value_.from_gradient = false;
     }
     leaf("set_requires_grad").frozen = false;
     return *this;
@@ -206,12 +209,15 @@ class Tensor : public detail::TensorBase {
   }
 
   /// The sum of the gradients that backward has left here, which `assign` can change; zeros if there are none.
+  /// It has no graph, so backward refuses a loss that is computed from it, unless it is detached.
   Tensor grad() const
     requires Floating<T>
   {
     detail::Leaf& holder = leaf("grad");
     holder.settle_gradient(true);
-    return holder.gradient.defined() ? wrap(holder.gradient) : wrap(detail::zeros<T>(device(), dims()));
+    Tensor gradient = wrap(holder.gradient.defined() ? holder.gradient : detail::zeros<T>(device(), dims()));
+    gradient.value_.from_gradient = true;
+    return gradient;
   }
 
   /// Adds the gradient of this scalar to every parameter and input that it depends on.

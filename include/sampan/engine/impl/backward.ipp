@@ -12,6 +12,11 @@ SAMPAN_BODY double loss_weight_on_host(const Array& weight) {
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE BackwardPass::BackwardPass(const Value& root) : root_(root.node) {
+  if (root.from_gradient) {
+    fail<AutogradError>(
+        "backward: this tensor is computed from a gradient that has no graph, so that term would be lost; for a "
+        "penalty use grad(y, x, {.create_graph = true}), and for a constant x.grad().detach() or grad(y, x).detach()");
+  }
   if (!root.requires_grad()) {
     fail<AutogradError>(
         "backward: this tensor depends on nothing that needs a gradient; it was computed under NoGrad, or only "
@@ -38,6 +43,10 @@ SAMPAN_BODY SAMPAN_NOINLINE void BackwardPass::run(Array root_gradient, Backward
       continue;
     }
     go_through(*slot, options.keep_graph);
+  }
+  // Only now has a recomputed function let go of the layers that it captured by value.
+  for (const PassSlot& slot : slots_) {
+    if (slot.node->is_leaf && slot.wanted) check_held(static_cast<const Leaf&>(*slot.node));
   }
   for (PassSlot& slot : slots_) {
     if (slot.node->is_leaf) deliver(slot, static_cast<Leaf&>(*slot.node), observer == nullptr);
@@ -142,6 +151,13 @@ SAMPAN_BODY void BackwardPass::deliver(PassSlot& slot, Leaf& leaf, bool users_se
   if (users_see_it && !leaf.gradient.is_exclusive()) leaf.gradient = leaf.gradient.copied_to(leaf.gradient.memory());
 }
 
+SAMPAN_BODY void BackwardPass::check_held(const Leaf& leaf) {
+  if (!leaf.copies_trained || !leaf.holder.expired()) return;
+  fail<AutogradError>("backward: a gradient would go to a temporary copy of a parameter of ", leaf.value.dims(),
+                      ", and not to the one that is trained; take the layer or the parameter by reference, as in "
+                      "`const auto& w = layer.weight;`, or freeze the copy");
+}
+
 SAMPAN_BODY void BackwardPass::check_usable(const Node& node) {
   if (node.released) {
     fail<AutogradError>("backward: an earlier backward already went through ", node.name,
@@ -149,7 +165,7 @@ SAMPAN_BODY void BackwardPass::check_usable(const Node& node) {
                         "are carried from one step to the next");
   }
   for (const Kept& kept : node.kept) {
-    if (!kept.array.defined() || kept.array.storage().version() == kept.version) continue;
+    if (!kept.array.defined() || stamp_of(kept.array) == kept.version) continue;
     fail<AutogradError>("backward: ", node.name, " needs a tensor of ", kept.array.dims(),
                         " that has been changed since the forward pass, by an optimizer step or a write in place; "
                         "call backward before the change, or run the forward pass again");

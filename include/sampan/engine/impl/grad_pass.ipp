@@ -30,14 +30,15 @@ SAMPAN_BODY Array GradPass::run(Array root_gradient, bool keep_graph) {
   return dense.gradient;
 }
 
-SAMPAN_BODY const Value& GradPass::checked_root(const Value& y, const Value& x) {
+SAMPAN_BODY Value GradPass::checked_root(const Value& y, const Value& x) {
   if (!x.requires_grad()) {
     fail<AutogradError>(
         "grad: x takes no gradient; call set_requires_grad() on it, or unfreeze it, before the forward pass");
   }
   if (!y.requires_grad())
     fail<AutogradError>("grad: y does not depend on x; it was computed under NoGrad, or detached");
-  return y;
+  // A gradient that went into x itself, as in a descent by hand, does not lie between x and y.
+  return {y.array, y.node, y.from_gradient && !x.from_gradient};
 }
 
 }  // namespace sampan::detail

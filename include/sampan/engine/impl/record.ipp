@@ -38,7 +38,13 @@ SAMPAN_BODY SAMPAN_NOINLINE Value ForwardStep::run(const Record& record, ValueLi
   if (thread.observer != nullptr && !inputs.empty()) announce_start(record.name, inputs[0]->array.memory().home());
   ForwardStep step(record.name, inputs, by_product, record.type->make_node != nullptr && needs_gradient(inputs));
   Value result{record.type->forward(record.operation, step)};
-  if (thread.watcher != nullptr) report_reads(record.name, inputs, {});
+  if (record.type->make_node != nullptr && thread.records_gradients) {
+    for (const Value* input : inputs) result.from_gradient = result.from_gradient || input->from_gradient;
+  }
+  if (thread.watcher != nullptr) {
+    report_reads(record.name, inputs, {});
+    thread.watcher->applied(record, inputs, result.array, step.is_taped_);
+  }
   Observer::each([&](Observer& observer) { observer.finished(record, result.array, inputs); });
   if (step.is_taped_) {
     // Not make_shared, which would compile a control block for each record.
@@ -57,7 +63,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void ForwardStep::keep(std::initializer_list<const A
   for (const Array* array : arrays) {
     if (array != nullptr && array->defined()) {
       kept->array = *array;
-      kept->version = array->storage().version();
+      kept->version = stamp_of(*array);
     }
     ++kept;
   }

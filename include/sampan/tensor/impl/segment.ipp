@@ -5,28 +5,6 @@
 
 namespace sampan::detail {
 
-SAMPAN_BODY std::uint64_t digest_with(std::uint64_t digest, const Dims& dims) {
-  for (const Index extent : dims) digest = digest_with(digest, static_cast<std::uint64_t>(extent));
-  return digest;
-}
-
-SAMPAN_BODY SAMPAN_NOINLINE std::uint64_t digest_with_elements(std::uint64_t digest, const Array& array) {
-  if (!array.defined() || !array.memory().is_host()) return digest;
-  constexpr Index most = 64;
-  const Index size = array.size();
-  const auto width = static_cast<Index>(size_of(array.dtype()));
-  for (Index sample = 0; sample < std::min(size, most); ++sample) {
-    Index rest = size <= most ? sample : sample * 2654435761 % size;
-    Index offset = 0;
-    for (int axis = array.rank() - 1; axis >= 0; --axis) {
-      offset += rest % array.dims()[axis] * array.strides()[axis];
-      rest /= array.dims()[axis];
-    }
-    for (Index at = 0; at < width; ++at) digest = digest_with(digest, array.data<std::uint8_t>()[offset * width + at]);
-  }
-  return digest;
-}
-
 [[noreturn]] inline void report_changed_operand(const char* operation, const Dims& dims) {
   fail<AutogradError>("recompute: ", operation, " needs a tensor of ", dims,
                       " that has been changed or replaced since the forward pass, by an optimizer step or a write in "
@@ -35,7 +13,7 @@ SAMPAN_BODY SAMPAN_NOINLINE std::uint64_t digest_with_elements(std::uint64_t dig
 
 SAMPAN_BODY void check_unchanged(const char* operation, const std::vector<Kept>& arrays) {
   for (const Kept& kept : arrays) {
-    if (kept.array.defined() && kept.array.storage().version() != kept.version) {
+    if (kept.array.defined() && stamp_of(kept.array) != kept.version) {
       report_changed_operand(operation, kept.array.dims());
     }
   }
@@ -92,7 +70,8 @@ SAMPAN_BODY SAMPAN_NOINLINE FirstRun::FirstRun(std::span<const Value> inputs) {
     // A stand-in, because a chain of segments that held each other's nodes would be destroyed by recursion.
     const bool is_result = input.node != nullptr && !input.node->is_leaf;
     segment_->input_nodes.push_back(is_result ? std::make_shared<Node>(input.node->name, nullptr) : input.node);
-    segment_->inputs.push_back({input.array, input.array.defined() ? input.array.storage().version() : 0});
+    segment_->inputs.push_back({input.array, input.array.defined() ? stamp_of(input.array) : 0});
+    segment_->reads.trust(input.array);
   }
   if (enclosing() != nullptr && !inputs.empty()) {
     enclosing()->note("recompute", inputs.size());
@@ -103,12 +82,19 @@ SAMPAN_BODY SAMPAN_NOINLINE FirstRun::FirstRun(std::span<const Value> inputs) {
 SAMPAN_BODY void FirstRun::finish(decltype(Segment::function) function, std::uint64_t result) {
   segment_->function = std::move(function);
   segment_->result = result;
+  segment_->reads.finish();
   std::erase_if(segment_->operands, [](const auto& entry) { return entry.second.storage.expired(); });
 }
 
 SAMPAN_BODY void FirstRun::read(const char* operation, const Array& array, const Leaf* leaf) {
   if (enclosing() != nullptr) enclosing()->read(operation, array, leaf);
   segment_->operands.try_emplace(&array.storage(), Segment::Operand{array.weak_storage(), array.storage().version()});
+}
+
+SAMPAN_BODY void FirstRun::applied(const Record& record, std::span<const Value* const> inputs, const Array& result,
+                                   bool is_taped) {
+  if (enclosing() != nullptr) enclosing()->applied(record, inputs, result, is_taped);
+  segment_->reads.add(record, inputs, result, is_taped);
 }
 
 SAMPAN_BODY void FirstRun::note(const char* operation, std::uint64_t choice) {
@@ -139,9 +125,13 @@ SAMPAN_BODY SAMPAN_NOINLINE void SecondRun::refill(Segment& segment) {
 
   const GradMode recording(true);
   SecondRun run(segment);
+  for (const Kept& kept : arrays) run.reads_.trust(kept.array);
   const std::uint64_t result = segment.function(inputs);
   if (run.events_ < segment.events.size()) report_difference(segment.events[run.events_].operation);
-  if (result != segment.result) report_difference("its result");
+  if (const ReadLog::Read* const read = segment.reads.first_change(run.reads_)) {
+    report_changed_operand(read->operation, read->dims);
+  }
+  if (result != segment.result || run.reads_.settings() != segment.reads.settings()) report_difference("its result");
   segment.stashes = std::move(run.stashes_);
 }
 
@@ -153,6 +143,11 @@ SAMPAN_BODY void SecondRun::read(const char* operation, const Array& array, cons
   if (found == segment_.operands.end() ? leaf != nullptr : found->second.version != array.storage().version()) {
     report_changed_operand(operation, array.dims());
   }
+}
+
+SAMPAN_BODY void SecondRun::applied(const Record& record, std::span<const Value* const> inputs, const Array& result,
+                                    bool is_taped) {
+  reads_.add(record, inputs, result, is_taped);
 }
 
 SAMPAN_BODY void SecondRun::note(const char* operation, std::uint64_t choice) {

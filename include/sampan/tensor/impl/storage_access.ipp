@@ -33,4 +33,23 @@ SAMPAN_BODY void begin_write(const char* operation, const Value& target) {
   target.array.mark_changed();
 }
 
+/// Whether the write sets a parameter or an input: to another's value, or to something computed from its own.
+inline bool sets_leaf(const Leaf& target, const Value& source) {
+  if (target.frozen || source.leaf() != nullptr) return true;
+  const BackwardPass graph(Value{source.array, source.node});
+  for (const std::shared_ptr<Leaf>& leaf : graph.leaves()) {
+    if (leaf.get() == &target) return true;
+  }
+  return false;
+}
+
+SAMPAN_BODY SAMPAN_NOINLINE void refuse_cut(const char* operation, const Value& target, const Value& source) {
+  if (!source.requires_grad() || !grad_enabled() || target.from_gradient) return;
+  if (target.leaf() != nullptr && sets_leaf(*target.leaf(), source)) return;
+  fail<AutogradError>(
+      operation,
+      ": the source needs a gradient, but none can pass through a copy of its elements; to keep it, use "
+      "the source itself, or concat, stack or scatter; to drop it, pass source.detach()");
+}
+
 }  // namespace sampan::detail
