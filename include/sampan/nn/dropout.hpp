@@ -1,8 +1,8 @@
 // The dropout layer.
 #pragma once
 
+#include <sampan/nn/mode.hpp>
 #include <sampan/ops/dropout.hpp>
-#include <sampan/tensor/members.hpp>
 #include <string>
 
 namespace sampan::nn {
@@ -11,19 +11,20 @@ namespace sampan::nn {
 class Dropout {
  public:
   SAMPAN_MEMBERS()
+  SAMPAN_LEFT_OUT(mode_)
 
   Dropout() = default;
   explicit Dropout(double rate) : rate_(detail::checked_dropout_rate(rate)) {}
 
-  auto operator()(const FloatingTensor auto& x) const { return dropout(x, training_ ? rate_ : 0); }
+  auto operator()(const FloatingTensor auto& x) const { return dropout(x, mode_.dropout_rate("Dropout", rate_)); }
 
-  bool training() const { return training_; }
-  void set_training(bool training) { training_ = training; }
+  bool training() const { return mode_.training(); }
+  void set_training(bool training) { mode_.set_training(training); }
   std::string describe() const { return detail::text("Dropout(", rate_, ")"); }
 
  private:
   double rate_ = 0.5;
-  bool training_ = true;
+  Mode mode_;
 };
 
 }  // namespace sampan::nn

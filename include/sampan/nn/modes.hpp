@@ -1,12 +1,12 @@
 // Switches that reach every layer of a module.
 #pragma once
 
-#include <sampan/tensor/members.hpp>
+#include <sampan/nn/mode.hpp>
 #include <string>
 
 namespace sampan::nn {
 
-/// Calls `set_training(bool)` on each part that has it. Modules start in training mode.
+/// Calls `set_training(bool)` on each part that has it. Until then a layer trains, and refuses to run under NoGrad.
 template <Module M>
 void set_training(M& module, bool training) {
   static_assert(!std::is_const_v<M>, "the mode of a const module cannot be changed");
@@ -38,7 +38,7 @@ void prepare_for_inference(M& module) {
   });
 }
 
-/// Stops the training of every parameter in `module`. Batch-norm statistics follow the mode instead.
+/// Stops the training of every parameter in `module`. A frozen batch norm keeps its statistics, and uses them.
 template <Module M>
 void freeze(M& module) {
   for_each_parameter(module, [](const std::string& /*name*/, auto& parameter) { parameter.set_frozen(true); });

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <sampan/nn/init.hpp>
+#include <sampan/nn/mode.hpp>
 #include <sampan/ops/batch_norm.hpp>
 #include <sampan/ops/layer_norm.hpp>
 #include <sampan/tensor/members.hpp>
@@ -26,11 +27,14 @@ namespace nn {
 struct BatchNormOptions {
   double momentum = 0.1;  ///< how far each batch moves the running statistics
   double epsilon = 1e-5;
+  /// Whether it follows the mode even with its weight and bias frozen, as PyTorch's does.
+  bool learns_when_frozen = false;
 };
 
 /// Normalises each channel of [batch, ..., Channels] over all the other axes: by the batch's own statistics in
-/// training, and by the running ones in eval mode. A training batch with one value a channel gives the bias, and
-/// leaves the running statistics alone, as does one whose statistics are not finite.
+/// training, and by the running ones in eval mode or while its weight and bias are frozen. A training batch with one
+/// value a channel gives the bias, and leaves the running statistics alone, as does one whose statistics are not
+/// finite.
 template <Index Channels, AnyDevice Device = Cpu, Floating T = float>
 class BatchNorm {
   using Vector = Tensor<Shape<Channels>, T, Device>;
@@ -42,6 +46,7 @@ class BatchNorm {
   Buffer<Shape<Channels>, T, Device> running_var;  ///< unbiased
   Buffer<Shape<>, std::int64_t, Device> num_batches_tracked;
   SAMPAN_MEMBERS(weight, bias, running_mean, running_var, num_batches_tracked)
+  SAMPAN_LEFT_OUT(mode_)
   /// One example's output depends on the others, so optim::Dpsgd refuses this layer.
   static constexpr bool mixes_examples = true;
 
@@ -58,7 +63,7 @@ class BatchNorm {
         running_var(Vector::ones({channels})),
         num_batches_tracked(Tensor<Shape<>, std::int64_t, Device>::zeros()),
         options_(options) {
-    if (!(options.momentum >= 0 && options.momentum <= 1 && options.epsilon > 0)) {
+    if (!(detail::is_within(options.momentum, 0, 1) && detail::is_finite(options.epsilon) && options.epsilon > 0)) {
       detail::fail<ValueError>("BatchNorm: needs a momentum from 0 to 1 and a positive epsilon, but got ",
                                options.momentum, " and ", options.epsilon);
     }
@@ -69,8 +74,8 @@ class BatchNorm {
     return forward(x, {});
   }
 
-  bool training() const { return training_; }
-  void set_training(bool training) { training_ = training; }
+  bool training() const { return mode_.training(); }
+  void set_training(bool training) { mode_.set_training(training); }
   std::string describe() const { return detail::text("BatchNorm(", weight.size(), ")"); }
 
  private:
@@ -80,8 +85,11 @@ class BatchNorm {
     detail::require_weight_for<X, Vector>();
     detail::require_extent<diagnostic::BatchNormChannels, Channels, detail::extent_of<detail::ShapeOf<X>, -1>>();
     using detail::value_of;
+    const auto is_frozen = [](const detail::Value& value) { return value.node != nullptr && value.node->frozen; };
+    const bool is_fixed = is_frozen(value_of(weight)) && is_frozen(value_of(bias)) && !options_.learns_when_frozen;
+    const bool learns = !is_fixed && mode_.trains("BatchNorm");
     const detail::TensorCopier* const replica = detail::thread_context().replica;
-    if (training_ && replica != nullptr && !replica->has_made(value_of(running_mean).array)) {
+    if (learns && replica != nullptr && !replica->has_made(value_of(running_mean).array)) {
       detail::fail<ValueError>(
           "BatchNorm: all replicas would write this one's statistics at once; put a captured module in eval mode, or "
           "make it part of the replicated model");
@@ -91,10 +99,10 @@ class BatchNorm {
             value_of(running_mean).array,
             value_of(running_var).array,
             value_of(num_batches_tracked).array,
-            training_,
+            learns,
             options_.momentum,
             options_.epsilon,
-            training_ ? peers_.get() : nullptr};
+            learns ? peers_.get() : nullptr};
   }
 
   template <AnyTensor X>
@@ -105,7 +113,7 @@ class BatchNorm {
   }
 
   BatchNormOptions options_;
-  bool training_ = true;
+  Mode mode_;
   std::shared_ptr<const detail::NormPeers> peers_;  ///< set by dist::synchronize_batch_norm
 
   friend detail::Fusion;
@@ -137,6 +145,9 @@ class LayerNorm {
   explicit LayerNorm(Index features, LayerNormOptions options = {})
       : weight(Vector::ones({detail::checked_layer_size("LayerNorm", "features", Features, features)})),
         epsilon_(options.epsilon) {
+    if (!(options.epsilon >= 0 && detail::is_finite(options.epsilon))) {
+      detail::fail<ValueError>("LayerNorm: needs a finite epsilon of 0 or more, but got ", options.epsilon);
+    }
     if (options.bias) bias = decltype(bias)(Vector::zeros({features}));
   }
 

@@ -6,6 +6,7 @@
 #include <sampan/tensor/members.hpp>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 namespace sampan {
@@ -52,7 +53,7 @@ class ParameterTally {
   nn::ParameterCount count() const { return count_; }
 
  private:
-  std::vector<const Node*> seen_;
+  std::unordered_set<const Node*> seen_;
   nn::ParameterCount count_;
 };
 

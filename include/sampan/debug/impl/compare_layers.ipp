@@ -29,7 +29,7 @@ namespace sampan::detail {
 SAMPAN_BODY LayerComparer::LayerComparer(const io::SafetensorsReader& reader, const std::vector<StateEntry>& state,
                                          const io::CompareOptions& options)
     : tolerance_(options.tolerance), file_(ReaderAccess::source(reader)) {
-  if (!(tolerance_ >= 0)) fail<ValueError>("compare_layers: the tolerance cannot be ", tolerance_);
+  if (is_nan(tolerance_) || tolerance_ < 0) fail<ValueError>("compare_layers: the tolerance cannot be ", tolerance_);
   for (const MappedTensor& output : WeightMapAccess::apply(options.map, tensors_of(reader), file_)) {
     const auto weight = std::ranges::find(state, output.info.name + ".weight", &StateEntry::name);
     if (weight == state.end() || !is_readable_as(output.info, DType::f64)) continue;
@@ -85,7 +85,7 @@ SAMPAN_BODY double LayerComparer::difference(const Array& ours, const Array& exp
       const double wanted = std::clamp(expected.data<double>()[i], clamp.low, clamp.high);
       if (value == wanted) return;
       const double error = std::abs(value - wanted) / scale;
-      most = std::isnan(error) ? highest<double> : std::max(most, error);
+      most = is_nan(error) ? highest<double> : std::max(most, error);
     });
     least = std::min(least, most);
   }

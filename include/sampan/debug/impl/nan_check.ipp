@@ -39,7 +39,7 @@ SAMPAN_BODY NanCheck::Survey NanCheck::survey(const detail::Array& array) {
   Survey found;
   if (array.memory().is_remote()) return found;
   detail::for_each_value(array, [&](double value, Index /*position*/) {
-    found.nans += std::isnan(value) ? 1 : 0;
+    found.nans += detail::is_nan(value) ? 1 : 0;
     found.lowest = std::fmin(found.lowest, value);
     found.highest = std::fmax(found.highest, value);
   });

@@ -12,8 +12,7 @@ SAMPAN_BODY std::string with_separators(Index count) {
 }
 
 SAMPAN_BODY bool ParameterTally::add(const Value& parameter) {
-  if (std::find(seen_.begin(), seen_.end(), parameter.node.get()) != seen_.end()) return false;
-  seen_.push_back(parameter.node.get());
+  if (!seen_.insert(parameter.node.get()).second) return false;
   (parameter.requires_grad() ? count_.trainable : count_.frozen) += parameter.array.size();
   return true;
 }
