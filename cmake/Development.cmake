@@ -6,14 +6,17 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# Our programs differ in their flags, so each would build a precompiled header for one or two sources.
+# Each program would build a precompiled header for one or two sources. See sampan_build_quickly() instead.
 set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+# CMake's would make system headers of them, and so hide their warnings.
+set(CMAKE_PCH_PROLOGUE "")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 find_program(SAMPAN_CCACHE ccache)
 foreach(language CXX CUDA)
   if(SAMPAN_CCACHE AND NOT CMAKE_${language}_COMPILER_LAUNCHER)
-    set(CMAKE_${language}_COMPILER_LAUNCHER "${SAMPAN_CCACHE}")
+    # Without these two, it keeps nothing that was built with a precompiled header.
+    set(CMAKE_${language}_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${SAMPAN_CCACHE}")
   endif()
 endforeach()
 
@@ -32,3 +35,39 @@ if(SAMPAN_WERROR)
   list(APPEND warnings -Werror)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+
+# An object library for a program that links sampan::compiled. CMake does not hand it this property by itself.
+function(sampan_add_compiled_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  target_link_libraries(${target} PUBLIC sampan::compiled)
+  set_target_properties(${target} PROPERTIES SAMPAN_COMPILED ON)
+endfunction()
+
+# sampan_build_quickly(<target> [CATCH]): in a quick build, leaves unoptimised a target that links sampan::compiled, and
+# starts it from a shared precompiled header: of sampan.hpp and io.hpp, and with CATCH of Catch2 too.
+function(sampan_build_quickly target)
+  if(NOT SAMPAN_QUICK_BUILD)
+    return()
+  endif()
+  target_compile_options(${target} PRIVATE -O0)
+  # Clang's precompiled headers hold the checkout's path, so no other checkout would find its objects in ccache.
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    return()
+  endif()
+  string(JOIN _ header sampan_precompiled ${ARGN})
+  if(NOT TARGET ${header})
+    set(empty "${PROJECT_BINARY_DIR}/CMakeFiles/${header}.cpp")
+    file(GENERATE OUTPUT "${empty}" CONTENT "")
+    sampan_add_compiled_objects(${header} EXCLUDE_FROM_ALL "${empty}")
+    target_link_libraries(${header} PRIVATE sampan::io)
+    target_compile_options(${header} PRIVATE -O0)
+    set_target_properties(${header} PROPERTIES DISABLE_PRECOMPILE_HEADERS OFF EXPORT_COMPILE_COMMANDS OFF)
+    if(ARGN)
+      target_link_libraries(${header} PRIVATE sampan_test_support sampan_dep_catch2)
+      target_precompile_headers(${header} PRIVATE <support/catch.hpp>)
+    endif()
+  endif()
+  target_link_libraries(${target} PRIVATE sampan::io)
+  target_precompile_headers(${target} REUSE_FROM ${header})
+  set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS OFF)
+endfunction()

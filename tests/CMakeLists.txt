@@ -34,6 +34,7 @@ if(SAMPAN_PSERVER_FOUND)
   add_library(sampan_job_cases STATIC EXCLUDE_FROM_ALL support/job_cases.cpp)
   target_link_libraries(sampan_job_cases PUBLIC sampan_test_support sampan::io sampan::compiled PRIVATE sampan::pserver)
   target_compile_options(sampan_job_cases PRIVATE -O0)
+  sampan_build_quickly(sampan_job_cases)
 endif()
 
 # Gives a program in tests/<folder> its libraries. The kernel tests check the header-only kernels, and link
@@ -111,9 +112,9 @@ function(sampan_add_unit_tests folder)
   if(folder MATCHES "^(data|io|metrics|text|usage)$")
     # These do little arithmetic: optimising them takes longer than it saves.
     target_compile_options(${target} PRIVATE -O0)
-  elseif(SAMPAN_QUICK_BUILD AND NOT folder STREQUAL "engine")
-    # Their arithmetic is in sampan::compiled, and the examples run the same code optimised.
-    target_compile_options(${target} PRIVATE -O0)
+  endif()
+  if(NOT folder STREQUAL "engine")
+    sampan_build_quickly(${target} CATCH)
   endif()
   sampan_at_test_time(${target}
     "sampan_discover_cases(${folder} [[unit;${folder}]] [[$<TARGET_FILE:${target}>]] ${SAMPAN_TEST_ONLY})")
@@ -183,7 +184,8 @@ foreach(tool IN LISTS tools)
   endif()
   add_executable(${name} ${tool})
   sampan_link_test_program(${name} ${folder})
-  if(folder STREQUAL "io" OR name STREQUAL "twin_tool" OR SAMPAN_QUICK_BUILD)
+  sampan_build_quickly(${name})
+  if(folder STREQUAL "io" OR name STREQUAL "twin_tool")
     # What arithmetic they do is in sampan::compiled.
     target_compile_options(${name} PRIVATE -O0)
   endif()

@@ -2,6 +2,7 @@
 add_executable(sampan_doctor doctor/main.cpp)
 target_include_directories(sampan_doctor PRIVATE "${PROJECT_SOURCE_DIR}/examples")
 target_link_libraries(sampan_doctor PRIVATE sampan::compiled ${CMAKE_DL_LIBS})
+sampan_build_quickly(sampan_doctor)
 
 set(runtime 0)
 if(SAMPAN_CUDA_FOUND)
@@ -9,8 +10,8 @@ if(SAMPAN_CUDA_FOUND)
   math(EXPR runtime "${runtime}")
 
   # The tests link these objects with their model of CUDA too.
-  add_library(sampan_doctor_gpu_objects OBJECT doctor/gpu.cpp)
-  target_link_libraries(sampan_doctor_gpu_objects PRIVATE sampan_cuda_headers sampan::compiled)
+  sampan_add_compiled_objects(sampan_doctor_gpu_objects doctor/gpu.cpp)
+  target_link_libraries(sampan_doctor_gpu_objects PRIVATE sampan_cuda_headers)
   target_compile_options(sampan_doctor_gpu_objects PRIVATE -O0)
   add_executable(sampan_doctor_gpu)
   target_link_libraries(sampan_doctor_gpu PRIVATE sampan_doctor_gpu_objects sampan::cuda)
