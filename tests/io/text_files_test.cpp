@@ -135,6 +135,56 @@ TEST_CASE("a CSV file that is broken or ambiguous is refused with the line and t
   CHECK(csv_values("a,b\n1,\n3,NA\n", {.missing = -1}) == std::vector<double>{1, -1, 3, -1});
 }
 
+TEST_CASE("a CSV row that sums up others is never a sample") {
+  const io::CsvOptions options{.ignore = {"name"}};
+  const std::string header = "name,area,price\n";
+  const std::string rows = "Elm,50,100\nFir,70,160\nOak,30,40\n";
+  const std::vector<double> samples{50, 100, 70, 160, 30, 40};
+  for (const auto& [content, line] : std::vector<std::pair<std::string, std::string>>{
+           {rows + "Total:,150,300\n", "line 5"},
+           {rows + "All,150,100\n", "line 5"},
+           {rows + "Average,50,100\n", "line 5"},
+           {rows + "Median (all),50,100\nMAX,70,160\nSource: us,,\n", "line 5"},
+           {rows + "Gesamt,150,300\n", "line 5"},
+           {rows + ",150,300\n", "line 5"},
+           {"Total,150,300\n" + rows, "line 2"},
+           {"Elm,50,100\nFir,70,160\nNorth total,120,260\nOak,30,40\n", "line 4"}}) {
+    INFO(content);
+    CHECK_THROWS_WITH(csv_values(header + content, options), ContainsSubstring(line + ": the "));
+    CHECK(csv_values(header + content, {.ignore = {"name"}, .skip_bad_lines = true}) == samples);
+  }
+  CHECK_THROWS_WITH(csv_values("area,name\n50,Elm\n70,Fir\n60,Mean\n", options), ContainsSubstring("'Mean'"));
+  CHECK(csv_values(header + rows + "All,1,2\n", {.ignore = {"name"}, .keep_summaries = true}).size() == 8);
+  // A name amid the table, and a category, are samples.
+  CHECK(csv_values(header + "Elm,5,1\nTotal Recall,7,2\nOak,3,4\n", options).size() == 6);
+  CHECK(csv_values(header + "Average,5,1\nGood,7,2\nAverage,3,4\n", options).size() == 6);
+}
+
+TEST_CASE("no row or column of a CSV file is dropped unseen") {
+  const std::string numbered = "street,price\nElm,1\n# 12 Fir,2\n# checked in May\nOak,4\n";
+  CHECK_THROWS_WITH(csv_values(numbered, {.ignore = {"street"}}), ContainsSubstring("line 3: '# 12 Fir' may start"));
+  CHECK_THROWS_WITH(csv_values("# 12 Fir,2\nElm,1\n", {.ignore = {"1"}, .header = false}), ContainsSubstring("line 1: '# 12 Fir'"));
+  CHECK(csv_values(numbered, {.ignore = {"street"}, .comments = true}) == std::vector<double>{1, 4});
+  CHECK(csv_values(numbered, {.ignore = {"street"}, .skip_bad_lines = true, .comments = false}) ==
+        std::vector<double>{1, 2, 4});
+  CHECK(csv_values("a,b\n1,2\n# 3,4\n") == std::vector<double>{1, 2});
+
+  CHECK_THROWS_WITH(csv_values("a,,c\n1,,3\n4,5,6\n"), ContainsSubstring("line 3: column 2 has '5', but no name"));
+  CHECK_THROWS_WITH(csv_values(",b\n50,1\n72,2\n"), ContainsSubstring("line 2: column 1 has '50', but no name"));
+  CHECK_THROWS_WITH(csv_values(",b\n0.5,1\n", {.skip_bad_lines = true}), ContainsSubstring("but no name"));
+  CHECK(csv_values("a,,c\n1,2,3\n", {.ignore = {"2"}}) == std::vector<double>{1, 3});
+  CHECK(csv_values("a,,c\n1,2,3\n", {.targets = {"2"}}) == std::vector<double>{1, 3, 2});
+  CHECK(csv_values(",b\n0,5\n1,6\n0,7\n") == std::vector<double>{5, 6, 7});
+  CHECK(csv_values("\"\",b\nMazda,5\nFiat,6\n") == std::vector<double>{5, 6});
+  std::string shuffled = ",b\n";
+  for (int row = 0; row < 25; ++row) shuffled += std::to_string(row * 7 % 31) + ",1\n";
+  CHECK(csv_values(shuffled) == std::vector<double>(25, 1));
+
+  CHECK_THROWS_WITH(csv_values("a\tb\n280.500\t2\n"), ContainsSubstring("line 2: column 'a' has '280.500', where"));
+  CHECK(csv_values("a\tb\n280.500\t2.5\n") == std::vector<double>{280.5, 2.5});
+  CHECK(csv_values("a\tb\n280.500\t2,5\n") == std::vector<double>{280500, 2.5});
+}
+
 TEST_CASE("a CSV table and a CSV stream give the same batches, and count the rows that they skip") {
   const test::ScratchFolder folder;
   const auto path = folder.write("a.csv", "a,y,b\n1,2,3\n4,x,6\n7,1e99,9\n5,6,7\n");

@@ -68,7 +68,9 @@ TEST_CASE("accuracy counts scores or classes, and leaves out fillers and ignored
   two.update(scores, labels);
   CHECK(two.value() == 0.75);
   best.update(std::vector{true, false}, Tensor<Shape<2, 1>>{1, 1});
-  best.merge(two);
+  metrics::Accuracy other;
+  other.update(Reals{1, 2, 3, 4}, Reals{1, 2, 3, 0});
+  best.merge(other);
   CHECK(best.value() == Approx(5.0 / 9));
   CHECK_THROWS_WITH(best.update(scores, std::vector{0, 0, 0, 0, 3}), ContainsSubstring("must be in [0, 3)"));
   CHECK_THROWS_WITH(best.update(scores, std::vector{0}), ContainsSubstring("cannot compare [5, 3] with [1]"));
@@ -128,6 +130,24 @@ TEST_CASE("MAP, MRR and the order ratio follow their definitions, ties included"
   CHECK(std::isnan(perfect.value().map));
   perfect.update(Reals{2, 1}, Reals{1, 0}, Tensor<Shape<2>, int>{7, 7});
   CHECK(std::isinf(perfect.value().order_ratio));
+}
+
+TEST_CASE("the order ratio of real-valued labels counts every pair") {
+  test::Seeded seeded(3);
+  Reals scores;
+  Reals labels;
+  for (int i = 0; i < 300; ++i) {
+    scores.push_back(static_cast<double>(seeded.integer(0, 99)));
+    labels.push_back(static_cast<double>(seeded.integer(-200, 200)) / 7);
+  }
+  metrics::Ranking ranking;
+  ranking.update(scores, labels, std::vector<int>(scores.size()));
+  const auto pairs = count_every_pair(scores, labels);
+  CHECK(ranking.value().order_ratio == pairs.right / pairs.wrong);
+}
+
+TEST_CASE("accuracies of different top_k are not merged") {
+  CHECK_THROWS_WITH(metrics::Accuracy({.top_k = 5}).merge(metrics::Accuracy()), ContainsSubstring("top_k of 1"));
 }
 
 TEST_CASE("regression errors match values worked out by hand, also far from zero") {

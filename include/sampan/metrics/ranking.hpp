@@ -61,6 +61,23 @@ class Ranking {
 
   static Groups restored(const std::vector<std::int16_t>& names, const std::vector<double>& numbers);
 
+  /// A Fenwick tree over a query's distinct labels, which can be as many as its candidates.
+  class LabelCounts {
+   public:
+    explicit LabelCounts(std::span<const Candidate> candidates);
+
+    void add(double label);
+    Index below(double label) const { return before(place_of(label)); }
+    Index above(double label) const { return before(labels_.size()) - before(place_of(label) + 1); }
+
+   private:
+    std::size_t place_of(double label) const;
+    Index before(std::size_t place) const;
+
+    std::vector<double> labels_;
+    std::vector<Index> tree_;
+  };
+
   struct Totals {
     double right = 0;
     double wrong = 0;
@@ -70,7 +87,7 @@ class Ranking {
 
     void add_query(std::vector<Candidate> candidates);
 
-    void count_pairs(std::span<const Candidate> ties, std::map<double, double>& labels_ahead);
+    void count_pairs(std::span<const Candidate> ties, LabelCounts& labels_ahead);
 
     /// The expected terms of `size` equal scores with `hits` relevant ones, behind `ahead` candidates of which `found`
     /// are.

@@ -1,14 +1,13 @@
 // Numeric CSV files, as a data set or as a stream.
 #pragma once
 
-#include <cmath>
 #include <concepts>
 #include <filesystem>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <sampan/data/tensor_dataset.hpp>
-#include <sampan/io/tables/csv_layout.hpp>
+#include <sampan/io/tables/csv_rows.hpp>
 #include <span>
 #include <string>
 #include <utility>
@@ -19,11 +18,7 @@ namespace sampan::io {
 /// A data::Stream of a file's rows. A sample is its features [features] and its targets [targets].
 template <std::floating_point T = float>
 class CsvStream {
-  struct File {
-    std::filesystem::path path;
-    CsvOptions options;
-    detail::CsvLayout layout;
-  };
+  using File = detail::CsvFile;
 
  public:
   explicit CsvStream(const std::filesystem::path& path, const CsvOptions& options = {})
@@ -36,75 +31,20 @@ class CsvStream {
 
   class Reader {
    public:
-    explicit Reader(std::shared_ptr<const File> file)
-        : file_(std::move(file)), table_(file_->path, file_->layout.delimiter()) {}
+    explicit Reader(std::shared_ptr<const File> file) : rows_(std::move(file), std::numeric_limits<T>::max()) {}
 
     /// The features, and then the targets.
     std::optional<std::vector<T>> next() {
-      while (advance()) {
-        if (!file_->layout.is_data(row_)) continue;
-        std::vector<T> values;
-        const std::string fault = is_footer() ? "the last row is a total, and no sample; remove it" : parse(values);
-        if (fault.empty()) return values;
-        if (!file_->options.skip_bad_lines) table_.lines().refuse_at(row_.line, fault);
-        ++skipped_;
-      }
-      return std::nullopt;
+      if (!rows_.next(values_)) return std::nullopt;
+      return std::vector<T>(values_.begin(), values_.end());
     }
 
     /// How many bad rows have been passed over.
-    Index skipped() const { return skipped_; }
+    Index skipped() const { return rows_.skipped(); }
 
    private:
-    bool advance() {
-      if (!ahead_) return table_.next(row_);
-      row_ = *std::exchange(ahead_, std::nullopt);
-      return true;
-    }
-
-    bool is_footer() {
-      const std::string name = detail::lowercased(row_.cells[0]);
-      if (name != "total" && name != "totals" && name != "sum" && name != "grand total") return false;
-      if (!table_.next(ahead_.emplace())) ahead_.reset();
-      return !ahead_;
-    }
-
-    /// Says what is wrong with the row, if anything is.
-    std::string parse(std::vector<T>& values) const {
-      const detail::CsvLayout& layout = file_->layout;
-      if (std::ssize(row_.cells) < layout.width() || row_.width() > layout.width()) {
-        return detail::text("it has ", row_.width(), " cells, but the table has ", layout.width(), " columns");
-      }
-      values.reserve(layout.columns().size());
-      for (const std::size_t place : layout.columns()) {
-        const std::string& cell = row_.cells[place];
-        const auto fault = [&](const char* what) {
-          return detail::text("column ", detail::in_quotes(layout.name(place)), " has ", detail::in_quotes(cell), what);
-        };
-        std::optional<double> value = detail::written_number(cell, layout.decimal().value_or('.'));
-        if (!layout.decimal() && cell.find_first_of(layout.delimiter() == ';' ? ".," : ",") != std::string::npos) {
-          const std::optional<double> with_comma = detail::written_number(cell, ',');
-          if (value && with_comma)
-            table_.lines().refuse_at(row_.line,
-                                     fault(", where the mark may be a decimal or a thousands one; set decimal"));
-          if (with_comma) value = with_comma;
-        }
-        // Between commas, "5 200" is likelier to be the middle of "1,5 200,5" than a thousand.
-        if (layout.delimiter() == ',' && cell.find(' ') != std::string::npos && !cell.ends_with('%')) value.reset();
-        if (!value && !detail::is_missing_value(cell))
-          return fault(", which is no number; list a column of text in ignore");
-        if (!value && !file_->options.missing) return fault(", a missing value; set missing, or skip_bad_lines");
-        if (value && std::abs(*value) > std::numeric_limits<T>::max()) return fault(", which is too large for float");
-        values.push_back(static_cast<T>(value ? *value : *file_->options.missing));
-      }
-      return {};
-    }
-
-    std::shared_ptr<const File> file_;
-    detail::TableReader table_;
-    detail::TableRow row_;
-    std::optional<detail::TableRow> ahead_;
-    Index skipped_ = 0;
+    detail::CsvRows rows_;
+    std::vector<double> values_;
   };
 
   Reader open() const { return Reader(file_); }

@@ -14,7 +14,7 @@
 namespace sampan {
 namespace io {
 
-/// Columns are named by the header, whatever their case, or in a file without one by their numbers from "1".
+/// Columns are named by the header, whatever their case, or where it gives no name by their numbers from "1".
 struct CsvOptions {
   std::vector<std::string> targets{};
   std::vector<std::string> features{};  ///< by default all that have a name, less `targets` and `ignore`
@@ -28,6 +28,8 @@ struct CsvOptions {
   std::optional<char> decimal = std::nullopt;
   std::optional<bool> header = std::nullopt;
   Index skip_lines = 0;  ///< at the start of the file
+  std::optional<bool> comments = std::nullopt;  ///< whether a line that starts with "# " is one
+  bool keep_summaries = false;  ///< a row that looks like a total or an average is a sample, and no bad line
 };
 
 }  // namespace io
@@ -43,11 +45,13 @@ class CsvLayout {
   std::optional<char> decimal() const { return decimal_; }
   /// The places of the features, and then of the targets.
   const std::vector<std::size_t>& columns() const { return columns_; }
+  /// Those that are passed over only because they have no name, and so must be empty.
+  const std::vector<std::size_t>& blank_columns() const { return blank_columns_; }
   Index feature_count() const { return features_; }
   Index width() const { return std::ssize(names_); }
   const std::string& name(std::size_t place) const { return names_[place]; }
 
-  /// A header can come again, where files have been joined.
+  /// A header can come again, where files have been joined. It refuses a comment that would do as a row.
   bool is_data(const TableRow& row) const;
 
  private:
@@ -67,16 +71,19 @@ class CsvLayout {
 
   bool is_header(const TableRow& row, std::span<const TableRow> below, const io::CsvOptions& options) const;
   std::size_t place_of(const std::string& wanted) const;
-  void choose_columns(const io::CsvOptions& options);
+  void choose_columns(const io::CsvOptions& options, std::span<const TableRow> rows);
+  static bool starts_with_row_names(std::span<const TableRow> rows);
   std::optional<char> shown_decimal(const std::vector<TableRow>& rows) const;
 
   std::string file_;
   char delimiter_;
   std::optional<char> decimal_;
+  std::optional<bool> comments_;
   Index first_line_ = 0;
   std::vector<std::string> header_;
   std::vector<std::string> names_;
   std::vector<std::size_t> columns_;
+  std::vector<std::size_t> blank_columns_;
   Index features_ = 0;
 };
 

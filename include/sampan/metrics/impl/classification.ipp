@@ -10,6 +10,9 @@ SAMPAN_BODY Accuracy::Accuracy(const AccuracyOptions& options) : options_(option
 }
 
 SAMPAN_BODY void Accuracy::merge(const Accuracy& other) {
+  if (other.options_.top_k != options_.top_k) {
+    detail::fail<ValueError>("Accuracy: cannot merge a top_k of ", other.options_.top_k, " into one of ", options_.top_k);
+  }
   right_ += other.right_;
   count_ += other.count_;
 }
@@ -44,7 +47,7 @@ SAMPAN_BODY void Accuracy::add(const detail::Observations& predictions, const de
   predictions.refuse_nan("Accuracy");
   labels.refuse_nan("Accuracy");
   const Index classes = scored ? predictions.dims.back() : 1;
-  Accuracy batch;
+  Accuracy batch(options_);
   for (Index i = 0; i < std::ssize(labels.values); ++i) {
     const double label = labels.values[i];
     if (label == static_cast<double>(options_.ignore_index)) continue;

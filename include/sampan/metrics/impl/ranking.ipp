@@ -67,7 +67,7 @@ SAMPAN_BODY void Ranking::Totals::add_query(std::vector<Candidate> candidates) {
   std::sort(candidates.begin(), candidates.end(), [](Candidate a, Candidate b) { return a.score > b.score; });
   const Index relevant = std::ranges::count_if(candidates, &Candidate::is_relevant);
   const bool is_mixed = relevant > 0 && relevant < std::ssize(candidates);
-  std::map<double, double> labels_ahead;
+  LabelCounts labels_ahead(candidates);
   Index found = 0;
   for (auto first = candidates.begin(); first != candidates.end();) {
     const std::span ties(first,
@@ -81,13 +81,33 @@ SAMPAN_BODY void Ranking::Totals::add_query(std::vector<Candidate> candidates) {
   if (is_mixed) ++queries;
 }
 
-SAMPAN_BODY void Ranking::Totals::count_pairs(std::span<const Candidate> ties, std::map<double, double>& labels_ahead) {
+SAMPAN_BODY Ranking::LabelCounts::LabelCounts(std::span<const Candidate> candidates) {
+  for (const Candidate& candidate : candidates) labels_.push_back(candidate.label);
+  std::sort(labels_.begin(), labels_.end());
+  labels_.erase(std::unique(labels_.begin(), labels_.end()), labels_.end());
+  tree_.resize(labels_.size());
+}
+
+SAMPAN_BODY void Ranking::LabelCounts::add(double label) {
+  for (std::size_t node = place_of(label); node < tree_.size(); node |= node + 1) ++tree_[node];
+}
+
+SAMPAN_BODY std::size_t Ranking::LabelCounts::place_of(double label) const {
+  return static_cast<std::size_t>(std::lower_bound(labels_.begin(), labels_.end(), label) - labels_.begin());
+}
+
+SAMPAN_BODY Index Ranking::LabelCounts::before(std::size_t place) const {
+  Index count = 0;
+  for (std::size_t end = place; end > 0; end &= end - 1) count += tree_[end - 1];
+  return count;
+}
+
+SAMPAN_BODY void Ranking::Totals::count_pairs(std::span<const Candidate> ties, LabelCounts& labels_ahead) {
   for (const Candidate& candidate : ties) {
-    for (const auto& [label, count] : labels_ahead) {
-      if (label != candidate.label) (label > candidate.label ? right : wrong) += count;
-    }
+    right += static_cast<double>(labels_ahead.above(candidate.label));
+    wrong += static_cast<double>(labels_ahead.below(candidate.label));
   }
-  for (const Candidate& candidate : ties) ++labels_ahead[candidate.label];
+  for (const Candidate& candidate : ties) labels_ahead.add(candidate.label);
 }
 
 SAMPAN_BODY void Ranking::Totals::add_ties(Index ahead, Index size, Index found, Index hits, Index relevant) {

@@ -7,7 +7,8 @@ namespace sampan::detail {
 
 SAMPAN_BODY CsvLayout::CsvLayout(const std::filesystem::path& path, const io::CsvOptions& options)
     : file_(display_name(path)),
-      delimiter_(options.delimiter ? *options.delimiter : delimiter_of(path, options.skip_lines)) {
+      delimiter_(options.delimiter ? *options.delimiter : delimiter_of(path, options.skip_lines)),
+ comments_(options.comments) {
   if (options.decimal && *options.decimal != '.' && *options.decimal != ',') {
     fail<ValueError>("CsvOptions: the decimal mark is '.' or ','");
   }
@@ -18,12 +19,20 @@ SAMPAN_BODY CsvLayout::CsvLayout(const std::filesystem::path& path, const io::Cs
   }
   if (rows.empty()) refuse("it has no rows");
   find_header(rows, options);
-  choose_columns(options);
+  choose_columns(options, rows);
   decimal_ = options.decimal ? options.decimal : shown_decimal(rows);
 }
 
 SAMPAN_BODY bool CsvLayout::is_data(const TableRow& row) const {
-  return row.line >= first_line_ && !is_comment(row) && row.cells != header_;
+  if (row.line < first_line_ || row.cells == header_) return false;
+  if (!is_comment(row)) return true;
+  // Where the first column is read as a number, the mark cannot be part of the cell.
+  const auto has_number = [&](std::size_t place) { return is_written_number(row.cells[place]); };
+  if (!comments_ && delimiter_ != ' ' && std::ssize(row.cells) >= width() && std::ranges::count(columns_, 0U) == 0 &&
+      std::ranges::any_of(columns_, has_number)) {
+    refuse("line ", row.line, ": ", in_quotes(row.cells[0]), " may start a comment or a row; set comments");
+  }
+  return false;
 }
 
 SAMPAN_BODY char CsvLayout::delimiter_of(const std::filesystem::path& path, Index skipped_lines) {
@@ -32,7 +41,7 @@ SAMPAN_BODY char CsvLayout::delimiter_of(const std::filesystem::path& path, Inde
 }
 
 SAMPAN_BODY bool CsvLayout::is_comment(const TableRow& row) const {
-  return row.starts_with_hash &&
+  return comments_.value_or(true) && row.starts_with_hash &&
          (row.cells[0].starts_with("# ") || (row.cells[0] == "#" && (delimiter_ == ' ' || row.filled() == 1)));
 }
 
@@ -47,7 +56,7 @@ SAMPAN_BODY void CsvLayout::find_header(std::vector<TableRow>& rows, const io::C
     refuse("line ", rows[0].line, ": it has ", rows[0].width(), " cells, but the rows below have ", width,
            "; set skip_lines if it is a title, or delimiter if it is the header of one column");
   }
-  first_line_ = has_header ? first->line + 1 : start->line;
+  first_line_ = (has_header ? first->line : options.skip_lines) + 1;
   if (has_header && numbers_in(*first) < first->filled()) header_ = first->cells;
   for (Index place = 0; place < (has_header ? first->width() : width); ++place) {
     names_.push_back(has_header ? first->cells[place] : text(place + 1));
@@ -81,6 +90,9 @@ SAMPAN_BODY bool CsvLayout::is_header(const TableRow& row, std::span<const Table
 }
 
 SAMPAN_BODY std::size_t CsvLayout::place_of(const std::string& wanted) const {
+  for (std::size_t place = 0; place < names_.size() && std::ranges::count(names_, wanted) == 0; ++place) {
+    if (names_[place].empty() && wanted == text(place + 1)) return place;
+  }
   const bool exact = std::ranges::count(names_, wanted) > 0;
   const auto is_it = [&](const std::string& own) {
     return exact ? own == wanted : lowercased(own) == lowercased(wanted);
@@ -92,18 +104,44 @@ SAMPAN_BODY std::size_t CsvLayout::place_of(const std::string& wanted) const {
   refuse(count, " columns are named ", in_quotes(wanted), "; the names are ", printable(all, 1000));
 }
 
-SAMPAN_BODY void CsvLayout::choose_columns(const io::CsvOptions& options) {
+SAMPAN_BODY void CsvLayout::choose_columns(const io::CsvOptions& options, std::span<const TableRow> rows) {
   std::vector<std::size_t> others;
   others.reserve(options.ignore.size() + options.targets.size());
   for (const std::string& ignored : options.ignore) others.push_back(place_of(ignored));
   for (const std::string& target : options.targets) others.push_back(place_of(target));
   for (const std::string& feature : options.features) columns_.push_back(place_of(feature));
-  // A column without a name is empty, or the row numbers that pandas and R write.
   for (std::size_t place = 0; options.features.empty() && place < names_.size(); ++place) {
-    if (!names_[place].empty() && std::ranges::count(others, place) == 0) columns_.push_back(place);
+    if (std::ranges::count(others, place) > 0) continue;
+    if (!names_[place].empty()) {
+      columns_.push_back(place);
+    } else if (place > 0 || !starts_with_row_names(rows)) {
+      blank_columns_.push_back(place);
+    }
   }
   features_ = std::ssize(columns_);
   columns_.insert(columns_.end(), others.end() - std::ssize(options.targets), others.end());
+}
+
+// As pandas and R write them: words, a count, or the row numbers of a shuffled or filtered table. A few distinct
+// numbers could as well be measurements.
+SAMPAN_BODY bool CsvLayout::starts_with_row_names(std::span<const TableRow> rows) {
+  constexpr std::size_t fewest_shuffled = 20;
+  std::vector<Index> numbers;
+  bool has_words = false;
+  bool counts = true;
+  for (const TableRow& row : rows) {
+    const std::optional<Index> number = written_integer(row.cells[0]);
+    if (!number && is_written_number(row.cells[0])) return false;
+    has_words = has_words || (!number && !is_missing_value(row.cells[0]));
+    if (!number) continue;
+    // The count starts again where tables have been joined.
+    const bool restarts = numbers.size() > 1 && *number == numbers.front() && numbers.back() > *number;
+    counts = counts && (numbers.empty() || restarts || (*number > 0 && *number - 1 == numbers.back()));
+    numbers.push_back(*number);
+  }
+  if (numbers.empty()) return has_words;
+  std::ranges::sort(numbers);
+  return counts || (numbers.size() >= fewest_shuffled && numbers[0] >= 0 && std::ranges::adjacent_find(numbers) == numbers.end());
 }
 
 SAMPAN_BODY std::optional<char> CsvLayout::shown_decimal(const std::vector<TableRow>& rows) const {
