@@ -15,6 +15,9 @@ set_target_properties(sampan_compiled_turns_bench PROPERTIES EXPORT_COMPILE_COMM
 add_executable(sampan_ssd_bench ssd.cpp)
 target_link_libraries(sampan_ssd_bench PRIVATE sampan::vision)
 
+add_executable(sampan_costs_bench costs.cpp)
+target_link_libraries(sampan_costs_bench PRIVATE sampan::text sampan::vision sampan::compiled)
+
 add_executable(sampan_fma_peak fma_peak.cpp)
 target_link_libraries(sampan_fma_peak PRIVATE sampan::sampan)
 

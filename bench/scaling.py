@@ -1,7 +1,8 @@
-"""Runs sampan_bench's workloads at two sizes in turn, and with changing sizes. scripts/bench runs this."""
+"""Runs public functions and workloads at two sizes, and the latter with changing sizes. scripts/bench runs this."""
 
 import re
 import statistics
+import subprocess
 from pathlib import Path
 
 from compare import WORKLOADS, run
@@ -20,8 +21,23 @@ def available_gib() -> float:
     return int(found[1]) / 2**20 if found else 0
 
 
+def scale_functions(program: Path, threads: int, rounds: int) -> None:
+    names = subprocess.run([program, "list"], capture_output=True, text=True, check=True).stdout.split()
+    print(f"{'One call':24}{'size':>10}{'ms':>10}{'at 10x':>10}{'added MiB':>11}{'at 10x':>10}  time ratio")
+    for name in names:
+        command: list[Path | str] = [program, name, f"--threads={threads}"]
+        pairs = [[run([*command, f"--times={times}"])[-1] for times in (1, 10)] for _ in range(rounds)]
+        medians = (
+            statistics.median(pair[side][key] for pair in pairs) for key in ("ms", "added_mib") for side in (0, 1)
+        )
+        figures = "".join(f"{median:10.1f}" for median in medians)
+        ratios = [large["ms"] / small["ms"] for small, large in pairs]
+        print(f"{name:24}{pairs[0][0]['size']:10}{figures}   {spread(ratios)}", flush=True)
+
+
 def main() -> None:
     options = pinned_options(__doc__)
+    scale_functions(options.bin / "sampan_costs_bench", options.threads, options.rounds)
     for name, factor in FACTORS.items():
         if available_gib() < NEEDED_GIB.get(name, 0):
             print(f"{name}: skipped, since {factor} times its size needs {NEEDED_GIB[name]} GiB of free memory")

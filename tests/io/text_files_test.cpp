@@ -163,7 +163,8 @@ TEST_CASE("a CSV row that sums up others is never a sample") {
 TEST_CASE("no row or column of a CSV file is dropped unseen") {
   const std::string numbered = "street,price\nElm,1\n# 12 Fir,2\n# checked in May\nOak,4\n";
   CHECK_THROWS_WITH(csv_values(numbered, {.ignore = {"street"}}), ContainsSubstring("line 3: '# 12 Fir' may start"));
-  CHECK_THROWS_WITH(csv_values("# 12 Fir,2\nElm,1\n", {.ignore = {"1"}, .header = false}), ContainsSubstring("line 1: '# 12 Fir'"));
+  CHECK_THROWS_WITH(csv_values("# 12 Fir,2\nElm,1\n", {.ignore = {"1"}, .header = false}),
+                    ContainsSubstring("line 1: '# 12 Fir'"));
   CHECK(csv_values(numbered, {.ignore = {"street"}, .comments = true}) == std::vector<double>{1, 4});
   CHECK(csv_values(numbered, {.ignore = {"street"}, .skip_bad_lines = true, .comments = false}) ==
         std::vector<double>{1, 2, 4});

@@ -27,7 +27,7 @@ struct CsvOptions {
   std::optional<char> delimiter = std::nullopt;  ///< a space stands for any run of them
   std::optional<char> decimal = std::nullopt;
   std::optional<bool> header = std::nullopt;
-  Index skip_lines = 0;  ///< at the start of the file
+  Index skip_lines = 0;                         ///< at the start of the file
   std::optional<bool> comments = std::nullopt;  ///< whether a line that starts with "# " is one
   bool keep_summaries = false;  ///< a row that looks like a total or an average is a sample, and no bad line
 };

@@ -11,7 +11,8 @@ SAMPAN_BODY Accuracy::Accuracy(const AccuracyOptions& options) : options_(option
 
 SAMPAN_BODY void Accuracy::merge(const Accuracy& other) {
   if (other.options_.top_k != options_.top_k) {
-    detail::fail<ValueError>("Accuracy: cannot merge a top_k of ", other.options_.top_k, " into one of ", options_.top_k);
+    detail::fail<ValueError>("Accuracy: cannot merge a top_k of ", other.options_.top_k, " into one of ",
+                             options_.top_k);
   }
   right_ += other.right_;
   count_ += other.count_;

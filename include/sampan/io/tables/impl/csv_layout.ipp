@@ -8,7 +8,7 @@ namespace sampan::detail {
 SAMPAN_BODY CsvLayout::CsvLayout(const std::filesystem::path& path, const io::CsvOptions& options)
     : file_(display_name(path)),
       delimiter_(options.delimiter ? *options.delimiter : delimiter_of(path, options.skip_lines)),
- comments_(options.comments) {
+      comments_(options.comments) {
   if (options.decimal && *options.decimal != '.' && *options.decimal != ',') {
     fail<ValueError>("CsvOptions: the decimal mark is '.' or ','");
   }
@@ -141,7 +141,8 @@ SAMPAN_BODY bool CsvLayout::starts_with_row_names(std::span<const TableRow> rows
   }
   if (numbers.empty()) return has_words;
   std::ranges::sort(numbers);
-  return counts || (numbers.size() >= fewest_shuffled && numbers[0] >= 0 && std::ranges::adjacent_find(numbers) == numbers.end());
+  return counts ||
+         (numbers.size() >= fewest_shuffled && numbers[0] >= 0 && std::ranges::adjacent_find(numbers) == numbers.end());
 }
 
 SAMPAN_BODY std::optional<char> CsvLayout::shown_decimal(const std::vector<TableRow>& rows) const {

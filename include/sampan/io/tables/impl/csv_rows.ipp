@@ -26,7 +26,8 @@ SAMPAN_BODY bool CsvRows::next(std::vector<double>& values) {
       all_.add(numbers_);
       section_.add(numbers_);
       values.clear();
-      for (const std::optional<double>& number : numbers_) values.push_back(number.value_or(options.missing.value_or(0)));
+      for (const std::optional<double>& number : numbers_)
+        values.push_back(number.value_or(options.missing.value_or(0)));
       return true;
     }
     if (!options.skip_bad_lines) table_.lines().refuse_at(row_.line, fault);

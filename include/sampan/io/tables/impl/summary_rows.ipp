@@ -15,12 +15,15 @@ SAMPAN_BODY bool is_summary_label(std::string_view cell) {
   if (cell.size() > longest || std::ranges::none_of(cell, [](char each) { return each >= 'A'; })) return false;
   const std::size_t first = cell.find_first_not_of(marks);
   const std::string label = lowercased(cell.substr(first, cell.find_last_not_of(marks) + 1 - first));
-  constexpr std::array<std::string_view, 9> alone{"all", "overall", "min", "max", "count", "std", "summary", "minimum", "maximum"};
-  constexpr std::array<std::string_view, 9> anywhere{"total", "totals", "subtotal", "sum", "average", "averages", "avg", "mean", "median"};
+  constexpr std::array<std::string_view, 9> alone{"all", "overall", "min",     "max",    "count",
+                                                  "std", "summary", "minimum", "maximum"};
+  constexpr std::array<std::string_view, 9> anywhere{"total",    "totals", "subtotal", "sum",   "average",
+                                                     "averages", "avg",    "mean",     "median"};
   const std::string_view first_word = std::string_view(label).substr(0, label.find_first_of(marks));
   const std::string_view last_word = std::string_view(label).substr(label.find_last_of(marks) + 1);
   return std::ranges::count(alone, label) + std::ranges::count(anywhere, first_word) +
-             std::ranges::count(anywhere, last_word) > 0;
+             std::ranges::count(anywhere, last_word) >
+         0;
 }
 
 SAMPAN_BODY void ColumnSums::add(Row row) {
