@@ -152,6 +152,7 @@ void compare_dense(Index tensors, Index size, const std::string& token) {
     raw.push_back(2e-9 * static_cast<double>(bytes) * steps / raw_seconds);
     ratios.push_back(raw_seconds / served_seconds);
   }
+  job.finish();
   const double expected = -rule.lr * steps * (rounds + 1);
   require(std::abs(model.back().at(size - 1) / expected - 1) < 1e-3, "find the updates in the weights");
   std::printf("%4td x %8td floats%s: raw %.2f GB/s; push, update and pull reach %.0f%% (%.0f-%.0f) of it\n", tensors,
@@ -204,6 +205,7 @@ void count_sparse(Index rows) {
   });
   std::printf("%td rows of a %7td x 128 table: %.1f kB and %.2f ms a step\n", ids_per_step, rows,
               (loopback_bytes() - before) / steps / 1e3, 1e3 * seconds / steps);
+  job.finish();
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ function(sampan_add_cuda_cases folder)
   target_compile_options(${target} PRIVATE -O0)
   sampan_build_quickly(${target} CATCH)
   if(folder STREQUAL "jobs")
-    target_link_libraries(${target} PRIVATE sampan_job_cases)
+    target_link_libraries(${target} PRIVATE sampan_job_cases sampan::pserver)
   elseif(folder IN_LIST device_generic_folders)
     # clang-tidy sees these sources in their build for the CPU.
     set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

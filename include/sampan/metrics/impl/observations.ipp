@@ -11,7 +11,7 @@ SAMPAN_BODY void Observations::require_like(const char* metric, const Observatio
 
 SAMPAN_BODY void Observations::refuse_nan(const char* metric) const {
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (std::isnan(values[i])) fail<ValueError>(metric, ": element ", i, " of ", dims, " is NaN");
+    if (is_nan(values[i])) fail<ValueError>(metric, ": element ", i, " of ", dims, " is NaN");
   }
 }
 
