@@ -272,7 +272,7 @@ TEST_CASE("Stages with other objects, and more than one gather can carry, are sa
 TEST_CASE("A trainer that has ended is in the checkpoints that the others go on saving", "[threads]") {
   const ScratchFolder scratch;
   REQUIRE(ThreadJob::run(3, [&](ThreadJob& job) {
-            dist::JobCheckpoints checkpoints(job, scratch.path(), {.keep_last = 9});
+            dist::JobCheckpoints checkpoints(job, scratch.path(), {.keep_last = 9, .mode = ScoreMode::max});
             const Index last = 1 + 2 * job.rank();
             for (Index step = 1; step < last; ++step)
               checkpoints.save_scored(step, -step * job.rank(), job_weights_of(step));

@@ -32,8 +32,13 @@ SAMPAN_BODY RunCheckpoints::RunCheckpoints(Job* job, RunCheckpointOptions option
 }
 
 SAMPAN_BODY std::filesystem::path RunCheckpoints::unused_folder() const {
+  // Rank 0 takes the name by making the folder, since one signal can stop several runs at once.
+  const auto is_taken = [&](const std::filesystem::path& folder) {
+    std::error_code error;
+    return exists(folder, error) || (job_.rank() == 0 && !create_directories(folder, error) && !error);
+  };
   std::string path;
-  for (int number = 1; path.empty() || std::filesystem::exists(path); ++number) {
+  for (int number = 1; path.empty() || is_taken(path); ++number) {
     path = (options_.fallback_parent / detail::text("stopped-", number)).string();
   }
   const Job::Gathered choices = job_.all_gather(path);

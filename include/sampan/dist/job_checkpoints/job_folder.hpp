@@ -34,8 +34,8 @@ class JobFolder {
   JobFolder(dist::Job& job, std::filesystem::path path, const io::CheckpointFolderOptions& options);
 
   const std::filesystem::path& path() const { return path_; }
-  std::optional<io::CheckpointInfo> latest() const { return folder_ ? folder_->latest() : latest_; }
-  std::optional<io::CheckpointInfo> best() const { return folder_ ? folder_->best() : best_; }
+  std::optional<io::CheckpointInfo> latest() const { return folder_ ? folder_->latest() : standing_.latest; }
+  std::optional<io::CheckpointInfo> best() const { return folder_ ? folder_->best() : standing_.checked_best(); }
 
   std::filesystem::path save(const Request& own, const Objects& objects);
   io::ResumeReport resume(const std::vector<Object<StateReader>>& objects);
@@ -64,8 +64,7 @@ class JobFolder {
   std::filesystem::path path_;
   io::CheckpointFolderOptions options_;
   std::optional<io::CheckpointFolder> folder_;  ///< on the trainer that writes
-  std::optional<io::CheckpointInfo> latest_;
-  std::optional<io::CheckpointInfo> best_;
+  io::CheckpointFolder::Standing standing_;  ///< as the writer has last told it
   std::int64_t own_step_ = 0;
   bool was_opened_ = false;  ///< by any trainer
   bool continues_run_ = false;

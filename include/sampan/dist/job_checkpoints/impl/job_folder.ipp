@@ -73,14 +73,15 @@ SAMPAN_BODY bool JobFolder::conclude(const JointWork& joint, Index writer, const
   const JointWork::Gathered results = joint.run([&](StatePacker& packer) {
     if (everyone || job_.rank() == writer) work();
     if (job_.rank() != writer) return;
-    pack_info(packer, folder().latest());
-    pack_info(packer, folder().best());
+    const io::CheckpointFolder::Standing standing = folder().standing(folder().known());
+    pack_info(packer, standing.latest);
+    pack_info(packer, standing.best);
+    pack_texts(packer, std::vector{standing.objection});
   });
   const std::optional<std::string>& listing = results.at(static_cast<std::size_t>(writer));
   if (!listing) return false;
   StateUnpacker packed(*listing);
-  latest_ = unpack_info(packed);
-  best_ = unpack_info(packed);
+  standing_ = {unpack_info(packed), unpack_info(packed), unpack_texts(packed).at(0)};
   was_opened_ = true;
   return true;
 }
@@ -107,7 +108,7 @@ SAMPAN_BODY JobFolder::Round JobFolder::open_round(const JointWork& joint, const
     if (packed.integer() == 0) round.joint.is_last = false;
   }
   // The trainer that was furthest ahead may have gone since.
-  if (continues_run_ && latest_) round.joint.step = std::max(round.joint.step, latest_->step);
+  if (continues_run_ && standing_.latest) round.joint.step = std::max(round.joint.step, standing_.latest->step);
   return round;
 }
 
