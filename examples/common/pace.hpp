@@ -85,7 +85,8 @@ class Pace {
   /// Leaves the job.
   void finish() {
     const double seconds = std::chrono::duration<double>(training_time_).count();
-    const double speed = team_.job().sum(samples_ > 0 ? static_cast<double>(samples_) / seconds : 0);
+    double speed = 0;
+    for (const double each : team_.gather(samples_ > 0 ? static_cast<double>(samples_) / seconds : 0)) speed += each;
     const Loss loss = meet(0, last_loss_).loss;
     team_.job().finish();
     print_checksum("end");

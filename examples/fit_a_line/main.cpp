@@ -19,6 +19,7 @@ int main() try {
 
   std::cout << "weights " << line.weight << "\nbias " << line.bias.item() << '\n';
   std::cout << "90 square metres, 20 years old: " << line(Tensor<Shape<2>>{0.9, 2}).item() << '\n';
+  if (!std::cout.flush()) throw IoError("cannot write to standard output");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

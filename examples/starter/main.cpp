@@ -28,6 +28,7 @@ int main() try {
   data::DataLoader test_loader{test, data::BatchSampler{data::InOrder{test.size()}, 100}};
   for (auto [x, y] : test_loader) accuracy.update(net(x), y);
   std::cout << "accuracy " << accuracy.value() << '\n';
+  if (!std::cout.flush()) throw IoError("cannot write to standard output");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -15,6 +15,7 @@ int main() try {
     centre.clear_grad();
   }
   std::cout << "centre " << centre << '\n';
+  if (!std::cout.flush()) throw IoError("cannot write to standard output");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

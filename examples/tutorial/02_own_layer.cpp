@@ -26,6 +26,7 @@ int main() try {
   for (int step = 0; step < 300; ++step) opt.minimize(mse_loss(net(x), exclusive_or));
 
   std::cout << nn::summary(net) << "answers " << (squeeze<1>(net(x)) > 0.5) << '\n';
+  if (!std::cout.flush()) throw IoError("cannot write to standard output");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -20,6 +20,7 @@ int main() try {
   io::save_checkpoint(path, net, opt, loader);
 
   std::cout << "epoch " << loader.epoch() << ", error " << mse_loss(net(inputs), sin(2 * inputs)).item() << '\n';
+  if (!std::cout.flush()) throw IoError("cannot write to standard output");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

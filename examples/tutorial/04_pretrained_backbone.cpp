@@ -39,6 +39,7 @@ int main(int argc, char** argv) try {
     for (const auto& found : models::detect_all(net, test, format)) precision.update(found, (image++)->objects);
     std::cout << "pass " << loader.epoch() << ": mAP " << precision.value().mean << std::endl;
   }
+  if (!std::cout.flush()) throw IoError("cannot write to standard output");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -102,7 +102,9 @@ class GptTest(ProgramTest):
                 result = subprocess.run(command, cwd=self.folder, stderr=subprocess.PIPE, text=True, timeout=300, **how)
                 self.assertEqual(result.returncode, 1)
                 self.assertIn("cannot write to standard output", result.stderr)
-        self.assertEqual([json.loads(line)["step"] for line in (self.folder / "metrics").read_text().splitlines()], [1] * 4)
+        self.assertEqual(
+            [json.loads(line)["step"] for line in (self.folder / "metrics").read_text().splitlines()], [1] * 4
+        )
 
     def test_other_code_pages_are_not_taken_for_latin_1(self):
         for text, encoding in [("Цапля стоит в воде", "cp1251"), ("Biała czapla śpi", "cp1250"), ("白鹭在水里", "gbk")]:  # noqa: RUF001

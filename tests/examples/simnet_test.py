@@ -154,7 +154,9 @@ class SimNetTest(unittest.TestCase):
         self.launch("--iterations=1")
         self.assertEqual((models / "0/earlier-1.safetensors").read_bytes(), first)
         rank = ["--task_type=rank", "--query=fix cheap car", "--input=simnet_demo/titles.txt"]
-        self.assertEqual(self.launch(*rank).splitlines()[1:], self.launch(*rank, f"--model={models / '0'}").splitlines())
+        self.assertEqual(
+            self.launch(*rank).splitlines()[1:], self.launch(*rank, f"--model={models / '0'}").splitlines()
+        )
 
         self.run_with({})
         self.run_with({}, "--iterations=1")
@@ -162,6 +164,13 @@ class SimNetTest(unittest.TestCase):
         (self.folder / "models/bow/1/model.safetensors").chmod(0o444)
         self.assertIn("read-only", self.run_with({}, "--metrics_file=log", status=1))
         self.assertEqual((self.folder / "log").read_text(), "")
+
+    def test_a_vocabulary_beyond_the_limit_of_a_header_is_saved(self):
+        # In a header, each backslash would take four bytes.
+        words = [*map(str, range(40)), *(f"{i}" + "\\" * 1_000_000 for i in range(26))]
+        self.write("words", [[word] for word in words])
+        self.run_with({"vocabulary": {"path": "words"}}, "--iterations=1")
+        self.assertIn("wrote 12 results", self.run_with({}, "--task_type=predict"))
 
     def test_bad_input_exits_1_and_a_bad_flag_2(self):
         self.assertIn("'epochs' is no key", self.run_with({"epochs": 1}, status=1))

@@ -65,6 +65,11 @@ class CheckpointTest(unittest.TestCase):
         self.assertEqual({key: self.metadata[key] for key in expected}, expected)
         self.assertEqual(signed(self.tensors, self.metadata), self.metadata)
 
+    def test_plain_weights_have_the_same_checksums(self):
+        tensors, metadata = read(Path(__file__).parents[1] / "models/cases/matcher-v2.safetensors")
+        header_checksum = metadata.pop("sampan.weights_crc32")
+        self.assertEqual(signed(tensors, metadata), metadata | {"sampan.crc32": header_checksum})
+
     def test_a_file_that_python_wrote_again_loads(self):
         result = self.load_in_sampan(self.metadata)
         self.assertEqual(result.returncode, 0, result.stderr)

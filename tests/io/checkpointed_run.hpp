@@ -1,5 +1,5 @@
-// A small training run with one of each thing that a checkpoint holds. The files in cases/ were written from it, so it
-// must not change.
+// A small training run with one of each thing that a checkpoint holds. The files in cases/ were written from it, so its
+// numbers must not change.
 #pragma once
 
 #include <cstdint>
@@ -46,10 +46,11 @@ class CheckpointedRun {
   /// Makes `count` steps.
   void train(int count) {
     for (const std::int64_t last = step + count; step < last; ++step) {
-      const auto [x, y] = *loader_.begin();
+      const auto [x, y] = *loader_.continue_epoch().begin();
       opt_.minimize(cross_entropy(net(x), y));
       table_opt_.minimize(table_.loss(step % 4));
       table_opt_.observe(static_cast<double>(step));
+      private_loader_.continue_epoch();
       private_opt_.minimize(private_net_, *private_loader_.begin(), [](const auto& model, const auto& batch) {
         const auto [images, labels] = batch;
         return mean_loss(square(model(images)));

@@ -94,6 +94,20 @@ TEST_CASE("a matcher of format 1 still loads, and a false one is refused") {
   CHECK_THROWS_WITH(models::Matcher<>::load(folder / "bare"), ContainsSubstring("no saved SimNet"));
 }
 
+TEST_CASE("a vocabulary too large for a header is saved as a tensor, in format 2") {
+  const auto first = models::Matcher<>::load(test::stored_file("models/cases/matcher-v1.safetensors"));
+  const test::ScratchFolder folder;
+  detail::matcher_writer(detail::collect_state(first.net), first.net.options(), first.vocabulary, 10)
+      .save(folder / "v2");
+  CHECK_FALSE(io::SafetensorsReader(folder / "v2").metadata().contains("vocabulary"));
+  for (const std::filesystem::path& path :
+       {folder / "v2", std::filesystem::path(test::stored_file("models/cases/matcher-v2.safetensors"))}) {
+    const auto second = models::Matcher<>::load(path);
+    CHECK(second.vocabulary == first.vocabulary);
+    CHECK(io::weights_to_bytes(second.net) == io::weights_to_bytes(first.net));
+  }
+}
+
 TEST_CASE("an AnyQ config is read however it was saved, and a bad one is refused with its key") {
   for (const auto& [name, content] : test::saved_forms(anyq_config)) {
     INFO(name);

@@ -80,7 +80,7 @@ struct SimNetLoss {
     const Index count = share.size() - share.fillers();
     const Index first = count > 0 ? share.position(0) - real.position(0) : 0;
     const auto titles = to_device(concat(real.template get<1>(), real.template get<2>()), net.device());
-    const auto units = net.unit_vectors(concat(slice(share.template get<0>(), 0, count), titles));
+    const auto units = net.unit_vectors(concat(share.real().template get<0>(), titles));
     const auto queries = slice<0>(units, 0, count);
     const auto all = linear(queries, slice<0>(units, count, count + titles.size()));
     const auto own = sum<1>(queries * slice<0>(units, count + first, 2 * count + first), keep_axes);

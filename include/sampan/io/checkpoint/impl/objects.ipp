@@ -6,7 +6,7 @@
 namespace sampan::detail::checkpoint {
 
 SAMPAN_BODY void transfer_random(StateWriter& writer) {
-  const RandomState state = random_state();
+  const RandomState state = random_state_to_save();
   writer.integer("seed", static_cast<std::int64_t>(state.seed));
   writer.integer("step", static_cast<std::int64_t>(state.step));
   writer.integer("call", static_cast<std::int64_t>(state.call));
