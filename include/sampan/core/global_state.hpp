@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <sampan/core/address_set.hpp>
 #include <sampan/core/cpu_info.hpp>
 #include <sampan/core/error.hpp>
@@ -24,7 +25,8 @@ struct SAMPAN_VISIBLE Context {
   ThreadPool pool{available_cores()};
   std::atomic<InstructionSet> instruction_set{InstructionSet::baseline};
   ThreadStreams streams;
-  AddressSet parts;  ///< where the parameters, buffers and modes lie; see PartMark
+  AddressSet parts;          ///< where the parameters, buffers and modes lie; see PartMark
+  std::mutex statics_mutex;  ///< for the statics of other folders: one of their own could stay locked in a forked child
   pthread_key_t thread_store_key{};
   std::uint64_t forks = 0;  ///< grows in each forked child, so that an object can tell that its threads are gone
 };

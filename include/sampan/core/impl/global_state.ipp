@@ -16,6 +16,7 @@ SAMPAN_BODY Context::Context() {
   };
   // The locks are held across a fork, so that the child finds whole what they guard.
   static constexpr auto lock = [] {
+    context().statics_mutex.lock();
     context().streams.mutex().lock();
     context().host_memory.mutex().lock();
     context().parts.mutex().lock();
@@ -24,6 +25,7 @@ SAMPAN_BODY Context::Context() {
     context().parts.mutex().unlock();
     context().host_memory.mutex().unlock();
     context().streams.mutex().unlock();
+    context().statics_mutex.unlock();
   };
   const auto in_child = [] {
     unlock();
