@@ -8,6 +8,7 @@
 #include <sampan/vision/coco_evaluator.hpp>
 #include <sampan/vision/coco_results.hpp>
 #include <sampan/vision/datasets/class_list.hpp>
+#include <sampan/vision/datasets/image_set.hpp>
 #include <sampan/vision/datasets/splits.hpp>
 #include <sampan/vision/detection_dataset.hpp>
 #include <sampan/vision/detection_output.hpp>

@@ -133,6 +133,9 @@ TEST_CASE("a detector finds the prior that its heads point at, in the picture's 
   CHECK(found[1].box == vision::Box{50, 0, 70, 30});
   CHECK((found[0].name == "thing" && found[0].score == Approx(0.75)));
   CHECK(detector.detect(vision::Image(80, 30), {.score_threshold = 0.8}).empty());
+  CHECK_THROWS_WITH(detector.detect(vision::Image(80, 30), {.score_threshold = 30}), ContainsSubstring("from 0 to 1"));
+  CHECK_THROWS_WITH(detector.detect(vision::Image(80, 30), {.max_detections = -2}),
+                    ContainsSubstring("max_detections"));
   CHECK(detector.detect(vision::Image(80, 30), {.max_detections = 1}).size() == 1);
 }
 
@@ -192,7 +195,7 @@ TEST_CASE("a detector of format 1 loads, and a false one is refused") {
   const io::SafetensorsReader run(sampan::test::stored_file("models/cases/paddle-ssd-run.safetensors"));
   const auto pixels = cast<std::uint8_t>(run.read<Shape<1, 33, 47, 3>>("pixels")).to_vector();
   const auto scores =
-      detector.network()(unsqueeze<0>(vision::to_input({pixels.data(), 47, 33}, expected.input))).scores;
+      detector.network()(unsqueeze<0>(vision::to_input({pixels.data(), 47, 33}, detector.settings().input))).scores;
   CHECK(max(abs(scores - run.read<Shape<dyn, dyn, dyn>>("scores"))).item() < 1e-4F);
 
   const test::ScratchFolder folder;
@@ -214,4 +217,21 @@ TEST_CASE("a detector of format 1 loads, and a false one is refused") {
   io::save_weights(folder / "bare", detector.network());
   CHECK_THROWS_WITH(models::Detector<>::load(folder / "bare"), ContainsSubstring("no saved detector"));
   CHECK_THROWS_WITH(models::Detector<>::load(folder / "absent"), ContainsSubstring("absent"));
+}
+
+TEST_CASE("a detector's file and its checkpoints record the images that it was trained on") {
+  const test::ScratchFolder folder;
+  models::DetectorSettings settings = narrow_settings();
+  auto net = models::mobilenet_ssd(settings);
+  io::save_checkpoint(folder / "unrecorded", settings);
+  settings.trained_on.add(folder.write("a.jpg", "first"));
+  models::save_detector(folder / "model.safetensors", net, settings);
+  CHECK(models::Detector<>::load(folder.path()).settings().trained_on.contains(folder / "a.jpg"));
+
+  io::save_checkpoint(folder / "recorded", settings);
+  io::load_checkpoint(folder / "recorded", settings);
+  settings.trained_on.add(folder.write("b.jpg", "second"));
+  CHECK_THROWS_WITH(io::load_checkpoint(folder / "recorded", settings), ContainsSubstring("other images"));
+  CHECK_NOTHROW(io::load_checkpoint(folder / "unrecorded", settings));
+  CHECK_THROWS_WITH(models::ssd_grids(300, 12), ContainsSubstring("power of two"));
 }

@@ -100,7 +100,8 @@ TEST_CASE("One pass gives what the separate steps give") {
 }
 
 TEST_CASE("A crop that misses the picture is all canvas, in the mean's own order of channels") {
-  const vision::InputFormat format{.width = 2, .height = 1, .mean = {200.5, 100.25, 30}, .scale = {1, 1, 1}};
+  const vision::InputFormat format{
+      .width = 2, .height = 1, .order = vision::ChannelOrder::bgr, .mean = {200.5, 100.25, 30}, .scale = {1, 1, 1}};
   const auto window =
       GENERATE(vision::Region{0, 0, 10, 30}, vision::Region{0, 20, 30, 10}, vision::Region{20, 0, 5, 5});
   const vision::AugmentationPlan plan{.expansion = vision::Expansion{{30, 30}, 10, 10}, .crop = window};
@@ -214,7 +215,7 @@ TEST_CASE("No crop loses every box, even in an image of one pixel") {
   const auto size = GENERATE(vision::ImageSize{1, 1}, vision::ImageSize{2, 9}, vision::ImageSize{24, 16});
   const std::vector<vision::Object> corner{{{0, 0, 1, 1}}};
   for (int draw = 0; draw < 40; ++draw) {
-    CHECK(vision::make_detection_sample(vision::Image(size.width, size.height), corner, {.width = 2, .height = 2},
+    CHECK(vision::make_detection_sample(vision::Image(size.width, size.height), corner, vision::mobilenet_ssd_format(2),
                                         vision::Augmentation{})
               .boxes.size() == 1);
   }
@@ -222,7 +223,7 @@ TEST_CASE("No crop loses every box, even in an image of one pixel") {
 
 TEST_CASE("Without augmentation, boxes are clipped and normalised, and nothing is drawn") {
   const vision::Image image = vision::generate_scene(15, 0, {40, 20}).image;
-  const vision::InputFormat format{.width = 6, .height = 5};
+  const vision::InputFormat format{.width = 6, .height = 5, .order = vision::ChannelOrder::bgr};
   const std::vector<vision::Object> objects{
       {{10, 5, 20, 20}, 3}, {{30, -50, 90, 10}, 1}, {{7, 7, 7, 9}, 2}, {{50, 0, 60, 9}, 2}, {{20, 0, 20 + 1e-9, 9}, 2}};
   const RandomState before = random_state();
@@ -235,8 +236,9 @@ TEST_CASE("Without augmentation, boxes are clipped and normalised, and nothing i
 
 TEST_CASE("Bad objects, plans and augmentations are refused") {
   const vision::Image image(8, 8);
+  const vision::InputFormat format = vision::mobilenet_ssd_format(4);
   const auto sample_of = [&](const vision::Object& object, const vision::Augmentation& augmentation = {}) {
-    return vision::make_detection_sample(image, std::vector{vision::Object{}, object}, {}, augmentation);
+    return vision::make_detection_sample(image, std::vector{vision::Object{}, object}, format, augmentation);
   };
   CHECK_THROWS_WITH(sample_of({{0, 0, test::not_a_number, 4}}),
                     ContainsSubstring("object 1 has the box (0, 0, nan, 4)"));
@@ -244,8 +246,9 @@ TEST_CASE("Bad objects, plans and augmentations are refused") {
   CHECK_THROWS_WITH(sample_of({}, {.expand_options = {.max_ratio = 0.5}}), ContainsSubstring("max_ratio is 0.5"));
   CHECK_THROWS_WITH(sample_of({}, {.crop_options = {.max_scale = 0.2}}), ContainsSubstring("from 0.3 to 1"));
   CHECK_THROWS_WITH(sample_of({}, {.flip_probability = 50}), ContainsSubstring("flip_probability is 50"));
-  CHECK_THROWS_AS(vision::apply_augmentation(image, {}, {}, {.crop = vision::Region{0, 0, 9, 8}}), ValueError);
-  CHECK_THROWS_AS(vision::apply_augmentation(image, {}, {}, {.expansion = vision::Expansion{{9, 9}, 2, 0}}),
+  CHECK_THROWS_WITH(vision::make_detection_sample(image, {}, {}), ContainsSubstring(".order = "));
+  CHECK_THROWS_AS(vision::apply_augmentation(image, {}, format, {.crop = vision::Region{0, 0, 9, 8}}), ValueError);
+  CHECK_THROWS_AS(vision::apply_augmentation(image, {}, format, {.expansion = vision::Expansion{{9, 9}, 2, 0}}),
                   ValueError);
   CHECK_THROWS_AS(vision::expand({image, {}}, {{7, 9}}, {}), ValueError);
 }

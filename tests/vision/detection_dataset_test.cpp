@@ -44,7 +44,7 @@ TEST_CASE("A loader makes a tensor and two Raggeds of a detection data set") {
     for (auto& of_image : classes) {
       const vision::AnnotatedImage& annotated = dataset.annotations().images[index++];
       const std::vector<float> input =
-          vision::to_input(vision::read_image(annotated.path), small_scene_format).to_vector();
+          vision::to_input(vision::read_image(annotated.path), {12, 8, vision::ChannelOrder::bgr}).to_vector();
       pixels.insert(pixels.end(), input.begin(), input.end());
       for (const vision::Object& object : annotated.objects) {
         const auto [xmin, ymin, xmax, ymax] = object.box;

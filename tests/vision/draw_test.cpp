@@ -143,6 +143,7 @@ TEST_CASE("A detection is a box in its label's colour, under its name and score"
   vision::draw_text(expected, "cat 0.87", 20, 14, {.background = vision::label_color(2)});
   const std::vector<vision::Detection> found{{{20, 25, 60, 50}, 2, 0.866}, {{5, 5, 15, 15}, 1, 0.3}};
   CHECK(with_detections(100, 60, found, {.min_score = 0.5}) == expected);
+  CHECK_THROWS_WITH(with_detections(100, 60, found, {.min_score = 50}), ContainsSubstring("min_score is 50"));
   CHECK(shows_caption(with_detections(100, 60, found, {.show_scores = false}), "dog", 1));
 
   vision::Image unnamed(100, 60);

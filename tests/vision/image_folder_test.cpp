@@ -143,3 +143,21 @@ TEST_CASE("A DataLoader's workers read an ImageFolder", "[threads]") {
   };
   CHECK_THROWS_WITH(run_epoch(), ContainsSubstring("sample 7") && ContainsSubstring("1/3.png: cannot open it"));
 }
+
+TEST_CASE("A folder of splits is not taken for one of classes") {
+  const auto [training, other] = GENERATE(table<std::string, std::string>(
+      {{"train", "test"}, {"Training", "Valid"}, {"seg_train", "seg_test"}, {"training_set", "test_set"}}));
+  const test::ScratchFolder folder;
+  put_pictures(folder, {training + "/cats/1.png", training + "/dogs/2.png", other + "/cats/3.png"});
+  CHECK_THROWS_WITH(picture_folder(folder.path()), ContainsSubstring("splits, not classes"));
+  CHECK(picture_folder(folder.path(), {.classes = {training, other}}).size() == 3);
+  const vision::SplitFolders splits = vision::find_split_folders(folder.path()).value();
+  CHECK(picture_folder(splits.training).classes() == std::vector<std::string>{"cats", "dogs"});
+  CHECK((other == "Valid" ? splits.validation : splits.test) == folder / other);
+}
+
+TEST_CASE("A train among other classes is a class") {
+  const test::ScratchFolder folder;
+  put_pictures(folder, {"train/1.png", "steam_train/2.png", "test_tube/3.png"});
+  CHECK(picture_folder(folder.path()).classes().size() == 3);
+}

@@ -1,7 +1,7 @@
 """Writes small images of every kind, and the pixels that Pillow decodes them to.
 
-Run it in an environment made from requirements/oracles.txt. Beside each image NAME lies NAME.ppm, upright and in RGB.
-Pillow writes the images that it can; this script puts the other PNGs together itself.
+Run it in an environment made from requirements/oracles.txt. Beside each image NAME lies NAME.ppm, upright and in RGB,
+on white. Pillow writes the images that it can; this script puts the other PNGs together itself.
 """
 
 import io
@@ -106,7 +106,9 @@ def decoded(content: bytes) -> Any:
     if image.mode == "I;16":
         # Pillow would clip these at 255. It takes the high byte of every other 16-bit kind.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
 
 
 def main() -> None:

@@ -100,6 +100,12 @@ TEST_CASE("detection_output leaves out whatever is not finite") {
   CHECK(detection_output(NmsRows::zeros({0, 5, 4}), NmsRows::zeros({0, 5, 2}), priors).empty());
 
   CHECK_THROWS_WITH(detection_output(locations, scores, priors, {.score_threshold = NAN}), ContainsSubstring("NaN"));
+  for (const double threshold : {30.0, -0.1}) {
+    CHECK_THROWS_WITH(detection_output(locations, scores, priors, {.score_threshold = threshold}),
+                      ContainsSubstring("scores are from 0 to 1"));
+  }
+  const Tensor<Shape<1, 1, 4>> box{0, 0, 1, 1};
+  CHECK_THROWS_AS(multiclass_nms(box, Tensor<Shape<1, 1, 2>>{0.25, 0.75}, {.score_threshold = 30}), ValueError);
   CHECK_THROWS_WITH(detection_output(locations, scores, priors, {.keep_top_k = -2}), ContainsSubstring("keep_top_k"));
   CHECK_THROWS_WITH(detection_output(locations, NmsRows::zeros({1, 4, 2}), priors),
                     ContainsSubstring("[images, priors, classes]"));

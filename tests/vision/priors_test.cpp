@@ -65,6 +65,9 @@ TEST_CASE("the copies of a prior's shape are spread over the cell") {
 }
 
 TEST_CASE("impossible priors are refused") {
+  CHECK_THROWS_WITH(prior_shapes({.min_size = 60}), ContainsSubstring("divide pixels"));
+  CHECK_THROWS_WITH(prior_boxes(std::vector<PriorShapes>{{{60, 60}}}, std::vector<Size2d>{1}),
+                    ContainsSubstring("fractions"));
   CHECK_THROWS_WITH(prior_shapes({}), ContainsSubstring("min_size"));
   CHECK_THROWS_WITH(prior_shapes({.min_size = 0.5, .max_size = 0.4}), ContainsSubstring("max_size"));
   CHECK_THROWS_WITH(prior_shapes({.min_size = 0.5, .aspect_ratios = {0}}), ContainsSubstring("aspect ratio"));

@@ -84,7 +84,8 @@ TEST_CASE("Crops and flips move the right pixels") {
 }
 
 TEST_CASE("An input's mean and scale are red, green, blue in either order of channels") {
-  vision::InputFormat format{.width = 3, .height = 2, .mean = {10, 20, 30}, .scale = {1, 0.5, -2}};
+  vision::InputFormat format{
+      .width = 3, .height = 2, .order = vision::ChannelOrder::bgr, .mean = {10, 20, 30}, .scale = {1, 0.5, -2}};
   const vision::Image plain(5, 4, {110, 60, 33});
   const auto blue_first = vision::to_input(plain, format);
   CHECK(blue_first.dims() == Dims{2, 3, 3});
@@ -95,7 +96,7 @@ TEST_CASE("An input's mean and scale are red, green, blue in either order of cha
   CHECK(std::array{red_first.at(1, 2, 0), red_first.at(1, 2, 1), red_first.at(1, 2, 2)} ==
         std::array{100.0F, 20.0F, -6.0F});
 
-  CHECK(vision::to_input(vision::Image(1, 1, {255, 0, 0}), {.width = 1, .height = 1}).at(0, 0, 2) ==
+  CHECK(vision::to_input(vision::Image(1, 1, {255, 0, 0}), vision::mobilenet_ssd_format(1)).at(0, 0, 2) ==
         Approx(127.5 * 0.007843));
 }
 
@@ -126,7 +127,7 @@ TEST_CASE("An input is the resized picture, whatever its pixel format and stride
 
 TEST_CASE("Several threads make inputs at once", "[threads]") {
   const vision::Image picture = coordinate_picture(40, 30);
-  const vision::InputFormat format{.width = 20, .height = 12};
+  const vision::InputFormat format{.width = 20, .height = 12, .order = vision::ChannelOrder::bgr};
   std::array<std::vector<float>, 4> results;
   std::vector<std::thread> threads;
   threads.reserve(results.size());
@@ -152,4 +153,12 @@ TEST_CASE("Bad sizes, regions and input formats are refused") {
   CHECK_THROWS_WITH(vision::to_input(picture, {.mean = {0, test::not_a_number, 0}}), ContainsSubstring("mean[1]"));
   CHECK_THROWS_WITH(vision::to_input(picture, {.scale = {0.5}}), ContainsSubstring("scale[1] is 0"));
   CHECK_THROWS_WITH(vision::to_input(picture, {.scale = {1e300, 1, 1}}), ContainsSubstring("scale[0]"));
+}
+
+TEST_CASE("No input is made in an order of channels that nobody stated") {
+  const vision::Image red(2, 2, {255, 0, 0});
+  vision::InputFormat format{.width = 1, .height = 1, .mean = {0, 0, 0}, .scale = {1, 1, 1}};
+  CHECK_THROWS_WITH(vision::to_input(red, format), ContainsSubstring(".order = vision::ChannelOrder::rgb"));
+  format.order = vision::ChannelOrder::rgb;
+  CHECK(vision::to_input(red, format).to_vector() == std::vector<float>{255, 0, 0});
 }

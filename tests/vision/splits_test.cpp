@@ -27,7 +27,7 @@ void write_listed_voc(const ScratchFolder& folder, std::initializer_list<std::st
 
 }  // namespace
 
-TEST_CASE("splits: no list that is trained on is chosen for validation") {
+TEST_CASE("splits: neither the test split nor one that is trained on is chosen for validation") {
   const ScratchFolder folder;
   write_listed_voc(folder, {});
   CHECK(vision::FolderSplits(folder.path()).training().value().empty());
@@ -46,7 +46,10 @@ TEST_CASE("splits: no list that is trained on is chosen for validation") {
   write_listed_voc(folder, {"trainval", "test"});
   const vision::FolderSplits splits(folder.path());
   CHECK(splits.training().value() == "trainval");
-  CHECK(splits.validation("trainval").value() == "test");
+  CHECK_FALSE(splits.validation("trainval"));
+  CHECK(splits.is_test("test"));
+  CHECK(splits.is_test("lists/Testing.txt"));
+  CHECK_FALSE(splits.is_test("val"));
   CHECK(splits.test().value() == "test");
 
   vision::Annotations held_out = splits.read("test");

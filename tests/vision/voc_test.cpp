@@ -217,7 +217,7 @@ TEST_CASE("VOC boxes with no area are dropped and counted, and doubtful ones are
   const VocScratch voc;
   voc.add("a.jpg", "a.xml",
           voc_size(80, 40) + voc_object("cat", {5, 5, 5, 5}) + voc_object("cat", {9, 9, 3, 3}) +
-              voc_object("cat", {50, 0, 60, 9}) + voc_object("background") + voc_object("Cat", {0.1, 0.1, 0.5, 0.5}));
+              voc_object("cat", {90, 0, 99, 9}) + voc_object("background") + voc_object("Cat", {0.1, 0.1, 0.5, 0.5}));
   const Annotations read = voc.read();
   CHECK(read.dropped_boxes == 3);
   CHECK(read.images.at(0).objects.size() == 1);

@@ -17,7 +17,7 @@ namespace sampan::models {
 
 /// Options of Detector::detect.
 struct DetectOptions {
-  double score_threshold = 0.5;  ///< a box needs a score above this
+  double score_threshold = 0.5;  ///< from 0 to 1; a box needs a score above this
   double nms_threshold = 0.45;   ///< a box goes if its IoU with a better one of its class is above this
   Index max_detections = 200;    ///< -1 for no limit
 };
@@ -39,6 +39,7 @@ class Detector {
 
   Detector(Network net, DetectorSettings settings) : settings_(std::move(settings)) {
     detail::check_settings_fit("Detector", net, settings_);
+    settings_.input = detail::with_detector_order(settings_.input);
     nn::prepare_for_inference(net);
     net_ = std::make_shared<const Network>(std::move(net));
   }
@@ -74,6 +75,10 @@ class Detector {
 
   /// The best first. Boxes are in the image's pixels, and clipped to it.
   std::vector<NamedDetection> detect(const vision::ImageView& image, const DetectOptions& options = {}) const {
+    if (options.max_detections < -1) {
+      detail::fail<ValueError>("Detector: max_detections must be a count, or -1 for no limit, but it is ",
+                               options.max_detections);
+    }
     const auto input = to_device(unsqueeze<0>(vision::to_input(image, settings_.input)), net_->device());
     const Index per_class = options.max_detections < 0 ? -1 : std::max<Index>(options.max_detections, 400);
     const auto found =

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <sampan/io/weights/hidden_settings.hpp>
 #include <sampan/models/ssd/detector_file.hpp>
 #include <sampan/models/ssd/paddle_ssd.hpp>
 #include <string>
@@ -23,6 +24,9 @@ class PretrainedSsd {
   /// Give the network to be trained these settings, with your own classes.
   const DetectorSettings& settings() const { return settings_; }
 
+  /// Whether the file has heads, which suit only the priors that they were trained with.
+  bool has_heads() const { return stored_classes() > 0; }
+
   /// `settings` are those of `net`. Heads for another number of classes or other priors, and layers after the backbone
   /// that the file lacks, keep their values; the result says so, in sentences for the user. If anything else does not
   /// fit, it throws an IoError, and `net` is unchanged.
@@ -34,6 +38,7 @@ class PretrainedSsd {
       detail::fail<ValueError>(origin_,
                                ": the weights are for another rectifier or channel order; start from settings()");
     }
+    detail::check_hidden_settings(file_, {net.backbone.sampan_hidden_setting()});
     return load(is_backbone_ ? detail::collect_state(net.backbone) : detail::collect_state(net), settings);
   }
 
@@ -42,8 +47,10 @@ class PretrainedSsd {
 
   static io::SafetensorsReader open(const std::filesystem::path& path, Bytes& converted);
 
-  /// A backbone's file says nothing of its activation or its input, but a checkpoint is surely not timm's.
-  bool is_timm() const { return is_backbone_ && prefix_.empty(); }
+  /// A backbone's file says nothing of its input, but a checkpoint, or one for ReLU, is surely not timm's.
+  bool is_timm() const { return is_backbone_ && prefix_.empty() && recorded_rectifier() != Rectifier::relu; }
+
+  Rectifier recorded_rectifier() const;
 
   bool works_alike(const DetectorSettings& settings) const;
 

@@ -17,6 +17,7 @@ namespace sampan::vision {
 /// without objects is a sample without boxes. Copies share the annotations.
 class DetectionDataset {
  public:
+  /// A format that states no order of channels gets MobileNet-SSD's.
   DetectionDataset(Annotations annotations, const InputFormat& format, std::optional<Augmentation> augmentation = {});
 
   Index size() const { return static_cast<Index>(annotations_->images.size()); }

@@ -16,6 +16,7 @@ std::vector<std::vector<Detection>> detection_output(const Locations& locations,
                                                      const BoxVariances& variances = {}) {
   detail::check_predictions("detection_output", locations, scores);
   detail::check_nms_options("detection_output", options);
+  detail::check_score_threshold("detection_output", "score_threshold", options.score_threshold);
   const auto boxes = detail::apply_box_coding("detection_output", true, locations.detach(), priors, variances);
   // Widened first: 16-bit probabilities would tie.
   const auto probabilities = softmax(cast<Compute<detail::ElementOf<Scores>>>(scores.detach()));

@@ -12,6 +12,7 @@
 #include <sampan/data/dataset.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
 #include <sampan/io/files/json_config.hpp>
+#include <sampan/vision/datasets/split_folders.hpp>
 #include <sampan/vision/image_files.hpp>
 #include <sampan/vision/image_io.hpp>
 #include <string>

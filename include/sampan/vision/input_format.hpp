@@ -10,14 +10,15 @@
 
 namespace sampan::vision {
 
-/// Whether red or blue comes first.
-enum class ChannelOrder { rgb, bgr };
+/// Whether red or blue comes first. A network that gets the other order runs, and is silently worse, so no tensor is
+/// made in an `unstated` one. Only a DetectionDataset and a detector's settings take that for MobileNet-SSD's, `bgr`.
+enum class ChannelOrder { rgb, bgr, unstated };
 
-/// A value is (pixel - mean) * scale, for pixels from 0 to 255. The defaults are MobileNet-SSD's.
+/// A value is (pixel - mean) * scale, for pixels from 0 to 255. But for the order, the defaults are MobileNet-SSD's.
 struct InputFormat {
   Index width = 300;
   Index height = 300;
-  ChannelOrder order = ChannelOrder::bgr;                        ///< of the tensor's last axis
+  ChannelOrder order = ChannelOrder::unstated;                   ///< of the tensor's last axis
   std::array<double, 3> mean = {127.5, 127.5, 127.5};            ///< red, green, blue, whatever the order
   std::array<double, 3> scale = {0.007843, 0.007843, 0.007843};  ///< likewise
   ResizeFilter filter = ResizeFilter::lanczos;
@@ -27,8 +28,16 @@ struct InputFormat {
   /// Throws ValueError, naming the member that is out of range.
   void validate() const;
 
-  friend bool operator==(const InputFormat&, const InputFormat&) = default;
+  /// An unstated order equals `bgr`, so that a detector's settings equal those that are read back.
+  friend bool operator==(const InputFormat& a, const InputFormat& b) {
+    return a.width == b.width && a.height == b.height &&
+           (a.order == ChannelOrder::rgb) == (b.order == ChannelOrder::rgb) && a.mean == b.mean && a.scale == b.scale &&
+           a.filter == b.filter;
+  }
 };
+
+/// What Paddle's MobileNet-SSD expects: blue first, and values from -1 to 1.
+InputFormat mobilenet_ssd_format(Index side = 300);
 
 /// What most networks that were trained on ImageNet expect, those of torchvision and timm's ResNets among them.
 InputFormat imagenet_format(Index side = 224);
@@ -36,6 +45,9 @@ InputFormat imagenet_format(Index side = 224);
 }  // namespace sampan::vision
 
 namespace sampan::detail {
+
+/// With MobileNet-SSD's order, if it has none.
+vision::InputFormat with_detector_order(vision::InputFormat format);
 
 /// `job` has the size of `format`.
 Tensor<Shape<dyn, dyn, 3>> resampled_input(const vision::ImageView& image, const Resampling& job,

@@ -31,6 +31,9 @@ namespace detail {
 
 void check_nms_options(const char* operation, const vision::NmsOptions& options);
 
+/// Scores can be on any scale, but with probabilities a threshold above 1 is a mistake.
+void check_threshold_suits(const Array& scores, double threshold);
+
 struct NmsCandidate {
   float score;
   Index label;
@@ -97,7 +100,9 @@ std::vector<std::vector<Detection>> multiclass_nms(const Boxes& boxes, const Sco
                                                    const NmsOptions& options = {}) {
   detail::check_predictions("multiclass_nms", boxes, scores);
   detail::check_nms_options("multiclass_nms", options);
-  return detail::suppressed_detections(detail::floats_on_host(boxes), detail::floats_on_host(scores), options);
+  const detail::Array values = detail::floats_on_host(scores);
+  detail::check_threshold_suits(values, options.score_threshold);
+  return detail::suppressed_detections(detail::floats_on_host(boxes), values, options);
 }
 
 }  // namespace vision

@@ -74,7 +74,7 @@ struct PlacedTargets {
 
 /// Has a thread for each element of a gradient. Those that write at all write the same value.
 template <class T>
-struct FindBadGradients : PlacedTargets {
+struct FindNonFinite : PlacedTargets {
   SAMPAN_DEVICE void operator()(Index thread) const {
     const Index owner = owner_of(thread);
     if (is_finite(locate<T>(targets[owner], thread).gradient)) return;
@@ -288,7 +288,7 @@ class PreparedPass : public Placement {
 template <class T>
 void launch(Cuda device, const CheckGradients<T>& check) {
   const nvidia::Placement placement(device, check.targets, 32, [](const ParameterSettings&) { return false; });
-  nvidia::for_each_index(device, placement.threads(), nvidia::FindBadGradients<T>{{check.tables, placement.table()}});
+  nvidia::for_each_index(device, placement.threads(), nvidia::FindNonFinite<T>{{check.tables, placement.table()}});
 }
 
 template <class T>

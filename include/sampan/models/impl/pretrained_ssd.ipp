@@ -16,6 +16,7 @@ SAMPAN_BODY PretrainedSsd::PretrainedSsd(const std::filesystem::path& path)
   }
   if (!settings_.classes.empty()) return;
   settings_.set_width(static_cast<double>(last->dims[0]) / 1024);
+  settings_.mobilenet->rectifier = recorded_rectifier();
   if (!is_timm()) return;
   settings_.mobilenet->rectifier = Rectifier::relu6;
   settings_.input.order = vision::ChannelOrder::rgb;
@@ -35,10 +36,17 @@ SAMPAN_BODY io::SafetensorsReader PretrainedSsd::open(const std::filesystem::pat
 }
 
 SAMPAN_BODY bool PretrainedSsd::works_alike(const DetectorSettings& settings) const {
-  const auto rectifier = [](const DetectorSettings& each) {
-    return each.mobilenet.value_or(MobileNetOptions{}).rectifier;
+  const auto choices = [](const DetectorSettings& each) {
+    return std::pair(each.mobilenet && each.mobilenet->rectifier == Rectifier::relu6,
+                     each.input.order == vision::ChannelOrder::rgb);
   };
-  return rectifier(settings) == rectifier(settings_) && settings.input.order == settings_.input.order;
+  return choices(settings) == choices(settings_);
+}
+
+SAMPAN_BODY Rectifier PretrainedSsd::recorded_rectifier() const {
+  const auto recorded = file_.metadata().find(std::string(detail::mobilenet_rectifier_key));
+  if (recorded == file_.metadata().end()) return Rectifier::unstated;
+  return recorded->second == "relu6" ? Rectifier::relu6 : Rectifier::relu;
 }
 
 SAMPAN_BODY bool PretrainedSsd::has_priors_of(const DetectorSettings& settings) const {

@@ -9,8 +9,8 @@
 namespace sampan {
 namespace models {
 
-/// The activation after each batch norm.
-enum class Rectifier : std::uint8_t { relu, relu6 };
+/// The activation after each batch norm. An `unstated` one is ReLU, but refuses weights that may be for the other.
+enum class Rectifier : std::uint8_t { relu, relu6, unstated };
 
 /// [batch, height, width, channels]
 template <Floating T = float, AnyDevice Device = Cpu>

@@ -8,6 +8,7 @@
 #include <sampan/io/files/json_config.hpp>
 #include <sampan/models/mobilenet_ssd.hpp>
 #include <sampan/tensor/saved_state.hpp>
+#include <sampan/vision/datasets/image_set.hpp>
 #include <sampan/vision/input_format.hpp>
 #include <string>
 #include <string_view>
@@ -21,10 +22,11 @@ struct DetectorSettings {
   static constexpr std::string_view checkpoint_name = "detector";
 
   std::vector<std::string> classes{};  ///< by label, from the background on
-  vision::InputFormat input{};
+  vision::InputFormat input = vision::mobilenet_ssd_format();
   std::vector<vision::PriorShapes> priors = vision::mobilenet_ssd_priors();
   std::vector<SsdExtra> extras = ssd_extras();
   std::optional<MobileNetOptions> mobilenet = MobileNetOptions{};  ///< empty for another backbone
+  vision::ImageSet trained_on{};  ///< what an evaluation must leave out; empty if that is not known
 
   /// Of MobileNet and of the extras, which become the usual ones at that width.
   void set_width(double width);
@@ -58,16 +60,20 @@ inline void models::DetectorSettings::save_state(StateWriter& writer) const {
 }
 
 inline void models::DetectorSettings::load_state(StateReader& reader) const {
-  const auto before = detail::detector_json(detail::parse_detector_settings(reader.text("settings"), "its settings"));
+  const DetectorSettings saved = detail::parse_detector_settings(reader.text("settings"), "its settings");
+  const auto before = detail::detector_json(saved);
   const auto now = detail::detector_json(*this);
   std::string changes;
   for (const auto& item : now.items()) {
-    if (before.at(item.key()) == item.value()) continue;
+    if (item.key() == "trained_on" || before.at(item.key()) == item.value()) continue;
     changes += detail::text(changes.empty() ? "" : "; ", "'", item.key(), "' was ",
                             detail::printable(before.at(item.key()).dump()), ", but is now ",
                             detail::printable(item.value().dump()));
   }
   if (!changes.empty()) throw IoError(changes);
+  if (!saved.trained_on.empty() && saved.trained_on != trained_on) {
+    throw IoError("it was trained on other images than the settings' `trained_on` has now");
+  }
 }
 
 }  // namespace sampan

@@ -4,6 +4,8 @@
 #include <optional>
 #include <sampan/models/ssd/conv_norm.hpp>
 #include <sampan/ops/pool.hpp>
+#include <sampan/tensor/hidden_setting.hpp>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -14,16 +16,22 @@ namespace models {
 /// Options of a MobileNetV1.
 struct MobileNetOptions {
   double width = 1;  ///< multiplies every channel count, which is then rounded down
-  Rectifier rectifier = Rectifier::relu;
+  Rectifier rectifier = Rectifier::unstated;
   Index classes = 0;       ///< of the classifier; with none it is only a backbone
   Index feature_maps = 2;  ///< of how many of the five stages, counted from the last, `feature_maps` gives the outputs
 
-  friend bool operator==(const MobileNetOptions&, const MobileNetOptions&) = default;
+  /// Whether they make the same network.
+  friend bool operator==(const MobileNetOptions& a, const MobileNetOptions& b) {
+    return a.width == b.width && (a.rectifier == Rectifier::relu6) == (b.rectifier == Rectifier::relu6) &&
+           a.classes == b.classes && a.feature_maps == b.feature_maps;
+  }
 };
 
 }  // namespace models
 
 namespace detail {
+
+inline constexpr std::string_view mobilenet_rectifier_key = "mobilenet.rectifier";
 
 template <Index Stride, AnyDevice Device, Floating P>
 struct SeparableBlock {
@@ -106,6 +114,16 @@ class MobileNetV1 {
   }
 
   const MobileNetOptions& options() const { return options_; }
+
+  detail::HiddenSetting sampan_hidden_setting() const {
+    return {.key = detail::mobilenet_rectifier_key,
+            .value = options_.rectifier == Rectifier::relu6 ? "relu6" : "relu",
+            .is_stated = options_.rectifier != Rectifier::unstated,
+            .foreign_tensor = "conv_stem.weight",
+            .remedy =
+                "state it in MobileNetV1's options, as `.rectifier = models::Rectifier::relu6` for timm's weights, or "
+                "`relu`"};
+  }
 
   /// The logits, [batch, classes].
   template <FloatingTensor X>

@@ -32,7 +32,8 @@ class AnnotationReview {
   /// Throws, or under `skip_bad_files` notes the reason.
   void tolerate(std::string_view reason);
 
-  /// The image comes with the size that its annotation declares, or zeros, and leaves with its own. Throws IoError.
+  /// The image comes with the size that its annotation declares, or zeros, and leaves with its own, and with
+  /// boxes that are scaled to that. Throws IoError.
   void measure(vision::AnnotatedImage& image);
 
   /// Clips the boxes, drops those that are no object, and writes the notes. `source` is named if no image is left.
@@ -44,8 +45,13 @@ class AnnotationReview {
   static bool is_turned(const vision::ImageInfo& info) { return info.orientation != 1; }
 
   static bool holds_boxes(const vision::AnnotatedImage& image, Index width, Index height);
+  void rescale(vision::AnnotatedImage& image, vision::ImageSize from, vision::ImageSize to);
+  void count_boxes_outside(const vision::AnnotatedImage& image);
   void turn(vision::AnnotatedImage& image, const vision::ImageInfo& info);
   void tidy(vision::AnnotatedImage& image);
+
+  /// A few such boxes are slips of the hand. Many mean that all are wrong.
+  static void refuse_if_common(const NotedCases& cases, Index boxes, std::string_view what);
 
   vision::Annotations& annotations_;
   bool skips_;
@@ -53,9 +59,12 @@ class AnnotationReview {
   Index faults_ = 0;
   std::map<std::int64_t, vision::ImageInfo> undecided_;  ///< by id: half turns, mirrors and squares
   bool saw_upright_ = false;
+  Index boxes_ = 0;
+  Index unsized_boxes_ = 0;
   NotedCases empty_;
   NotedCases background_;
   NotedCases tiny_;
+  NotedCases outside_;  ///< of images whose annotation gives no size
   NotedCases other_size_;
   NotedCases turned_;
   NotedCases assumed_upright_;

@@ -17,6 +17,9 @@ struct AnnotatedImage {
   Index width = 0;      ///< of the image as read_image gives it, which is upright
   Index height = 0;
   std::vector<Object> objects;  ///< in those pixels
+  /// How the image was resized after it was labelled: the boxes in its annotation were multiplied by these.
+  double scale_x = 1;
+  double scale_y = 1;
 
   friend bool operator==(const AnnotatedImage&, const AnnotatedImage&) = default;
 };

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <initializer_list>
 #include <map>
 #include <optional>
@@ -48,11 +47,14 @@ class FolderSplits {
   /// either, the whole folder; and none if that has not exactly one COCO file.
   std::optional<std::string> training(bool needs_held_out = true) const;
 
-  /// What to choose the best model on: "val", unless `training_list` is "trainval", or else "test".
+  /// What to choose the best model on: "val", unless `training_list` is or includes that. Never "test".
   std::optional<std::string> validation(const std::string& training_list) const;
 
   /// "test", or else "val".
   std::optional<std::string> test() const { return first_of({"test", "val"}); }
+
+  /// Whether a list is the split "test", or is called so.
+  bool is_test(const std::string& list) const;
 
   /// The list that a user means by a split's name or a file's.
   std::string list_for(const std::string& given) const;

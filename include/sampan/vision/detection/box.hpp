@@ -59,6 +59,13 @@ std::vector<Detection> in_pixels(std::span<const Detection> normalised, Index wi
 
 }  // namespace sampan::vision
 
+namespace sampan::detail {
+
+/// For scores that are probabilities.
+void check_score_threshold(const char* operation, const char* option, double threshold);
+
+}  // namespace sampan::detail
+
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/detection/impl/box.ipp>
 #endif

@@ -48,7 +48,7 @@ class PngReader {
 
   const vision::ImageInfo& info() const { return info_; }
 
-  /// The pixels as they are stored, not yet upright.
+  /// The pixels as they are stored, not yet upright. What is transparent lies on white.
   vision::Image decode();
 
   /// Fails where decode() would, but converts and keeps no pixels.
@@ -56,7 +56,8 @@ class PngReader {
 
  private:
   /// The last row takes in the last checksum. What follows it cannot change the pixels, and is not read.
-  void read_rows(vision::Image* image);
+  /// Without `pixels`, the rows are only checked.
+  void read_rows(std::uint8_t* pixels, Index channels);
 
   [[noreturn]] void refuse_damaged(std::string_view reason) const;
   static void on_error(png_structp png, png_const_charp message);

@@ -20,7 +20,8 @@ SAMPAN_BODY void write_coco_results(const std::filesystem::path& path, const Ann
       detail::check_detection("write_coco_results", detection, annotations.category_ids.size());
       const std::int64_t category = annotations.category_ids[static_cast<std::size_t>(detection.label)];
       if (category == no_category) continue;
-      const Box box = detection.box.clipped(static_cast<double>(image.width), static_cast<double>(image.height));
+      const Box box = detection.box.clipped(static_cast<double>(image.width), static_cast<double>(image.height))
+                          .scaled(1 / image.scale_x, 1 / image.scale_y);
       pending += detail::text(separator, R"({"image_id": )", image.id, R"(, "category_id": )", category,
                               R"(, "bbox": [)", box.xmin, ", ", box.ymin, ", ", box.width(), ", ", box.height(),
                               R"(], "score": )", detection.score, "}");
@@ -48,7 +49,9 @@ SAMPAN_BODY std::vector<std::vector<Detection>> read_coco_results(const std::fil
     const std::int64_t category = record.whole("category_id");
     if (!places.contains(image)) record.refuse("the annotations have no image with the id ", image);
     if (!labels.contains(category)) record.refuse("the annotations have no category with the id ", category);
-    detections[places[image]].push_back({record.box(), labels[category], record.real("score")});
+    const AnnotatedImage& annotated = annotations.images[places[image]];
+    detections[places[image]].push_back(
+        {record.box().scaled(annotated.scale_x, annotated.scale_y), labels[category], record.real("score")});
   });
   return detections;
 }

@@ -8,7 +8,7 @@ namespace sampan::vision {
 SAMPAN_BODY DetectionDataset::DetectionDataset(Annotations annotations, const InputFormat& format,
                                                std::optional<Augmentation> augmentation)
     : annotations_(std::make_shared<const Annotations>(std::move(annotations))),
-      format_(format),
+      format_(detail::with_detector_order(format)),
       augmentation_(std::move(augmentation)) {
   format_.validate();
   if (augmentation_) augmentation_->validate();

@@ -1,6 +1,7 @@
 // The bodies of vision/draw.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/draw.hpp>
 
 namespace sampan::detail {
@@ -29,7 +30,7 @@ inline void fill_pixels(vision::Image& image, const PixelRect& rect, vision::Col
 /// At least one pixel, unless the box has no area in the image or is not finite.
 inline std::optional<PixelRect> visible_pixels(const vision::Box& box, vision::ImageSize size) {
   const std::array corners{box.xmin, box.ymin, box.xmax, box.ymax};
-  if (!std::ranges::all_of(corners, [](double corner) { return std::isfinite(corner); })) return std::nullopt;
+  if (!std::ranges::all_of(corners, [](double corner) { return is_finite(corner); })) return std::nullopt;
   const vision::Box inside = box.clipped(static_cast<double>(size.width), static_cast<double>(size.height));
   if (inside.area() == 0) return std::nullopt;
   const Index left = std::min<Index>(std::llround(inside.xmin), size.width - 1);
@@ -168,6 +169,7 @@ SAMPAN_BODY void draw_detections(Image& image, std::span<const Detection> detect
   const Index text_scale = options.text_scale.value_or(std::max<Index>((mean_side + 250) / 400, 1));
   detail::check_stroke("draw_detections", "line_width", line_width);
   detail::check_stroke("draw_detections", "text_scale", text_scale);
+  detail::check_score_threshold("draw_detections", "min_score", options.min_score);
 
   std::vector<Detection> shown;
   for (const Detection& found : detections) {

@@ -27,6 +27,10 @@ SAMPAN_BODY void ImageFolderListing::list(const std::filesystem::path& root) {
   }
   std::sort(folders.begin(), folders.end());
   if (classes.empty()) {
+    if (const std::optional<vision::SplitFolders> splits = vision::find_split_folders(root)) {
+      fail<IoError>(display_name(root), ": its sub-folders are splits, not classes; open ",
+                    display_name(splits->training), " instead. If they are classes, list them with {.classes = {...}}");
+    }
     for (const std::filesystem::path& folder : folders) classes.push_back(folder.filename().string());
   }
   const std::map<std::string, std::int64_t> labels = labels_by_name();

@@ -10,7 +10,7 @@ SAMPAN_BODY void InputFormat::validate() const {
     if (side >= 1 && side <= longest_side) continue;
     detail::fail<ValueError>("InputFormat: ", name, " is ", side, ", but must be from 1 to ", longest_side);
   }
-  if (order != ChannelOrder::rgb && order != ChannelOrder::bgr) {
+  if (order < ChannelOrder::rgb || order > ChannelOrder::unstated) {
     detail::fail<ValueError>("InputFormat: ", static_cast<int>(order), " is no ChannelOrder");
   }
   detail::check_resize_filter("InputFormat", filter);
@@ -27,6 +27,10 @@ SAMPAN_BODY void InputFormat::validate() const {
   }
 }
 
+SAMPAN_BODY InputFormat mobilenet_ssd_format(Index side) {
+  return {.width = side, .height = side, .order = ChannelOrder::bgr};
+}
+
 SAMPAN_BODY InputFormat imagenet_format(Index side) {
   return {.width = side,
           .height = side,
@@ -40,8 +44,19 @@ SAMPAN_BODY InputFormat imagenet_format(Index side) {
 
 namespace sampan::detail {
 
+SAMPAN_BODY vision::InputFormat with_detector_order(vision::InputFormat format) {
+  if (format.order == vision::ChannelOrder::unstated) format.order = vision::ChannelOrder::bgr;
+  return format;
+}
+
 SAMPAN_BODY Tensor<Shape<dyn, dyn, 3>> resampled_input(const vision::ImageView& image, const Resampling& job,
                                                        const vision::InputFormat& format) {
+  if (format.order == vision::ChannelOrder::unstated) {
+    fail<ValueError>(
+        "InputFormat: the order of the channels is not stated; add `.order = vision::ChannelOrder::rgb`, or `bgr` for "
+        "a network that was trained through a DetectionDataset without one. vision::imagenet_format(), "
+        "vision::mobilenet_ssd_format() and a detector's settings().input have theirs");
+  }
   const bool blue_first = format.order == vision::ChannelOrder::bgr;
   const Index length = 3 * format.width;
   std::vector<float> means(static_cast<std::size_t>(length));

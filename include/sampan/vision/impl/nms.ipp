@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/vision/nms.hpp>
+#include <span>
 
 namespace sampan::detail {
 
@@ -13,6 +14,15 @@ SAMPAN_BODY void check_nms_options(const char* operation, const vision::NmsOptio
   if (options.nms_top_k < -1 || options.keep_top_k < -1) {
     fail<ValueError>(operation, ": nms_top_k and keep_top_k must be counts, or -1 for no limit, but they are ",
                      options.nms_top_k, " and ", options.keep_top_k);
+  }
+}
+
+SAMPAN_BODY void check_threshold_suits(const Array& scores, double threshold) {
+  if (threshold <= 1) return;
+  const std::span values(scores.data<float>(), static_cast<std::size_t>(scores.size()));
+  if (std::ranges::all_of(values, [](float score) { return score >= 0 && score <= 1; }) &&
+      std::ranges::any_of(values, [](float score) { return score > 0 && score < 1; })) {
+    check_score_threshold("multiclass_nms", "score_threshold", threshold);
   }
 }
 

@@ -3,6 +3,13 @@
 
 #include <sampan/vision/priors.hpp>
 
+namespace sampan::detail {
+
+/// Recipes pass the input's side a little, as SSD300's 315 pixels do. A size beyond this one was given in pixels.
+inline constexpr double largest_prior_size = 2;
+
+}  // namespace sampan::detail
+
 namespace sampan::vision {
 
 SAMPAN_BODY PriorShapes prior_shapes(const PriorOptions& options) {
@@ -14,6 +21,10 @@ SAMPAN_BODY PriorShapes prior_shapes(const PriorOptions& options) {
   if (options.max_size && !(detail::is_finite(*options.max_size) && *options.max_size > side)) {
     detail::fail<ValueError>("prior_shapes: max_size must be above min_size, ", side, ", but it is ",
                              *options.max_size);
+  }
+  if (const double largest = options.max_size.value_or(side); largest > detail::largest_prior_size) {
+    detail::fail<ValueError>("prior_shapes: sizes are fractions of the input's side, but one is ", largest,
+                             "; divide pixels by that side, as in 60.0 / 300");
   }
   std::vector<double> ratios{1};
   for (const double ratio : options.aspect_ratios) {
@@ -89,9 +100,11 @@ SAMPAN_BODY Tensor<Shape<dyn, 4>> prior_boxes(std::span<const PriorShapes> level
       detail::fail<ShapeError>("prior_boxes: grid ", level, " is ", rows, "x", columns, ", but it needs a cell");
     if (levels[level].empty()) detail::fail<ValueError>("prior_boxes: level ", level, " needs at least one shape");
     for (const PriorShape& shape : levels[level]) {
-      if (shape.width > 0 && shape.height > 0 && detail::is_finite(shape.width * shape.height)) continue;
+      const double shorter = std::min(shape.width, shape.height);
+      if (detail::is_finite(shape.width * shape.height) && shorter > 0 && shorter <= detail::largest_prior_size)
+        continue;
       detail::fail<ValueError>("prior_boxes: level ", level, " has a shape of ", shape.width, " by ", shape.height,
-                               ", but both must be positive and finite");
+                               ", but both must be positive and finite, and fractions of the input's sides");
     }
     count += detail::checked_size({rows, columns, std::ssize(levels[level])});
   }

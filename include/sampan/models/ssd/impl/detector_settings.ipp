@@ -47,10 +47,11 @@ SAMPAN_BODY JsonConfig::Json detector_json(const models::DetectorSettings& setti
   for (const auto [middle, out] : settings.extras) json["extras"].push_back(std::array{middle, out});
   if (const auto& net = settings.mobilenet) {
     json["mobilenet"] = {{"width", net->width},
-                         {"rectifier", net->rectifier == models::Rectifier::relu ? "relu" : "relu6"},
+                         {"rectifier", net->rectifier == models::Rectifier::relu6 ? "relu6" : "relu"},
                          {"classes", net->classes},
                          {"feature_maps", net->feature_maps}};
   }
+  if (!settings.trained_on.empty()) json["trained_on"] = settings.trained_on.to_text();
   return json;
 }
 
@@ -100,6 +101,11 @@ SAMPAN_BODY models::DetectorSettings parse_detector_settings(std::string_view js
                           .rectifier = static_cast<models::Rectifier>(net.choice("rectifier", {"relu", "relu6"})),
                           .classes = net.whole("classes", 0),
                           .feature_maps = net.whole("feature_maps", 1, {}, 5)};
+  }
+  if (saved.has("trained_on")) {
+    auto images = vision::ImageSet::from_text(detector_field<std::string>(saved, "trained_on", "a text"));
+    if (!images) saved.refuse("trained_on", "must have twelve hexadecimal digits for each checksum");
+    settings.trained_on = std::move(*images);
   }
   return settings;
 }

@@ -11,7 +11,11 @@ SAMPAN_BODY std::vector<SsdExtra> ssd_extras(double width) {
 }
 
 SAMPAN_BODY std::vector<Size2d> ssd_grids(Size2d input, Index stride, Index count) {
-  if (stride < 1 || count < 1) detail::fail<ValueError>("ssd_grids: needs a positive stride and count");
+  if (stride < 1 || (stride & (stride - 1)) != 0 || std::min({input.rows, input.columns, count}) < 1) {
+    detail::fail<ValueError>(
+        "ssd_grids: needs a positive size and count, and a stride that is a power of two, but got ", input.rows, "x",
+        input.columns, ", the stride ", stride, " and the count ", count);
+  }
   std::vector<Size2d> grids{{detail::divide_up(input.rows, stride), detail::divide_up(input.columns, stride)}};
   while (std::ssize(grids) < count) {
     grids.emplace_back(detail::divide_up(grids.back().rows, 2), detail::divide_up(grids.back().columns, 2));

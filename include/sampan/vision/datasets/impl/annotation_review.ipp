@@ -1,6 +1,7 @@
 // The bodies of vision/datasets/annotation_review.hpp.
 #pragma once
 
+#include <cmath>
 #include <sampan/vision/datasets/annotation_review.hpp>
 
 namespace sampan::detail {
@@ -21,19 +22,35 @@ SAMPAN_BODY void AnnotationReview::tolerate(std::string_view reason) {
   if (++faults_ <= most_reasons) annotations_.notes.push_back(text("Skipped: ", reason));
 }
 
+/// As far as rounding each side to whole pixels allows.
+inline bool has_proportions_of(vision::ImageSize a, vision::ImageSize b) {
+  const auto product = [](Index x, Index y) { return static_cast<double>(x) * static_cast<double>(y); };
+  return std::abs(product(a.width, b.height) - product(a.height, b.width)) <=
+         static_cast<double>(std::max({a.width, a.height, b.width, b.height}));
+}
+
 SAMPAN_BODY void AnnotationReview::measure(vision::AnnotatedImage& image) {
-  const std::pair declared{image.width, image.height};
+  const vision::ImageSize declared{image.width, image.height};
   const bool is_declared = image.width > 0 && image.height > 0;
   std::error_code ignored;
   if (!checks_ && is_declared && !std::filesystem::exists(image.path, ignored)) return;
   const vision::ImageInfo info = checks_ ? vision::check_image(image.path) : vision::read_image_info(image.path);
+  const vision::ImageSize upright{info.width, info.height};
+  const vision::ImageSize stored{info.stored_width, info.stored_height};
   image.width = info.width;
   image.height = info.height;
 
-  bool suits_upright = declared == std::pair{info.width, info.height};
-  bool suits_stored = declared == std::pair{info.stored_width, info.stored_height};
-  if (is_declared && !suits_upright && !(suits_stored && is_turned(info))) other_size_.add(image.path);
-  if (!is_turned(info)) return;
+  bool suits_upright = declared == upright;
+  bool suits_stored = declared == stored;
+  if (is_declared && !suits_upright && !suits_stored && !image.objects.empty()) {
+    suits_upright = has_proportions_of(declared, upright);
+    suits_stored = has_proportions_of(declared, stored);
+    rescale(image, declared, suits_stored && !suits_upright ? stored : upright);
+  }
+  if (!is_turned(info)) {
+    if (!is_declared) count_boxes_outside(image);
+    return;
+  }
   if (!suits_upright && !suits_stored) {
     suits_upright = holds_boxes(image, info.width, info.height);
     suits_stored = holds_boxes(image, info.stored_width, info.stored_height);
@@ -62,12 +79,16 @@ SAMPAN_BODY void AnnotationReview::finish(const std::filesystem::path& source) {
                   faults_ > 0 ? " " + notes.back()
                               : " Export the labels as Pascal VOC, with an XML file for each image, or as COCO.");
   }
+  refuse_if_common(outside_, unsized_boxes_,
+                   "lie outside their image, as if it had been resized; restore the images, or give the width and "
+                   "height at which each was labelled");
+  refuse_if_common(tiny_, boxes_, "lie within the first pixel, as fractions of the image would; give them in pixels");
   if (annotations_.skipped_images > 0) notes.push_back(text("Images skipped: ", annotations_.skipped_images, "."));
   annotations_.dropped_boxes += empty_.count;
   empty_.report("Boxes dropped for having no area within their image", notes);
   background_.report("Boxes left out because their class is the background", notes);
   tiny_.report("Boxes within the first pixel, which may be fractions of the image instead of pixels", notes);
-  other_size_.report("Images of another size than their annotation gives, whose boxes were not scaled", notes);
+  other_size_.report("Images of another size than their annotation gives, whose boxes were scaled to it", notes);
   turned_.report("Images labelled without their EXIF rotation, whose boxes were turned with them", notes);
   assumed_upright_.report("Images with an EXIF rotation that are assumed to have been labelled upright", notes);
 }
@@ -78,6 +99,39 @@ SAMPAN_BODY bool AnnotationReview::holds_boxes(const vision::AnnotatedImage& ima
   });
 }
 
+SAMPAN_BODY void AnnotationReview::rescale(vision::AnnotatedImage& image, vision::ImageSize from,
+                                           vision::ImageSize to) {
+  const auto refuse = [&](const char* reason) {
+    fail<IoError>(display_name(image.path), ": it is ", to.width, "x", to.height, ", but its annotation gives ",
+                  from.width, "x", from.height, reason, "; restore the image, or correct the annotation's size");
+  };
+  if (!has_proportions_of(from, to)) refuse(", which has other proportions");
+  if (holds_boxes(image, to.width, to.height) &&
+      !holds_boxes(image, from.width + from.width / 10, from.height + from.height / 10)) {
+    refuse(", which its boxes do not fit");
+  }
+  image.scale_x = static_cast<double>(to.width) / static_cast<double>(from.width);
+  image.scale_y = static_cast<double>(to.height) / static_cast<double>(from.height);
+  for (vision::Object& object : image.objects) {
+    object.box = object.box.scaled(image.scale_x, image.scale_y);
+    if (object.area) *object.area *= image.scale_x * image.scale_y;
+  }
+  other_size_.add(image.path);
+}
+
+SAMPAN_BODY void AnnotationReview::count_boxes_outside(const vision::AnnotatedImage& image) {
+  unsized_boxes_ += std::ssize(image.objects);
+  for (const vision::Object& object : image.objects) {
+    if (object.box.xmin >= static_cast<double>(image.width) || object.box.ymin >= static_cast<double>(image.height))
+      outside_.add(image.path);
+  }
+}
+
+SAMPAN_BODY void AnnotationReview::refuse_if_common(const NotedCases& cases, Index boxes, std::string_view what) {
+  if (cases.count < 5 || cases.count * 10 < boxes) return;
+  fail<IoError>(cases.first, " and others: ", cases.count, " of ", boxes, " boxes ", what);
+}
+
 SAMPAN_BODY void AnnotationReview::turn(vision::AnnotatedImage& image, const vision::ImageInfo& info) {
   for (vision::Object& object : image.objects) {
     if (object.box.area() > 0) object.box = vision::upright_box(object.box, info);
@@ -86,6 +140,7 @@ SAMPAN_BODY void AnnotationReview::turn(vision::AnnotatedImage& image, const vis
 }
 
 SAMPAN_BODY void AnnotationReview::tidy(vision::AnnotatedImage& image) {
+  boxes_ += std::ssize(image.objects);
   for (vision::Object& object : image.objects) {
     object.box = object.box.clipped(static_cast<double>(image.width), static_cast<double>(image.height));
     if (object.label == 0) {

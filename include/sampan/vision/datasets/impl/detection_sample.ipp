@@ -1,13 +1,14 @@
 // The bodies of vision/datasets/detection_sample.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/datasets/detection_sample.hpp>
 
 namespace sampan::detail {
 
 SAMPAN_BODY void check_sample_object(std::string_view origin, const vision::Object& object, std::size_t place) {
   const auto& [xmin, ymin, xmax, ymax] = object.box;
-  if (!std::isfinite(xmin + ymin + xmax + ymax)) {
+  if (!is_finite(xmin + ymin + xmax + ymax)) {
     fail<ValueError>(origin, ": object ", place, " has the box (", xmin, ", ", ymin, ", ", xmax, ", ", ymax,
                      "), but corners must be finite");
   }

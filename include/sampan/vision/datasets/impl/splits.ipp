@@ -1,13 +1,19 @@
 // The bodies of vision/datasets/splits.hpp.
 #pragma once
 
+#include <sampan/io/files/byte_source.hpp>
 #include <sampan/vision/datasets/splits.hpp>
 
 namespace sampan::vision {
 
 SAMPAN_BODY bool holds_coco_results(const std::filesystem::path& path) {
-  char first = 0;
-  return (std::ifstream(path) >> first) && first == '[';
+  try {
+    const std::string start = detail::ByteSource(path).read_text(0, 4096);
+    const std::size_t first = start.find_first_not_of(" \t\r\n");
+    return first != std::string::npos && start[first] == '[';
+  } catch (const IoError&) {
+    return false;
+  }
 }
 
 SAMPAN_BODY FolderSplits::FolderSplits(std::filesystem::path folder, FolderSplitsOptions options)
@@ -33,8 +39,12 @@ SAMPAN_BODY std::optional<std::string> FolderSplits::training(bool needs_held_ou
 
 SAMPAN_BODY std::optional<std::string> FolderSplits::validation(const std::string& training_list) const {
   const bool has_val = usual_name(std::filesystem::path(training_list).stem().string()) == "trainval";
-  const std::optional<std::string> list = has_val ? first_of({"test"}) : first_of({"val", "test"});
+  const std::optional<std::string> list = has_val ? std::nullopt : first_of({"val"});
   return list == training_list ? std::nullopt : list;
+}
+
+SAMPAN_BODY bool FolderSplits::is_test(const std::string& list) const {
+  return list == first_of({"test"}) || usual_name(std::filesystem::path(list).stem().string()) == "test";
 }
 
 SAMPAN_BODY std::string FolderSplits::list_for(const std::string& given) const {

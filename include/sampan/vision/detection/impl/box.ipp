@@ -1,6 +1,8 @@
 // The bodies of vision/detection/box.hpp.
 #pragma once
 
+#include <sampan/core/error.hpp>
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/detection/box.hpp>
 
 namespace sampan::vision {
@@ -28,3 +30,12 @@ SAMPAN_BODY std::vector<Detection> in_pixels(std::span<const Detection> normalis
 }
 
 }  // namespace sampan::vision
+
+namespace sampan::detail {
+
+SAMPAN_BODY void check_score_threshold(const char* operation, const char* option, double threshold) {
+  if (is_within(threshold, 0.0, 1.0)) return;
+  fail<ValueError>(operation, ": ", option, " is ", threshold, ", but scores are from 0 to 1; write 0.3 for 30%");
+}
+
+}  // namespace sampan::detail

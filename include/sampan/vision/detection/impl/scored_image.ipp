@@ -1,12 +1,13 @@
 // The bodies of vision/detection/scored_image.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/detection/scored_image.hpp>
 
 namespace sampan::detail {
 
 inline bool is_finite_box(const vision::Box& box) {
-  return std::isfinite(box.xmin) && std::isfinite(box.ymin) && std::isfinite(box.xmax) && std::isfinite(box.ymax);
+  return is_finite(box.xmin) && is_finite(box.ymin) && is_finite(box.xmax) && is_finite(box.ymax);
 }
 
 SAMPAN_BODY std::size_t checked_class_count(const char* metric, Index classes) {
@@ -28,7 +29,7 @@ void check_labelled_box(const char* caller, const char* kind, const Labelled& gi
 
 SAMPAN_BODY void check_detection(const char* caller, const vision::Detection& detection, std::size_t classes) {
   check_labelled_box(caller, "a detection", detection, classes);
-  if (!std::isfinite(detection.score)) fail<ValueError>(caller, ": a detection has the score ", detection.score);
+  if (!is_finite(detection.score)) fail<ValueError>(caller, ": a detection has the score ", detection.score);
 }
 
 SAMPAN_BODY std::map<std::size_t, BoxesOfClass> boxes_by_class(const char* metric,

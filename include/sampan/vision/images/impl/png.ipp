@@ -55,32 +55,47 @@ SAMPAN_BODY PngReader::PngReader(const ByteSource& source, const vision::ImageOp
   info_ = oriented_image_info(width, height, png_orientation(source));
 }
 
+inline void composite_on_white(std::span<const std::uint8_t> rgba, std::uint8_t* rgb) {
+  for (std::size_t at = 0; at < rgba.size(); at += 4) {
+    const int alpha = rgba[at + 3];
+    for (std::size_t channel = 0; channel < 3; ++channel)
+      *rgb++ = static_cast<std::uint8_t>(255 - ((255 - rgba[at + channel]) * alpha + 127) / 255);
+  }
+}
+
 SAMPAN_BODY vision::Image PngReader::decode() {
   vision::Image image = vision::Image::uninitialized(info_.stored_width, info_.stored_height);
+  const bool has_alpha = (png_get_color_type(handle_.png(), handle_.info()) & PNG_COLOR_MASK_ALPHA) != 0 ||
+                         png_get_valid(handle_.png(), handle_.info(), PNG_INFO_tRNS) != 0;
+  // All rows are kept, since an interlaced file comes back to each. Pages that a short file never fills cost nothing.
+  const auto rgba_bytes = static_cast<std::size_t>(has_alpha ? 4 * image.width() * image.height() : 0);
+  const std::unique_ptr<std::uint8_t[]> rgba(new (std::nothrow) std::uint8_t[rgba_bytes]);
+  if (rgba == nullptr) fail<OutOfMemory>("cannot allocate ", rgba_bytes, " bytes for a transparent image");
   trap_.run([&] {
     png_set_expand(handle_.png());
     png_set_strip_16(handle_.png());
-    png_set_strip_alpha(handle_.png());
     png_set_gray_to_rgb(handle_.png());
-    read_rows(&image);
+    read_rows(has_alpha ? rgba.get() : image.data(), has_alpha ? 4 : 3);
   });
+  composite_on_white({rgba.get(), rgba_bytes}, image.data());
   return image;
 }
 
 SAMPAN_BODY void PngReader::check() {
-  trap_.run([this] { read_rows(nullptr); });
+  trap_.run([this] { read_rows(nullptr, 0); });
 }
 
-SAMPAN_BODY void PngReader::read_rows(vision::Image* image) {
+SAMPAN_BODY void PngReader::read_rows(std::uint8_t* pixels, Index channels) {
   piece_ = CodecInput::piece_for_pixels;
   const int passes = png_set_interlace_handling(handle_.png());
   png_read_update_info(handle_.png(), handle_.info());
-  if (image != nullptr && std::cmp_not_equal(png_get_rowbytes(handle_.png(), handle_.info()), 3 * image->width())) {
+  const Index row_bytes = channels * info_.stored_width;
+  if (pixels != nullptr && std::cmp_not_equal(png_get_rowbytes(handle_.png(), handle_.info()), row_bytes)) {
     source_.refuse("the file changed while it was being read");
   }
   for (int pass = 0; pass < passes; ++pass) {
     for (Index y = 0; y < info_.stored_height; ++y) {
-      png_read_row(handle_.png(), image != nullptr ? image->row(y) : nullptr, nullptr);
+      png_read_row(handle_.png(), pixels != nullptr ? pixels + y * row_bytes : nullptr, nullptr);
     }
   }
 }

@@ -1,0 +1,24 @@
+// Telling a folder of splits, such as pets/{train,test}/{cats,dogs}, from a folder of classes.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace sampan::vision {
+
+/// The folders of a data set's splits.
+struct SplitFolders {
+  std::filesystem::path training;
+  std::optional<std::filesystem::path> validation{};
+  std::optional<std::filesystem::path> test{};
+};
+
+/// Nothing unless `root` has a folder for training beside one for validation or testing, or only a `train`. Their names
+/// are in any case, and alike but for the split's word: `train` and `valid`, `seg_train` and `seg_test`.
+std::optional<SplitFolders> find_split_folders(const std::filesystem::path& root);
+
+}  // namespace sampan::vision
+
+#if !defined(SAMPAN_COMPILED_VISION)
+#include <sampan/vision/datasets/impl/split_folders.ipp>
+#endif
