@@ -21,7 +21,7 @@ using namespace sampan;
 /// All that a training run starts from.
 struct Plan {
   vision::Annotations training;
-  vision::Annotations test;
+  vision::Annotations validation;
   models::DetectorSettings settings;
   std::optional<models::PretrainedSsd> pretrained;
 };
@@ -38,7 +38,7 @@ inline vision::InputFormat with_flags(vision::InputFormat input, const Flags& fl
 struct Model {
   using Found = std::vector<vision::Detection>;
 
-  std::vector<std::string> classes;
+  models::DetectorSettings settings;
   std::function<Found(const vision::Image&)> detect;
   std::function<std::vector<Found>(const vision::Annotations&)> detect_all;
 };

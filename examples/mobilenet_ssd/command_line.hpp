@@ -40,9 +40,12 @@ inline void add_data_flags(CLI::App& app, Flags& flags) {
   app.add_option("--train_list", flags.train_list,
                  "A list file, a split's name or a COCO file; by default it is found");
   CLI::Option* const test_list = app.add_option("--test_list", flags.test_list, "Likewise, for evaluation");
-  examples::add_number(app, "--val_fraction", flags.val_fraction, 0.0, 0.99,
-                       "Hold out this share for evaluation; in training, 0.2 if the folder has no split")
+  examples::add_number(
+      app, "--val_fraction", flags.val_fraction, 0.0, 0.99,
+      "Hold out this share for validation; by default 0.2, or 0.1 beside a test split, if there is no val")
       ->excludes(test_list);
+  examples::add_switch(app, "--score_trained_images", flags.score_trained_images,
+                       "Let the images that the model was trained on count in the mAP");
   examples::add_number(app, "--is_toy", flags.is_toy, sampan::Index{0}, sampan::Index{1} << 40,
                        "Use only the first so many images; 0 for all");
   examples::add_switch(app, "--skip_bad_files", flags.skip_bad_files,
@@ -89,7 +92,8 @@ inline void add_recipe_flags(CLI::App& app, Flags& flags) {
   examples::add_number(app, "--num_passes,--epoc_num", flags.num_passes, sampan::Index{0}, sampan::Index{1'000'000},
                        "Passes over the training images");
   examples::add_number(app, "--width", flags.width, 0.03125, 16.0, "Multiplies the channel counts (1)");
-  examples::add_switch(app, "--fit_priors", flags.fit_priors, "Choose the priors from the training set's boxes");
+  examples::add_switch(app, "--fit_priors", flags.fit_priors,
+                       "Choose the priors from the training set's boxes; by default, unless the heads are pretrained");
   examples::add_switch(app, "--parallel", flags.parallel, "Use every GPU, or CPU_NUM replicas on the CPU");
   examples::add_switch(app, "--apply_distort", flags.apply_distort, "Vary brightness, contrast, saturation and hue");
   examples::add_switch(app, "--apply_expand", flags.apply_expand, "Shrink images onto a larger canvas");

@@ -1,10 +1,11 @@
-// Chooses and reads the training and the test images.
+// Chooses and reads the training, the validation and the test images.
 #pragma once
 
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <optional>
+#include <sampan/models/ssd/detector_settings.hpp>
 #include <sampan/vision/datasets/splits.hpp>
 #include <sampan/vision/hold_out.hpp>
 #include <set>
@@ -30,39 +31,56 @@ class DataFolder {
   explicit DataFolder(const Flags& flags)
       : flags_(flags), folder_(existing(data_folder(flags))), splits_(folder_, split_options(flags)) {}
 
-  /// The held-out part has no images if there is nothing to evaluate on. If the classes are `known` in another order,
-  /// they take that order.
-  vision::AnnotationSplit for_training(const std::vector<std::string>& known) {
+  /// The held-out part is for validation, and has no images if there is nothing to validate on. If `model` has the
+  /// classes in another order, they take that order. The training images are added to its `trained_on`.
+  vision::AnnotationSplit for_training(models::DetectorSettings& model) {
     const std::string list = training_list();
     vision::AnnotationSplit split{read(list, {}), {}};
-    if (split.training.classes != known && std::ranges::is_permutation(split.training.classes, known)) {
-      split.training = read(list, known);
+    if (split.training.classes != model.classes && std::ranges::is_permutation(split.training.classes, model.classes)) {
+      split.training = read(list, model.classes);
     }
-    if (const std::optional<std::string> test = flags_.val_fraction ? std::nullopt : validation_list(list)) {
-      split.held_out = read(*test, split.training.classes);
-      separate(split);
+    const std::optional<std::string> validation = flags_.val_fraction ? std::nullopt : validation_list(list);
+    const std::optional<std::string> test = evaluation_list();
+    const bool has_test = test && *test != list && splits_.is_test(*test);
+    // A folder that lists its training and its validation images need not have labels for its test images.
+    if (has_test && (list.empty() || !validation)) set_aside(read(*test, split.training.classes), split.training);
+    if (validation) {
+      split.held_out = read(*validation, split.training.classes);
+      set_aside(split.held_out, split.training);
     } else {
-      if (!flags_.val_fraction) say("there is no test split, so a fifth is held out; --val_fraction sets that");
-      split = vision::hold_out(std::move(split.training), flags_.val_fraction.value_or(usual_fraction));
+      if (!flags_.val_fraction) {
+        say(std::string("there is no validation split beside the training images, so ") +
+            (has_test ? "a tenth" : "a fifth") + " of them is held out; --val_fraction sets that");
+      }
+      split = vision::hold_out(std::move(split.training), flags_.val_fraction.value_or(has_test ? 0.1 : 0.2));
     }
-    return {shortened(std::move(split.training)), shortened(std::move(split.held_out))};
+    if (has_test) say("the best model is not chosen on the test split; --task=eval scores that");
+    split.training = shortened(std::move(split.training));
+    model.trained_on.add(split.training);
+    split.held_out = shortened(unseen_by(model, std::move(split.held_out)));
+    return split;
   }
 
-  vision::Annotations for_evaluation(const std::vector<std::string>& classes) {
-    if (!flags_.test_list.empty()) return shortened(read(splits_.list_for(flags_.test_list), classes));
-    if (const std::optional<std::string> test = flags_.val_fraction ? std::nullopt : splits_.test()) {
-      return shortened(read(*test, classes));
+  vision::Annotations for_evaluation(const models::DetectorSettings& model) {
+    const std::optional<std::string> list = flags_.val_fraction ? std::nullopt : evaluation_list();
+    const bool is_chosen = flags_.val_fraction || !flags_.test_list.empty() || (list && splits_.is_test(*list));
+    if (model.trained_on.empty() && !is_chosen && !flags_.score_trained_images) {
+      throw IoError(
+          "the model does not record its training images, so they cannot be left out; name other images with "
+          "--test_list=NAME, or add the --val_fraction that its training had (0.2 by default; 0 scores all images)");
     }
-    vision::Annotations all = read(training_list(), classes);
-    const double fraction = flags_.val_fraction.value_or(usual_fraction);
-    if (fraction == 0) return shortened(std::move(all));
-    say("only the images that training holds out count; give the --val_fraction that it had, or 0 for all images");
-    return shortened(vision::hold_out(std::move(all), fraction).held_out);
+    vision::Annotations images = read(list ? *list : training_list(), model.classes);
+    if (flags_.val_fraction > 0.0) images = vision::hold_out(std::move(images), *flags_.val_fraction).held_out;
+    images = unseen_by(model, std::move(images));
+    if (images.images.empty()) {
+      throw IoError(
+          "the model was trained on all of these images; name others with --test_list or --data_dir, or add "
+          "--score_trained_images");
+    }
+    return shortened(std::move(images));
   }
 
  private:
-  static constexpr double usual_fraction = 0.2;
-
   static std::filesystem::path existing(std::filesystem::path folder) {
     if (!is_directory(folder)) throw IoError(folder.string() + ": there is no such folder; name yours with --data_dir");
     return folder;
@@ -80,20 +98,34 @@ class DataFolder {
                   " JSON files and no training split; name the COCO files with --train_list and --test_list");
   }
 
-  std::optional<std::string> validation_list(const std::string& training) const {
-    return flags_.test_list.empty() ? splits_.validation(training) : splits_.list_for(flags_.test_list);
+  std::optional<std::string> evaluation_list() const {
+    return flags_.test_list.empty() ? splits_.test() : splits_.list_for(flags_.test_list);
   }
 
-  /// Takes the test images out of the training set, unless the user has named that set.
-  void separate(vision::AnnotationSplit& split) {
-    vision::Annotations rest = vision::without_images_of(split.held_out, split.training);
-    const std::size_t shared = split.training.images.size() - rest.images.size();
-    if (shared == 0) return;
-    if (!flags_.train_list.empty() || rest.images.empty()) {
-      return say(std::to_string(shared) + " test images are trained on too, so the mAP will be too high");
-    }
-    split.training = std::move(rest);
-    say(std::to_string(shared) + " test images are left out of the training");
+  /// What eval would score, unless that is the test split.
+  std::optional<std::string> validation_list(const std::string& training) const {
+    const std::optional<std::string> list = evaluation_list();
+    const bool suits = !flags_.test_list.empty() || (flags_.train_list.empty() && list != training);
+    return list && suits && !splits_.is_test(*list) ? list : splits_.validation(training);
+  }
+
+  /// Takes these images out of the training set, unless the user has named that set.
+  void set_aside(const vision::Annotations& images, vision::Annotations& training) {
+    if (!flags_.train_list.empty()) return;
+    vision::Annotations rest = vision::without_images_of(images, training);
+    const std::size_t shared = training.images.size() - rest.images.size();
+    if (shared == 0 || rest.images.empty()) return;
+    training = std::move(rest);
+    say(std::to_string(shared) + " images for evaluation are left out of the training");
+  }
+
+  vision::Annotations unseen_by(const models::DetectorSettings& model, vision::Annotations images) {
+    vision::Annotations rest = vision::without_images_of(model.trained_on, images);
+    const std::size_t seen = images.images.size() - rest.images.size();
+    if (seen == 0) return images;
+    say(std::to_string(seen) + " of the " + std::to_string(images.images.size()) + " to be scored are trained on, so " +
+        (flags_.score_trained_images ? "the mAP will be too high" : "they are left out"));
+    return flags_.score_trained_images ? images : rest;
   }
 
   vision::Annotations read(const std::string& list, const std::vector<std::string>& classes) {

@@ -17,12 +17,13 @@ struct Flags : examples::JobFlags {
   std::string train_list;
   std::string test_list;
   std::optional<double> val_fraction;
+  bool score_trained_images = false;
   sampan::Index is_toy = 0;
   bool skip_bad_files = false;
   int workers = 1;
 
   std::optional<double> width;
-  bool fit_priors = false;
+  std::optional<bool> fit_priors;
   std::optional<sampan::Index> resize_h;
   std::optional<sampan::Index> resize_w;
   std::array<std::optional<double>, 3> mean;  ///< red, green, blue

@@ -80,14 +80,14 @@ inline void infer(const Flags& flags, const Model& model) {
     const Model::Found found = model.detect(image);
     Json boxes = Json::array();
     for (const auto& [box, label, score] : found) {
-      boxes.push_back({{"name", model.classes.at(label)},
+      boxes.push_back({{"name", model.settings.classes.at(label)},
                        {"label", label},
                        {"score", score},
                        {"box", {box.xmin, box.ymin, box.xmax, box.ymax}}});
     }
     report.push_back(
         {{"image", picture.string()}, {"width", image.width()}, {"height", image.height()}, {"detections", boxes}});
-    vision::draw_detections(image, found, model.classes);
+    vision::draw_detections(image, found, model.settings.classes);
     const std::filesystem::path drawing = drawing_of(picture, flags);
     vision::write_image(drawing, image);
     std::cout << io::escape(drawing.string()) << ": " << found.size() << " boxes\n";

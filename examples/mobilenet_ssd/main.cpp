@@ -15,13 +15,15 @@
 namespace ssd {
 namespace {
 
-void report_missed_classes(const vision::Annotations& training, const models::DetectorSettings& settings) {
+void report_missed_classes(const vision::Annotations& training, const models::DetectorSettings& settings,
+                           bool are_fitted) {
   const std::vector<double> coverage =
       vision::prior_coverage(training, vision::prior_boxes(settings.priors, models::ssd_grids(settings)));
   for (std::size_t label = 1; label < coverage.size(); ++label) {
     if (coverage[label] >= 0.25) continue;
     std::cout << "only " << std::lround(100 * coverage[label]) << "% of the boxes of '"
-              << io::escape(settings.classes[label]) << "' overlap well with a prior; --fit_priors may help\n";
+              << io::escape(settings.classes[label]) << "' overlap well with a prior; "
+              << (are_fitted ? "a larger --image_shape" : "--fit_priors") << " may help\n";
   }
 }
 
@@ -32,24 +34,22 @@ Plan make_plan(const Flags& flags) {
   if (flags.width && plan.pretrained && plan.settings.extras != models::ssd_extras(*flags.width)) {
     throw ValueError("--width: the pretrained model has another; leave the flag out to take that");
   }
-  vision::AnnotationSplit split = DataFolder(flags).for_training(plan.settings.classes);
+  vision::AnnotationSplit split = DataFolder(flags).for_training(plan.settings);
   plan.training = std::move(split.training);
-  plan.test = std::move(split.held_out);
+  plan.validation = std::move(split.held_out);
   if (std::ranges::all_of(plan.training.images, [](const auto& image) { return image.objects.empty(); })) {
     throw IoError(data_folder(flags).string() + ": no training image has a box");
   }
   plan.settings.classes = plan.training.classes;
   plan.settings.input = with_flags(plan.settings.input, flags);
-  if (flags.fit_priors) {
-    plan.settings = models::with_fitted_priors(plan.settings, plan.training);
-  } else {
-    report_missed_classes(plan.training, plan.settings);
-  }
+  const bool fits_priors = flags.fit_priors.value_or(!plan.pretrained || !plan.pretrained->has_heads());
+  if (fits_priors) plan.settings = models::with_fitted_priors(plan.settings, plan.training);
+  report_missed_classes(plan.training, plan.settings, fits_priors);
   return plan;
 }
 
 void evaluate(const Flags& flags, const Model& model) {
-  const vision::Annotations truth = DataFolder(flags).for_evaluation(model.classes);
+  const vision::Annotations truth = DataFolder(flags).for_evaluation(model.settings);
   io::MetricsLog log(flags.metrics_file, flags.log_dir);
   if (std::filesystem::exists(flags.result_file) && !vision::holds_coco_results(flags.result_file)) {
     throw IoError(flags.result_file +
@@ -80,7 +80,6 @@ void run_demo(const CLI::App& app, Flags flags, const Backend& backend, examples
   vision::write_scenes(flags.data_dir, 640, {160, 160});
   vision::write_scenes(folder / "new_scenes", 4, {480, 480}, 1);
   if (app.count("--num_passes") == 0) flags.num_passes = 20;
-  if (app.count("--fit_priors") == 0) flags.fit_priors = flags.pretrained_model.empty();
   if (app.count("--learning_rate") == 0) flags.learning_rate = 0.01;
   if (app.count("--apply_distort") == 0) flags.apply_distort = false;
   if (app.count("--apply_expand") == 0) flags.apply_expand = false;

@@ -37,7 +37,7 @@ Model load_model(const Flags& flags, const std::filesystem::path& path) {
   const auto detect_all = [=](const vision::Annotations& images) {
     return models::detect_all(detector.network(), images, detector.settings().input, options);
   };
-  return {settings.classes, detect, detect_all};
+  return {settings, detect, detect_all};
 }
 
 [[maybe_unused]] const bool added =

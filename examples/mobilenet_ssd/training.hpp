@@ -15,7 +15,6 @@
 #include <sampan/nn/summary.hpp>
 #include <sampan/optim/optimizer.hpp>
 #include <sampan/optim/schedules.hpp>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -71,9 +70,8 @@ class Training {
                             data::BatchSampler{examples::Order{samples.size(), !flags_.enable_ce, shard}, batch_size_,
                                                data::LastBatch::drop},
                             {.workers = flags_.workers, .seed = seed}};
-    // Opened and dropped: a path that cannot be written should fail before the training, not after it.
-    if (team_.leads()) static_cast<void>(io::AtomicFile(model_file("best_model")));
-    std::cout << samples.size() << " training and " << plan_.test.images.size() << " test images, "
+    if (team_.leads()) output_.check(model_file("best_model"), model_writer());
+    std::cout << samples.size() << " training and " << plan_.validation.images.size() << " test images, "
               << plan_.settings.classes.size() - 1 << " classes, " << nn::count_parameters(net_).trainable
               << " weights; batches of " << batch_size_ << " on " << Device{}.memory().name() << " with "
               << replicas_.size() << " replica(s)" << std::endl;
@@ -83,7 +81,7 @@ class Training {
     auto best = io::named("best_map", best_map_);
     dist::require_same(team_.job(), fixed, settings, examples::course_settings(flags_, steps_per_pass_, last_step_));
     dist::RunCheckpoints checkpoints(team_.job(), examples::checkpoint_options(flags_), fixed, settings, net_, opt_,
-                                     loader, log_, best);
+                                     loader, log_, best, output_);
     examples::Pace pace(flags_, team_, checkpoints,
                         {.steps_per_pass = steps_per_pass_,
                          .last_step = last_step_,
@@ -93,9 +91,8 @@ class Training {
                          .samples_name = "images"});
     const io::StopSignals stop_signals;
     step_ = examples::start_run(flags_, checkpoints);
-    is_resumed_ = step_ > 0;
     set_schedule();
-    if (!exists(model_file("best_model"))) best_map_ = -1;
+    if (team_.leads() && !output_.owns(model_file("best_model"))) best_map_ = -1;
     pace.start(step_);
     while (step_ < last_step_) run_pass(loader, pace);
     if (team_.leads()) {
@@ -139,7 +136,7 @@ class Training {
   io::FixedSettings fixed_settings() const {
     const auto yes_or_no = [](bool value) { return value ? "true" : "false"; };
     return {{{"the checksum of the training annotations", checksum_of(plan_.training)},
-             {"the checksum of the test annotations", checksum_of(plan_.test)},
+             {"the checksum of the test annotations", checksum_of(plan_.validation)},
              {"--apply_distort", yes_or_no(flags_.apply_distort)},
              {"--apply_expand", yes_or_no(flags_.apply_expand)},
              {"--ap_version", flags_.ap_version},
@@ -153,12 +150,11 @@ class Training {
     return std::filesystem::path(flags_.model_save_dir) / name / models::detector_file_name;
   }
 
-  /// An earlier run's model, which may be the pretrained one, is kept beside the new.
-  void save(const std::string& name) {
-    const std::filesystem::path file = model_file(name);
-    if (saved_.insert(name).second && !is_resumed_) examples::keep_earlier_model(file);
-    models::save_detector(file, net_, plan_.settings);
+  io::RunOutput::Write model_writer() const {
+    return [this](const std::filesystem::path& path) { models::save_detector(path, net_, plan_.settings); };
   }
+
+  void save(const std::string& name) { examples::save_model(output_, model_file(name), model_writer()); }
 
   void run_pass(auto& loader, examples::Pace& pace) {
     const auto loss_of = [](const Net& net, const auto& share) {
@@ -184,13 +180,13 @@ class Training {
     const bool is_last = step >= last_step_;
     if (is_last || pass_of(step) % 10 == 0) save(std::to_string(pass_of(step)));
     double map = NAN;
-    if (!plan_.test.images.empty()) {
+    if (!plan_.validation.images.empty()) {
       nn::eval(net_);
       const Detections found =
-          models::detect_all(net_, plan_.test, plan_.settings.input,
+          models::detect_all(net_, plan_.validation, plan_.settings.input,
                              {batch_size_, flags_.workers, {.nms_threshold = flags_.suppression()}});
       nn::train(net_);
-      map = report_scores(flags_, plan_.test, found, is_last);
+      map = report_scores(flags_, plan_.validation, found, is_last);
     }
     if (!std::isnan(map)) log_.evaluation(step, "map", map);
     if (!(map <= best_map_)) save("best_model");
@@ -200,6 +196,7 @@ class Training {
   const Flags& flags_;
   const Plan& plan_;
   examples::Team& team_;
+  io::RunOutput output_ = io::RunOutput::folder(flags_.model_save_dir, {.standby = team_.rank() != 0});
   Index batch_size_ = batch_size_for(flags_, std::ssize(plan_.training.images), team_.size());
   Index steps_per_pass_ = std::ssize(plan_.training.images) / (team_.size() * batch_size_);
   Index last_step_ = std::min(flags_.num_passes * steps_per_pass_, flags_.iterations.value_or(INT64_MAX));
@@ -209,8 +206,6 @@ class Training {
   io::MetricsLog log_{team_.own_file(flags_.metrics_file), team_.own_folder(flags_.log_dir)};
   Index step_ = 0;
   double best_map_ = -1;
-  bool is_resumed_ = false;
-  std::set<std::string> saved_;
 };
 
 }  // namespace ssd

@@ -13,8 +13,9 @@ int main(int argc, char** argv) {
                  "A safetensors file or its folder; by default timm/resnet18.a1_in1k, from huggingface.co");
   app.add_option("--labels", flags.labels, "A file with a class's name on each line")->needs(photos);
   examples::add_number(app, "--image_size", flags.image_size, 32, 4096, "The side of the network's input");
-  app.add_option("--data_dir", flags.data_dir,
-                 "Has a folder of pictures for each class, or train/ and val/ that do; by default, generated pictures")
+  app.add_option(
+         "--data_dir", flags.data_dir,
+         "Has a folder of pictures for each class, or train/ and val/ or test/ that do; by default, generated pictures")
       ->excludes(photos);
   app.add_option("--model", flags.model, "Where the fine-tuned model is saved; --weights loads it")
       ->capture_default_str()

@@ -65,22 +65,45 @@ void classify(const Flags& flags) {
   }
 }
 
-/// With their own `train` and `val` folders; or else a fifth of the pictures, drawn once, is held out.
+/// With their own folder for validation or testing; or else a fifth of the pictures, drawn once, is held out.
 struct Pictures {
   using Folder = vision::ImageFolder<Framing>;
 
   Pictures(const std::filesystem::path& root, Index side)
-      : is_split(is_directory(root / "train") && is_directory(root / "val")),
-        varied(is_split ? root / "train" : root, {side, true}),
-        plain(is_split ? root / "val" : root, {side}, {.classes = varied.classes()}) {}
+      : folders(vision::find_split_folders(root).value_or(vision::SplitFolders{root})),
+        is_split(folders.validation || folders.test),
+        varied(folders.training, {side, true}),
+        plain(folders.validation.value_or(folders.test.value_or(folders.training)), {side},
+              {.classes = varied.classes()}) {}
 
   auto training() const { return data::split(varied, is_split ? 1 : 0.8).first; }
-  auto held_out() const { return data::split(plain, is_split ? 0 : 0.8).second; }
 
+  /// Adds the training pictures to `trained_on`, and gives the others that it does not know.
+  auto held_out(vision::ImageSet& trained_on) const {
+    const auto trained = training();
+    for (const Index index : trained.indices()) trained_on.add(varied.files()[static_cast<std::size_t>(index)].path);
+    std::vector<Index> indices = data::split(plain, is_split ? 0 : 0.8).second.indices();
+    const std::size_t seen = std::erase_if(
+        indices, [&](Index index) { return trained_on.contains(plain.files()[static_cast<std::size_t>(index)].path); });
+    if (seen > 0)
+      std::cerr << seen << " held-out pictures are trained on, here or in --weights, so they are left out\n";
+    return data::Subset(plain, indices);
+  }
+
+  vision::SplitFolders folders;
   bool is_split;
   Folder varied;
   Folder plain;
 };
+
+/// What an earlier fine-tuning recorded, if there was one.
+vision::ImageSet pictures_behind(const std::filesystem::path& weights) {
+  const io::SafetensorsReader file(weights);
+  const auto saved = file.metadata().find("trained_on");
+  const auto pictures = vision::ImageSet::from_text(saved == file.metadata().end() ? "" : saved->second);
+  if (!pictures) throw IoError(weights.string() + ": its record of training pictures is damaged");
+  return *pictures;
+}
 
 template <class Device>
 double accuracy_on(const auto& samples, models::ResNet18<Device>& net) {
@@ -99,15 +122,17 @@ void fine_tune(const Flags& flags) {
   const Pictures pictures(folder, flags.image_size);
   for (const std::string& note : pictures.varied.notes()) std::cerr << note << '\n';
   const auto training = pictures.training();
-  const auto held_out = pictures.held_out();
   const Names& classes = pictures.varied.classes();
-  if (classes.size() < 2 || held_out.size() == 0) {
-    throw IoError(folder.string() + ": needs a folder for each of at least two classes, and at least three pictures");
+  if (classes.size() < 2) throw IoError(folder.string() + ": needs a folder for each of at least two classes");
+  const std::filesystem::path weights = weights_path(flags);
+  vision::ImageSet trained_on = pictures_behind(weights);
+  const auto held_out = pictures.held_out(trained_on);
+  if (held_out.size() == 0) {
+    throw IoError(folder.string() + ": no picture that is not trained on is left to evaluate on; add some");
   }
   const std::string class_list = nlohmann::json(classes).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  io::RunOutput output = examples::model_output(flags.model, weights);
   io::MetricsLog log(flags.metrics_file, flags.log_dir);
-  const std::filesystem::path weights = weights_path(flags);
-  examples::check_model_path(flags.model, weights);
 
   models::ResNet18<Device> net({.classes = 0});
   io::load_weights(weights, net, {.map = io::WeightMap{}.ignore("fc.*")});
@@ -127,18 +152,22 @@ void fine_tune(const Flags& flags) {
   opt.set_group([](const std::string& name) { return !name.starts_with("fc."); }, {.lr_factor = 0.1});
   opt.set_schedule(optim::Cosine{.steps = planned_steps});
 
+  const auto write = [&](const std::filesystem::path& path) {
+    io::save_weights(path, net, {{"classes", class_list}, {"trained_on", trained_on.to_text()}});
+  };
+  output.check(flags.model, write);
   io::FixedSettings settings{{{"the list of classes", class_list},
                               {"--freeze_backbone", flags.freeze_backbone ? "true" : "false"},
                               {"--image_size", std::to_string(flags.image_size)}}};
-  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, net, opt, loader, log);
+  dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, net, opt, loader, log, output);
   const Index first_step = examples::start_run(flags, checkpoints);
   const io::StopSignals stop_signals;
   const Index steps = examples::train_steps(
       flags, first_step, planned_steps, loader, checkpoints, log,
       [&](const auto& x, const auto& y) { return cross_entropy(net(x), y); },
       [&](const auto& loss, Index /*step*/) { opt.minimize(loss); });
-  if (first_step == 0) examples::keep_earlier_model(flags.model);
-  io::save_weights(flags.model, net, {{"classes", class_list}});
+  examples::save_model(output, flags.model, write);
+  checkpoints.save(steps);  // so that a resumed run knows the model as its own
   const double accuracy = accuracy_on(held_out, net);
   log.evaluation(steps, "accuracy", accuracy);
   std::cout << "held-out accuracy " << accuracy << " after " << steps << " steps; saved " << flags.model << '\n';

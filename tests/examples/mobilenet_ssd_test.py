@@ -20,6 +20,8 @@ PROGRAM = BIN / "mobilenet_ssd_cpu"
 ON_MODEL = BIN / "model" / "mobilenet_ssd"
 CASES = Path(__file__).resolve().parents[1] / "models" / "cases"
 TINY = ["--width=0.0625", "--image_shape=3,32,48", "--batch_size=4"]
+# A sixteenth of a scene's side, which none of the usual priors covers.
+SMALL_BOX = "<bndbox><xmin>40</xmin><ymin>40</ymin><xmax>50</xmax><ymax>50</ymax></bndbox>"
 
 
 def launch(folder, *flags, program=PROGRAM, status=0, replicas=1):
@@ -47,10 +49,15 @@ def objects_in(xml):
     ]
 
 
+def header_of(path):
+    content = path.read_bytes()
+    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+
+
 def floats_in(path, name):
     content = path.read_bytes()
     start = 8 + int.from_bytes(content[:8], "little")
-    first, last = json.loads(content[8:start])[name]["data_offsets"]
+    first, last = header_of(path)[name]["data_offsets"]
     return memoryview(content[start + first : start + last]).cast("f")
 
 
@@ -63,7 +70,7 @@ class SsdTest(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         home = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        cls.demo_output = launch(home, "--metrics_file=log")
+        cls.demo_output = launch(home, "--metrics_file=log", "--num_passes=8")
         cls.demo = home / "ssd_demo"
         cls.demo_scores = records(home / "log", "map")
         cls.trained = f"--model_dir={cls.demo / 'model/best_model'}"
@@ -109,7 +116,7 @@ class SsdTest(unittest.TestCase):
         (self.data / "_annotations.coco.json").write_text(json.dumps(coco))
 
         for version in ("integral", "voc2010", "cocoMAP"):
-            flags = ["--task=eval", self.trained, f"--ap_version={version}", "--val_fraction=0"]
+            flags = ["--task=eval", self.trained, f"--ap_version={version}", "--score_trained_images"]
             output = self.run_task(*flags, "--dataset=coco", "--result_file=results.json")
             self.assertEqual(mean_ap(output), mean_ap(self.run_task(*flags)))
             self.assertGreater(mean_ap(output), 0.3)
@@ -126,23 +133,22 @@ class SsdTest(unittest.TestCase):
             paths = [f"--{flag}={name}/{flag}" for flag in ("checkpoint_dir", "model_save_dir")]
             return self.run_task(*TINY, "--epoc_num=3", "--resume", f"--metrics_file={name}.log", *paths, *flags, **how)
 
-        train("whole", "--workers=3", "--fit_priors")
+        train("whole", "--workers=3")
         for stop in (3, 8, 12):
-            train("parts", f"--iterations={stop}", "--use_multiprocess=False", "--fit_priors")
+            train("parts", f"--iterations={stop}", "--use_multiprocess=False")
         self.assertEqual(records(self.folder / "whole.log", "loss"), records(self.folder / "parts.log", "loss"))
         whole, parts = (self.folder / name / "model_save_dir/2/model.safetensors" for name in ("whole", "parts"))
         self.assertEqual(whole.read_bytes(), parts.read_bytes())
-        self.assertIn("'priors' was", train("parts", status=1))
-        self.assertIn("--apply_expand was true", train("parts", "--fit_priors", "--apply_expand=no", status=1))
+        self.assertIn("'priors' was", train("parts", "--fit_priors=false", status=1))
+        self.assertIn("--apply_expand was true", train("parts", "--apply_expand=no", status=1))
 
     def test_the_recipe_sets_the_rates(self):
-        def step_taken(step, *flags):
+        def train(run, steps, *flags):
+            self.run_task(*TINY, "--is_toy=9", f"--iterations={steps}", f"--checkpoint_dir={run}", "--resume", *flags)
+
+        def step_taken(run, step):
             """The median rate of one step of the first convolution, found from RMSProp's state in checkpoints."""
-            shutil.rmtree(self.folder / "run", ignore_errors=True)
-            self.run_task(
-                *TINY, "--is_toy=9", *flags, f"--iterations={step}", "--checkpoint_dir=run", "--checkpoint_every=1"
-            )
-            paths = [self.folder / f"run/step-{number:09}.safetensors" for number in (step - 1, step)]
+            paths = [self.folder / run / f"step-{number:09}.safetensors" for number in (step - 1, step)]
             weights = [floats_in(path, "model/backbone.conv_stem.weight") for path in paths]
             squares = [
                 floats_in(path, "optimizer/state.backbone.conv_stem.weight.rmsprop.mean_square") for path in paths
@@ -153,9 +159,12 @@ class SsdTest(unittest.TestCase):
             )
 
         # Nine images make two steps a pass, so the first boundary is at 80.
-        self.assertAlmostEqual(step_taken(80), 0.001, delta=1e-5)
-        self.assertAlmostEqual(step_taken(81), 0.0005, delta=1e-5)
-        self.assertAlmostEqual(step_taken(2, f"--pretrained_model={CASES / 'paddle-ssd'}"), 0.0001, delta=1e-6)
+        train("fresh", 78, "--val_fraction=0")
+        train("fresh", 81, "--val_fraction=0", "--checkpoint_every=1")
+        self.assertAlmostEqual(step_taken("fresh", 80), 0.001, delta=1e-5)
+        self.assertAlmostEqual(step_taken("fresh", 81), 0.0005, delta=1e-5)
+        train("tuned", 2, f"--pretrained_model={CASES / 'paddle-ssd'}", "--checkpoint_every=1")
+        self.assertAlmostEqual(step_taken("tuned", 2), 0.0001, delta=1e-6)
 
     def test_fine_tuning_says_what_is_fresh_and_starts_well(self):
         tuning = ["--num_passes=0", "--batch_size=4", f"--pretrained_model={self.demo / 'model/best_model'}"]
@@ -204,12 +213,43 @@ class SsdTest(unittest.TestCase):
             return int(trained), int(tested), int(scored), "too high" in output
 
         self.assertEqual(sizes({}), (16, 4, 4, False))
-        self.assertEqual(sizes({"test": range(3)}), (17, 3, 3, False))
+        # The best model is chosen on a tenth of the others.
+        self.assertEqual(sizes({"test": range(3)}), (15, 2, 3, False))
+        self.assertEqual(sizes({"trainval": range(17), "test": range(17, 20)}, "--test_list=test"), (15, 2, 3, False))
+        self.assertEqual(sizes({"trainval": range(20), "val": range(11, 20)}), (11, 9, 9, False))
         cvat = {"Train": range(11), "Validation": range(11, 18), "Test": range(18, 20)}
         self.assertEqual(sizes(cvat), (11, 7, 2, False))
         voc2012 = {"train": range(11), "val": range(11, 20), "trainval": range(20)}
         self.assertEqual(sizes(voc2012), (11, 9, 9, False))
-        self.assertEqual(sizes(voc2012, "--train_list=trainval", "--test_list=val"), (20, 9, 9, True))
+        overlapping = ["--train_list=trainval", "--test_list=val"]
+        self.assertEqual(sizes(voc2012, *overlapping, "--score_trained_images"), (20, 9, 9, True))
+        self.assertIn("trained on all", self.run_task("--task=eval", *overlapping, status=1))
+
+    def test_eval_leaves_out_what_the_model_was_trained_on(self):
+        self.assertIn("19 training and 1 test", self.run_task(*TINY, "--iterations=0", "--val_fraction=0.05"))
+        self.assertIn("on 1 images", self.run_task("--task=eval"))
+        self.run_task("--pretrained_model=model", "--model_save_dir=tuned", "--iterations=0", "--val_fraction=0.5")
+        for path in [*self.data.iterdir()]:
+            path.rename(path.with_stem(f"renamed_{path.stem}"))
+        for path in sorted((self.demo / "scenes").iterdir())[40:46]:
+            shutil.copy(path, self.data)
+        self.assertIn("on 4 images", self.run_task("--task=eval", "--model_dir=tuned", "--val_fraction=0"))
+        unrecorded = f"--model_dir={CASES / 'detector-v1.safetensors'}"
+        self.assertIn("--val_fraction", self.run_task("--task=eval", unrecorded, status=1))
+
+    def test_priors_are_fitted_unless_the_heads_are_pretrained(self):
+        def priors(name, *flags):
+            output = self.run_task(*flags, "--iterations=0", f"--model_save_dir={name}")
+            metadata = header_of(self.folder / name / "best_model/model.safetensors")["__metadata__"]
+            return json.loads(metadata["detector"])["priors"], "overlap well with a prior" in output
+
+        for xml in self.data.glob("*.xml"):
+            xml.write_text(re.sub(r"<bndbox>.*?</bndbox>", SMALL_BOX, xml.read_text(), flags=re.DOTALL))
+        self.assertFalse(priors("fitted", "--width=0.0625")[1])
+        usual = priors("usual", "--width=0.0625", "--fit_priors=false")
+        self.assertTrue(usual[1])
+        self.assertEqual(priors("tuned", "--pretrained_model=usual"), usual)
+        self.assertFalse(priors("timm", f"--pretrained_model={CASES / 'timm-mobilenet.safetensors'}")[1])
 
     def test_coco_splits_are_found_by_their_names(self):
         for xml in self.data.glob("*.xml"):
@@ -221,7 +261,7 @@ class SsdTest(unittest.TestCase):
             coco = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "disc"}]}
             (self.data / f"annotations/{name}.json").write_text(json.dumps(coco))
         self.assertIn("11 training and 3 test", self.run_task(*TINY, "--iterations=0"))
-        self.assertIn("on 11 images", self.run_task("--task=eval", "--test_list=train"))
+        self.assertIn("on 11 images", self.run_task("--task=eval", "--test_list=train", "--score_trained_images"))
 
     def test_nothing_of_the_user_is_replaced(self):
         self.run_task(*TINY, "--iterations=1")
@@ -238,6 +278,15 @@ class SsdTest(unittest.TestCase):
         self.run_task(*infer)
         (self.data / "phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
         self.assertIn("phone.HEIC", self.run_task("--task=infer", f"--image_path={self.data}", status=1))
+
+    def test_a_resumed_run_keeps_the_model_of_one_that_ran_meanwhile(self):
+        stopped = [*TINY, "--checkpoint_dir=run", "--resume"]
+        self.run_task(*stopped, "--iterations=1")
+        self.run_task(*TINY, "--iterations=1", "--seed=1")
+        other = (self.folder / "model/best_model/model.safetensors").read_bytes()
+        self.run_task(*stopped, "--iterations=2")
+        for name in ("best_model", "0"):
+            self.assertEqual((self.folder / "model" / name / "earlier-2.safetensors").read_bytes(), other)
 
     def test_replicas_share_the_batch(self):
         self.assertIn("3 replica(s)", self.run_task(*TINY[:2], "--batch_size=7", "--num_passes=1", replicas=3))

@@ -181,6 +181,19 @@ class ExampleTest(TwinTest):
             printed = self.run_example("--weights=resnet.safetensors", "resnet_demo/stripes/1.png")
             self.assertRegex(printed, r"png\n  \S+ stripes\n  \S+ checks\n$")
 
+    def test_it_finds_split_folders_and_scores_no_picture_that_was_trained_on(self):
+        for number, name in enumerate(
+            f"{split}/{pet}" for split in ("train", "train", "test") for pet in ("cats", "dogs")
+        ):
+            (self.folder / "pets" / name).mkdir(parents=True, exist_ok=True)
+            Image.new("RGB", (8, 8), (number, 0, 0)).save(self.folder / "pets" / name / f"{number}.png")
+        flags = ["--data_dir=pets", "--iterations=1", "--freeze_backbone"]
+        self.assertIn("4 training and 2 held-out pictures of 2 classes", self.run_example(*flags))
+        self.assertRegex(self.run_example("--weights=resnet.safetensors", "pets/test/cats/4.png"), r"\d cats\n")
+        (self.folder / "pets/train/cats/0.png").rename(self.folder / "pets/test/cats/0.png")
+        printed = self.run_example(*flags, "--weights=resnet.safetensors", "--model=again.safetensors")
+        self.assertIn("3 training and 2 held-out", printed)
+
     def test_a_wrong_download_is_not_kept(self):
         served = self.folder / "hub" / RESNET / "resolve" / "main"
         served.mkdir(parents=True)
