@@ -42,9 +42,10 @@ class HeldOptimizer final : public AnyOptimizer<Device> {
 
 template <class Device>
 std::unique_ptr<AnyOptimizer<Device>> make_optimizer(Cnn<Device>& cnn, const Flags& flags) {
-  // Only float16 loses small gradients. A scale that stays at one just skips a step that is not finite.
-  const optim::LossScaler scaler =
-      flags.dtype == "float16" ? optim::LossScaler{} : optim::LossScaler{.initial_scale = 1, .growth = 1};
+  // Only float16 loses small gradients. For the other types the scale stays at one, and no step is skipped.
+  const optim::LossScaler scaler = flags.dtype == "float16"
+                                       ? optim::LossScaler{}
+                                       : optim::LossScaler{.initial_scale = 1, .growth = 1, .max_skips = 0};
   std::unique_ptr<AnyOptimizer<Device>> chosen;
   for_each_rule([&]<class Rule>(const char* name, Rule rule) {
     if (flags.optimizer != name) return;

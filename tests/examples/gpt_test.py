@@ -107,7 +107,7 @@ class GptTest(ProgramTest):
         )
 
     def test_other_code_pages_are_not_taken_for_latin_1(self):
-        for text, encoding in [("Цапля стоит в воде", "cp1251"), ("Biała czapla śpi", "cp1250"), ("白鹭在水里", "gbk")]:  # noqa: RUF001
+        for text, encoding in [("Цапля стоит в воде", "cp1251"), ("Biała czapla śpi", "cp1250"), ("白鹭在水里", "gbk")]:
             with self.subTest(encoding):
                 message = self.train("--steps=1", content=f"A title\n{text}\n".encode(encoding) * 40, code=1)
                 self.assertRegex(message, "text: line 2: .* is not UTF-8")

@@ -190,7 +190,7 @@ class SimNetTest(unittest.TestCase):
         self.assertIn("trian", self.run_with({}, "--task_type=trian", status=2))
         self.assertRegex(self.run_with({"dict_size": 39, "skip_bad_lines": True}), r"skipped \d+ malformed")
         huge = {"optimizer": {"class_name": "SGDOptimizer", "learning_rate": 1e38}}
-        self.assertRegex(self.run_with(POINTWISE | huge, status=1), r"the loss is \w+ at step \d")
+        self.assertRegex(self.run_with(POINTWISE | huge, status=1), r"(the loss is \w+|is not finite) at step \d")
 
 
 if __name__ == "__main__":

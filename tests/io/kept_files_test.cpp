@@ -80,6 +80,19 @@ TEST_CASE("a folder without a mode keeps both extremes of its scores") {
   CHECK(folder.best()->score == 0.9);
 }
 
+TEST_CASE("a folder without a mode names no best among losses, and with one it names the lowest") {
+  const ScratchFolder scratch;
+  {
+    io::CheckpointFolder folder(scratch.path(), {.keep_last = 1});
+    save_scores(folder, {2, 2.1, 1, 0.25, 0.5, 0.75});
+    CHECK(kept_scores(folder) == std::vector{2.1, 0.25, 0.75});
+    CHECK_THROWS_WITH(folder.best(),
+                      ContainsSubstring("from 2 to 0.25") && ContainsSubstring(".mode = ScoreMode::min"));
+  }
+  CHECK(io::CheckpointFolder(scratch.path(), {.mode = ScoreMode::min}).best()->step == 4);
+  CHECK_THROWS_AS(io::CheckpointFolder(scratch.path(), {.lower_is_better = true, .mode = ScoreMode::max}), ValueError);
+}
+
 TEST_CASE("a checkpoint that the user has protected or moved costs no other its place") {
   const ScratchFolder scratch;
   io::CheckpointFolder folder(scratch.path(), {.keep_last = 2});

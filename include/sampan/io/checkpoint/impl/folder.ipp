@@ -14,7 +14,7 @@ SAMPAN_BODY std::optional<CheckpointInfo> CheckpointFolder::latest() const {
 }
 
 SAMPAN_BODY std::optional<CheckpointInfo> CheckpointFolder::best() const {
-  return standing(list_checkpoints(path_)).best;
+  return standing(list_checkpoints(path_)).checked_best();
 }
 
 SAMPAN_BODY std::optional<CheckpointInfo> CheckpointFolder::Standing::checked_best() const {
