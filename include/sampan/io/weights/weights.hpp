@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <sampan/io/checkpoint/file.hpp>
+#include <sampan/io/weights/hidden_settings.hpp>
 #include <sampan/io/weights/load_plan.hpp>
 #include <sampan/io/weights/safetensors.hpp>
 #include <sampan/tensor/state.hpp>
@@ -46,13 +47,15 @@ namespace io {
 /// place of finite ones. A tied tensor is written under each of its names.
 template <Module M>
 void save_weights(const std::filesystem::path& path, const M& model, const Metadata& metadata = {}) {
-  detail::weights_writer(detail::collect_state(model), metadata).save(path);
+  const Metadata all = detail::with_hidden_settings(metadata, detail::collect_hidden_settings(model));
+  detail::weights_writer(detail::collect_state(model), all).save(path);
 }
 
 /// The bytes that save_weights would write.
 template <Module M>
 std::vector<std::byte> weights_to_bytes(const M& model, const Metadata& metadata = {}) {
-  return detail::weights_writer(detail::collect_state(model), metadata).to_bytes();
+  const Metadata all = detail::with_hidden_settings(metadata, detail::collect_hidden_settings(model));
+  return detail::weights_writer(detail::collect_state(model), all).to_bytes();
 }
 
 /// Writes in place, so optimizers and ties stay valid. If the file is damaged or does not fit, it throws an IoError
@@ -60,6 +63,7 @@ std::vector<std::byte> weights_to_bytes(const M& model, const Metadata& metadata
 template <Module M>
 LoadReport load_weights(const SafetensorsReader& reader, M& model, const LoadOptions& options = {}) {
   static_assert(!std::is_const_v<M>, "weights cannot be loaded into a const model");
+  detail::check_hidden_settings(reader, detail::collect_hidden_settings(model));
   return detail::load_state(reader, detail::collect_state(model), options);
 }
 
