@@ -278,6 +278,35 @@ TEST_CASE("a pipeline refuses a loss function that it would get wrong", "[thread
   CHECK_THROWS_WITH(step_with(1, false), ContainsSubstring("NoGrad"));
 }
 
+TEST_CASE("a pipeline takes a sum of losses only if one weight can stand for its terms", "[threads]") {
+  HookedNet plain;
+  dist::Pipeline pipeline{HookedNet(plain), {.micro_batches = 2}};
+  const auto batch = hooked_batch(5);
+  bool is_uneven = false;
+  const auto loss_of = [&](const auto& model, const auto& share) {
+    const StageRows y = model(share.template get<0>());
+    return mean_loss(sum<1>(y)) + Loss<double>(mean(y * y), is_uneven ? 1.0 : static_cast<double>(y.size()));
+  };
+  optim::Optimizer opt{pipeline, pipeline_sgd};
+  optim::Optimizer{plain, pipeline_sgd}.minimize(plain, batch, loss_of);
+  opt.minimize(pipeline, batch, loss_of);
+  is_uneven = true;
+  CHECK_THROWS_WITH(opt.minimize(pipeline, batch, loss_of), ContainsSubstring("Loss(a + b, a.weight())"));
+  CHECK(largest_difference(stage_weights(pipeline), stage_weights(plain)) < 1e-14);
+}
+
+TEST_CASE("a micro-batch whose loss is not finite is named, and the pipeline changes nothing", "[threads]") {
+  dist::Pipeline pipeline{HookedNet{}, {.micro_batches = 3}};
+  const std::vector<double> before = stage_weights(pipeline);
+  optim::Optimizer opt{pipeline, pipeline_sgd};
+  const auto spoilt = [](const auto& model, const auto& share) {
+    return hooked_loss(model, share) + (share.position(0) == 2 ? HUGE_VAL : 0);
+  };
+  CHECK_THROWS_WITH(opt.minimize(pipeline, hooked_batch(6), spoilt),
+                    ContainsSubstring("the loss is infinite at step 1"));
+  CHECK(stage_weights(pipeline) == before);
+}
+
 TEST_CASE("ragged tensors pass between a pipeline's stages", "[threads]") {
   const auto pool = [](const auto& rows) { return sequence_pool(rows, SequencePooling::sum); };
   nn::Sequential plain{nn::Embedding<9, 4, Cpu, double>{}, pool, BackStage{}};

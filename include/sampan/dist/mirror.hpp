@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <sampan/engine/trainer_random.hpp>
 #include <sampan/ops/embedding.hpp>
 #include <sampan/tensor/state.hpp>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -41,6 +43,9 @@ class Mirror final : public TensorCopier {
   /// Adds the replica's gradients to the model's. Sparse ones stay sparse.
   void hand_over_gradients() const;
 
+  /// `entries` are the copy's.
+  void refuse_writes(const std::vector<StateEntry>& entries, const std::unordered_set<const Storage*>& allowed) const;
+
   /// Gives the model the buffers that this copy has written.
   void hand_over_buffers() const;
 
@@ -53,7 +58,19 @@ class Mirror final : public TensorCopier {
   Memory* memory_;
   std::vector<Reflection> reflections_;
   std::unordered_map<const Storage*, std::size_t> places_;
+  std::unordered_set<const Storage*> made_;
   std::unordered_map<const Leaf*, const Leaf*> originals_;
+};
+
+/// Lets one backward pass start from several tensors.
+struct Roots final : Node {
+  Roots() : Node("roots", [](Array& total, Array more) { total = std::move(more); }) {}
+  SAMPAN_DECL void backward(BackwardStep& step) override;
+
+  /// What to run such a pass with: each input gets its entry of `gradients` instead.
+  static Array unread_gradient() { return {Cpu::memory(), DType::u8, {}}; }
+
+  std::vector<Array> gradients;
 };
 
 /// Makes this thread a replica's or a stage's, with its GPU and its random stream, and has it record gradients.
@@ -69,6 +86,7 @@ class [[nodiscard]] ReplicaScope {
   PrivateRandom random_;
   int ordinal_;
   const TensorCopier* replica_;
+  Index trainer_;  ///< is in the seed already, and only some replicas run on the trainer's thread
 };
 
 /// What a copy reaches through a pointer is not its own, and threads would race on it.
@@ -93,6 +111,26 @@ Index least_share_for(const M& model) {
   return least;
 }
 
+/// Batch norm's buffers. They alone can be averaged over the parts of a batch: a count or a maximum cannot.
+template <Module M>
+std::unordered_set<const Storage*> running_statistics_of(const M& model) {
+  std::unordered_set<const Storage*> found;
+  detail::visit(model, [&]<class Part>(const std::string& /*name*/, [[maybe_unused]] const Part& part) {
+    if constexpr (MixesExamples<Part> && requires { part.running_mean, part.running_var, part.num_batches_tracked; }) {
+      for (const StateEntry& entry : collect_state(part)) {
+        if (!entry.is_parameter) found.insert(&entry.array.storage());
+      }
+    }
+  });
+  return found;
+}
+
+/// Throws if a replica has written or replaced a tensor of its `copy` of the model, other than batch norm's statistics.
+template <Module M>
+void refuse_writes(const Mirror& mirror, const M& copy) {
+  mirror.refuse_writes(collect_state(copy), running_statistics_of(copy));
+}
+
 template <std::floating_point T, AnyDevice Device>
 Array weighted_mean(Memory& memory, const std::vector<Array>& arrays, const std::vector<double>& shares) {
   const Device device = Device::owning(memory);
@@ -107,8 +145,7 @@ Array weighted_mean(Memory& memory, const std::vector<Array>& arrays, const std:
   return mean;
 }
 
-/// A buffer that some replica has written becomes the replicas' mean by `shares` if it holds float or double, and else
-/// the first replica's.
+/// Running statistics become the replicas' mean by `shares`, and their count of batches the first replica's.
 template <AnyDevice Device>
 void merge_buffers(const std::vector<const Mirror*>& mirrors, const std::vector<double>& shares) {
   for (std::size_t place = 0; place < mirrors[0]->reflections().size(); ++place) {

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdlib>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <sampan/data/batch.hpp>
 #include <sampan/dist/mirror.hpp>
@@ -19,6 +20,37 @@ namespace sampan {
 namespace detail {
 
 inline constexpr Index most_replicas = 1024;
+
+/// Weighs the replicas' losses term by term.
+class ReplicaLosses {
+ public:
+  struct Piece {
+    Value value;
+    double share;
+  };
+
+  /// Takes the next replica's. It waits for a GPU.
+  void add(const Value& loss, const Array& weight, const LossTerms& terms);
+
+  /// The whole batch's loss is the sum of `share * value` over all replicas' pieces.
+  std::vector<Piece> pieces_of(int replica) const;
+
+  /// Of the whole batch, for each term.
+  const std::vector<double>& weights() const { return weights_; }
+
+ private:
+  /// The first is the loss as a whole, whose base is zero.
+  struct Term {
+    Value value;
+    double factor;
+    double weight;
+    double base;
+  };
+
+  std::vector<std::vector<Term>> replicas_;
+  std::vector<double> weights_;
+  std::vector<double> bases_;
+};
 
 }  // namespace detail
 
@@ -88,7 +120,7 @@ class Replicas {
 
     // A replica without a sample adds nothing, so it does not run.
     const auto count = static_cast<int>(std::clamp<Index>(batch.size() / least_share_, 1, size()));
-    const RandomState random = detail::next_random_call();
+    const RandomState random = detail::next_mask_call();
     std::deque<Own> replicas;
     for (int i = 0; i < count; ++i) replicas.emplace_back(devices_[i].memory());
     const auto on_each = [&](Index phase, const auto& body) {
@@ -102,8 +134,15 @@ class Replicas {
       own.model.emplace(own.mirror.copy(model_));
       own.loss = loss_of(*own.model, std::as_const(own.samples.emplace(batch.share(i, count).on(devices_[i]))));
     });
-    Result whole = weigh(replicas);
-    on_each(1, [&](Own& own, int /*i*/) { go_back(own, trainer); });
+    detail::ReplicaLosses losses;
+    for (const Own& own : replicas) {
+      losses.add(detail::value_of(own.loss), detail::LossAccess::weight(own.loss), detail::LossAccess::terms(own.loss));
+    }
+    Result whole = whole_loss<Result>(losses, count, replicas.front().loss.device());
+    on_each(1, [&](Own& own, int i) {
+      go_back(own, losses.pieces_of(i), trainer);
+      detail::refuse_writes(own.mirror, *own.model);
+    });
 
     std::vector<const detail::Mirror*> mirrors;
     std::vector<double> shares;
@@ -114,7 +153,7 @@ class Replicas {
       mirrors.push_back(&own.mirror);
     }
     detail::merge_buffers<Device>(mirrors, shares);
-    trainer.note_weight(whole);
+    trainer.engine().note_loss_weight(detail::weights_as_array(losses.weights()));
     return whole;
   }
 
@@ -128,7 +167,6 @@ class Replicas {
     std::optional<Model> model;
     std::optional<Share> samples;
     Result loss;
-    double share = 0;  ///< of the whole batch's weight
   };
 
   static Index checked(Index count) {
@@ -148,24 +186,32 @@ class Replicas {
     }
   }
 
-  /// Sets the shares, and gives the loss of the whole batch. It waits for GPUs.
-  template <class Own, class Result = decltype(Own::loss)>
-  static Result weigh(std::deque<Own>& replicas) {
-    double weight = 0;
-    for (Own& own : replicas) weight += own.share = detail::convert<double>(own.loss.weight().item());
+  /// It waits for GPUs.
+  template <class Result, class On>
+  static Result whole_loss(const detail::ReplicaLosses& losses, int count, On device) {
+    using T = detail::ElementOf<Result>;
     double mean = 0;
-    for (Own& own : replicas) {
-      if (own.share == 0) continue;
-      own.share /= weight;
-      mean += own.share * detail::convert<double>(own.loss.item());
+    for (int i = 0; i < count; ++i) {
+      for (const auto& [value, share] : losses.pieces_of(i)) {
+        if (share != 0) mean += share * detail::convert<double>(detail::read_element<T>(value.array, 0));
+      }
     }
-    const Result& first = replicas.front().loss;
-    return {detail::tensor_like<Result>({detail::filled<detail::ElementOf<Result>>(first.device(), {}, mean)}), weight};
+    return {detail::tensor_like<Result>({detail::filled<T>(device, {}, mean)}), losses.weights().front()};
   }
 
   template <class Own, class Trainer>
-  static void go_back(Own& own, const Trainer& trainer) {
-    detail::BackwardPass pass(detail::value_of(own.loss));
+  static void go_back(Own& own, const std::vector<detail::ReplicaLosses::Piece>& pieces, const Trainer& trainer) {
+    using T = detail::ElementOf<decltype(Own::loss)>;
+    const auto device = own.loss.device();
+    const auto roots = std::make_shared<detail::Roots>();
+    for (const auto& [value, share] : pieces) {
+      if (!value.requires_grad()) continue;
+      roots->inputs.push_back(value.node);
+      roots->gradients.push_back(detail::map<T>(device, {}, detail::functor::Multiply{},
+                                                trainer.template root_gradient<T>(device),
+                                                detail::filled<T>(device, {}, share)));
+    }
+    detail::BackwardPass pass(roots->inputs.empty() ? detail::value_of(own.loss) : detail::Value{{}, roots});
     const bool reaches_any = pass.want([&](const detail::Leaf& leaf) {
       const detail::Leaf* const original = own.mirror.original_of(leaf);
       if (original != nullptr) return trainer.trains(*original);
@@ -174,11 +220,7 @@ class Replicas {
                                   " that is not its replica's; use the model that it is given, and do not capture one");
     });
     if (!reaches_any) trainer.report_unreached();
-    using T = detail::ElementOf<decltype(Own::loss)>;
-    const auto device = own.loss.device();
-    pass.run(detail::map<T>(device, {}, detail::functor::Multiply{}, trainer.template root_gradient<T>(device),
-                            detail::filled<T>(device, {}, own.share)),
-             {});
+    pass.run(detail::Roots::unread_gradient(), {});
   }
 
   M model_;

@@ -31,7 +31,7 @@ class Loss : public Tensor<Shape<>, T, Device> {
   /// As for any scalar. The gradients keep the weight, by which an optimizer merges them.
   void backward(BackwardOptions options = {}) const {
     detail::backward_to_all(this->checked(), detail::filled<T>(this->device(), {}, 1), options,
-                            weight_array());
+                            terms_.weights(weight_array()));
   }
 
  private:

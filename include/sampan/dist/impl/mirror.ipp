@@ -19,13 +19,11 @@ SAMPAN_BODY Value Mirror::copy_tensor(const Value& original) {
     originals_.emplace(own.leaf(), leaf);
   }
   reflections_.push_back({original, own, own.array.storage().version()});
+  made_.insert(&own.array.storage());
   return own;
 }
 
-SAMPAN_BODY bool Mirror::has_made(const Array& array) const {
-  return std::ranges::any_of(reflections_,
-                             [&](const Reflection& each) { return each.own.array.shares_storage(array); });
-}
+SAMPAN_BODY bool Mirror::has_made(const Array& array) const { return made_.contains(&array.storage()); }
 
 SAMPAN_BODY const Leaf* Mirror::original_of(const Leaf& leaf) const {
   const auto found = originals_.find(&leaf);
@@ -49,6 +47,33 @@ SAMPAN_BODY void Mirror::hand_over_gradients() const {
   }
 }
 
+SAMPAN_BODY void Mirror::refuse_writes(const std::vector<StateEntry>& entries,
+                                       const std::unordered_set<const Storage*>& allowed) const {
+  const auto refuse = [](const std::string& what) {
+    fail<ValueError>("Replicas: the forward pass writes ", what,
+                     ", but each replica sees only its share of the batch, so no copy has the right value. Write it "
+                     "outside the loss function, from the whole batch; or train without replicas: "
+                     "opt.minimize(*replicas, batch, loss_of)");
+  };
+  const auto is_intact = [&](const Reflection& each) {
+    const Storage& storage = each.own.array.storage();
+    return storage.is_remote() || storage.version() == each.version || allowed.contains(&storage);
+  };
+  const auto written = std::ranges::find_if_not(reflections_, is_intact);
+  for (const StateEntry& entry : entries) {
+    if (!has_made(entry.array) || (written != reflections_.end() && entry.array.shares_storage(written->own.array))) {
+      refuse(text("'", entry.name, "'"));
+    }
+  }
+  if (written != reflections_.end()) refuse(text("a tensor of ", written->own.dims()));
+}
+
+SAMPAN_BODY void Roots::backward(BackwardStep& step) {
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (step.wants(i)) step.give(i, std::move(gradients[i]));
+  }
+}
+
 SAMPAN_BODY void Mirror::hand_over_buffers() const {
   for (const Reflection& each : reflections_) {
     if (each.own.leaf() != nullptr || each.own.array.storage().version() == each.version) continue;
@@ -61,11 +86,13 @@ SAMPAN_BODY Mirror::Restore::~Restore() { thread_context().copier = previous; }
 SAMPAN_BODY ReplicaScope::ReplicaScope(const Mirror& mirror, int gpu_ordinal, const RandomState& random)
     : random_(random),
       ordinal_(std::exchange(thread_context().gpu_ordinal, gpu_ordinal)),
-      replica_(std::exchange(thread_context().replica, &mirror)) {}
+      replica_(std::exchange(thread_context().replica, &mirror)),
+      trainer_(std::exchange(trainer_of_thread(), 0)) {}
 
 SAMPAN_BODY ReplicaScope::~ReplicaScope() {
   thread_context().gpu_ordinal = ordinal_;
   thread_context().replica = replica_;
+  trainer_of_thread() = trainer_;
 }
 
 SAMPAN_BODY Mirror::Mirror(Memory& memory) : memory_(&memory) {}

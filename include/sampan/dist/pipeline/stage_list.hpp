@@ -68,17 +68,16 @@ struct StageList {
     };
     const Outcome outcome = run(
         {options.schedule, count, std::clamp<Index>(batch.size() / least_share, 1, options.micro_batches), batch.size(),
-         next_random_call(), nullptr, [&](const Leaf& leaf) { return trainer.trains(leaf); }, root_gradient},
+         next_mask_call(), nullptr, [&](const Leaf& leaf) { return trainer.trains(leaf); }, root_gradient},
         batch, loss_of, driver);
     const StepTotals& totals = outcome.totals;
     if (totals.stages_trained == 0 && totals.weight != 0) trainer.report_unreached();
     const Device device = outcome.loss_memory != nullptr ? Device::owning(*outcome.loss_memory) : Device{};
     const double mean = totals.weight == 0 ? 0 : totals.weighted_loss / totals.weight;
-    Result whole(tensor_like<Result>({filled<T>(device, {}, mean)}), totals.weight);
     // Not only where there are gradients: a frozen stage must skip or count a step as the others do.
-    const Array weight = trainer.weight_of(whole);
+    const Array weight = weights_as_array(outcome.weights);
     for (Leaf* leaf : trainer.engine().parameters.leaves()) leaf->loss_weight = weight;
-    return whole;
+    return Result(tensor_like<Result>({filled<T>(device, {}, mean)}), totals.weight);
   }
 
   /// Outside a step.
@@ -103,6 +102,7 @@ struct StageList {
   struct Outcome {
     StepTotals totals;
     Memory* loss_memory;
+    std::vector<double> weights;
   };
 
   template <class Visit, std::size_t... At>
@@ -158,7 +158,7 @@ struct StageList {
         turn.outputs = {value_of(loss)};
         turn.sample_count = share->size();
         turn.mean = convert<double>(loss.item());
-        turn.weight = convert<double>(loss.weight().item());
+        turn.weights = weights_on_host("Pipeline", LossAccess::weights(loss));
       } catch (const StageEnded&) {
         return;
       }
@@ -167,7 +167,7 @@ struct StageList {
     if (totals.weight != totals.assumed_weight) scale_gradients(copies, totals.assumed_weight / totals.weight);
     for (StageRunner& runner : runners) runner.mirror().hand_over_gradients();
     for (StageRunner& runner : runners) runner.mirror().hand_over_buffers();
-    return {totals, runners.back().loss_memory()};
+    return {totals, runners.back().loss_memory(), runners.back().weights_for(totals.weight)};
   }
 };
 

@@ -10,6 +10,7 @@
 #include <sampan/dist/mirror.hpp>
 #include <sampan/dist/pipeline/parcel.hpp>
 #include <sampan/dist/pipeline/schedule.hpp>
+#include <sampan/tensor/loss_terms.hpp>
 #include <utility>
 #include <vector>
 
@@ -28,7 +29,7 @@ struct StageTurn {
   // Only on the last stage.
   Index sample_count = 0;
   double mean = 0;
-  double weight = 0;
+  std::vector<double> weights{};  ///< of the loss's terms
 };
 
 /// What the stages of a step share. The functions are called from several threads.
@@ -64,6 +65,8 @@ class StageRunner {
   const StepTotals& totals() const { return totals_; }
   /// Null but on the last stage.
   Memory* loss_memory() const { return loss_memory_; }
+  /// The weights of the loss's terms, for a batch whose first is `weight`. Only the last stage knows of several.
+  std::vector<double> weights_for(double weight) const;
 
   bool is_done() const { return position_ == passes_.size(); }
   const StagePass& next() const { return passes_[position_]; }
@@ -80,14 +83,6 @@ class StageRunner {
     StageTurn turn;
     std::uint64_t seed;
     std::vector<std::pair<Memory*, Dims>> places{};  ///< of the outputs, whose arrays have been let go
-  };
-
-  /// Lets one backward pass start from several tensors.
-  struct Roots final : Node {
-    Roots() : Node("pipeline", [](Array& total, Array more) { total = std::move(more); }) {}
-    SAMPAN_DECL void backward(BackwardStep& step) override;
-
-    std::vector<Array> gradients;
   };
 
   Index neighbour(Index distance) const;
@@ -114,6 +109,7 @@ class StageRunner {
   std::deque<Held> held_;
   StepTotals totals_;
   Memory* loss_memory_ = nullptr;
+  std::vector<double> first_weights_;  ///< of the first micro-batch that has any
 };
 
 /// Takes the stages of this process through a step.

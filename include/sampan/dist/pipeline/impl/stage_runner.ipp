@@ -16,10 +16,11 @@ SAMPAN_BODY Parcel StageRunner::advance(Parcel received) {
   return pass.is_forward ? forward(pass.micro_batch, std::move(received)) : backward(received);
 }
 
-SAMPAN_BODY void StageRunner::Roots::backward(BackwardStep& step) {
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if (step.wants(i)) step.give(i, std::move(gradients[i]));
-  }
+SAMPAN_BODY std::vector<double> StageRunner::weights_for(double weight) const {
+  std::vector<double> weights{weight};
+  for (std::size_t i = 1; i < first_weights_.size(); ++i)
+    weights.push_back(first_weights_[i] / first_weights_[0] * weight);
+  return weights;
 }
 
 SAMPAN_BODY Index StageRunner::neighbour(Index distance) const {
@@ -49,22 +50,28 @@ SAMPAN_BODY SAMPAN_NOINLINE Parcel StageRunner::forward(Index micro_batch, Parce
 
 SAMPAN_BODY void StageRunner::weigh(const StageTurn& turn) {
   loss_memory_ = &turn.outputs.front().array.memory();
-  if (turn.weight == 0) return;
-  if (totals_.assumed_weight == 0) {
-    totals_.assumed_weight = turn.weight * static_cast<double>(std::max<Index>(step_.samples, 1)) /
+  const double proportions = proportions_of("Pipeline", turn.weights);
+  const double weight = turn.weights[0];
+  if (weight == 0) return;
+  if (totals_.assumed_weight != 0) {
+    require_same_proportions("Pipeline", proportions, proportions_of("Pipeline", first_weights_));
+  } else {
+    first_weights_ = turn.weights;
+    totals_.assumed_weight = weight * static_cast<double>(std::max<Index>(step_.samples, 1)) /
                              static_cast<double>(std::max<Index>(turn.sample_count, 1));
   }
-  totals_.weight += turn.weight;
-  totals_.weighted_loss += turn.weight * turn.mean;
+  totals_.weight += weight;
+  totals_.weighted_loss += weight * turn.mean;
 }
 
 SAMPAN_BODY Parcel StageRunner::gradient_of_loss(const StageTurn& turn) const {
-  if (turn.weight == 0 && !is_finite(turn.mean)) return {{Parcel::Item{}}};
-  const double share = turn.weight == 0 ? 0 : turn.weight / totals_.assumed_weight;
+  const double weight = turn.weights[0];
+  if (weight == 0 && !is_finite(turn.mean)) return {{Parcel::Item{}}};
+  const double share = weight == 0 ? 0 : weight / totals_.assumed_weight;
   return {{{step_.root_gradient(*loss_memory_, share)}}};
 }
 
-SAMPAN_BODY std::shared_ptr<StageRunner::Roots> StageRunner::roots_of(const Held& held, const Parcel& gradients) {
+SAMPAN_BODY std::shared_ptr<Roots> StageRunner::roots_of(const Held& held, const Parcel& gradients) {
   auto roots = std::make_shared<Roots>();
   if (gradients.items.size() != held.places.size()) {
     fail<ShapeError>("Pipeline: ", gradients.items.size(), " gradients came for ", held.places.size(), " tensors");
@@ -89,7 +96,7 @@ SAMPAN_BODY SAMPAN_NOINLINE Parcel StageRunner::backward(const Parcel& received)
   pass.want([&](const Leaf& leaf) {
     return std::ranges::any_of(inputs, [&](const auto& input) { return input.get() == &leaf; }) || trains(leaf);
   });
-  pass.run(Array(Cpu::memory(), DType::u8, {}), {});
+  pass.run(Roots::unread_gradient(), {});
 
   Parcel sent;
   for (const std::shared_ptr<Leaf>& input : inputs) {
