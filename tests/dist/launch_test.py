@@ -110,6 +110,16 @@ print(json.dumps(dict(env)))
             self.assertEqual((env["WORLD_SIZE"], env["PADDLE_TRAINERS_NUM"], env["PADDLE_MASTER"]), ("2", "2", master))
             self.assertNotIn("TRAINING_ROLE", env)
 
+    def test_a_job_gets_a_token_of_its_own_unless_it_is_given_one(self):
+        def tokens(flags, given):
+            result = run(flags, 'print(env["SAMPAN_JOB_TOKEN"])', env=os.environ | {"SAMPAN_JOB_TOKEN": given})
+            return {lines[0] for lines in by_label(result.stdout).values()}
+
+        (first,), (second,) = tokens("--trainers 2", ""), tokens("--servers 1 --trainers 2", " ")
+        self.assertRegex(first, "^[0-9a-f]{64}$")
+        self.assertNotEqual(first, second)
+        self.assertEqual(tokens("--trainers 2", "a secret"), {"a secret"})
+
     def test_arguments_arrive_as_they_are(self):
         arguments = ["", "a b", "$HOME", "*", "'; echo no", "--", "--servers", "two\nlines", "日本"]
         result = run("", "print(json.dumps(sys.argv[1:]))", *arguments)

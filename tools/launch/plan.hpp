@@ -4,9 +4,12 @@
 #include <arpa/inet.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
+#include <cstdlib>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -51,6 +54,19 @@ class ReservedPort {
   std::string number_;
 };
 
+/// The inherited SAMPAN_JOB_TOKEN, or else a new secret, so that no other user of the machine can join the job.
+inline std::string job_token() {
+  const char* const given = std::getenv("SAMPAN_JOB_TOKEN");  // NOLINT(concurrency-mt-unsafe)
+  std::string token = given != nullptr ? given : "";
+  if (token.find_first_not_of(" \t\r\n") != std::string::npos) return token;
+  std::array<unsigned char, 32> secret{};
+  checked(::getentropy(secret.data(), secret.size()), "cannot make a token");
+  constexpr std::string_view digits = "0123456789abcdef";
+  token.clear();
+  for (const unsigned char byte : secret) token += {digits[byte / 16], digits[byte % 16]};
+  return token;
+}
+
 struct Part {
   bool is_server;
   std::string name;
@@ -65,6 +81,7 @@ struct Plan {
 inline Plan plan_for(const Options& options) {
   const std::string host = "127.0.0.1";
   const std::string trainers = std::to_string(options.trainers);
+  const std::string token = job_token();
   Plan plan;
   plan.ports.resize(options.servers > 0 ? options.servers : 1);
   std::string addresses;
@@ -74,6 +91,7 @@ inline Plan plan_for(const Options& options) {
 
   const auto add = [&](bool is_server, int rank, decltype(Part::variables) variables) {
     variables.emplace_back("PADDLE_TRAINERS_NUM", trainers);
+    variables.emplace_back("SAMPAN_JOB_TOKEN", token);
     if (options.servers > 0) {
       variables.insert(variables.end(), {{"TRAINING_ROLE", is_server ? "PSERVER" : "TRAINER"},
                                          {"TRAINERS", trainers},
