@@ -12,6 +12,7 @@ struct JobFlags : TrainingFlags {
   /// Otherwise, a training run that a launcher has started several times is a mistake.
   bool names_method = false;
   bool async_mode = false;
+  bool tolerate_lost_trainers = false;
   bool for_model_ce = false;
   /// Whether `threads` is still the default, which the processes of one machine then share.
   bool shares_threads = false;

@@ -24,6 +24,7 @@ using namespace sampan;
 dist::ServerSettings server_settings(const JobFlags& flags) {
   dist::ServerSettings settings = dist::server_settings_from_environment();
   settings.asynchronous = flags.async_mode;
+  settings.tolerate_lost_trainers = flags.tolerate_lost_trainers;
   // In one piece, since it is called from any thread.
   settings.log = [](std::string_view line) { std::cerr << std::string(line) + '\n'; };
   return settings;
@@ -54,10 +55,11 @@ bool is_one_of_several() {
 
 std::unique_ptr<dist::Job> mpi_job() {
 #ifdef SAMPAN_EXAMPLES_MPI
-  auto job = std::make_unique<dist::MpiJob>();
-  if (job->size() > 1 || !is_one_of_several()) return job;
-  throw ValueError(
-      "--update_method=mpi: MPI sees one rank, though several were started; use mpirun or srun --mpi=pmix");
+  try {
+    return std::make_unique<dist::MpiJob>();
+  } catch (const ValueError& error) {
+    throw ValueError(std::string("--update_method=mpi: ") + error.what());
+  }
 #else
   throw ValueError("--update_method=mpi: this build has no MPI; install it, and build again");
 #endif
@@ -84,7 +86,8 @@ bool is_server(const JobFlags& flags) {
 }
 
 void run_server(const JobFlags& flags, const std::function<void(const dist::ServerSettings&)>& serve) {
-  const dist::ServerSettings settings = server_settings(flags);
+  dist::ServerSettings settings = server_settings(flags);
+  settings.should_stop = [] { return io::StopSignals::received() != 0; };
   const dist::Endpoint& own = settings.servers.at(static_cast<std::size_t>(settings.rank));
   if (flags.shares_threads) {
     const auto is_here = [&](const dist::Endpoint& each) {
@@ -94,8 +97,13 @@ void run_server(const JobFlags& flags, const std::function<void(const dist::Serv
   }
   const io::StopSignals stop_signals;
   std::cout << "server " << settings.rank << " of " << settings.servers.size() << " at " << own.to_string() << ", for "
-            << settings.trainers << " trainer(s); it ends when they have left, or on Ctrl-\\" << std::endl;
-  serve(settings);
+            << settings.trainers << " trainer(s); it ends when they have left" << std::endl;
+  try {
+    serve(settings);
+  } catch (const JobError& error) {
+    if (settings.should_stop()) throw Stopped(io::StopSignals::received(), error.what());
+    throw;
+  }
 }
 
 }  // namespace examples

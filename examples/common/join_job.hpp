@@ -19,7 +19,8 @@ std::unique_ptr<sampan::dist::Job> join_job(const JobFlags& flags, NcclJobMaker 
 /// Whether the environment makes this process a parameter server.
 bool is_server(const JobFlags& flags);
 
-/// Calls `serve` with the server's settings. Ctrl-C and SIGTERM do not end it, since the trainers need it to save.
+/// Calls `serve` with the server's settings. After Ctrl-C or SIGTERM it throws Stopped if a trainer is absent, and
+/// otherwise has the trainers save and leave.
 void run_server(const JobFlags& flags, const std::function<void(const sampan::dist::ServerSettings&)>& serve);
 
 }  // namespace examples

@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstring>
 #include <memory>
 #include <sampan/dist/agreement.hpp>
+#include <sampan/io/checkpoint/stop_signals.hpp>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -40,6 +42,8 @@ class Team {
       if (bytes->size() != sizeof own) throw sampan::JobError("the trainers are out of step; give all the same flags");
       std::memcpy(&all.emplace_back(), bytes->data(), sizeof own);
     }
+    // The loop answers a server's request as it does a signal of its own.
+    if (job_->is_asked_to_stop() && sampan::io::StopSignals::received() == 0) static_cast<void>(std::raise(SIGTERM));
     return all;
   }
 

@@ -79,7 +79,7 @@ auto job_loader(const data::Shard& shard, Index batch_size) {
 }
 
 std::vector<Index> next_job_batch(auto& loader) {
-  const auto [indices] = *loader.begin();
+  const auto [indices] = *loader.continue_epoch().begin();
   return indices.to_vector();
 }
 
@@ -124,7 +124,7 @@ TEST_CASE("Each trainer gets its own state back, and only rank 0 needs the folde
       manual_seed(resumes ? 99 : rank);
       JobWeights first = job_weights_of(resumes ? -1 : pick(rank, 0));
       JobWeights second = job_weights_of(resumes ? -1 : pick(rank, 1), pick(rank, 2));
-      auto loader = job_loader(job.shard(), 2);
+      auto loader = job_loader(job.shard(0), 2);
       dist::JobCheckpoints checkpoints(job, folder_of(rank));
       Index step = pick(rank, 3);
       if (resumes) {
@@ -180,7 +180,7 @@ TEST_CASE("Another number of trainers, or one process, goes on at the same place
   CAPTURE(before, after);
   const ScratchFolder scratch;
   REQUIRE(ThreadJob::run(before, [&](ThreadJob& job) {
-            auto loader = job_loader(job.shard(), 6 / before);
+            auto loader = job_loader(job.shard(0), 6 / before);
             next_job_batch(loader);
             dist::JobCheckpoints(job, scratch.path()).save(1, job_weights_of(5), loader);
           }) == JobErrors(before));
@@ -190,7 +190,7 @@ TEST_CASE("Another number of trainers, or one process, goes on at the same place
   std::vector<std::vector<Index>> batches(after);
   std::vector<std::uint64_t> seeds(2 * after);
   REQUIRE(ThreadJob::run(after, [&](ThreadJob& job) {
-            auto loader = job_loader(job.shard(), 6 / after);
+            auto loader = job_loader(job.shard(0), 6 / after);
             JobWeights weights = job_weights_of(0);
             const Index step = dist::JobCheckpoints(job, scratch.path()).resume(weights, loader).loaded->step;
             if (step != 1 || weights.data()[2] != 5) throw Error("not loaded");
@@ -236,7 +236,7 @@ TEST_CASE("Arrays on the servers are read by the writer and filled by rank 0, in
             }
             sent += job.sent;
           }) == JobErrors(3));
-  CHECK(servers.downloaded == 2 * bytes);  // for its checksum, and for the file
+  CHECK(servers.downloaded == bytes);
   CHECK(servers.uploaded == bytes);
   CHECK(servers.largest <= 4 << 20);
   CHECK(sent < 100'000);

@@ -88,6 +88,19 @@ class MpiTest(unittest.TestCase):
         output = run(ranks(3, "throw", *NO_CLEANUP))[1]
         self.assertEqual(output.count("error: rank 1 has failed"), 2, output)
 
+    def test_a_rank_that_leaves_without_finish_is_named(self) -> None:
+        output = run(ranks(3, "leave", *NO_CLEANUP))[1]
+        self.assertEqual(output.count("error: rank 1 has failed, stalled or left without job.finish()"), 2, output)
+
+    def test_a_sum_of_losses_that_one_weight_cannot_stand_for_is_refused(self) -> None:
+        status, output = run(ranks(2, "terms"))
+        self.assertNotEqual(status, 0)
+        self.assertIn("Loss(a + b, a.weight())", output)
+
+    def test_another_launcher_is_refused(self) -> None:
+        status, output = run([str(PROGRAM.with_name("sampan_launch")), "--trainers=2", "--", str(PROGRAM), "slow"])
+        self.assertEqual((status, output.count("start them with mpirun -n 2")), (1, 2), output)
+
     def test_steps_in_another_order_are_refused(self) -> None:
         status, output = run(ranks(2, "disorder"))
         self.assertNotEqual(status, 0)

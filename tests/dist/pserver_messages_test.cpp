@@ -98,6 +98,8 @@ TEST_CASE("a server meets any change to a trainer's messages with an answer or a
   trainer.optimizer->set_group("*.bias", {.lr_factor = 0.5});
   trainer.optimizer->minimize(test::job_loss(trainer.net, 0, 3));
   std::vector<ps::Message> script = trainer.server->sent;
+  const std::vector<double> totals((detail::collect_state(trainer.net).size() + 1) * detail::sums_per_pass);
+  script.push_back(ps::message_of(ps::Verb::totals, {}, ps::joined({ps::raw(totals)})));
   const std::int64_t row = 5;
   const std::uint64_t count = 64;
   script.push_back(ps::message_of(ps::Verb::fetch_rows, {0}, ps::joined({ps::raw_one(row)})));
@@ -119,6 +121,7 @@ TEST_CASE("a server meets any change to a trainer's messages with an answer or a
     if (trial % 3 == 1) changed.words[random() % 3] = words[random() % 8];
     if (trial % 3 == 2) changed.payload = ps::joined({bytes.first(random() % (bytes.size() + 1))});
     if (trial % 3 == 0 && trial > 0) changed.kind = static_cast<std::uint16_t>(random() % 36);
+    transport.events.push_back({ps::Event::Kind::message, 0, ps::message_of(ps::Verb::gather, {1})});
     transport.events.push_back({ps::Event::Kind::left, 0});
 
     test::JobNet placeholders;

@@ -293,10 +293,15 @@ class Faults(JobTest):
                 self.assertEqual(resumed.results()["first_step"], 3)
                 self.assertLess(largest_difference(resumed.weights(), unbroken), 1e-9)
 
-    def test_an_asynchronous_job_outlives_a_lost_trainer(self):
+    def test_an_asynchronous_job_names_a_killed_trainer(self):
+        servers, trainers = self.halted(self.hasty_job(**{"async": 1}))
+        trainers[1].kill()
+        self.fail_soon("trainer 1.*tolerate_lost_trainers = true", *servers, trainers[0], trainers[2])
+
+    def test_a_tolerant_job_outlives_a_lost_trainer(self):
         for rank, fault in (0, signal.SIGKILL), (1, signal.SIGSTOP):
             options = {"async": 1, "staleness": 2, "batches": "4,4,4", "steps": "12,12,12", "folder": self.folder()}
-            job = self.hasty_job(policy="scaled", **options)
+            job = self.hasty_job(policy="scaled", tolerate=1, **options)
             servers, trainers = self.halted(job, rank)
             trainers.pop(rank).process.send_signal(fault)
             self.succeed(*trainers, *servers)
@@ -346,8 +351,8 @@ class Access(JobTest):
         first.wait_for_halt()
         self.fail_with("another process is already trainer 2", job.trainer(2))
         with socket.create_connection(job.addresses[0], PATIENCE) as future:
-            future.sendall(b"SAMPANPS" + struct.pack("<I", 2) + bytes(60))
-            self.assertIn(b"protocol version is 2", future.makefile("rb").read())
+            future.sendall(b"SAMPANPS" + struct.pack("<I", 99) + bytes(60))
+            self.assertIn(b"protocol version is 99", future.makefile("rb").read())
         first.go_on()
         self.succeed(first, *others, *servers)
         self.equal_one_process(job, [first, *others])
@@ -360,7 +365,7 @@ class Access(JobTest):
             for words in (
                 b"GET / HTTP/1.1\r\n\r\n",
                 random.Random(0).randbytes(5000),
-                b"SAMPANPS\1\0\0\0" + b"\xff" * 200,
+                b"SAMPANPS\2\0\0\0" + b"\xff" * 200,
             ):
                 logged = servers[0].err.read_text()
                 with (

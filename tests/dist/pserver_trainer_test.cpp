@@ -164,6 +164,45 @@ TEST_CASE("a trainer that writes weights or evaluates averages while it waits ha
   CHECK(test::largest_difference(weights_of(true), weights_of(false)) == 0);
 }
 
+TEST_CASE("one trainer's loss or gradient that is not finite is an error on all, and changes nothing", "[threads]") {
+  for (const char* name : {"adam", "lamb", "merged"}) {
+    const test::PolicyCase& policies = test::policy_case(name);
+    const auto weights_of = [&](bool troubled) {
+      std::vector<double> weights;
+      std::vector<std::string> refusals[2];
+      const auto errors = test::run_server_threads(2, policies.serve, [&](dist::Job& job) {
+        const detail::PrivateRandom random({});
+        test::JobNet net;
+        const auto optimizer = policies.optimizer_for(net);
+        optimizer->attach_to(job);
+        for (const int trouble : {0, 1, 2, 0}) {
+          for (int call = 0; call < (policies.name == "merged" ? 2 : 1) && (troubled || trouble == 0); ++call) {
+            Tensor<Shape<>, double> loss = test::job_loss(net, job.rank(), 3);
+            if (job.rank() == 1 && trouble == 1) loss = loss + sum(sqrt(net.out.bias - net.out.bias.detach()));
+            if (job.rank() == 1 && trouble == 2) loss = loss + HUGE_VAL;
+            try {
+              optimizer->minimize({loss, 3});
+            } catch (const NonFiniteError& error) {
+              refusals[job.rank()].emplace_back(error.what());
+            }
+          }
+        }
+        if (job.rank() == 0) weights = test::job_weights(net);
+      });
+      REQUIRE(errors == no_server_errors(2));
+      for (const Index rank : {0, 1}) {
+        REQUIRE(refusals[rank].size() == (troubled ? 2U : 0U));
+        if (!troubled) continue;
+        CHECK_THAT(refusals[rank][0], ContainsSubstring("the gradient of 'out.bias' is not finite at step 2"));
+        CHECK_THAT(refusals[rank][1], ContainsSubstring(rank == 1 ? "the loss is infinite" : "another process"));
+      }
+      return weights;
+    };
+    CAPTURE(name);
+    CHECK(test::largest_difference(weights_of(true), weights_of(false)) == 0);
+  }
+}
+
 TEST_CASE("a plain mean counts by its batch's samples", "[threads]") {
   float weights[2] = {};
   const auto errors = test::run_server_threads(2, test::serve_clipped_momentum, [&](dist::Job& job) {

@@ -76,16 +76,19 @@ TEST_CASE("A reduced metric is that of one process on all the samples", "[thread
   }
 }
 
-TEST_CASE("reduce takes a type of the user's, and passes over a trainer that has left", "[threads]") {
+TEST_CASE("reduce takes a type of the user's, and gives the rest of the trainers only as a part", "[threads]") {
   using Pair = Tensor<Shape<2>>;
   std::vector<std::vector<float>> totals(3);
   std::vector<std::vector<float>> kept(3);
-  ThreadJob::run(3, [&](ThreadJob& job) {
+  const auto errors = ThreadJob::run(3, [&](ThreadJob& job) {
     if (job.rank() == 0) return;
     const ReducedCounts<Buffer<Shape<2>>> own{Buffer<Shape<2>>(Pair{1.0F, static_cast<float>(job.rank())})};
-    totals[job.rank()] = dist::reduce(job, own).counts.to_vector();
+    const auto [total, missing] = dist::reduce_partial(job, own);
+    if (missing == std::vector<Index>{0}) totals[job.rank()] = total.counts.to_vector();
     kept[job.rank()] = own.counts.to_vector();
+    static_cast<void>(dist::reduce(job, own));
   });
+  for (const int rank : {1, 2}) CHECK_THAT(errors[rank], ContainsSubstring("trainer 0 has finished or been lost"));
   CHECK(totals == std::vector<std::vector<float>>{{}, {2, 3}, {2, 3}});
   CHECK(kept == std::vector<std::vector<float>>{{}, {1, 1}, {1, 2}});
 

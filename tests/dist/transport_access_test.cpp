@@ -34,9 +34,9 @@ std::string access_from_hex(std::string_view digits) {
 }  // namespace
 
 TEST_CASE("greetings and frames have the documented bytes") {
-  const Greeting greeting{1, true, true, true, 2, 3, 4, 5, -1, 0x106, 7, 8, 9};
+  const Greeting greeting{2, true, true, true, 2, 3, 4, 5, -1, 0x106, 7, 8, 9};
   CHECK(as_string(encode(greeting)) ==
-        "SAMPANPS" + access_from_hex("01000000 07000000 02000000 03000000 04000000 05000000 ffffffffffffffff "
+        "SAMPANPS" + access_from_hex("02000000 07000000 02000000 03000000 04000000 05000000 ffffffffffffffff "
                                      "0601000000000000 0700000000000000 0800000000000000 0900000000000000"));
   CHECK(pserver::network::decode_greeting(encode(greeting).data()) == greeting);
   const FrameHeader header{FrameType::message, true, 0x203, 0x40506, 7, 8, {9, -2, 11}};
@@ -72,7 +72,7 @@ TEST_CASE("another version of the protocol is named on both sides", "[threads]")
   const std::string preamble = as_string(encode(Greeting{.version = 99})).substr(0, Greeting::preamble_bytes);
   SECTION("by a server") {
     auto server = trial.server();
-    CHECK_THAT(access_answer(trial, preamble), ContainsSubstring("the protocol version is 99 on the trainer, but 1"));
+    CHECK_THAT(access_answer(trial, preamble), ContainsSubstring("the protocol version is 99 on the trainer, but 2"));
     CHECK(can_talk(*trial.trainer(), *server));
   }
   SECTION("by a trainer") {
@@ -80,7 +80,7 @@ TEST_CASE("another version of the protocol is named on both sides", "[threads]")
     auto trainer = trial.trainer();
     const PlainSocket server = trial.held[0].accept();
     server.write(preamble);
-    CHECK_THAT(described(trainer->next()), ContainsSubstring("the protocol version is 1 on the trainer, but 99"));
+    CHECK_THAT(described(trainer->next()), ContainsSubstring("the protocol version is 2 on the trainer, but 99"));
   }
 }
 

@@ -165,6 +165,7 @@ class FlagsTest(SimNetCase):
         for flags in (
             ["--update_method=grpc"],
             ["--async_mode=True"],
+            ["--tolerate_lost_trainers=True"],
             ["--update_method=nccl2", "--use_gpu=False"],
             ["--for_model_ce=True", "--seed=1"],
             ["--update_method=mpi", "--task_type=predict"],
@@ -236,9 +237,24 @@ class SimNetOnServersTest(SimNetCase):
         self.assertEqual(self.records("parts.log"), self.records("whole.log"))
         self.assertEqual(self.weights("parts", epochs - 1), self.weights("whole", epochs - 1))
 
+    def test_sigterm_ends_a_server_at_once_without_trainers_and_otherwise_after_their_save(self):
+        command = self.simnet("run", "--checkpoint_dir=saved", epoch_num=9999, test_file_path="none")
+        trainer, server = self.start_job(command, 1, 1, last_trainer=["true"])
+        while b"server 0 of 1" not in os.pread(server[1].fileno(), 1 << 20, 0) and server[0].poll() is None:
+            time.sleep(0.005)
+        server[0].send_signal(signal.SIGTERM)
+        server[0].wait(60)
+        self.assertIn("trainer 0 is not there", self.wait([trainer, server], [0, 143])[1])
+
+        started = self.start_job(command, 1, 2)
+        self.wait_for_step(started, "run.log", 3)
+        started[2][0].send_signal(signal.SIGTERM)
+        for output in self.wait(started, [143, 143, 0])[:2]:
+            self.assertIn("stopped and saved at step", output)
+
     def test_an_asynchronous_job_learns_and_outlives_trainer_0(self):
         command = [SIMNET, "--threads=1", "--async_mode=True", "--metrics_file=log", "--checkpoint_dir=saved"]
-        started = self.start_job([*command, "--batch_size=32"], 2, 3, **HASTY)
+        started = self.start_job([*command, "--batch_size=32", "--tolerate_lost_trainers=True"], 2, 3, **HASTY)
         self.wait_for_step(started, "log", 5)
         started[0][0].kill()
         outputs = self.wait(started, [-9, 0, 0, 0, 0])
@@ -262,8 +278,9 @@ class SimNetOnServersTest(SimNetCase):
     def test_the_next_trainer_saves_the_model_if_an_asynchronous_leader_cannot(self):
         (self.folder / "broken").mkdir()
         (self.folder / "broken/1").touch()
-        other = self.simnet("sound", "--async_mode=True")
-        self.wait(self.start_job(self.simnet("broken", "--async_mode=True"), 1, 2, last_trainer=other), [1, 0, 0])
+        flags = ["--async_mode=True", "--tolerate_lost_trainers=True"]
+        other = self.simnet("sound", *flags)
+        self.wait(self.start_job(self.simnet("broken", *flags), 1, 2, last_trainer=other), [1, 0, 0])
         self.assertTrue(self.weights("sound"))
 
     def test_a_loss_that_is_not_finite_stops_every_trainer(self):
@@ -277,7 +294,7 @@ class SimNetOnServersTest(SimNetCase):
             optimizer={"class_name": "SGDOptimizer", "learning_rate": 1e38},
         )
         started = self.start_job(command, 1, 2)
-        self.assertRegex("".join(self.wait(started[:2], [1, 1])), r"the loss is \w+ at step \d")
+        self.assertRegex("".join(self.wait(started[:2], [1, 1])), r"(the loss is \w+|is not finite) at step \d")
         started[2][0].wait(PATIENCE)
 
 

@@ -28,6 +28,11 @@ struct Ranks {
 namespace detail::environment {
 
 dist::Role role();
+std::string token();
+bool allows_plaintext();
+
+/// How many processes a launcher has started. Stray variables that make no sense are no launcher's.
+Index launched_processes();
 
 }  // namespace detail::environment
 
@@ -41,7 +46,7 @@ std::chrono::milliseconds deadline_from_environment();
 Ranks ranks_from_environment();
 
 /// From TRAINING_ROLE, PADDLE_PSERVERS, PADDLE_PORT, POD_IP, TRAINERS, PADDLE_TRAINER_ID and their like. The program
-/// itself sets `asynchronous`, `max_staleness` and `log`. Throws a ValueError that names the variable.
+/// itself sets `asynchronous` and what goes with it, and `log`. Throws a ValueError that names the variable.
 ServerSettings server_settings_from_environment();
 
 }  // namespace dist

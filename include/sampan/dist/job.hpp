@@ -22,20 +22,20 @@ namespace sampan::dist {
 /// numbers of steps can differ: one that waits in such a call sits the others' steps out, and then has their weights.
 class SAMPAN_VISIBLE Job {
  public:
-  /// By rank. It is empty for a trainer that has finished, or that an asynchronous job has lost.
+  /// By rank. It is empty for a trainer that has finished, or whose loss the job tolerates.
   using Gathered = std::vector<std::optional<std::string>>;
 
   Job() = default;
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
-  virtual ~Job() = default;
+  SAMPAN_DECL virtual ~Job();
 
   /// This trainer's number, from 0.
   virtual Index rank() const = 0;
   /// How many trainers there are.
   virtual Index size() const = 0;
-  /// For data::Distributed.
-  data::Shard shard(std::uint64_t seed = 0) const;
+  /// For data::Distributed. A program that seeds itself gives the order's seed here, the same on every trainer.
+  data::Shard shard(std::optional<std::uint64_t> seed = std::nullopt) const;
 
   /// Returns `make()`. In a ServerJob, the embedding tables that it makes exist only on the servers.
   template <std::invocable Make>
@@ -44,32 +44,43 @@ class SAMPAN_VISIBLE Job {
     return std::forward<Make>(make)();
   }
 
-  /// From now on the optimizer's steps are the job's, and the model has rank 0's weights. It throws a JobError with the
-  /// difference if another trainer's model or policies are not the same. The job must outlive the optimizer's steps.
+  /// From now on the optimizer's steps are the job's, the model has rank 0's weights, and this trainer draws random
+  /// numbers of its own. It throws a JobError with the difference if another trainer's model or policies are not the
+  /// same. The job must outlive the optimizer's steps.
   template <Module M, class... Policies>
   void attach(M&& model, optim::Optimizer<Policies...>& optimizer) {
     take_over(detail::attachment_for(model, optimizer));
+    take_own_random_numbers();
   }
 
   /// Gives every trainer the bytes of each.
   virtual Gathered all_gather(std::string_view bytes) = 0;
   void barrier() { all_gather({}); }
-  /// Added in the order of the ranks, so all get the same bits.
+  /// Added in the order of the ranks, so all get the same bits. It throws a JobError if a trainer may have been lost.
   double sum(double value);
 
-  /// Ends this trainer's steps, and waits until all have. The model then has the job's last weights.
+  /// Ends this trainer's steps, and waits until all have. The model then has the job's last weights. A trainer
+  /// that leaves without it fails the job.
   virtual void finish() = 0;
+
+  /// Whether a parameter server has asked the trainers to save and finish, as of the last joint call.
+  virtual bool is_asked_to_stop() const { return false; }
 
  protected:
   virtual void take_over(detail::Attachment attachment) = 0;
   virtual data::Shard data_place() const { return {.rank = rank(), .ranks = size()}; }
   virtual detail::TableStore* table_store() { return nullptr; }
+  virtual bool tolerates_losses() const { return false; }
 
  private:
   struct TableScope {
     detail::TableStore* previous;
     ~TableScope();
   };
+
+  void take_own_random_numbers();
+
+  bool marks_thread_ = false;
 };
 
 /// A job of one process, so that a program needs no second loop for that.

@@ -9,8 +9,8 @@
 
 namespace sampan::dist {
 
-/// A job of the processes that mpirun or srun has started; without those, a job of one. It starts MPI unless the
-/// program has, and then also ends it at exit.
+/// A job of the processes that mpirun or srun has started; without a launcher, a job of one. It starts MPI unless
+/// the program has, and then also ends it at exit. Under another launcher, it throws a ValueError.
 class MpiJob final : public detail::CollectiveJob {
  public:
   explicit MpiJob(const CollectiveOptions& options = {}) : MpiJob(MPI_COMM_WORLD, options) {}

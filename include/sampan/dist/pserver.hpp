@@ -29,8 +29,7 @@ void serve(const ServerSettings& settings, const Policies&... policies) {
 }
 
 /// A trainer of a job whose optimizer runs on servers. It takes one optimizer, which comes before any other call that
-/// the trainers make together. Destroying it leaves the job: as a failure, if an exception
-/// is the cause and it has not finished.
+/// the trainers make together. Destroying it leaves the job: as a failure, unless it has finished.
 class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
  public:
   explicit ServerJob(const ServerSettings& settings);
@@ -41,16 +40,19 @@ class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
   Gathered all_gather(std::string_view bytes) override { return exchange().gather(bytes, false, size_); }
   /// Sharded tables and the optimizer's state can be read until the job is destroyed.
   SAMPAN_DECL void finish() override;
+  bool is_asked_to_stop() const override { return engine_ != nullptr && exchange().is_asked_to_stop(); }
 
  private:
   SAMPAN_DECL void take_over(detail::Attachment attachment) override;
   detail::pserver::ServerExchange& exchange() const;
 
+  bool tolerates_losses() const override { return tolerates_losses_; }
   detail::TableStore* table_store() override { return this; }
   SAMPAN_DECL detail::Array make_table(detail::Memory& home, DType dtype, const Dims& dims) override;
 
   Index rank_;
   Index size_;
+  bool tolerates_losses_;
   int exceptions_ = std::uncaught_exceptions();
   bool has_finished_ = false;
   std::shared_ptr<detail::pserver::Client> client_;

@@ -7,6 +7,7 @@
 #include <sampan/dist/joint_work.hpp>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace sampan {
 namespace detail {
@@ -24,9 +25,16 @@ template <class T>
 concept Mergeable =
     Stateful<T> && std::copy_constructible<T> && requires(T& total, const T& part) { total.merge(part); };
 
-/// Every trainer calls it, and gets the trainers' metrics merged in the order of their ranks.
+/// A metric of some trainers' samples.
 template <Mergeable Metric>
-[[nodiscard]] Metric reduce(Job& job, const Metric& metric) {
+struct Partial {
+  Metric metric;
+  std::vector<Index> missing;  ///< the ranks that have finished or been lost, whose samples it lacks
+};
+
+/// The metrics of the trainers that are left, merged in the order of their ranks. Each of those calls it.
+template <Mergeable Metric>
+[[nodiscard]] Partial<Metric> reduce_partial(Job& job, const Metric& metric) {
   detail::SavedState own;
   const Job::Gathered all = detail::JointWork(job, "reduce").run([&](detail::StatePacker& packer) {
     StateWriter writer(own);
@@ -40,11 +48,23 @@ template <Mergeable Metric>
     return part;
   };
   std::optional<Metric> total;
+  std::vector<Index> missing;
   for (const std::optional<std::string>& bytes : all) {
+    if (!bytes) missing.push_back(&bytes - all.data());
     if (bytes && total) total->merge(metric_in(*bytes));
     if (bytes && !total) total.emplace(metric_in(*bytes));
   }
-  return std::move(total).value_or(metric);
+  return {std::move(total).value_or(metric), std::move(missing)};
+}
+
+/// Every trainer calls it, and gets the metric of all their samples. Throws a JobError if a trainer is missing.
+template <Mergeable Metric>
+[[nodiscard]] Metric reduce(Job& job, const Metric& metric) {
+  Partial<Metric> result = reduce_partial(job, metric);
+  if (result.missing.empty()) return std::move(result.metric);
+  detail::fail<JobError>("reduce: trainer ", result.missing.front(),
+                         " has finished or been lost, so the result would lack its samples; for that of the others, "
+                         "write auto [metric, missing] = dist::reduce_partial(job, own)");
 }
 
 }  // namespace dist

@@ -25,7 +25,7 @@ struct Endpoint {
   bool operator==(const Endpoint&) const = default;
 };
 
-/// All but `role`, `rank` and `log` must be the same in every process of a job.
+/// All but `role`, `rank`, `log` and `should_stop` must be the same in every process of a job.
 struct ServerSettings {
   Role role = Role::trainer;
   Index rank = 0;  ///< among the trainers, or in `servers`
@@ -43,6 +43,11 @@ struct ServerSettings {
   bool allow_plaintext = false;
   /// Is given a line for each dropped connection and each lost trainer, from any thread.
   std::function<void(std::string_view)> log{};
+  /// Lets an asynchronous job go on when it loses a trainer, without that one's share of the data.
+  bool tolerate_lost_trainers = false;
+  /// For a server, which asks it often and from any thread. Once it is true, the server waits for no trainer that is
+  /// not connected, and the others find Job::is_asked_to_stop true.
+  std::function<bool()> should_stop{};
 
   /// Throws a ValueError that names the setting.
   void validate() const;

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace sampan::detail {
@@ -27,15 +28,45 @@ std::string settings_text(const Settings&... settings) {
   return list;
 }
 
-/// The members of a plain struct of up to eight numbers. Of any other policy only the name is compared.
+template <class P>
+std::string policy_settings(const P& policy);
+
+/// Initialises the first base class of a `P`, which is the only way to learn its type, and lists its settings.
+template <class P>
+struct BaseSettings {
+  template <class Base>
+    requires(std::is_base_of_v<Base, P> && !std::is_same_v<Base, P>)
+  operator Base() const {
+    *list = policy_settings<Base>(*policy);
+    return *policy;
+  }
+
+  const P* policy;
+  std::string* list;
+};
+
+/// A struct with a base class cannot be taken apart by a structured binding.
+template <class P, class Places, class = void>
+inline constexpr bool has_base = false;
+template <class P, std::size_t... Place>
+inline constexpr bool
+    has_base<P, std::index_sequence<Place...>, std::void_t<decltype(P{BaseSettings<P>{}, AnyMember<Place>{}...})>> =
+        true;
+
+/// The members of a plain struct of up to eight numbers, or of the one that a policy derives from and adds nothing to.
+/// Of any other policy only the name is compared.
 template <class P>
 std::string policy_settings([[maybe_unused]] const P& policy) {
+  std::string list;
   if constexpr (FieldStruct<P>) {
-    if constexpr (member_count<P>() >= 1 && member_count<P>() <= most_struct_fields) {
-      return std::apply([](const auto&... settings) { return settings_text(settings...); }, members_of(policy));
+    constexpr std::size_t count = member_count<P>();
+    if constexpr (has_base<P, std::make_index_sequence<(count > 0 ? count - 1 : 0)>>) {
+      if constexpr (count == 1) static_cast<void>(P{BaseSettings<P>{&policy, &list}});
+    } else if constexpr (count >= 1 && count <= most_struct_fields) {
+      list = std::apply([](const auto&... settings) { return settings_text(settings...); }, members_of(policy));
     }
   }
-  return {};
+  return list;
 }
 
 inline std::string chain_signature(const Chain<>& /*chain*/) { return {}; }
@@ -54,9 +85,8 @@ std::string optimizer_signature(const Program<Policies...>& program, const Optim
   if (engine.scales) {
     const auto [growth, backoff, growth_interval, backoff_interval] = engine.scaling;
     lines += text("the policy loss_scaler(", settings_text(growth, backoff, growth_interval, backoff_interval), ")\n");
-  } else if (engine.layout.passes > Program<Policies...>::All::passes) {
-    lines += "the policy skip_non_finite()\n";
   }
+  if (engine.skips()) lines += text("a limit of ", engine.max_skips, " skipped steps in a row\n");
   return lines;
 }
 

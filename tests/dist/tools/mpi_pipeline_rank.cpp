@@ -159,6 +159,7 @@ void compare_every_rule() {
       require_same_weights(pipeline, plain, std::to_string(job.stage()) + ".");
     }
   });
+  job.finish();
 }
 
 void compare_threads_in_a_job() {
@@ -187,6 +188,7 @@ std::vector<double> train_with_checkpoints(const std::filesystem::path& folder, 
     opt.minimize(pipeline, stage_batch(20 * opt.steps() + 10 * job.shard().rank, 10), stage_loss);
   }
   checkpoints.save(steps, pipeline, opt);
+  job.finish();
   return stage_weights(pipeline);
 }
 
@@ -202,6 +204,7 @@ void compare_moved_weights(const std::filesystem::path& folder) {
   const auto file_of = [&](Index stage) { return folder / (std::to_string(stage) + ".safetensors"); };
   if (job.shard().rank == 0) io::save_weights(file_of(job.stage()), pipeline);
   job.barrier();
+  job.finish();
   TwoStages plain;
   for (const Index stage : {0, 1}) io::load_weights(file_of(stage), plain, {.partial = true});
   if (job.shard().rank == 0) require_same_weights(pipeline, plain, std::to_string(job.stage()) + ".");
@@ -220,6 +223,7 @@ void misbehave(const std::string& how) {
   if (is_culprit && how == "label") batch.get<1>().fill(77);
   if (is_culprit && (how == "stop" || how == "kill")) static_cast<void>(std::raise(how == "stop" ? SIGSTOP : SIGKILL));
   opt.minimize(pipeline, batch, stage_loss);
+  job.finish();
 }
 
 }  // namespace

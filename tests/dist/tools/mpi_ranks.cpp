@@ -200,6 +200,17 @@ void overflow_and_empty_batches(dist::Job& job) {
   twins.compare(job, "weight zero");
   twins.optimizer->minimize(Loss<double>(job_loss(twins.net, 0, 2) * double{NAN}, 0));
   twins.compare(job, "all weights zero");
+
+  // Without a policy that skips, one rank's bad loss or gradient is an error on all, and they can go on together.
+  const Twins plain(job, "adam");
+  for (const bool in_gradient : {false, true}) {
+    const auto loss = job_loss(plain.net, 0, 2);
+    const Loss<double> bad(in_gradient ? loss * HUGE_VAL : loss + HUGE_VAL, 2);
+    expect_error<NonFiniteError>([&] { plain.optimizer->minimize(is_odd_one ? bad : loss); }, "at step 1");
+  }
+  dealer.deal(0);
+  plain.step(dealer);
+  plain.compare(job, "refused steps");
 }
 
 void sparse_traffic(dist::Job& job) {
@@ -531,7 +542,7 @@ void equalities() {
   }
 }
 
-/// The program has MPI to itself, without threads, and the job's destructor sits the last steps out.
+/// The program has MPI to itself, without threads, and `finish` sits the last steps out.
 void own_communicators() {
   MPI_Init(nullptr, nullptr);
   int rank = 0;
@@ -543,6 +554,7 @@ void own_communicators() {
     expect(job.rank() == rank / 2 && job.sum(rank) == (rank % 2 == 0 ? 2 : 4));
     const Twins twins(job, "adam");
     for (Index step = 0; step < 2 * job.rank(); ++step) twins.optimizer->minimize(job_loss(twins.net, step, 2));
+    job.finish();
   }
   MPI_Comm_free(&half);
   MPI_Finalize();
@@ -560,12 +572,15 @@ void trouble(const std::string& kind) {
   for (Index step = 0; step < 100000; ++step) {
     const bool is_struck = step == 3 && job.rank() == 1;
     if (is_struck && kind == "throw") throw std::runtime_error("the data is bad");
+    if (is_struck && kind == "leave") return;
     if (is_struck && kind == "slow") std::this_thread::sleep_for(2 * dist::deadline_from_environment());
     if (is_struck && kind == "disorder") others.optimizer->minimize(job_loss(others.net, step, 2));
     if (is_struck && kind == "endless") std::printf("rank 1 is process %d\n", getpid());
     std::fflush(stdout);
+    if (kind == "terms")
+      twins.optimizer->minimize(job_loss(twins.net, 0, 2) + job_loss(twins.net, 2, is_struck ? 3 : 1));
     twins.optimizer->minimize(job_loss(twins.net, step, 2));
-    if (step == 5 && kind == "slow") return;
+    if (step == 5 && kind == "slow") return job.finish();
   }
 }
 

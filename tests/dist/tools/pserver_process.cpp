@@ -100,6 +100,7 @@ void run(const Arguments& arguments) {
   }
   dist::ServerSettings settings = dist::server_settings_from_environment();
   settings.asynchronous = arguments.number("async") > 0;
+  settings.tolerate_lost_trainers = arguments.number("tolerate") > 0;
   if (arguments.number("staleness") >= 0) settings.max_staleness = arguments.number("staleness");
   settings.log = [](std::string_view line) { std::cerr << std::string(line) + '\n'; };
   if (settings.role == dist::Role::server) return test::policy_case(arguments.text("policy")).serve(settings);

@@ -19,7 +19,7 @@ namespace sampan::detail {
 /// will never make.
 class SAMPAN_VISIBLE CollectiveJob : public dist::Job {
  public:
-  /// Finishes. If an exception is unwinding, it makes the other ranks' calls throw instead.
+  /// Unless this rank has finished or is alone, it makes the other ranks' calls throw.
   SAMPAN_DECL ~CollectiveJob() override;
 
   Index rank() const override { return communicator_->rank(); }

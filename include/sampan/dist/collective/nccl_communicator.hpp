@@ -9,6 +9,7 @@
 #include <sampan/dist/collective/communicator.hpp>
 #include <sampan/dist/collective/options.hpp>
 #include <sampan/dist/collective/socket_team.hpp>
+#include <sampan/dist/collective/waiting.hpp>
 #include <sampan/engine/cuda.hpp>
 #include <string>
 #include <utility>
@@ -23,8 +24,7 @@ class NcclCommunicator final : public Communicator {
   NcclCommunicator(const dist::Ranks& ranks, Cuda device, const dist::CollectiveOptions& options)
       : gpu_(device.memory()),
         deadline_(checked_job_deadline(options.deadline)),
-        team_(
-            ranks, deadline_, [this] { abort(); }, options.log) {
+        team_(ranks, options, [this] { abort(); }) {
     try {
       connect();
     } catch (...) {
@@ -85,8 +85,8 @@ class NcclCommunicator final : public Communicator {
   }
 
   void abandon() noexcept override {
-    team_.abandon();
     abort();
+    team_.abandon();
   }
 
  private:
@@ -162,7 +162,7 @@ class NcclCommunicator final : public Communicator {
     call(name, body);
   }
 
-  /// Also from the heartbeats' thread: this one may be stuck in a call such as cudaFree, which waits for NCCL's
+  /// Also from the team's thread: this one may be stuck in a call such as cudaFree, which waits for NCCL's
   /// kernels.
   void abort() noexcept {
     const std::lock_guard lock(mutex_);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 #include <sampan/dist/environment.hpp>
+#include <string>
 #include <string_view>
 
 namespace sampan::dist {
@@ -14,8 +15,11 @@ struct CollectiveOptions {
   std::chrono::milliseconds deadline = deadline_from_environment();
   /// Gradients are summed in buckets of at least this size, each as soon as backward has filled it.
   Index bucket_bytes = Index{1} << 20;
-  /// Is given a line for each stranger's connection that rank 0 of an NcclJob drops.
+  /// Is given a line for each connection that an NcclJob drops, from any thread.
   std::function<void(std::string_view)> log{};
+  /// For an NcclJob, as in ServerSettings: a job that leaves loopback needs one of these two.
+  std::string token = detail::environment::token();
+  bool allow_plaintext = detail::environment::allows_plaintext();
 };
 
 }  // namespace sampan::dist

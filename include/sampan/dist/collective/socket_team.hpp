@@ -1,35 +1,30 @@
 // The hosts' side of an NCCL job: NCCL itself cannot share its id, carry heartbeats or say which rank is missing.
 #pragma once
 
-#include <array>
 #include <condition_variable>
-#include <cstdint>
-#include <cstring>
-#include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
-#include <sampan/dist/collective/socket_link.hpp>
-#include <sampan/dist/environment.hpp>
+#include <sampan/dist/collective/options.hpp>
+#include <sampan/dist/pserver/transport.hpp>
 #include <string>
 #include <thread>
-#include <utility>
 #include <vector>
 
 namespace sampan::detail {
 
-/// Every rank is connected to rank 0, which passes on their messages and their failures. It listens only until all
-/// have come. The members are those of a Communicator.
+/// Runs on the parameter servers' transport: every rank is a trainer, and rank 0 also has the one server, which passes
+/// on their messages and their failures. The members are those of a Communicator.
 class SocketTeam {
  public:
-  /// `on_failure` is called once, from the heartbeats' thread.
-  SocketTeam(const dist::Ranks& ranks, std::chrono::milliseconds deadline, std::function<void()> on_failure = {},
-             const std::function<void(std::string_view)>& log = {});
+  /// `on_failure` is called once, from another thread.
+  SocketTeam(const dist::Ranks& ranks, const dist::CollectiveOptions& options, std::function<void()> on_failure = {});
   SocketTeam(const SocketTeam&) = delete;
   SocketTeam& operator=(const SocketTeam&) = delete;
   ~SocketTeam() { abandon(); }
 
-  Index rank() const { return static_cast<Index>(rank_); }
-  Index size() const { return std::ssize(peers_); }
+  Index rank() const { return rank_; }
+  Index size() const { return size_; }
 
   void start_gather(std::string bytes);
   bool has_gathered();
@@ -39,47 +34,33 @@ class SocketTeam {
   void abandon() noexcept;
 
  private:
-  /// A greeting's kind spells "SampanC1", whose digit is the version.
-  enum Kind : std::uint64_t { alive, part, closed, failed, greeting = 0x31436e61706d6153 };
-  using Greeting = std::array<std::uint64_t, 2>;  ///< rank and size
+  static dist::ServerSettings settings_for(const dist::Ranks& ranks, const dist::CollectiveOptions& options);
 
-  struct Peer {
-    SocketLink link;
-    std::deque<std::string> parts;  ///< on rank 0, those that it has not passed on
-    bool has_closed = false;
-  };
+  /// The bodies of the two threads.
+  void relay();
+  void receive();
 
-  static const dist::Ranks& checked(const dist::Ranks& ranks);
-  void join(const dist::Endpoint& master, std::chrono::milliseconds deadline);
+  /// Without a `failure`, it waits until all ranks have left.
+  void leave(const std::string& failure) noexcept;
 
-  void admit_all(const dist::Endpoint& master, std::chrono::milliseconds deadline,
-                 const std::function<void(std::string_view)>& log);
-
-  /// Takes the link if it has greeted. If it has said anything else, closes it and returns false.
-  bool admit(SocketLink& link);
-
-  void tell_all(Kind kind, std::string_view bytes = {});
-  bool is_flushed() const;
-  void note_failure(std::string reason);
-  void read_from(std::size_t rank);
-  void look();
-  void beat_until_stopped();
-
-  std::size_t rank_;
-  std::mutex mutex_;  ///< guards the rest while `heart_` runs
-  std::condition_variable wake_;
-  std::vector<Peer> peers_;
-  Pulses pulses_;
+  Index rank_;
+  Index size_;
   std::function<void()> on_failure_;
+  std::unique_ptr<pserver::Transport> server_;  ///< on rank 0
+  std::unique_ptr<pserver::Transport> link_;    ///< null in a job of one
+
+  std::mutex mutex_;  ///< guards the next three
   std::vector<std::string> results_;
   std::string failure_;
-  bool has_closed_ = false;
-  bool is_stopped_ = false;
-  std::thread heart_;
+  bool has_left_ = false;
+  std::condition_variable changed_;
+
+  std::thread relay_;
+  std::thread receiver_;
 };
 
 }  // namespace sampan::detail
 
-#if !defined(SAMPAN_COMPILED_JOBS)
+#if !defined(SAMPAN_COMPILED_PSERVER)
 #include <sampan/dist/collective/impl/socket_team.ipp>
 #endif

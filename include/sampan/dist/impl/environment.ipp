@@ -76,6 +76,18 @@ SAMPAN_BODY dist::Role role() {
   return word == "pserver" ? dist::Role::server : dist::Role::trainer;
 }
 
+SAMPAN_BODY std::string token() { return Variable("SAMPAN_JOB_TOKEN").value; }
+
+SAMPAN_BODY bool allows_plaintext() { return Variable("SAMPAN_ALLOW_PLAINTEXT").is_on(); }
+
+SAMPAN_BODY Index launched_processes() {
+  try {
+    return dist::ranks_from_environment().size;
+  } catch (const ValueError&) {
+    return 1;
+  }
+}
+
 inline std::vector<dist::Endpoint> servers_in(const Variable& list) {
   if (!list) list.refuse("the servers' hosts, such as 10.0.0.1,10.0.0.2 (or set PADDLE_PSERVERS_IP_PORT_LIST)");
   std::vector<dist::Endpoint> servers = endpoints_in(list, Variable("PADDLE_PORT").port_or(dist::Endpoint{}.port));
@@ -174,8 +186,8 @@ SAMPAN_BODY ServerSettings server_settings_from_environment() {
     }
   }
   settings.deadline = deadline_from_environment();
-  settings.token = environment::Variable("SAMPAN_JOB_TOKEN").value;
-  settings.allow_plaintext = environment::Variable("SAMPAN_ALLOW_PLAINTEXT").is_on();
+  settings.token = environment::token();
+  settings.allow_plaintext = environment::allows_plaintext();
   return settings;
 }
 

@@ -2,10 +2,22 @@
 #pragma once
 
 #include <sampan/dist/job.hpp>
+#include <sampan/engine/trainer_random.hpp>
 
 namespace sampan::dist {
 
-SAMPAN_BODY data::Shard Job::shard(std::uint64_t seed) const {
+SAMPAN_BODY Job::~Job() {
+  if (marks_thread_) detail::trainer_of_thread() = 0;
+}
+
+SAMPAN_BODY void Job::take_own_random_numbers() {
+  if (data_place().rank == 0) return;
+  marks_thread_ = true;
+  detail::trainer_of_thread() = data_place().rank;
+  set_random_state(detail::for_this_trainer(random_state()));
+}
+
+SAMPAN_BODY data::Shard Job::shard(std::optional<std::uint64_t> seed) const {
   data::Shard own = data_place();
   own.seed = seed;
   return own;
@@ -13,7 +25,13 @@ SAMPAN_BODY data::Shard Job::shard(std::uint64_t seed) const {
 
 SAMPAN_BODY double Job::sum(double value) {
   double total = 0;
-  for (const auto& bytes : all_gather({reinterpret_cast<const char*>(&value), sizeof value})) {
+  const Gathered all = all_gather({reinterpret_cast<const char*>(&value), sizeof value});
+  for (const auto& bytes : all) {
+    if (!bytes && tolerates_losses()) {
+      detail::fail<JobError>("sum: trainer ", &bytes - all.data(),
+                             " has gone, so the sum would lack its part; to add up those of the others, use "
+                             "job.all_gather(bytes)");
+    }
     if (!bytes) continue;
     if (bytes->size() != sizeof value) detail::fail<JobError>("sum: another trainer has made a different call");
     double each = 0;

@@ -20,7 +20,8 @@ SAMPAN_BODY void RunCheckpoints::save(Index step, double score) {
 
 SAMPAN_BODY std::filesystem::path RunCheckpoints::stop(Index step) {
   if (!folder_) folder_.emplace(job_, unused_folder(), options_.keep);
-  if (job_.sum(saved_step_ != step ? 1 : 0) > 0) save(step);
+  const auto is_unsaved = [](const auto& word) { return word && !word->empty(); };
+  if (std::ranges::any_of(job_.all_gather(saved_step_ != step ? "unsaved" : ""), is_unsaved)) save(step);
   job_.finish();
   return folder_->path();
 }

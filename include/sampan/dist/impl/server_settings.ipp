@@ -28,6 +28,8 @@ SAMPAN_BODY void ServerSettings::validate() const {
     }
   }
   if (deadline.count() < 1) fail<ValueError>("the deadline must be positive, but it is ", deadline.count(), " ms");
+  if (tolerate_lost_trainers && !asynchronous)
+    fail<ValueError>("tolerate_lost_trainers is only for an asynchronous job");
   if (max_staleness && (*max_staleness < 0 || !asynchronous)) {
     fail<ValueError>("max_staleness must be at least 0, and is only for an asynchronous job");
   }

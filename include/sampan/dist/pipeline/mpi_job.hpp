@@ -49,7 +49,7 @@ class MpiPipelineJob final : public Job {
     detail::mpi::check(MPI_Comm_free(&ranks), "MPI_Comm_free");
   }
 
-  /// Only now do the ranks part, so that a finished job can still evaluate. If an exception ends it, it has failed.
+  /// Only now do the ranks part, so that a finished job can still evaluate. If it has not finished, it has failed.
   SAMPAN_DECL ~MpiPipelineJob() override;
 
   Index rank() const override { return link_->team().rank(); }

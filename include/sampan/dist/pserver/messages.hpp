@@ -24,7 +24,7 @@ enum class Verb : std::uint16_t {
   discard,       ///< drops the gradients that have been sent for this step
   // From a trainer, which waits for `done`.
   describe = 16,  ///< tensors, bytes of the optimizer's signature; a TensorPlan for each, that one, the model's
-  step,           ///< a StepRequest
+  step,           ///< the bits of Contribution::proportions; a StepRequest
   totals,         ///< the job's sums of a reading pass
   gather,         ///< whether it finishes, whether it takes values; for server 0, its bytes
   fetch_rows,     ///< slice; rows
@@ -33,10 +33,11 @@ enum class Verb : std::uint16_t {
   fetch_scalars,
   store_scalars,  ///< a StepControl, and each tensor's scalars
   refresh,        ///< asks for the values that a gather has not taken
+  share,          ///< from a rank of an NcclJob: its bytes, which all get as `gathered`
   // From a server.
   values = 32,  ///< slice; its values
   gathered,     ///< trainer; its bytes
-  done          ///< whether totals are needed; what was asked for
+  done          ///< whether totals are needed, whether the trainers are to stop; what was asked for
 };
 
 /// In place of a slot of the optimizer's state.
@@ -65,6 +66,9 @@ struct TensorSettings {
 struct SAMPAN_VISIBLE BadMessage : JobError {
   using JobError::JobError;
 };
+
+/// Follows the policies in a description, so that a trainer and its servers agree on it.
+inline const char* tolerance_signature(bool tolerates) { return tolerates ? "tolerate_lost_trainers\n" : ""; }
 
 void require(bool holds, const Message& message);
 Message message_of(Verb verb, const std::array<std::int64_t, 3>& words = {}, Array payload = {});

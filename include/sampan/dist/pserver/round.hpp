@@ -19,6 +19,7 @@ struct Parcel {
   std::map<Index, Message> gradients;
   std::map<Index, Message> written;
   StepRequest request{.weight = 0, .factor = 0, .samples = 1, .rate = 0, .loss_scale = 1};
+  double proportions = 0;
 };
 
 /// The payload from `offset` on, as an array like `like` with `rows` rows.

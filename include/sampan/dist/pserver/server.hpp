@@ -85,6 +85,7 @@ class Server {
   std::optional<Store> store_;
   std::vector<Trainer> trainers_;
   bool has_weights_ = false;
+  bool is_stopping_ = false;
   bool any_has_left_ = false;
   std::string last_loss_;
 };

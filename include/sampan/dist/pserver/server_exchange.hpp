@@ -29,6 +29,9 @@ class SAMPAN_VISIBLE ServerExchange final : public Exchange {
   /// Waits for the other trainers, and then has the job's weights.
   dist::Job::Gathered gather(std::string_view bytes, bool finishes, Index trainers);
 
+  /// As of the last gather.
+  bool is_asked_to_stop() const { return is_asked_to_stop_; }
+
   SAMPAN_DECL void before_save() override;
   SAMPAN_DECL void before_load() override;
   SAMPAN_DECL void after_load() override;
@@ -75,6 +78,7 @@ class SAMPAN_VISIBLE ServerExchange final : public Exchange {
   std::unordered_map<const Leaf*, Index> numbers_;
   std::int64_t group_changes_ = 0;
   bool sends_gradients_ = false;
+  bool is_asked_to_stop_ = false;
   bool is_behind_ = false;  ///< it has met the others while the model held averaged weights
 };
 

@@ -14,7 +14,7 @@
 namespace sampan::detail::pserver {
 
 /// Covers the frames and the messages in them.
-inline constexpr std::uint32_t protocol_version = 1;
+inline constexpr std::uint32_t protocol_version = 2;
 inline constexpr std::size_t most_payload_bytes = std::size_t{1} << 30;
 
 struct Message {

@@ -7,9 +7,9 @@ namespace sampan::detail {
 
 SAMPAN_BODY CollectiveJob::~CollectiveJob() {
   try {
-    if (std::uncaught_exceptions() <= exceptions_before_) CollectiveJob::finish();
+    if (CollectiveJob::size() == 1 && std::uncaught_exceptions() <= exceptions_before_) CollectiveJob::finish();
   } catch (...) {
-    // The others, and the launcher, learn of it below.
+    // The launcher learns of it below.
   }
   communicator_->abandon();
   *self_ = nullptr;
@@ -56,6 +56,7 @@ SAMPAN_BODY void CollectiveJob::take_over(Attachment attachment) {
     if (difference) fail<JobError>("attach: ", *difference);
   }
   together([&] {
+    const OwnWrites own_writes(*attachment.engine);  // or only the other ranks would restart Lookahead
     for (const StateEntry& entry : attachment.entries) {
       const Array staged = in_memory(communicator_->memory(), entry.array);
       communicator_->start_broadcast(staged, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/dist/collective/mpi_runtime.hpp>
+#include <sampan/dist/environment.hpp>
 
 namespace sampan::detail::mpi {
 
@@ -63,11 +64,22 @@ inline void initialize(std::chrono::milliseconds deadline) {
   if (all.started.get() != MPI_SUCCESS) fail<JobError>("MPI_Init_thread failed with the code ", all.started.get());
 }
 
+/// A process that MPI's own launcher has not started is alone in its world, and would train on all the data by itself.
+inline void refuse_other_launchers() {
+  int size = 0;
+  check(MPI_Comm_size(MPI_COMM_WORLD, &size), "MPI_Comm_size");
+  const Index launched = environment::launched_processes();
+  if (size > 1 || launched == 1) return;
+  fail<ValueError>("MPI sees one rank, though ", launched, " processes were started; start them with mpirun -n ",
+                   launched, " or srun --mpi=pmix. For separate runs, write dist::MpiJob job{MPI_COMM_SELF}");
+}
+
 SAMPAN_BODY Team::Team(MPI_Comm parent, std::chrono::milliseconds deadline)
     : pulses_(0, checked_job_deadline(deadline)) {
   deadline = checked_job_deadline(deadline);
   initialize(deadline);
   if (parent == MPI_COMM_NULL) fail<ValueError>("MPI: the communicator is MPI_COMM_NULL");
+  if (parent == MPI_COMM_WORLD) refuse_other_launchers();
   ++runtime().unclosed_teams;
   comm_ = duplicate(parent, deadline);
   beats_ = duplicate(comm_, deadline);
@@ -154,7 +166,8 @@ SAMPAN_BODY void Team::listen() {
     if (status.MPI_TAG == closed) pulses_.excuse(peer);
     if (status.MPI_TAG < failed || !failure_.empty()) continue;
     lost_ = status.MPI_TAG == failed ? status.MPI_SOURCE : status.MPI_TAG - blames;
-    failure_ = text("rank ", lost_, " has failed or stalled, so the job cannot go on; see its own output");
+    failure_ = text("rank ", lost_,
+                    " has failed, stalled or left without job.finish(), so the job cannot go on; see its own output");
   }
   if (!failure_.empty()) return;
   if (const std::optional<std::size_t> silent = pulses_.silent_peer()) {

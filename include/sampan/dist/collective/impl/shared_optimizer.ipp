@@ -1,7 +1,9 @@
 // The bodies of dist/collective/shared_optimizer.hpp.
 #pragma once
 
+#include <optional>
 #include <sampan/dist/collective/shared_optimizer.hpp>
+#include <sampan/tensor/loss_terms.hpp>
 
 namespace sampan::detail {
 
@@ -28,6 +30,12 @@ SAMPAN_BODY void SharedOptimizer::step(const Statements& all, SharedBuffers& buf
   const Statement& stated = all[static_cast<std::size_t>(communicator_->rank())];
   const Contribution& own = stated.contribution;
   const std::size_t leader = leader_of(all, Intent::step);
+  std::optional<double> proportions;
+  for (const Statement& each : all) {
+    if (each.contribution.weight == 0) continue;
+    require_same_proportions("job", each.contribution.proportions, proportions.value_or(each.contribution.proportions));
+    proportions = each.contribution.proportions;
+  }
   const std::vector<GradientKind> kinds = kinds_in(all);
   const auto has_sent = [](const Statement& each) { return each.has_sent != 0; };
   const bool is_sent = std::ranges::all_of(all, has_sent) && buckets_.cover(kinds);

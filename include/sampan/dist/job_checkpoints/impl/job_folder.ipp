@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/dist/job_checkpoints/job_folder.hpp>
+#include <sampan/engine/trainer_random.hpp>
 
 namespace sampan::detail::checkpoint {
 
@@ -57,6 +58,8 @@ SAMPAN_BODY io::ResumeReport JobFolder::resume(const std::vector<Object<StateRea
                    joint, 0, [&] { apply(*load, file, tensors); }, true)) {
     fail<JobError>("resume: the job has lost trainer 0 while it loaded the checkpoint");
   }
+  // A trainer that the file lacks has taken the writer's place in the random stream.
+  set_random_state(for_this_trainer(random_state()));
   continues_run_ = true;
   own_step_ = report.loaded->step = load->step().value_or(report.loaded->step);
   return report;
@@ -104,7 +107,7 @@ SAMPAN_BODY JobFolder::Round JobFolder::open_round(const JointWork& joint, const
     round.steps.back() = packed.integer();
     round.joint.step = std::max(round.joint.step, round.steps.back());
     const double score = std::get<double>(packed.value());
-    if (std::isnan(round.joint.score)) round.joint.score = score;
+    if (is_nan(round.joint.score)) round.joint.score = score;
     if (packed.integer() == 0) round.joint.is_last = false;
   }
   // The trainer that was furthest ahead may have gone since.

@@ -47,7 +47,7 @@ SAMPAN_BODY MpiPipelineJob::MpiPipelineJob(Index stages, const CollectiveOptions
 
 SAMPAN_BODY MpiPipelineJob::~MpiPipelineJob() {
   try {
-    if (std::uncaught_exceptions() == exceptions_) {
+    if (std::uncaught_exceptions() == exceptions_ && (has_finished_ || size() == 1)) {
       finish();
       link_->or_end_job([&] { link_->team().close(); });
     }

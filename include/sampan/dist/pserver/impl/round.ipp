@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/dist/pserver/round.hpp>
+#include <sampan/tensor/loss_terms.hpp>
 
 namespace sampan::detail::pserver {
 
@@ -63,8 +64,12 @@ SAMPAN_BODY Round::Round(Store& store, const void* program, std::vector<Parcel> 
   take_written(store_, parcels_);
   // In units of the largest factor, so that one gradient, or several of equal weight, need not be scaled.
   double unit = 0;
+  const Parcel* first = nullptr;
   for (const Parcel& parcel : parcels_) {
-    if (parcel.request.weight > 0) unit = std::max(unit, parcel.request.factor);
+    if (!(parcel.request.weight > 0)) continue;
+    if (first != nullptr) require_same_proportions("job", parcel.proportions, first->proportions);
+    if (first == nullptr) first = &parcel;
+    unit = std::max(unit, parcel.request.factor);
   }
   for (const Parcel& parcel : parcels_) {
     if (!(parcel.request.weight > 0 && unit > 0)) continue;

@@ -11,7 +11,7 @@ SAMPAN_BODY Server::Server(Transport& transport, const dist::ServerSettings& set
       settings_(settings),
       engine_(engine),
       program_(program),
-      policies_(std::move(policies)),
+      policies_(std::move(policies) + tolerance_signature(settings.tolerate_lost_trainers)),
       trainers_(static_cast<std::size_t>(settings.trainers)) {}
 
 SAMPAN_BODY void Server::run() {
@@ -55,9 +55,9 @@ SAMPAN_BODY void Server::take(Event event) {
     lose(rank, event.reason);
   } else if (event.kind == Event::Kind::left && phase != Phase::running) {
     lose(rank, text(name_of(rank), " has left ", phase == Phase::absent ? "without a model" : "in mid-step"));
+  } else if (event.kind == Event::Kind::left && !trainers_[rank].has_finished) {
+    lose(rank, text(name_of(rank), " has left without job.finish()"));
   } else if (event.kind == Event::Kind::left) {
-    if (!trainers_[rank].has_finished && settings_.log)
-      settings_.log(text(name_of(rank), " has left without finish()"));
     trainers_[rank] = {.phase = Phase::gone};
     any_has_left_ = true;
   } else {
@@ -78,6 +78,11 @@ SAMPAN_BODY void Server::refuse(Index rank, const std::string& reason) {
 SAMPAN_BODY void Server::lose(Index rank, const std::string& reason) {
   // Trainer 0 brings the first weights.
   if (!settings_.asynchronous || (rank == 0 && !has_weights_)) throw JobError(reason);
+  if (!settings_.tolerate_lost_trainers) {
+    fail<JobError>(reason,
+                   "; to go on without a lost trainer and its share of the data, give every process "
+                   "settings.tolerate_lost_trainers = true");
+  }
   if (settings_.log) settings_.log(text(reason, "; the job goes on without it"));
   trainers_[rank] = {.phase = Phase::gone};
   last_loss_ = reason;
@@ -101,6 +106,7 @@ SAMPAN_BODY void Server::take_message(Index rank, Message message) {
       return trainer.parcel.gradients.clear();
     case Verb::step:
       trainer.parcel.request = PayloadReader(message).last<StepRequest>(1).front();
+      trainer.parcel.proportions = std::bit_cast<double>(message.words[0]);
       trainer.phase = Phase::stepping;
       return;
     case Verb::totals:
@@ -128,7 +134,7 @@ SAMPAN_BODY void Server::take_message(Index rank, Message message) {
 }
 
 SAMPAN_BODY void Server::answer(Index rank, Array payload, bool needs_totals) {
-  transport_.send(rank, message_of(Verb::done, {needs_totals ? 1 : 0}, std::move(payload)));
+  transport_.send(rank, message_of(Verb::done, {needs_totals ? 1 : 0, is_stopping_ ? 1 : 0}, std::move(payload)));
 }
 
 SAMPAN_BODY void Server::take_description(Index rank, const Message& message) {
@@ -222,6 +228,8 @@ SAMPAN_BODY void Server::end_gather(Phase phase) {
   if (ranks.empty()) return;
   take_written(*store_, take_parcels(ranks));
   has_weights_ = true;
+  // Only here, so that all trainers hear of it in the same gather.
+  is_stopping_ = settings_.should_stop && settings_.should_stop();
   for (const Index rank : ranks) {
     for (const Index from : settings_.rank == 0 && phase == Phase::gathering ? ranks : std::vector<Index>{}) {
       transport_.send(rank, message_of(Verb::gathered, {from}, trainers_[from].gather.payload));

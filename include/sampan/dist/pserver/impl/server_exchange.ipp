@@ -56,13 +56,18 @@ SAMPAN_BODY void ServerExchange::update(const void* /*program*/, const Contribut
   engine_.parameters.clear_gradients();
   for (Shared& tensor : tensors_) tensor.sent = {};
 
-  std::vector<Message> answers = client_->ask_all(message_of(Verb::step, {}, joined({raw_one(request)})));
+  const auto proportions = std::bit_cast<std::int64_t>(own.proportions);
+  std::vector<Message> answers = client_->ask_all(message_of(Verb::step, {proportions}, joined({raw_one(request)})));
+  std::vector<const Tracked*> targets;
+  targets.reserve(tensors_.size());
+  for (const Shared& tensor : tensors_) targets.push_back(tensor.tracked);
   while (answers.front().words[0] != 0) {
     std::vector<double> totals((tensors_.size() + 1) * sums_per_pass);
     for (const Message& answer : answers) {
       const std::vector<double> sums = PayloadReader(answer).last<double>(std::ssize(totals));
       for (std::size_t i = 0; i < totals.size(); ++i) totals[i] += sums[i];
     }
+    engine_.judge_sums(totals, targets);
     answers = client_->ask_all(message_of(Verb::totals, {}, joined({raw(totals)})));
   }
   catch_up(answers.front());
@@ -76,9 +81,10 @@ SAMPAN_BODY dist::Job::Gathered ServerExchange::gather(std::string_view bytes, b
                                              server == 0 ? joined({raw(bytes)}) : Array{}));
   }
   dist::Job::Gathered gathered(static_cast<std::size_t>(trainers));
-  const Message answer = client_->ask(requests, &gathered).front();
+  const std::vector<Message> answers = client_->ask(requests, &gathered);
+  is_asked_to_stop_ = std::ranges::any_of(answers, [](const Message& each) { return each.words[1] != 0; });
   is_behind_ = engine_.averaged;
-  if (!is_behind_) catch_up(answer);
+  if (!is_behind_) catch_up(answers.front());
   return gathered;
 }
 

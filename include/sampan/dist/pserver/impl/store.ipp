@@ -75,6 +75,7 @@ SAMPAN_BODY Array Store::download(const Message& message) {
 SAMPAN_BODY void Store::upload(const Message& message) {
   const std::span<const std::byte> bytes = bytes_of(message.payload);
   std::copy(bytes.begin(), bytes.end(), window(message, bytes.size()).begin());
+  if (message.words[1] == value_slot) named_by(message).value.mark_changed();
 }
 
 SAMPAN_BODY Array Store::fetch_scalars() const {
@@ -99,6 +100,7 @@ SAMPAN_BODY void Store::store_scalars(const Message& message) {
   engine_.parameters.write_control(control);
   for (auto& [number, each] : held_) {
     if (each.tracked == nullptr) continue;
+    each.tracked->version.reset();  // the loaded weights, which follow, belong to this state
     const double* const own = all.data() + each.slice.tensor * count;
     if (own[0] == 0) {
       each.tracked->state = each.tracked->scalars = {};

@@ -39,6 +39,7 @@ class Listener final : public Node {
   static constexpr std::byte tls_handshake{0x16};
 
   void listen();
+  void give_up_absent();
   void await_visitor();
   void accept();
   void evict_down_to(std::size_t count);

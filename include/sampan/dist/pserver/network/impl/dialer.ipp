@@ -93,7 +93,7 @@ SAMPAN_BODY void Dialer::on_broken(Connection& connection, const Broken& fault) 
     const std::string why = fault.cause == Cause::not_tls
                                 ? "the trainer has a token, but the server has none"
                                 : text("the TLS handshake failed, as it does with a wrong token (", fault.what(), ")");
-    return on_dismissal(link, why + "; give every process the same ServerSettings::token or SAMPAN_JOB_TOKEN");
+    return on_dismissal(link, why + "; give every process the same token in its settings or SAMPAN_JOB_TOKEN");
   }
   attempts.unheard = fault.cause == Cause::nobody_listens ? attempts.unheard + 1 : 0;
   const bool has_gone = attempts.unheard >= addresses_of(link).size();

@@ -94,7 +94,7 @@ SAMPAN_BODY void Listener::on_greeting(Connection& connection, const Greeting& t
   if (tls_ && !connection.stream().is_tls()) {
     return turn_away(connection,
                      "the server has a token, but the trainer has none; give every process the same "
-                     "ServerSettings::token or SAMPAN_JOB_TOKEN");
+                     "token in its settings or SAMPAN_JOB_TOKEN");
   }
   Greeting ours = greeting_for(theirs.trainer, settings_.rank);
   if (const std::string why = difference(theirs, ours); !why.empty()) return turn_away(connection, why);
@@ -171,7 +171,17 @@ SAMPAN_BODY void Listener::on_tick() {
   for (std::size_t i = visitors_.size(); i-- > 0;) {
     if (clock_.now() >= visitors_[i].leave_by) expel(*visitors_[i].connection, "it did not greet in time");
   }
+  if (settings_.should_stop && settings_.should_stop()) give_up_absent();
   Node::on_tick();
+}
+
+SAMPAN_BODY void Listener::give_up_absent() {
+  for (Link& link : links_) {
+    // One whose connection has only just broken may be making another.
+    const bool may_return = link.identity != 0 && clock_.now() - link.heard < courtesy;
+    if (link.state != Link::State::live || link.joined || may_return) continue;
+    lose(link, text(link.name, " is not there, and the server has been told to stop"));
+  }
 }
 
 SAMPAN_BODY void Listener::on_end(const std::string& failure) {

@@ -1,12 +1,23 @@
 // The bodies of dist/pserver/network/sockets.hpp.
 #pragma once
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <sampan/dist/pserver/network/sockets.hpp>
+#include <utility>
 
 namespace sampan::detail::pserver::network {
 
 SAMPAN_BODY ErrorCode adopt(asio::basic_socket<Tcp, Executor>& socket, const Tcp& protocol, int descriptor) {
   if (descriptor < 0) return last_error();
+  if (descriptor <= STDERR_FILENO) {
+    // A standard stream is closed, and what the program prints must not go to a peer.
+    const int moved = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    const ErrorCode failure = moved < 0 ? last_error() : ErrorCode();
+    ::close(std::exchange(descriptor, moved));
+    if (failure) return failure;
+  }
   ErrorCode error;
   socket.assign(protocol, descriptor, error);
   if (error) ::close(descriptor);
@@ -61,7 +72,7 @@ SAMPAN_BODY std::vector<std::vector<Tcp::endpoint>> permitted_addresses(asio::io
       fail<ValueError>("server ", all.size() - 1, " (", printable(server.to_string()), ") is at ",
                        address.address().to_string(),
                        ", which is not loopback, and the job has no token. Give every process the same secret in "
-                       "ServerSettings::token or SAMPAN_JOB_TOKEN, which turns on TLS; or, on a network that you "
+                       "its settings' token or SAMPAN_JOB_TOKEN, which turns on TLS; or, on a network that you "
                        "trust, set allow_plaintext or SAMPAN_ALLOW_PLAINTEXT=1");
     }
   }
