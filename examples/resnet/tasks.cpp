@@ -136,10 +136,7 @@ void fine_tune(const Flags& flags) {
 
   models::ResNet18<Device> net({.classes = 0});
   io::load_weights(weights, net, {.map = io::WeightMap{}.ignore("fc.*")});
-  if (flags.freeze_backbone) {
-    nn::freeze(net);
-    nn::eval(net);  // or batch norm's statistics would still move
-  }
+  if (flags.freeze_backbone) nn::freeze(net);
   net.fc.emplace(512, std::ssize(classes));
   std::cout << training.size() << " training and " << held_out.size() << " held-out"
             << (flags.data_dir.empty() ? " generated" : "") << " pictures of " << classes.size() << " classes; "
