@@ -211,7 +211,7 @@ SAMPAN_PREBUILT(void launch(Cpu, const CheckGradients<float>&));
 
 template <class T>
 void launch(Cpu /*device*/, const MarkNonFinite<T>& mark) {
-  mark(0);
+  for (const AnyReal& value : mark.values) mark_non_finite(value, mark.weight, mark.mark);
 }
 
 template <class T, class Program, int Pass>

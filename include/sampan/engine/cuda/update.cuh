@@ -82,6 +82,21 @@ struct FindNonFinite : PlacedTargets {
   }
 };
 
+/// Has one thread. The first value, which is usually the only one, needs no upload.
+template <class T>
+struct MarkValues {
+  AnyReal first;
+  const AnyReal* others;
+  Index other_count;
+  AnyReal weight;
+  T* mark;
+
+  SAMPAN_DEVICE void operator()(Index /*thread*/) const {
+    mark_non_finite(first, weight, mark);
+    for (Index i = 0; i < other_count; ++i) mark_non_finite(others[i], weight, mark);
+  }
+};
+
 template <class Program>
 struct UpdatePlan : PlacedTargets {
   typename Program::Prepared* prepared;
@@ -293,7 +308,12 @@ void launch(Cuda device, const CheckGradients<T>& check) {
 
 template <class T>
 void launch(Cuda device, const MarkNonFinite<T>& mark) {
-  nvidia::for_each_index(device, 1, mark);
+  if (mark.values.empty()) return;
+  const std::span<const AnyReal> others = mark.values.subspan(1);
+  const Scratch<AnyReal> list(std::ssize(others), device.memory());
+  device.memory().upload(list.data(), others.data(), others.size_bytes());
+  nvidia::for_each_index(
+      device, 1, nvidia::MarkValues<T>{mark.values.front(), list.data(), std::ssize(others), mark.weight, mark.mark});
 }
 
 template <class T, class Program, int Pass>

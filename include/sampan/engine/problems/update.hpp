@@ -245,19 +245,20 @@ struct AnyReal {
   }
 };
 
-/// Copies `value` to `mark` if it is not finite, unless there is a `weight` and that is zero.
+/// Copies to `mark` each of `values` that is not finite, unless there is a `weight` and that is zero.
 template <class T>
 struct MarkNonFinite {
-  AnyReal value;
+  std::span<const AnyReal> values;  ///< the list is in the host's memory
   AnyReal weight;
   T* mark;
-
-  SAMPAN_HD void operator()(Index /*thread*/) const {
-    const double found = value.read();
-    if (is_finite(found)) return;
-    if (weight.data == nullptr || !is_finite(weight.read()) || weight.read() != 0) *mark = found;
-  }
 };
+
+template <class T>
+SAMPAN_HD void mark_non_finite(const AnyReal& value, const AnyReal& weight, T* mark) {
+  const double found = value.read();
+  if (is_finite(found)) return;
+  if (weight.data == nullptr || !is_finite(weight.read()) || weight.read() != 0) *mark = found;
+}
 
 /// When a GPU reports a step that it refuses.
 enum class Reporting : std::uint8_t { never, with_findings, always };

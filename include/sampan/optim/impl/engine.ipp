@@ -166,19 +166,21 @@ SAMPAN_BODY std::vector<Array> OptimizerEngine::zero_sums() const {
 SAMPAN_BODY void OptimizerEngine::measure(const void* program, int pass, const std::vector<Array>& sums) {
   const std::vector<Shelf>& shelves = parameters.shelves();
   const bool on_host = judges_on_host();
+  const auto pass_on = [&](const double* number, std::size_t to) {
+    const AnyReal value{number};
+    shelves[to].kernels.mark(shelves[to], {std::span(&value, 1), {}, tables_of(to, sums).totals_of(pass)});
+  };
   for (std::size_t i = 0; i < shelves.size(); ++i) {
     const Shelf& shelf = shelves[i];
     const StepTables tables = tables_of(i, sums);
     layout.has_sums ? shelf.kernels.measure(shelf, program, tables, pass) : shelf.kernels.check(shelf, tables);
     // Other processes hear only of the totals.
-    if (on_host) shelf.kernels.mark(shelf, {{&tables.control->weight}, {}, tables.totals_of(pass)});
+    if (on_host) pass_on(&tables.control->weight, i);
   }
   if (shelves.size() == 1 && !add_other_stages) return;
   if (on_host || layout.has_sums) return share_totals(pass, sums);
   // One GPU has at most a shelf of floats and one of doubles, and can tell each of the other without a wait.
-  for (std::size_t i = 0; i < 2; ++i) {
-    shelves[i].kernels.mark(shelves[i], {{tables_of(1 - i, sums).totals_of(0)}, {}, tables_of(i, sums).totals_of(0)});
-  }
+  for (std::size_t i = 0; i < 2; ++i) pass_on(tables_of(1 - i, sums).totals_of(pass), i);
 }
 
 SAMPAN_BODY void OptimizerEngine::apply(const void* program, const std::vector<Array>& sums) {
@@ -402,17 +404,17 @@ SAMPAN_BODY SAMPAN_NOINLINE double OptimizerEngine::bad_loss() const {
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::mark_bad_losses(const Array& weight) const {
-  for (const Array& loss : doubtful_losses()) {
-    for (const Shelf& shelf : parameters.shelves()) {
-      const auto here = [&](const Array& scalar) {
-        return !scalar.defined() || &scalar.memory() == &shelf.memory() ? scalar : scalar.copied_to(shelf.memory());
-      };
-      const Array own_loss = here(loss);
-      const Array own_weight = here(weight);
-      shelf.kernels.mark(shelf, {{own_loss.address(), loss.dtype()},
-                                 {own_weight.address(), weight.dtype()},
-                                 &shelf.control.data<StepControl>()->weight});
-    }
+  const std::vector<Array> losses = doubtful_losses();
+  if (losses.empty()) return;
+  for (const Shelf& shelf : parameters.shelves()) {
+    std::vector<Array> copies;
+    const auto on_shelf = [&](const Array& scalar) -> AnyReal {
+      if (!scalar.defined() || &scalar.memory() == &shelf.memory()) return {scalar.address(), scalar.dtype()};
+      return {copies.emplace_back(scalar.copied_to(shelf.memory())).address(), scalar.dtype()};
+    };
+    std::vector<AnyReal> values(losses.size());
+    std::ranges::transform(losses, values.begin(), on_shelf);
+    shelf.kernels.mark(shelf, {values, on_shelf(weight), &shelf.control.data<StepControl>()->weight});
   }
 }
 
