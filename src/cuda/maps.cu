@@ -32,6 +32,7 @@ SAMPAN_MAPS_OF_ANY_NUMBER(std::int64_t);
 #define SAMPAN_MAPS_OF_REALS(C)                    \
   SAMPAN_GPU_MAP(C, 1, InverseLength);             \
   SAMPAN_GPU_MAP(C, 1, ExampleFactor);             \
+  SAMPAN_GPU_MAP(C, 2, functor::FactorBackward);   \
   SAMPAN_GPU_MAP(C, 2, functor::DivideOrZero);     \
   SAMPAN_GPU_MAP(C, 2, functor::KeepWhere<true>);  \
   SAMPAN_GPU_MAP(C, 2, functor::KeepWhere<false>); \

@@ -15,13 +15,13 @@ template const void* nvidia::probe_kernel<>();
 template void nvidia::sort_places(Cuda, nvidia::KeyedPlaces, Index);
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types.
-#define SAMPAN_PROBLEMS_OF_ELEMENTS(T)                   \
-  SAMPAN_GPU_PROBLEM(Gather<T>);                         \
-  SAMPAN_GPU_PROBLEM(TakeRows<T>);                       \
-  SAMPAN_GPU_PROBLEM(TopK<T>);                           \
-  SAMPAN_GPU_PROBLEM(Reduce<SumReducer, T, Compute<T>>); \
-  SAMPAN_GPU_PROBLEM(Reduce<MaxReducer, T, Compute<T>>); \
-  SAMPAN_GPU_PROBLEM(Reduce<MinReducer, T, Compute<T>>)
+#define SAMPAN_PROBLEMS_OF_ELEMENTS(T)                               \
+  SAMPAN_GPU_PROBLEM(Gather<T>);                                     \
+  SAMPAN_GPU_PROBLEM(TakeRows<T>);                                   \
+  SAMPAN_GPU_PROBLEM(TopK<T>);                                       \
+  SAMPAN_GPU_PROBLEM(Reduce<SumReducer, T, Compute<T>>);             \
+  SAMPAN_GPU_PROBLEM(Reduce<MaxReducer, T, Reduced<MaxReducer, T>>); \
+  SAMPAN_GPU_PROBLEM(Reduce<MinReducer, T, Reduced<MinReducer, T>>)
 SAMPAN_EACH_ELEMENT(SAMPAN_PROBLEMS_OF_ELEMENTS);
 
 #define SAMPAN_PROBLEMS_OF_FLOATING(T)                \
@@ -51,6 +51,7 @@ SAMPAN_EACH_ELEMENT(SAMPAN_PROBLEMS_OF_ELEMENTS);
 SAMPAN_EACH_FLOATING(SAMPAN_PROBLEMS_OF_FLOATING);
 
 #define SAMPAN_PROBLEMS_OF_REALS(C)                               \
+  SAMPAN_GPU_PROBLEM(CheckRange<C>);                              \
   SAMPAN_GPU_PROBLEM(MineNegatives<C>);                           \
   SAMPAN_GPU_PROBLEM(EachItem<functor::CodeBox<C>>);              \
   SAMPAN_GPU_PROBLEM(RowWise<C, functor::SegmentSum<C>>);         \

@@ -9,17 +9,17 @@ namespace sampan::detail {
 namespace {
 
 template <class Reducer, class T>
-std::vector<Compute<T>> reduced_on_gpu(Index outer, Index extent, Index inner, const std::vector<T>& x) {
+std::vector<Reduced<Reducer, T>> reduced_on_gpu(Index outer, Index extent, Index inner, const std::vector<T>& x) {
   const test::OnGpu gpu_x(x);
-  const test::OnGpu y(test::unwritten<Compute<T>>(outer * inner));
-  launch(Cuda{}, Reduce<Reducer, T, Compute<T>>{outer, extent, inner, gpu_x.data(), y.data()});
+  const test::OnGpu y(test::unwritten<Reduced<Reducer, T>>(outer * inner));
+  launch(Cuda{}, Reduce<Reducer, T, Reduced<Reducer, T>>{outer, extent, inner, gpu_x.data(), y.data()});
   return y.read();
 }
 
 template <class Reducer, class T>
 void check_exact_gpu_reduce(Index outer, Index extent, Index inner, const std::vector<T>& x) {
-  std::vector<Compute<T>> expected = test::unwritten<Compute<T>>(outer * inner);
-  launch(Reference{}, Reduce<Reducer, T, Compute<T>>{outer, extent, inner, x.data(), expected.data()});
+  std::vector<Reduced<Reducer, T>> expected = test::unwritten<Reduced<Reducer, T>>(outer * inner);
+  launch(Reference{}, Reduce<Reducer, T, Reduced<Reducer, T>>{outer, extent, inner, x.data(), expected.data()});
   CHECK_CLOSE(reduced_on_gpu<Reducer>(outer, extent, inner, x), expected, 0);
 }
 

@@ -259,7 +259,7 @@ TEST_CASE("replicas look rows up in a sharded table", "[threads]") {
   std::vector<std::vector<float>> tables;
   const auto train = [&](dist::Job& job) {
     const detail::PrivateRandom random({});
-    auto bag = job.build([] { return nn::EmbeddingBag<5000, 4>(); });
+    auto bag = job.build([] { return nn::EmbeddingBag<5000, 4>(SequencePooling::sum); });
     nn::init::xavier_uniform(bag.weight);
     dist::Replicas replicas{bag, 2};
     optim::Optimizer optimizer{bag, optim::ClipByGlobalNorm{1}, optim::Momentum{.lr = 0.1}};

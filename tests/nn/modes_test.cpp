@@ -76,6 +76,17 @@ TEST_CASE("under NoGrad, a layer whose mode was never set refuses to run") {
   CHECK(norm.running_mean.item() == Approx(0.2));
 }
 
+TEST_CASE("the dropout of attention and recurrent layers needs a mode too") {
+  const nn::MultiheadAttention<2, 1, Device> attends({.dropout = 0.5});
+  nn::Gru<2, 2, Device> recurs({.layers = 2, .dropout = 0.5});
+  const auto x = Tensor<Shape<1, 2, 2>, float, Device>::ones();
+  const NoGrad no_grad;
+  CHECK_THROWS_WITH(attends(x), ContainsSubstring("nn::eval(net)"));
+  CHECK_THROWS_WITH(recurs(x), ContainsSubstring("nn::eval(net)"));
+  nn::eval(recurs);
+  CHECK_NOTHROW(recurs(x));
+}
+
 TEST_CASE("a frozen batch norm keeps its statistics, and uses them") {
   const Matrix x{{1}, {3}};
   UnitNorm norm;

@@ -97,9 +97,9 @@ TEST_CASE("a ragged tensor is cut, joined and masked by sequence") {
 
 TEST_CASE("an embedding bag refuses an id outside its table, and takes dense ids") {
   CHECK_REFUSED(ValueError, "embedding_bag: found the index 3 at element 1",
-                nn::EmbeddingBag<3, 2, Device>{}(RaggedIds<Device>{{0, 3}}).to_vector());
+                nn::EmbeddingBag<3, 2, Device>{SequencePooling::sum}(RaggedIds<Device>{{0, 3}}).to_vector());
   CHECK_REFUSED(ValueError, "embedding_bag: found the index -1 at element 0",
-                nn::EmbeddingBag<3, 2, Device>{}(RaggedIds<Device>{{-1}}).to_vector());
+                nn::EmbeddingBag<3, 2, Device>{SequencePooling::sum}(RaggedIds<Device>{{-1}}).to_vector());
 
   nn::EmbeddingBag<3, 1, Device> bag(SequencePooling::mean);
   bag.weight.assign(Matrix<>{{1}, {2}, {4}});
@@ -110,7 +110,7 @@ TEST_CASE("an embedding bag refuses an id outside its table, and takes dense ids
   detail::Leaf& leaf = *detail::value_of(bag.weight).leaf();
   leaf.settle_gradient(false);
   REQUIRE(leaf.row_gradients.size() == 1);
-  check_holds("the merged values", leaf.row_gradients[0].values, {{5, 1}, {0.5, 1, 1.5, 0, 0}});
+  check_holds("the merged values", leaf.row_gradients[0].values, {{4, 1}, {0.5, 1, 1.5, 0}});
   bag.weight.clear_grad();
   sum(bag(ids)).backward();
   leaf.settle_gradient(false);

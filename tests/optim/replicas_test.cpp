@@ -14,7 +14,7 @@ namespace {
 
 /// With a sparse gradient, a tie, a frozen parameter and a member that is no tensor.
 struct Tagger {
-  nn::EmbeddingBag<9, 4, Device> bag;
+  nn::EmbeddingBag<9, 4, Device> bag{SequencePooling::sum};
   nn::Linear<4, 4, Device> first;
   nn::Linear<4, 4, Device> second;
   float temperature = 1;

@@ -43,7 +43,9 @@ void launch(Reference /*device*/, const ScatterAdd<T>& scatter) {
   const Picks& picks = scatter.picks;
   std::vector<double> sums(static_cast<std::size_t>(picks.outer * picks.extent * picks.inner));
   for (Index at = 0; at < picks.outer * picks.count * picks.inner; ++at) {
-    sums[reference::source_place(picks, at)] += convert<double>(scatter.picked[at]);
+    const Index from =
+        scatter.shared != nullptr ? scatter.shared[at / picks.inner] * picks.inner + at % picks.inner : at;
+    sums[reference::source_place(picks, at)] += convert<double>(scatter.picked[from]);
   }
   for (std::size_t at = 0; at < sums.size(); ++at)
     scatter.source[at] = convert<T>(convert<double>(scatter.source[at]) + sums[at]);
@@ -59,7 +61,7 @@ void launch(Reference /*device*/, const MergeRows<T>& merge) {
     for (Index i = 0; i < merge.width; ++i) sum[i] += convert<double>(merge.values[from * merge.width + i]);
   }
   auto next = sums.begin();
-  for (Index at = 0; at < merge.count; ++at) {
+  for (Index at = 0; at < merge.places(); ++at) {
     const bool used = next != sums.end();
     merge.merged_rows[at] = used ? next->first : no_row;
     for (Index i = 0; i < merge.width; ++i)

@@ -13,7 +13,7 @@ void launch(Reference /*device*/, const RandomMap<Draw, T>& map) {
     for (Index i = 0; i < map.sample_size; ++i) {
       const Index at = sample * map.sample_size + i;
       const auto drawn = map.draw.template draw<double>(stream.block(sample, i / 4), static_cast<int>(i % 4));
-      map.y[at] = convert<T>(map.x != nullptr ? convert<double>(map.x[at]) * drawn : drawn);
+      map.y[at] = map.rounded(map.x != nullptr ? convert<double>(map.x[at]) * drawn : drawn);
     }
   }
 }

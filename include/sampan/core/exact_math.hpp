@@ -11,7 +11,7 @@
 #include <sampan/core/small_float.hpp>
 #include <type_traits>
 
-#if !defined(__CUDA_ARCH__) &&                                                           \
+#if !defined(__CUDA_ARCH__) &&                                                                  \
     (defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
      (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__))
 #define SAMPAN_FAST_MATH 1
@@ -23,7 +23,7 @@
 #if !SAMPAN_FAST_MATH
 #define SAMPAN_HIDE(variable) static_cast<void>(variable)
 #elif defined(__x86_64__)
-#define SAMPAN_HIDE(variable) asm("" : "+x"(variable))
+#define SAMPAN_HIDE(variable) asm("" : "+v"(variable))
 #elif defined(__aarch64__)
 #define SAMPAN_HIDE(variable) asm("" : "+w"(variable))
 #else

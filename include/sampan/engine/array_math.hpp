@@ -109,10 +109,10 @@ constexpr Dims collapsed(Dims dims, AxisSet axes) {
   return dims;
 }
 
-/// Reduces `axes` to an extent of one, a run of neighbouring axes at a time. The result is Compute<T>.
+/// Reduces `axes` to an extent of one, a run of neighbouring axes at a time. The result is Reduced<Reducer, T>.
 template <class Reducer, Element T, AnyDevice Device>
 SAMPAN_NOINLINE Array reduce(Device device, const Array& input, AxisSet axes) {
-  using C = Compute<T>;
+  using C = Reduced<Reducer, T>;
   Array array = contiguous<T>(device, input);
   bool widened = false;
   for (int last = array.rank(); last > 0; --last) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/engine/cpu/batch_norm.hpp>
+#include <sampan/engine/cpu/check_range.hpp>
 #include <sampan/engine/cpu/convolution.hpp>
 #include <sampan/engine/cpu/cross_entropy.hpp>
 #include <sampan/engine/cpu/gemm.hpp>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/engine/cuda/batch_norm.cuh>
+#include <sampan/engine/cuda/check_range.cuh>
 #include <sampan/engine/cuda/convolution.cuh>
 #include <sampan/engine/cuda/cross_entropy.cuh>
 #include <sampan/engine/cuda/detection.cuh>

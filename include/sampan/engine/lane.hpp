@@ -3,6 +3,7 @@
 //
 // Every lane converts from a plain number, and has + - * /, comparisons (whose results combine with && || and !),
 // where(condition, a, b), fma, min, max, abs, sqrt, floor, exp, expm1, log, log1p, tanh, erf, sin, cos and pow.
+// All of it follows IEEE 754 under -ffast-math too, so `x != x` finds a NaN, and `x - x != 0` whatever is not finite.
 // min and max return their first argument when either is NaN.
 #pragma once
 
@@ -11,6 +12,15 @@
 #include <type_traits>
 
 namespace sampan::detail {
+
+#if SAMPAN_FAST_MATH
+// An operand that the compiler cannot match with the other one, and the test for NaN that it leaves out of comparisons.
+#define SAMPAN_ANEW(lane) Lane((lane).value).value
+#define SAMPAN_ORDERED(a, b) (!is_nan((a).value) && !is_nan((b).value))
+#else
+#define SAMPAN_ANEW(lane) (lane).value
+#define SAMPAN_ORDERED(a, b) true
+#endif
 
 /// One value. The wrapper keeps a formula such as `0.9 * x` in `T`, where plain C++ would widen it to double.
 template <class T>
@@ -24,7 +34,11 @@ struct Lane {
 
   Lane() = default;
   template <Number N>
-  SAMPAN_HD Lane(N number) : value(static_cast<T>(number)) {}
+  SAMPAN_HD Lane(N number) : value(static_cast<T>(number)) {
+#if SAMPAN_FAST_MATH
+    if constexpr (std::floating_point<T>) SAMPAN_HIDE(value);  // every result is made here
+#endif
+  }
 
   SAMPAN_HD static Lane load(const T* from) { return *from; }
   /// The first `count` values (0 to `width`); the others are zero, and their memory is not touched.
@@ -37,21 +51,21 @@ struct Lane {
   SAMPAN_HD T total() const { return value; }
 
   SAMPAN_HD friend Lane operator+(Lane a, Lane b) { return a.value + b.value; }
-  SAMPAN_HD friend Lane operator-(Lane a, Lane b) { return a.value - b.value; }
+  SAMPAN_HD friend Lane operator-(Lane a, Lane b) { return a.value - SAMPAN_ANEW(b); }
   SAMPAN_HD friend Lane operator*(Lane a, Lane b) { return a.value * b.value; }
-  SAMPAN_HD friend Lane operator/(Lane a, Lane b) { return a.value / b.value; }
+  SAMPAN_HD friend Lane operator/(Lane a, Lane b) { return a.value / SAMPAN_ANEW(b); }
   SAMPAN_HD friend Lane operator-(Lane a) { return -a.value; }
   SAMPAN_HD Lane& operator+=(Lane other) { return *this = *this + other; }
   SAMPAN_HD Lane& operator-=(Lane other) { return *this = *this - other; }
   SAMPAN_HD Lane& operator*=(Lane other) { return *this = *this * other; }
   SAMPAN_HD Lane& operator/=(Lane other) { return *this = *this / other; }
 
-  SAMPAN_HD friend bool operator<(Lane a, Lane b) { return a.value < b.value; }
-  SAMPAN_HD friend bool operator<=(Lane a, Lane b) { return a.value <= b.value; }
-  SAMPAN_HD friend bool operator>(Lane a, Lane b) { return a.value > b.value; }
-  SAMPAN_HD friend bool operator>=(Lane a, Lane b) { return a.value >= b.value; }
-  SAMPAN_HD friend bool operator==(Lane a, Lane b) { return a.value == b.value; }
-  SAMPAN_HD friend bool operator!=(Lane a, Lane b) { return a.value != b.value; }
+  SAMPAN_HD friend bool operator<(Lane a, Lane b) { return SAMPAN_ORDERED(a, b) && a.value < b.value; }
+  SAMPAN_HD friend bool operator<=(Lane a, Lane b) { return SAMPAN_ORDERED(a, b) && a.value <= b.value; }
+  SAMPAN_HD friend bool operator>(Lane a, Lane b) { return SAMPAN_ORDERED(a, b) && a.value > b.value; }
+  SAMPAN_HD friend bool operator>=(Lane a, Lane b) { return SAMPAN_ORDERED(a, b) && a.value >= b.value; }
+  SAMPAN_HD friend bool operator==(Lane a, Lane b) { return SAMPAN_ORDERED(a, b) && a.value == b.value; }
+  SAMPAN_HD friend bool operator!=(Lane a, Lane b) { return !(a == b); }
 
   SAMPAN_HD friend Lane where(bool condition, Lane a, Lane b) { return condition ? a : b; }
   SAMPAN_HD friend Lane fma(Lane a, Lane b, Lane c) { return a.value * b.value + c.value; }
@@ -71,12 +85,15 @@ struct Lane {
   SAMPAN_HD friend Lane pow(Lane a, Lane b) { return std::pow(a.value, b.value); }
 };
 
+#undef SAMPAN_ANEW
+#undef SAMPAN_ORDERED
+
 /// An activation that kernels take into their own loops: none, ReLU or ReLU6. NaN passes through.
 struct Clamp {
   double low = lowest<double>;
   double high = highest<double>;
 
-  SAMPAN_HD bool is_identity() const { return low == lowest<double> && high == highest<double>; }
+  SAMPAN_HD bool is_identity() const { return !is_finite(low) && !is_finite(high); }
 
   template <class L>
   SAMPAN_HD L operator()(const L& x) const {

@@ -87,7 +87,8 @@ class Gpt {
   /// `count` tokens to follow the prompt. Each reads as many before it as the context holds. Call nn::eval first.
   std::vector<std::int64_t> generate(std::span<const std::int64_t> prompt, Index count,
                                      const SamplingOptions& sampling = {}) const {
-    if (prompt.empty() || count < 0 || !(sampling.temperature >= 0) || sampling.top_k < 0) {
+    if (prompt.empty() || count < 0 || detail::is_nan(sampling.temperature) || sampling.temperature < 0 ||
+        sampling.top_k < 0) {
       detail::fail<ValueError>("Gpt: generate needs a prompt, and a count, a temperature and a top_k of 0 or more");
     }
     const NoGrad no_grad;

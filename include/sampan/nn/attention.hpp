@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/nn/linear.hpp>
+#include <sampan/nn/mode.hpp>
 #include <sampan/ops/attention.hpp>
 #include <sampan/ops/slice.hpp>
 #include <string>
@@ -24,8 +25,9 @@ struct MultiheadAttentionOptions {
 
 /// [batch, length, Width] to the same. Its parameters have the names and the initial values of PyTorch's.
 ///
-/// A mask is true where a key can be seen. It is [batch, keys], as `item_mask` makes it for padded sequences, or
-/// [batch, queries, keys].
+/// A mask is true where a key can be seen, which is the opposite of PyTorch's layers. It is [batch, queries, keys],
+/// and either of the first two extents can be 1. One with two axes is [batch, keys]; unless `item_mask` made it, it is
+/// refused where it could be [queries, keys].
 template <Index Width, Index Heads, AnyDevice Device = Cpu, Floating T = float>
 class MultiheadAttention {
   static_assert(Width == dyn || Heads == dyn || (Heads > 0 && Width % Heads == 0),
@@ -37,6 +39,7 @@ class MultiheadAttention {
   Parameter<Shape<projected>, T, Device> in_proj_bias;
   Linear<Width, Width, Device, T> out_proj;
   SAMPAN_MEMBERS(in_proj_weight, in_proj_bias, out_proj)
+  SAMPAN_LEFT_OUT(mode_)
 
   MultiheadAttention()
     requires(Width != dyn && Heads != dyn)
@@ -72,13 +75,14 @@ class MultiheadAttention {
   auto attend(const X& x, const Memory& memory, const Mask&... mask) const {
     static_assert(sizeof...(Mask) <= 1 && (std::same_as<detail::ElementOf<Mask>, bool> && ...),
                   "attention takes one mask, with bool elements; for cross-attention, call attend(x, memory)");
+    (check_mask(x.dims(), mask), ...);
     const auto heads = attention(project(x, 0), project(memory, 1), project(memory, 2), for_heads(mask)...,
-                                 {.causal = causal_, .dropout = training_ ? dropout_ : 0});
+                                 {.causal = causal_, .dropout = mode_.dropout_rate("MultiheadAttention", dropout_)});
     return out_proj(reshape<detail::ShapeOf<X>>(transpose<1, 2>(heads), x.dims()));
   }
 
-  bool training() const { return training_; }
-  void set_training(bool training) { training_ = training; }
+  bool training() const { return mode_.training(); }
+  void set_training(bool training) { mode_.set_training(training); }
   std::string describe() const {
     return detail::text("MultiheadAttention(", width(), ", ", heads_, " heads", causal_ ? ", causal)" : ")");
   }
@@ -101,6 +105,18 @@ class MultiheadAttention {
   }
 
   template <AnyTensor Mask>
+  static void check_mask(const Dims& x, const Mask& mask) {
+    if constexpr (Mask::rank == 2 && !detail::AnyItemMask<Mask>) {
+      const Dims& dims = detail::value_of(mask).dims();
+      if (x.rank() != 3 || dims[0] == 1 || dims[0] != x[1]) return;
+      detail::fail<ShapeError>(
+          "MultiheadAttention: the mask ", dims, " for the input ", x,
+          x[0] == x[1] ? " could be [batch, keys] or [queries, keys]" : " is not [batch, keys]",
+          ". Pass unsqueeze<1>(mask) for [batch, keys], or unsqueeze<0>(mask) for [queries, keys]");
+    }
+  }
+
+  template <AnyTensor Mask>
   static auto for_heads(const Mask& mask) {
     static_assert(Mask::rank == 2 || Mask::rank == 3, "a mask is [batch, keys] or [batch, queries, keys]");
     if constexpr (Mask::rank == 2) {
@@ -113,7 +129,7 @@ class MultiheadAttention {
   Index heads_;
   bool causal_;
   double dropout_;
-  bool training_ = true;
+  Mode mode_;
 };
 
 }  // namespace nn

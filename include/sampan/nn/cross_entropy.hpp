@@ -5,6 +5,7 @@
 #include <sampan/nn/losses.hpp>
 #include <sampan/ops/gather.hpp>
 #include <sampan/ops/linear.hpp>
+#include <sampan/ops/ranges.hpp>
 #include <utility>
 
 namespace sampan {
@@ -45,11 +46,12 @@ struct CrossEntropy {
       fail<ShapeError>("cross_entropy: the logits are ", logits.dims(), " but the labels are ", labels.dims(),
                        "; it needs [..., classes] and one label for each row");
     }
-    if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+    if (!is_within(options.label_smoothing, 0, 1)) {
       fail<ValueError>("cross_entropy: label_smoothing must be from 0 to 1, but it is ", options.label_smoothing);
     }
     const Array rows = contiguous<T>(device, logits);
     const Array factors = checked_vector<C>(device, name, "class weights", step.input(2), logits.dims().back());
+    check_range<C>(device, {name, "class weight", highest<C>}, factors);
     Array losses = allocate<C>(device, labels.dims());
     const Array weights = allocate<C>(device, labels.dims());
     launch(device, CrossEntropyForward<T>{operands(rows, labels, factors), losses.data<C>(), weights.data<C>()});
@@ -89,7 +91,7 @@ Value apply_cross_entropy(const X& logits, const Labels& labels, const ClassWeig
 
 /// -log softmax(logits)[label], for logits [..., classes] and integer labels [...]. The mean is over the labels that
 /// are not ignored, each counted with its class's weight; that total is the loss's weight. If it is zero, so is the
-/// loss. The class weights get no gradient.
+/// loss. The class weights are at least 0, and get no gradient.
 template <AnyTensor X, AnyTensor Labels>
 auto cross_entropy(const X& logits, const Labels& labels, const CrossEntropyOptions& options = {},
                    const detail::ClassWeights<X>& class_weights = {}) {

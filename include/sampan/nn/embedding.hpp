@@ -1,6 +1,7 @@
 // The embedding layers.
 #pragma once
 
+#include <optional>
 #include <sampan/nn/init.hpp>
 #include <sampan/ops/sequence_pool.hpp>
 #include <sampan/tensor/members.hpp>
@@ -51,6 +52,7 @@ struct Embedding {
 };
 
 /// Ragged ids, or ids of [sequences, length], to [sequences, Width]: an Embedding and its pooling in one operation.
+/// The pooling must be stated: `nn::EmbeddingBag<1000, 64> bag{SequencePooling::mean};`
 template <Index Count, Index Width, AnyDevice Device = Cpu, Floating T = float>
 class EmbeddingBag : Embedding<Count, Width, Device, T> {
   using Table = Embedding<Count, Width, Device, T>;
@@ -61,13 +63,13 @@ class EmbeddingBag : Embedding<Count, Width, Device, T> {
 
   EmbeddingBag()
     requires(Count != dyn && Width != dyn)
-  = default;
+      : EmbeddingBag(Count, Width) {}
   explicit EmbeddingBag(SequencePooling pooling)
     requires(Count != dyn && Width != dyn)
       : pooling_(pooling) {}
   /// For sizes that are `dyn`.
-  EmbeddingBag(Index count, Index width, SequencePooling pooling = SequencePooling::sum)
-      : Table(count, width), pooling_(pooling) {}
+  EmbeddingBag(Index count, Index width, std::optional<SequencePooling> pooling = {})
+      : Table(count, width), pooling_(detail::stated_pooling("EmbeddingBag", pooling)) {}
 
   template <class Ids>
     requires AnyTensor<Ids> || AnyRagged<Ids>
@@ -78,7 +80,7 @@ class EmbeddingBag : Embedding<Count, Width, Device, T> {
   std::string describe() const { return detail::text("EmbeddingBag(", weight.dims()[0], " x ", weight.dims()[1], ")"); }
 
  private:
-  SequencePooling pooling_ = SequencePooling::sum;
+  SequencePooling pooling_;
 };
 
 }  // namespace sampan::nn

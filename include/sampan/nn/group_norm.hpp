@@ -36,7 +36,7 @@ class GroupNorm {
       : weight(Vector::ones({detail::checked_layer_size("GroupNorm", "channels", Channels, channels)})),
         bias(Vector::zeros({channels})),
         groups_(detail::checked_layer_size("GroupNorm", "groups", Groups, groups)),
-        epsilon_(options.epsilon) {
+        epsilon_(detail::checked_not_negative("GroupNorm", "epsilon", options.epsilon)) {
     if (channels % groups != 0) {
       detail::fail<ValueError>("GroupNorm: ", channels, " channels cannot be divided into ", groups, " groups");
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <sampan/ops/ranges.hpp>
 #include <sampan/tensor/parameter.hpp>
 #include <sampan/tensor/remote_table.hpp>
 
@@ -21,14 +22,16 @@ namespace nn::init {
 /// Draws each element evenly from `low` to `high`.
 template <FloatingTensor X>
 void uniform(X& tensor, double low = 0, double high = 1) {
-  if (!(low <= high)) detail::fail<ValueError>("uniform: needs low <= high, but got ", low, " and ", high);
+  detail::checked_finite("uniform", "the distance from low to high", high - low);
+  if (low > high) detail::fail<ValueError>("uniform: needs low <= high, but got ", low, " and ", high);
   detail::fill_drawn(tensor, detail::UniformDraw{low, high});
 }
 
 /// Draws each element from a normal distribution.
 template <FloatingTensor X>
 void normal(X& tensor, double mean = 0, double deviation = 1) {
-  if (!(deviation >= 0)) detail::fail<ValueError>("normal: the deviation cannot be negative, but got ", deviation);
+  detail::checked_finite("normal", "the mean", mean);
+  detail::checked_not_negative("normal", "the deviation", deviation);
   detail::fill_drawn(tensor, detail::NormalDraw{mean, deviation});
 }
 

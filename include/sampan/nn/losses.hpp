@@ -5,6 +5,7 @@
 #include <sampan/engine/functors/losses.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/convert.hpp>
+#include <sampan/ops/ranges.hpp>
 #include <sampan/ops/reduce.hpp>
 #include <sampan/tensor/loss.hpp>
 #include <utility>
@@ -21,6 +22,12 @@ Loss<C, Device> loss_from(const Value& values, Array weight);
 
 template <class Function, AnyTensor X, AnyTensor Target>
 auto elementwise_loss(const char* operation, const Function& function, const X& x, const Target& target);
+
+template <AnyTensor X>
+void check_probabilities(const char* operation, const char* what, const X& x);
+
+template <AnyTensor X, AnyTensor Weights>
+void check_loss_weights(const X& values, const Weights& weights);
 }  // namespace detail
 
 /// The mean of all the values, with their number as its weight. Zero for none.
@@ -32,14 +39,17 @@ auto mean_loss(const X& values) {
 }
 
 /// sum(values * weights) / sum(weights), with the denominator as its weight; zero if that is. The weights, which can be
-/// a bool mask, are broadcast to the values and get no gradient. A value of weight zero is left out even if it is NaN.
+/// a bool mask, are at least 0, are broadcast to the values, and get no gradient. A value of weight zero is left out
+/// even if it is NaN, and a NaN target behind it adds nothing to the gradient. A NaN among a layer's inputs still does.
 template <FloatingTensor X, AnyTensor Weights>
 auto mean_loss(const X& values, const Weights& weights) {
   using C = Compute<detail::ElementOf<X>>;
+  detail::check_loss_weights(values, weights);
   const auto factors = cast<C>(weights.detach());
-  const Dims& dims = detail::value_of(values).dims();
-  if (!detail::can_broadcast(dims, weights.dims()) || detail::broadcast_dims(dims, weights.dims()) != dims)
-    detail::fail<ShapeError>("mean_loss: the weights ", weights.dims(), " do not fit into ", dims);
+  if constexpr (!std::same_as<detail::ElementOf<Weights>, bool>) {
+    detail::check_range<C>(factors.device(), {"mean_loss", "weight", detail::highest<C>},
+                           detail::value_of(factors).array);
+  }
   const auto weighted = where(factors != 0, cast<C>(values), 0) * factors;
   const auto total = sum(factors) * (weights.size() > 0 ? values.size() / weights.size() : 0);
   return detail::loss_from<C, detail::DeviceOf<X>>(detail::value_of(weighted), detail::value_of(total).array);
@@ -66,27 +76,29 @@ auto mse_loss(const X& x, const Target& target) {
 /// Its values before the mean.
 template <AnyTensor X, AnyTensor Target>
 auto smooth_l1_loss(const X& x, const Target& target, SmoothL1Options options = {}) {
-  if (!(options.beta >= 0))
-    detail::fail<ValueError>("smooth_l1_loss: beta cannot be negative, but it is ", options.beta);
+  detail::checked_not_negative("smooth_l1_loss", "beta", options.beta);
   return detail::elementwise_loss("smooth_l1_loss", detail::functor::SmoothL1{options.beta}, x, target);
 }
 
 /// Its values before the mean.
 template <AnyTensor X, AnyTensor Target>
 auto binary_cross_entropy(const X& probabilities, const Target& target) {
-  return detail::elementwise_loss("binary_cross_entropy", detail::functor::BinaryCrossEntropy{}, probabilities, target);
+  constexpr const char* name = "binary_cross_entropy";
+  auto losses = detail::elementwise_loss(name, detail::functor::BinaryCrossEntropy{}, probabilities, target);
+  detail::check_probabilities(name, "target", target);
+  detail::check_probabilities(name, "probability", probabilities);
+  return losses;
 }
 
 /// Its values before the mean.
 template <AnyTensor X, AnyTensor Target>
 auto binary_cross_entropy_with_logits(const X& logits, const Target& target, BinaryCrossEntropyOptions options = {}) {
-  if (!(options.positive_weight >= 0)) {
-    detail::fail<ValueError>("binary_cross_entropy_with_logits: positive_weight cannot be negative, but it is ",
-                             options.positive_weight);
-  }
-  return detail::elementwise_loss("binary_cross_entropy_with_logits",
-                                  detail::functor::BinaryCrossEntropyWithLogits{options.positive_weight}, logits,
-                                  target);
+  constexpr const char* name = "binary_cross_entropy_with_logits";
+  const detail::functor::BinaryCrossEntropyWithLogits formula{
+      detail::checked_not_negative(name, "positive_weight", options.positive_weight)};
+  auto losses = detail::elementwise_loss(name, formula, logits, target);
+  detail::check_probabilities(name, "target", target);
+  return losses;
 }
 
 }  // namespace unreduced
@@ -103,7 +115,7 @@ auto smooth_l1_loss(const X& x, const Target& target, SmoothL1Options options = 
   return mean_loss(unreduced::smooth_l1_loss(x, target, options));
 }
 
-/// -target log(p) - (1 - target) log(1 - p). A `p` outside [0, 1] gives NaN. Prefer the form with logits.
+/// -target log(p) - (1 - target) log(1 - p). A `p` or a target outside [0, 1] is an error. Prefer the form with logits.
 template <AnyTensor X, AnyTensor Target>
 auto binary_cross_entropy(const X& probabilities, const Target& target) {
   return mean_loss(unreduced::binary_cross_entropy(probabilities, target));
@@ -159,6 +171,32 @@ SAMPAN_BINARY(functor::SquaredError);
 SAMPAN_BINARY(functor::SmoothL1);
 SAMPAN_BINARY(functor::BinaryCrossEntropy);
 SAMPAN_BINARY(functor::BinaryCrossEntropyWithLogits);
+
+template <AnyTensor X>
+void check_probabilities(const char* operation, const char* what, const X& x) {
+  if constexpr (FloatingTensor<X>) {  // elementwise_loss says what is wrong with any other
+    using C = Compute<ElementOf<X>>;
+    check_range<C>(x.device(), {operation, what, 1}, converted<C, ElementOf<X>>(x.device(), value_of(x).array));
+  }
+}
+
+template <AnyTensor X, AnyTensor Weights>
+void check_loss_weights(const X& values, const Weights& weights) {
+  const Dims& dims = value_of(values).dims();
+  const Dims& given = value_of(weights).dims();
+  if (!can_broadcast(dims, given) || broadcast_dims(dims, given) != dims) {
+    fail<ShapeError>("mean_loss: the weights ", given, " do not fit into ", dims);
+  }
+  if constexpr (Weights::rank == 1 && X::rank > 1) {
+    // An extent that is fixed is not that of a batch which varies.
+    constexpr bool is_clear = extent_of<ShapeOf<X>, 0> == dyn && extent_of<ShapeOf<Weights>, 0> != dyn;
+    if (!is_clear && given[0] == dims[0] && given[0] > 1) {
+      fail<ShapeError>(
+          "mean_loss: the weights ", given, " could be for the first or the last axis of ", dims,
+          ". Pass unsqueeze<1>(weights) for the rows of a matrix, or unsqueeze<0>(weights) for the last axis");
+    }
+  }
+}
 
 /// Unlike arithmetic, it does not broadcast: [n, 1] against [n] would silently compare every pair.
 template <class Function, AnyTensor X, AnyTensor Target>

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <sampan/nn/init.hpp>
+#include <sampan/nn/mode.hpp>
 #include <sampan/ops/dropout.hpp>
 #include <sampan/ops/ragged.hpp>
 #include <sampan/ops/recurrence.hpp>
@@ -26,7 +27,9 @@ struct RecurrentOptions {
   Index layers = 1;
   bool bias = true;
   double dropout = 0;  ///< between layers, in training mode
-  /// The LSTM gets peepholes. The GRU resets the state before its product, and its update gate weights the new value.
+  /// The cells of Paddle Fluid's `dynamic_lstm` and `dynamic_gru`: the LSTM gets peepholes, and the GRU resets the
+  /// state before its product, and its update gate weights the new value. `paddle.nn.LSTM` and `paddle.nn.GRU` have the
+  /// default cells.
   bool like_paddle = false;
 };
 
@@ -142,8 +145,8 @@ class Recurrent {
         output, all.last, all.state};
   }
 
-  bool training() const { return training_; }
-  void set_training(bool training) { training_ = training; }
+  bool training() const { return mode_.training(); }
+  void set_training(bool training) { mode_.set_training(training); }
   std::string describe() const {
     return detail::text(Directions == 2 ? "Bi" : "", name, "(", in_, " -> ", hidden_,
                         options_.layers > 1 ? detail::text(", ", options_.layers, " layers)") : ")");
@@ -178,7 +181,7 @@ class Recurrent {
     const auto time = std::make_shared<const detail::TimeSteps>(lengths);
     std::vector<Pass> passes;
     for (Index layer = 0; layer < options_.layers; ++layer) {
-      if (layer > 0) x = detail::dropout_value<T, Device>(x, training_ ? options_.dropout : 0);
+      if (layer > 0) x = detail::dropout_value<T, Device>(x, mode_.dropout_rate(name, options_.dropout));
       for (int way = 0; way < Directions; ++way) passes.push_back(one_way(x, time, std::ssize(passes), hidden, cell));
       x = joined(&passes[layer * Directions], Directions, &Pass::output, 1);
     }
@@ -239,7 +242,7 @@ class Recurrent {
   RecurrentOptions options_;
   Index in_;
   Index hidden_;
-  bool training_ = true;
+  Mode mode_;
 };
 
 /// Gated recurrent units over ragged sequences.

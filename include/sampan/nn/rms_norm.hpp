@@ -10,7 +10,7 @@ namespace sampan::nn {
 
 /// Options of RmsNorm.
 struct RmsNormOptions {
-  double epsilon = 1e-6;
+  double epsilon = 1e-6;  ///< PyTorch's default is the element type's own, 1.1920929e-7 for float
 };
 
 /// Scales each row of [..., Features] to a mean square of one.
@@ -29,7 +29,7 @@ class RmsNorm {
   explicit RmsNorm(Index features, RmsNormOptions options = {})
       : weight(Tensor<Shape<Features>, T, Device>::ones(
             {detail::checked_layer_size("RmsNorm", "features", Features, features)})),
-        epsilon_(options.epsilon) {}
+        epsilon_(detail::checked_not_negative("RmsNorm", "epsilon", options.epsilon)) {}
 
   template <AnyTensor X>
   auto operator()(const X& x) const {

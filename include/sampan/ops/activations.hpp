@@ -3,6 +3,7 @@
 
 #include <sampan/engine/functors/activations.hpp>
 #include <sampan/ops/elementwise.hpp>
+#include <sampan/ops/ranges.hpp>
 
 namespace sampan {
 
@@ -44,6 +45,7 @@ SAMPAN_UNARY(functor::LeakyRelu);
 /// x above zero, and slope * x below.
 template <AnyTensor X>
 auto leaky_relu(const X& x, double slope = 0.01) {
+  detail::checked_finite("leaky_relu", "the slope", slope);
   return detail::apply_floating("leaky_relu", detail::functor::LeakyRelu{slope}, x);
 }
 
@@ -69,6 +71,7 @@ SAMPAN_UNARY(functor::Elu);
 /// x above zero, and alpha (exp(x) - 1) below.
 template <AnyTensor X>
 auto elu(const X& x, double alpha = 1) {
+  detail::checked_finite("elu", "alpha", alpha);
   return detail::apply_floating("elu", detail::functor::Elu{alpha}, x);
 }
 

@@ -225,7 +225,7 @@ struct Multiply {
     const Array& dy = step.gradient();
     for (std::size_t input = 0; input < 2; ++input) {
       if (!step.wants(input)) continue;
-      const Array broadcast = map<T>(device, dy.dims(), functor::Multiply{}, dy, step.kept(input));
+      const Array broadcast = map<T>(device, dy.dims(), functor::FactorBackward{}, dy, step.kept(input));
       step.give(input, sum_to<T>(device, broadcast, step.dims(input)));
     }
   }

@@ -5,9 +5,12 @@
 #include <cmath>
 #include <optional>
 #include <sampan/engine/functors/attention.hpp>
+#include <sampan/engine/trainer_random.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/ops/dropout.hpp>
 #include <sampan/ops/product.hpp>
+#include <sampan/ops/ranges.hpp>
+#include <sampan/tensor/item_mask.hpp>
 #include <vector>
 
 namespace sampan {
@@ -43,13 +46,18 @@ auto attention(const Query& query, const Key& key, const Values& value, const At
 }
 
 /// A query sees only the keys for which `mask`, broadcast to [batch, heads, queries, keys], is true. If there are none,
-/// it gives zeros.
+/// it gives zeros. The result of `item_mask` is taken as [batch, 1, 1, keys].
 template <AnyTensor Query, AnyTensor Key, AnyTensor Values, AnyTensor Mask>
 auto attention(const Query& query, const Key& key, const Values& value, const Mask& mask,
                const AttentionOptions& options = {}) {
   static_assert(std::same_as<detail::ElementOf<Mask>, bool>, "a mask has bool elements: true where a key can be seen");
   detail::require_same_device<Query, Mask>();
-  return detail::apply_attention(query, key, value, detail::value_of(mask), options);
+  detail::Value visible = detail::value_of(mask);
+  if constexpr (detail::AnyItemMask<Mask>) {
+    const auto with_axes = [](const Dims& dims, Index added) { return dims.inserted(1, added).inserted(1, added); };
+    visible.array = visible.array.view(with_axes(mask.dims(), 1), with_axes(visible.array.strides(), 0));
+  }
+  return detail::apply_attention(query, key, value, visible, options);
 }
 
 namespace detail {
@@ -138,7 +146,7 @@ class Attention {
     for (Index first = 0; first < query[2]; first += block_size) {
       const Index count = std::min(block_size, query[2] - first);
       blocks_.push_back({first, count, options_.causal ? keys - (query[2] - first - count) : keys,
-                         options_.dropout > 0 ? next_random_call() : RandomState{}});
+                         options_.dropout > 0 ? next_mask_call() : RandomState{}});
     }
   }
 
@@ -156,9 +164,7 @@ class Attention {
     if (options.causal && query[2] > key[2]) {
       fail<ShapeError>("attention: a causal one needs a key for each query, but got ", key[2], " for ", query[2]);
     }
-    if (options.scale && !std::isfinite(*options.scale)) {
-      fail<ValueError>("attention: the scale must be finite, but it is ", *options.scale);
-    }
+    if (options.scale) checked_finite(name, "the scale", *options.scale);
     checked_dropout_rate(options.dropout);
   }
 

@@ -1,9 +1,12 @@
 // Looking up rows of a table, with a gradient that holds only those rows.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <sampan/ops/gather.hpp>
 #include <sampan/tensor/remote_table.hpp>
+#include <vector>
 
 namespace sampan {
 
@@ -37,6 +40,49 @@ Array values_by_row(Device device, const RowGradient& piece) {
                  dims.with(0, piece.rows.size()));
 }
 
+template <Floating T, AnyDevice Device>
+void add_row_gradient(Device device, const Array& dense, const RowGradient& piece) {
+  Picks picks = picks_along("embedding", dense.dims(), 0, piece.rows.size(), false);
+  picks.positions = piece.rows.data<std::int64_t>();
+  launch(device, ScatterAdd<T>{picks, piece.values.data<T>(), dense.data<T>(), piece.sources.data<std::int64_t>(),
+                               piece.values.dims()[0]});
+}
+
+/// The pieces as one. Values that entries share are not repeated.
+template <Floating T, AnyDevice Device>
+RowGradient joined_row_gradients(Device device, const std::vector<RowGradient>& pieces) {
+  if (pieces.size() == 1) return pieces.front();
+  Index entries = 0;
+  Index values = 0;
+  bool shares = false;
+  for (const RowGradient& piece : pieces) {
+    entries += piece.rows.size();
+    values += piece.values.dims()[0];
+    shares = shares || piece.sources.defined();
+  }
+  RowGradient all{allocate<std::int64_t>(device, {entries}),
+                  allocate<T>(device, pieces.front().values.dims().with(0, values)),
+                  shares ? allocate<std::int64_t>(device, {entries}) : Array{}};
+  entries = values = 0;
+  for (const RowGradient& piece : pieces) {
+    const Index count = piece.rows.size();
+    all.rows.sliced(0, entries, count).overwrite(piece.rows);
+    all.values.sliced(0, values, piece.values.dims()[0]).overwrite(piece.values);
+    if (piece.sources.defined()) {
+      Mapper<Index, Index, Index>::into(device, all.sources.sliced(0, entries, count),
+                                        functor::Affine<Index>{1, values}, piece.sources);
+    } else if (shares) {
+      std::vector<Index> own(static_cast<std::size_t>(count));
+      std::iota(own.begin(), own.end(), values);
+      all.sources.sliced(0, entries, count)
+          .overwrite(Array::from_host(device.memory(), DType::i64, {count}, own.data()));
+    }
+    entries += count;
+    values += piece.values.dims()[0];
+  }
+  return all;
+}
+
 /// A Leaf::settle_rows.
 template <Floating T, AnyDevice Device>
 void settle_row_gradients(Leaf& leaf, bool dense) {
@@ -49,34 +95,19 @@ void settle_row_gradients(Leaf& leaf, bool dense) {
     } else {
       total = map<T>(device, table, functor::Identity{}, total);  // others may see the present one
     }
-    for (const RowGradient& piece : leaf.row_gradients) {
-      add_picked<T>(device, picks_along("embedding", table, 0, piece.rows.size(), false), total, piece.rows,
-                    values_by_row<T>(device, piece));
-    }
+    for (const RowGradient& piece : leaf.row_gradients) add_row_gradient<T>(device, total, piece);
     leaf.gradient = std::move(total);
     leaf.row_gradients.clear();
     return;
   }
 
-  Index count = 0;
-  for (const RowGradient& piece : leaf.row_gradients) count += piece.rows.size();
-  const auto fresh = [&] {
-    return RowGradient{allocate<std::int64_t>(device, {count}), allocate<T>(device, {count, table[1]})};
-  };
-  RowGradient all = leaf.row_gradients.front();
-  if (leaf.row_gradients.size() > 1) {
-    all = fresh();
-    Index start = 0;
-    for (const RowGradient& piece : leaf.row_gradients) {
-      all.rows.sliced(0, start, piece.rows.size()).overwrite(piece.rows);
-      all.values.sliced(0, start, piece.rows.size()).overwrite(values_by_row<T>(device, piece));
-      start += piece.rows.size();
-    }
-  }
-  const RowGradient merged = fresh();
-  launch(device, MergeRows<T>{count, table[1], all.rows.data<std::int64_t>(), all.values.data<T>(),
-                              merged.rows.template data<std::int64_t>(), merged.values.template data<T>(),
-                              all.sources.data<std::int64_t>(), all.values.dims()[0]});
+  const RowGradient all = joined_row_gradients<T>(device, leaf.row_gradients);
+  // One more than the table has, for the `no_row` of a piece that was merged before.
+  const Index places = std::min(all.rows.size(), table[0] + 1);
+  const RowGradient merged{allocate<std::int64_t>(device, {places}), allocate<T>(device, {places, table[1]})};
+  launch(device, MergeRows<T>{all.rows.size(), table[1], all.rows.data<std::int64_t>(), all.values.data<T>(),
+                              merged.rows.data<std::int64_t>(), merged.values.data<T>(),
+                              all.sources.data<std::int64_t>(), all.values.dims()[0], places});
   leaf.row_gradients = {merged};
 }
 SAMPAN_PREBUILT(void settle_row_gradients<float, Cpu>(Leaf&, bool));

@@ -1,11 +1,15 @@
 // Group norm of channels-last tensors.
 #pragma once
 
+#include <algorithm>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/linear.hpp>
 #include <sampan/ops/math.hpp>
+#include <sampan/ops/overflow.hpp>
+#include <sampan/ops/ranges.hpp>
 #include <sampan/ops/reduce.hpp>
 #include <sampan/ops/reshape.hpp>
+#include <sampan/ops/slice.hpp>
 
 namespace sampan {
 
@@ -33,7 +37,7 @@ auto group_norm(const X& x, Index groups, const Weight& weight, const Bias& bias
   if (groups < 1 || channels % groups != 0) {
     detail::fail<ValueError>("group_norm: ", channels, " channels cannot be divided into ", groups, " groups");
   }
-  if (!(epsilon >= 0)) detail::fail<ValueError>("group_norm: epsilon cannot be negative, but it is ", epsilon);
+  detail::checked_not_negative("group_norm", "epsilon", epsilon);
 
   using Grouped = Shape<dyn, dyn, dyn, dyn>;
   const Dims by_group{1, 1, groups, channels / groups};
@@ -41,8 +45,20 @@ auto group_norm(const X& x, Index groups, const Weight& weight, const Bias& bias
       reshape<Grouped>(cast<Compute<T>>(x), by_group.with(0, dims[0]).with(1, dims.product(1, X::rank - 1)));
   // Positions first: that sum runs along whole rows of channels.
   const auto group_mean = [](const auto& values) { return mean<3>(mean<1>(values, keep_axes), keep_axes); };
-  const auto centred = grouped - group_mean(grouped);
-  auto y = centred * (reshape<Grouped>(weight, by_group) / sqrt(group_mean(square(centred)) + epsilon));
+  // Summing differences from the first value keeps the precision when the mean is large.
+  const auto centre = [&](const auto& values) {
+    const auto first_position = slice<1>(values.detach(), 0, std::min<Index>(values.dims()[1], 1));
+    const auto shifted = values - slice<3>(first_position, 0, std::min<Index>(channels, 1));
+    return shifted - group_mean(shifted);
+  };
+  auto centred = centre(grouped);
+  const auto squares = group_mean(square(centred));
+  auto spread = detail::plus_epsilon(squares, epsilon);
+  if (const auto factors = detail::overflow_factors(squares); factors.defined()) {
+    centred = centre(grouped * factors);
+    spread = group_mean(square(centred)) + factors * factors * epsilon;
+  }
+  auto y = centred * (reshape<Grouped>(weight, by_group) / sqrt(spread));
   if (bias.defined()) y = y + reshape<Grouped>(bias, by_group);
   return cast<T>(reshape<detail::ShapeOf<X>>(y, dims));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/ops/linear.hpp>
+#include <sampan/ops/ranges.hpp>
 
 namespace sampan {
 
@@ -44,7 +45,7 @@ struct LayerNorm {
     const Index columns = step.input(1).size();
     if (x.dims().back() != columns)
       fail<ShapeError>("layer_norm: needs ", columns, " features on the last axis, but the input is ", x.dims());
-    if (!(epsilon >= 0)) fail<ValueError>("layer_norm: epsilon cannot be negative, but it is ", epsilon);
+    checked_not_negative(name, "epsilon", epsilon);
     const Array input = contiguous<T>(device, x);
     const Array scale = contiguous<C>(device, step.input(1));
     const Array shift = checked_vector<C>(device, name, "bias", step.input(2), columns);

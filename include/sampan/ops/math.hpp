@@ -215,7 +215,9 @@ auto clamp(const X& x, Low low, High high) {
   using C = Compute<detail::ElementOf<X>>;
   detail::Pairing<X, std::common_type_t<Low, High>>::check();
   const detail::functor::Limit<C> limit{static_cast<C>(low), static_cast<C>(high)};
-  if (!(limit.low <= limit.high)) detail::fail<ValueError>("clamp: needs low <= high, but got ", low, " and ", high);
+  if (detail::is_nan(limit.low) || detail::is_nan(limit.high) || limit.low > limit.high) {
+    detail::fail<ValueError>("clamp: needs low <= high, but got ", low, " and ", high);
+  }
   if (limit.low > 0) detail::check_fits<detail::ElementOf<X>>(limit.low);
   if (limit.high < 0) detail::check_fits<detail::ElementOf<X>>(limit.high);
   return detail::apply_unary("clamp", limit, x);

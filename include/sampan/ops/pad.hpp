@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <sampan/ops/ranges.hpp>
 #include <sampan/ops/resample.hpp>
 #include <vector>
 
@@ -87,7 +88,7 @@ Value pad_value(const Value& x, int axis, Index before, Index after, const PadOp
       fail<ValueError>("pad: a tensor of ", name_of(dtype_of<T>), " takes only a constant; cast it to float");
     }
   }
-  return apply(op::Pad<T, Device>{axis, before, after, options.value}, {&x});
+  return apply(op::Pad<T, Device>{axis, before, after, checked_filler<T>("pad", options.value)}, {&x});
 }
 SAMPAN_PREBUILT(Value pad_value<float, Cpu>(const Value&, int, Index, Index, const PadOptions&));
 

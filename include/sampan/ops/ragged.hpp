@@ -6,8 +6,10 @@
 #include <optional>
 #include <sampan/ops/convert.hpp>
 #include <sampan/ops/join.hpp>
+#include <sampan/ops/ranges.hpp>
 #include <sampan/ops/slice.hpp>
 #include <sampan/ops/take_rows.hpp>
+#include <sampan/tensor/item_mask.hpp>
 #include <sampan/tensor/ragged.hpp>
 #include <vector>
 
@@ -68,9 +70,9 @@ auto to_padded(const X& x, const RaggedPaddingOptions& options = {}) {
   using Values = typename X::Values;
   using T = typename X::ElementType;
   return detail::tensor_like<Values, detail::WithNewAxis<detail::ShapeOf<Values>, 0, dyn>>(
-      detail::padded_value<T, typename X::DeviceType>(detail::value_of(x.values()), x.lengths(),
-                                                      options.length.value_or(x.lengths().longest()), 0,
-                                                      detail::convert<T>(options.value)));
+      detail::padded_value<T, typename X::DeviceType>(
+          detail::value_of(x.values()), x.lengths(), options.length.value_or(x.lengths().longest()), 0,
+          detail::convert<T>(detail::checked_filler<T>("to_padded", options.value))));
 }
 
 /// [sequences, length]: true where to_padded, with the same options, has an item.
@@ -78,7 +80,7 @@ template <AnyRagged X>
 auto item_mask(const X& x, const RaggedPaddingOptions& options = {}) {
   using Flags = Tensor<Shape<dyn>, bool, typename X::DeviceType>;
   const auto ones = detail::tensor_like<Flags>({detail::filled<bool>(x.device(), {x.lengths().total()}, 1)});
-  return to_padded(x.with_values(ones), {.length = options.length});
+  return ItemMask<typename X::DeviceType>(to_padded(x.with_values(ones), {.length = options.length}));
 }
 
 /// The sequences from `start` up to `stop`, sharing their items.

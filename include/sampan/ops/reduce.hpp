@@ -101,13 +101,16 @@ struct Extreme {
   const char* name;
   AxisSet axes;
   bool keeps_axes;
+  bool takes_none = false;  ///< whether no elements give the reducer's identity
   SAMPAN_ATTRIBUTES(axes, keeps_axes)
 
   Array forward(ForwardStep& step) const {
     const auto device = step.device<Device>();
     const Array& x = step.input(0);
-    if (reduced_count(x.dims(), axes) == 0) fail<ShapeError>(name, ": ", x.dims(), " has no elements to choose from");
-    const Array y = converted<T, Compute<T>>(device, reduce<Reducer, T>(device, x, axes));
+    if (!takes_none && reduced_count(x.dims(), axes) == 0) {
+      fail<ShapeError>(name, ": ", x.dims(), " has no elements to choose from");
+    }
+    const Array y = converted<T, Reduced<Reducer, T>>(device, reduce<Reducer, T>(device, x, axes));
     step.keep({&x, &y});
     return y.reshaped(reduced_dims(x.dims(), axes, keeps_axes));
   }
@@ -145,9 +148,10 @@ auto apply_sum(const X& x, bool averages) {
 }
 
 template <class Reducer, class Rule, AnyTensor X>
-auto apply_extreme(const char* operation, const X& x) {
+auto apply_extreme(const char* operation, const X& x, bool takes_none = false) {
   return tensor_like<X, ShapeFrom<Rule>>(
-      apply(op::Extreme<ElementOf<X>, DeviceOf<X>, Reducer>{operation, Rule::axes, Rule::keeps_axes}, {&value_of(x)}));
+      apply(op::Extreme<ElementOf<X>, DeviceOf<X>, Reducer>{operation, Rule::axes, Rule::keeps_axes, takes_none},
+            {&value_of(x)}));
 }
 
 }  // namespace detail
@@ -188,14 +192,16 @@ auto min(const X& x, Keep /*keep*/ = {}) {
 
 /// False for no elements.
 template <int... Axes, BoolTensor X, AxesOption Keep = DropAxes>
-auto any(const X& x, Keep keep = {}) {
-  return sum<Axes...>(x, keep) != 0;
+auto any(const X& x, Keep /*keep*/ = {}) {
+  return detail::apply_extreme<detail::MaxReducer, detail::ReduceRule<detail::ShapeOf<X>, Keep, Axes...>>("any", x,
+                                                                                                          true);
 }
 
 /// True for no elements.
 template <int... Axes, BoolTensor X, AxesOption Keep = DropAxes>
-auto all(const X& x, Keep keep = {}) {
-  return sum<Axes...>(!x, keep) == 0;
+auto all(const X& x, Keep /*keep*/ = {}) {
+  return detail::apply_extreme<detail::MinReducer, detail::ReduceRule<detail::ShapeOf<X>, Keep, Axes...>>("all", x,
+                                                                                                          true);
 }
 
 }  // namespace sampan

@@ -4,6 +4,8 @@
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/linear.hpp>
 #include <sampan/ops/math.hpp>
+#include <sampan/ops/overflow.hpp>
+#include <sampan/ops/ranges.hpp>
 #include <sampan/ops/reduce.hpp>
 
 namespace sampan {
@@ -23,10 +25,16 @@ auto rms_norm(const X& x, const Weight& weight, double epsilon = 1e-6) {
     detail::fail<ShapeError>("rms_norm: needs ", weight.size(), " features on the last axis, but the input is ",
                              x.dims());
   }
-  if (!(epsilon >= 0)) detail::fail<ValueError>("rms_norm: epsilon cannot be negative, but it is ", epsilon);
-  const auto wide = cast<Compute<T>>(x);
-  return detail::tensor_like<X>(
-      detail::value_of(cast<T>(wide / sqrt(mean<-1>(square(wide), keep_axes) + epsilon) * weight)));
+  detail::checked_not_negative("rms_norm", "epsilon", epsilon);
+  const auto mean_square = [](const auto& values) { return mean<-1>(square(values), keep_axes); };
+  auto wide = cast<Compute<T>>(x);
+  const auto squares = mean_square(wide);
+  auto spread = detail::plus_epsilon(squares, epsilon);
+  if (const auto factors = detail::overflow_factors(squares); factors.defined()) {
+    wide = wide * factors;
+    spread = mean_square(wide) + factors * factors * epsilon;
+  }
+  return detail::tensor_like<X>(detail::value_of(cast<T>(wide / sqrt(spread) * weight)));
 }
 
 }  // namespace sampan

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <sampan/ops/embedding.hpp>
 #include <sampan/ops/ragged.hpp>
 #include <vector>
@@ -24,6 +25,9 @@ template <std::floating_point C, AnyDevice Device>
 Value sequence_pool_value(const Value& values, const Lengths& lengths, SequencePooling pooling);
 template <std::floating_point C, AnyDevice Device>
 Value embedding_bag_value(const Value& table, const Value& ids, const Lengths& lengths, SequencePooling pooling);
+
+/// Weights do not say how they were pooled, and the libraries that they come from differ.
+SequencePooling stated_pooling(const char* operation, std::optional<SequencePooling> pooling);
 }  // namespace detail
 
 /// [sequences, Item...].
@@ -43,21 +47,22 @@ auto embedding(const Ids& ids, const Table& table) {
 }
 
 /// `sequence_pool(embedding(ids, table), pooling)` as one operation: [sequences, width]. If the table is a parameter,
-/// its gradient is row-sparse.
+/// its gradient is row-sparse. The pooling must be stated.
 template <AnyRagged Ids, FloatingTensor Table>
-auto embedding_bag(const Ids& ids, const Table& table, SequencePooling pooling = SequencePooling::sum) {
+auto embedding_bag(const Ids& ids, const Table& table, std::optional<SequencePooling> pooling = {}) {
   using T = detail::ElementOf<Table>;
   detail::require_rank<diagnostic::EmbeddingTable, 2, Table::rank>();
   static_assert(Ids::ItemShape::rank == 0, "embedding_bag needs one id for each item");
   static_assert(std::floating_point<T>, "the table is float or double; cast the result instead");
   return detail::tensor_like<Table, detail::WithExtent<detail::ShapeOf<Table>, 0, dyn>>(
-      detail::embedding_bag_value<T, detail::DeviceOf<Table>>(
-          detail::value_of(table), detail::positions_for<Table>(ids.values()), ids.lengths(), pooling));
+      detail::embedding_bag_value<T, detail::DeviceOf<Table>>(detail::value_of(table),
+                                                              detail::positions_for<Table>(ids.values()), ids.lengths(),
+                                                              detail::stated_pooling("embedding_bag", pooling)));
 }
 
 /// For ids [sequences, length].
 template <AnyTensor Ids, FloatingTensor Table>
-auto embedding_bag(const Ids& ids, const Table& table, SequencePooling pooling = SequencePooling::sum) {
+auto embedding_bag(const Ids& ids, const Table& table, std::optional<SequencePooling> pooling = {}) {
   return embedding_bag(to_ragged(ids), table, pooling);
 }
 
@@ -172,8 +177,7 @@ struct EmbeddingBag {
                            owners_of(device.memory(), lengths)};
     if (step.takes_rows(0)) return step.give_rows(0, rows, settle_row_gradients<C, Device>);
     Array dense = zeros<C>(device, step.dims(0));
-    add_picked<C>(device, picks_along(name, dense.dims(), 0, rows.rows.size(), false), dense, rows.rows,
-                  values_by_row<C>(device, rows));
+    add_row_gradient<C>(device, dense, rows);
     step.give(0, std::move(dense));
   }
 };

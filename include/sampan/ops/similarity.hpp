@@ -1,6 +1,8 @@
 // Unit vectors and cosines.
 #pragma once
 
+#include <cmath>
+#include <sampan/engine/cpu/rows.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/ops/reduce.hpp>
@@ -39,13 +41,13 @@ auto cosine_similarity(const A& a, const B& b, NormalizeOptions options = {}) {
 
 namespace detail {
 
-/// 1 / max(length, epsilon), from the square of the length.
+/// 1 / max(length, epsilon), from the square of the length; NaN if that has overflowed.
 struct InverseLength {
   double epsilon;
 
   template <class L>
   SAMPAN_HD L operator()(const L& square) const {
-    return 1 / max(sqrt(square), L(epsilon));
+    return 1 / max(sqrt(square), L(epsilon)) + square * 0;
   }
 };
 
@@ -72,12 +74,24 @@ struct Normalize {
     return reduce<SumReducer, C>(device, map<C>(device, a.dims(), functor::Multiply{}, a, b), 1U << (a.rank() - 1));
   }
 
+  static void mend_overflows(Device device, Array x, const Array& inverse) {
+    const Index width = x.dims().back();
+    for (Index row = 0; row < inverse.size(); ++row) {
+      if (!is_nan(inverse.data<C>()[row])) continue;
+      x = contiguous<C>(device, x);
+      const cpu::WideMoments wide(x.data<C>() + row * width, width, 1);
+      inverse.data<C>()[row] = static_cast<C>(1 / std::sqrt(wide.squares + wide.mean * wide.mean * width));
+    }
+  }
+
   Array forward(ForwardStep& step) const {
-    if (!(epsilon >= 1e-18)) fail<ValueError>("normalize: epsilon must be at least 1e-18, but it is ", epsilon);
+    if (!is_finite(epsilon) || epsilon < 1e-18)
+      fail<ValueError>("normalize: epsilon must be at least 1e-18, but it is ", epsilon);
     const auto device = step.device<Device>();
     const Array& x = step.input(0);
     const Array squares = dots(device, x, x);
     const Array inverse = map<C>(device, squares.dims(), InverseLength{epsilon}, squares);
+    if constexpr (std::same_as<Device, Cpu>) mend_overflows(device, x, inverse);
     Array y = map<C>(device, x.dims(), functor::Multiply{}, x, inverse);
     step.keep({&y, &inverse});
     return y;

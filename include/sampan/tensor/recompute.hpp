@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <sampan/tensor/item_mask.hpp>
 #include <sampan/tensor/members.hpp>
 #include <sampan/tensor/segment.hpp>
 #include <span>
@@ -19,7 +20,7 @@ namespace sampan {
 namespace detail {
 /// The plain Tensor that a Parameter, a Buffer or a Loss is.
 template <AnyTensor X>
-using HandleOf = Tensor<ShapeOf<X>, ElementOf<X>, DeviceOf<X>>;
+using HandleOf = std::conditional_t<AnyItemMask<X>, X, Tensor<ShapeOf<X>, ElementOf<X>, DeviceOf<X>>>;
 }  // namespace detail
 
 /// Returns `function(inputs...)`, but keeps only the inputs for backward, which runs the function again. Gradients
@@ -53,7 +54,7 @@ std::uint64_t digest_with_result(std::uint64_t digest, [[maybe_unused]] const Re
 template <AnyTensor... Inputs, class Function, std::size_t... I>
 auto call_with_values(const Function& function, [[maybe_unused]] std::span<const Value> values,
                       std::index_sequence<I...> /*inputs*/) {
-  [[maybe_unused]] const std::tuple<Inputs...> handles{tensor_like<Inputs>(values[I])...};
+  [[maybe_unused]] const std::tuple<Inputs...> handles{Inputs(tensor_like<Inputs>(values[I]))...};
   return function(std::get<I>(handles)...);
 }
 

@@ -1,4 +1,4 @@
-// Sampan's side of layers_twin_test.py and pretrained_test.py.
+// Sampan's side of layers_twin_test.py, porting_test.py and pretrained_test.py.
 // Usage: twin_tool TASK WEIGHTS INPUTS OUTPUTS, all safetensors files
 #include <cstdint>
 #include <iostream>
@@ -10,26 +10,14 @@
 #include <string>
 #include <vector>
 
+#include "models/tools/porting_table.hpp"
+#include "models/tools/twin_files.hpp"
+
 namespace {
 
 using namespace sampan;
+using Files = test::TwinFiles;
 using Images = Tensor<Shape<dyn, dyn, dyn, 3>>;
-
-struct Files {
-  std::string weights;
-  std::string inputs;
-  std::string outputs;
-
-  template <AnyShape S, Element T = float>
-  auto input(const char* name) const {
-    return io::SafetensorsReader(inputs).read<S, T>(name);
-  }
-  void output(const AnyTensor auto& tensor) const {
-    io::SafetensorsWriter writer;
-    writer.add("output", tensor);
-    writer.save(outputs);
-  }
-};
 
 struct Mixture {
   nn::Sequential<nn::ConvTranspose2d<3, 6, TransposedWindow{.size = {3, 2}, .stride = 2, .output_padding = 1}>,
@@ -110,7 +98,8 @@ void fine_tune(const Files& files) {
 
 int main(int argc, char** argv) try {
   const std::map<std::string, void (*)(const Files&)> tasks{
-      {"mixture", mixture}, {"train_gpt", train_gpt}, {"gpt2", gpt2}, {"resnet", resnet}, {"fine_tune", fine_tune}};
+      {"mixture", mixture}, {"train_gpt", train_gpt}, {"gpt2", gpt2},
+      {"resnet", resnet},   {"fine_tune", fine_tune}, {"porting", test::run_porting_table}};
   if (argc != 5 || !tasks.contains(argv[1])) throw ValueError("usage: twin_tool TASK WEIGHTS INPUTS OUTPUTS");
   tasks.at(argv[1])({argv[2], argv[3], argv[4]});
 } catch (const std::exception& error) {

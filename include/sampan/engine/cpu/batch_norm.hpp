@@ -34,6 +34,10 @@ class Moments {
       sum_differences(block, count, row_stride, channels_, sums);
       const double per_row = 1.0 / static_cast<double>(count);
       join(count, [&](Index channel) {
+        if (!is_finite(sums.second[channel])) {
+          const WideMoments wide(block + channel, count, row_stride);
+          return Channel{static_cast<double>(wide.mean), static_cast<double>(wide.squares)};
+        }
         const double sum = sums.first[channel];
         return Channel{block[channel] + sum * per_row, std::max(sums.second[channel] - sum * sum * per_row, 0.0)};
       });

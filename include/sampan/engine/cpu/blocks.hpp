@@ -2,9 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
+#include <sampan/core/array.hpp>
 #include <sampan/engine/cpu/input_norm.hpp>
 #include <sampan/engine/cpu/tiles.hpp>
 #include <sampan/engine/cpu/transpose.hpp>
+#include <sampan/engine/long_sum.hpp>
 
 namespace sampan::detail::cpu {
 
@@ -96,5 +99,53 @@ SAMPAN_NOINLINE void finish_block(Index rows, Index columns, const Terms<C>& ter
     }
   });
 }
+
+/// The most terms that a product adds to one running sum. Longer ones are taken in pieces, each of which costs a pass
+/// over the result.
+inline constexpr Index longest_product = 2048;
+
+/// Makes a LongSum of each element of a matrix that products add to.
+template <class C>
+class CarriedSums {
+ public:
+  CarriedSums(C* sums, Index rows, Index columns, Index row_stride)
+      : parts_(sums), rows_(rows), columns_(columns), row_stride_(row_stride) {}
+
+  /// Call it before each product.
+  void make_room(Index terms) {
+    if (terms_ + terms > longest_product) carry(false);
+    terms_ += terms;
+  }
+
+  /// Leaves the totals in the matrix.
+  void finish() {
+    if (wholes_) carry(true);
+  }
+
+ private:
+  SAMPAN_NOINLINE void carry(bool is_last) {
+    if (!wholes_) std::fill_n(wholes_.emplace(rows_ * columns_).data(), rows_ * columns_, C{});
+    for (Index row = 0; row < rows_; ++row) {
+      C* const parts = parts_ + row * row_stride_;
+      C* const wholes = wholes_->data() + row * columns_;
+      with_lanes<C>([=, count = columns_]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+        for_each_run<L>(count, [=](auto run) SAMPAN_INLINE_LAMBDA {
+          LongSum<L> sum{run.load(parts), run.load(wholes)};
+          sum.carry();
+          run.store(wholes, sum.whole);
+          run.store(parts, is_last ? sum.whole : sum.part);
+        });
+      });
+    }
+    terms_ = 0;
+  }
+
+  C* parts_;
+  Index rows_;
+  Index columns_;
+  Index row_stride_;
+  Index terms_ = 0;
+  std::optional<Scratch<C>> wholes_;
+};
 
 }  // namespace sampan::detail::cpu

@@ -79,44 +79,50 @@ void add_weight_terms(const ConvGeometry& geometry, const Bands<C>& bands, const
   const Scratch<C> packed(packs ? PanelLayout<C>(bands.most_pixels(), groups.outputs).size() : 0);
   const Index width = panel_width<C>();
 
+  CarriedSums<C> carried(sums + rows.begin * channels, 1, rows.size() * channels, 0);
   dy += lines.begin * geometry.columns.output() * channels;
   for (BandReader<C> reader(bands, lines); !reader.done();) {
     const Band<C> band = reader.next();
     Lookahead lookahead;
-    Product<C> product{.rows = rows.size(),
-                       .columns = channels,
-                       .depth = band.pixels,
-                       .a = band.data,
-                       .a_rows = taps + rows.begin,
-                       .a_depth = windows,
-                       .b = {dy, channels, width},
-                       .c = sums,
-                       .c_rows = targets + rows.begin,
-                       .accumulate = true,
-                       .epilogue = {},
-                       .lookahead = &lookahead};
     if (!reader.done()) {
       bands.look_past(band, lookahead);
       lookahead.add(dy + band.pixels * channels, reader.lines_after(band) * geometry.columns.output() * channels);
     }
-    if (groups.is_depthwise()) {
-      multiply_channelwise(product);
-    } else {
-      const PanelLayout<C> layout(band.pixels, groups.outputs);
-      product.columns = groups.outputs;
-      for (Index group = 0; group < groups.count; ++group) {
-        product.a = band.data + group * groups.inputs;
-        product.b.data = dy + group * groups.outputs;
-        product.c = sums + group * groups.outputs;
-        if (packs) {
-          layout.pack({product.b.data, channels, 1}, 0, band.pixels, packed.data());
-          product.b = layout.panels(packed.data());
+    // A band is a whole line at least, and that of a signal can be very long.
+    for (Index first = 0; first < band.pixels; first += longest_product) {
+      const Index pixels = std::min(longest_product, band.pixels - first);
+      carried.make_room(pixels);
+      Product<C> product{.rows = rows.size(),
+                         .columns = groups.is_depthwise() ? channels : groups.outputs,
+                         .depth = pixels,
+                         .a = band.data,
+                         .a_rows = taps + rows.begin,
+                         .a_depth = windows + first,
+                         .b = {dy, channels, width},
+                         .c = sums,
+                         .c_rows = targets + rows.begin,
+                         .accumulate = true,
+                         .epilogue = {},
+                         .lookahead = &lookahead};
+      if (groups.is_depthwise()) {
+        multiply_channelwise(product);
+      } else {
+        const PanelLayout<C> layout(pixels, groups.outputs);
+        for (Index group = 0; group < groups.count; ++group) {
+          product.a = band.data + group * groups.inputs;
+          product.b.data = dy + group * groups.outputs;
+          product.c = sums + group * groups.outputs;
+          if (packs) {
+            layout.pack({product.b.data, channels, 1}, 0, pixels, packed.data());
+            product.b = layout.panels(packed.data());
+          }
+          multiply(product);
         }
-        multiply(product);
       }
+      dy += pixels * channels;
     }
-    dy += band.pixels * channels;
   }
+  carried.finish();
 }
 
 template <class C>

@@ -91,10 +91,9 @@ struct Partial {
   SAMPAN_INLINE void store(typename L::Value* array, const L& lanes) const { lanes.store(array + start, count); }
 };
 
-/// Covers [0, count) with calls of `body(run)`. In the last run, the lanes past the end are loaded as zero.
+/// Covers [start, count) with calls of `body(run)`. In the last run, the lanes past the end are loaded as zero.
 template <class L, class Body>
-SAMPAN_INLINE void for_each_run(Index count, const Body& body) {
-  Index start = 0;
+SAMPAN_INLINE void for_each_run(Index count, const Body& body, Index start = 0) {
   for (; start + L::width <= count; start += L::width) body(Whole<L>{start});
   if constexpr (L::width > 1) {
     if (start < count) body(Partial<L>{start, count - start});

@@ -21,16 +21,7 @@ void multiply_by_depth(const MatrixProduct<C>& whole, int parts) {
   const Index size = round_up(whole.rows * whole.columns, 16);
   const Scratch<C> partial(parts * size);
   parallel_parts(parts, [&](int part) {
-    const Range share = share_of(whole.depth, part, parts);
-    multiply_serially<C>({whole.rows,
-                          whole.columns,
-                          share.size(),
-                          whole.a.from(0, share.begin),
-                          whole.b.from(share.begin, 0),
-                          partial.data() + part * size,
-                          whole.columns,
-                          {},
-                          whole.b_norm});
+    multiply_serially(whole.only_depth(share_of(whole.depth, part, parts), partial.data() + part * size));
   });
   parallel_for(whole.rows, whole.columns * parts, [&](Range range) {
     finish_block<C>(range.size(), whole.columns,

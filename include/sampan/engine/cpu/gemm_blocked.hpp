@@ -40,6 +40,19 @@ struct MatrixProduct {
             epilogue.from_column(range.begin),
             b_norm.from_channel(range.begin)};
   }
+  /// The plain sums over a stretch of the depth, written to `to`, which has no gaps between its rows.
+  MatrixProduct only_depth(Range range, C* to) const {
+    return {rows, columns, range.size(), a.from(0, range.begin), b.from(range.begin, 0), to, columns, {}, b_norm};
+  }
+
+  /// Whether multiply_by_dots is the quickest. Dots end by adding up each register, which more rows repay only over a
+  /// greater depth.
+  bool suits_dots() const {
+    const Index lanes = lane_width<C>();
+    const bool few = rows <= 4 ? depth >= 4 * lanes : rows <= lanes / 2 && depth >= 16 * lanes;
+    return few && a.is_row_major() && !b.is_row_major();
+  }
+
   /// Whether multiply_by_scaled_rows is the quickest. In short rows, each sum would wait for its last store.
   bool suits_scaled_rows() const {
     const bool is_outer = depth == 1 && epilogue.is_identity();
@@ -159,16 +172,40 @@ SAMPAN_NOINLINE void multiply_transposed(const MatrixProduct<C>& whole) {
   }
 }
 
+template <class C>
+void multiply_serially(const MatrixProduct<C>& product);
+
+/// Adds the products over the two halves of the depth, so that the error grows only with its logarithm.
+template <class C>
+SAMPAN_NOINLINE void multiply_by_halves(const MatrixProduct<C>& whole) {
+  // Each level holds two copies of the result, so a large one is cut up first.
+  constexpr Index most_results = Index{1} << 20;
+  if (whole.rows * whole.columns > most_results) {
+    const bool by_rows = whole.rows >= whole.columns;
+    for (int part = 0; part < 2; ++part) {
+      const Range half = share_of(std::max(whole.rows, whole.columns), part, 2, 48);
+      multiply_serially(by_rows ? whole.only_rows(half) : whole.only_columns(half));
+    }
+    return;
+  }
+  const Index size = round_up(whole.rows * whole.columns, 16);
+  const Scratch<C> halves(2 * size);
+  for (int part = 0; part < 2; ++part) {
+    multiply_serially(whole.only_depth(share_of(whole.depth, part, 2, depth_block), halves.data() + part * size));
+  }
+  finish_block<C>(whole.rows, whole.columns, {halves.data(), whole.columns, 2, size}, whole.epilogue, whole.c,
+                  whole.c_stride);
+}
+
 /// Computes a product on this thread, in whichever orientation is cheaper.
 template <class C>
 void multiply_serially(const MatrixProduct<C>& product) {
   if (product.rows == 0 || product.columns == 0) return;
-  if (!product.b_norm.is_identity()) return multiply_blocked(product);
   const Index lanes = lane_width<C>();
-  // Dots end by adding up each register, which more rows repay only over a greater depth.
-  const bool few =
-      product.rows <= 4 ? product.depth >= 4 * lanes : product.rows <= lanes / 2 && product.depth >= 16 * lanes;
-  if (few && product.a.is_row_major() && !product.b.is_row_major()) {
+  const bool by_dots = product.b_norm.is_identity() && product.suits_dots();
+  if (product.depth > longest_product * (by_dots ? lanes : 1)) return multiply_by_halves(product);
+  if (!product.b_norm.is_identity()) return multiply_blocked(product);
+  if (by_dots) {
     multiply_by_dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);
     return product.finish_in_place();
   }

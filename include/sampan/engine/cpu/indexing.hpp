@@ -10,8 +10,10 @@
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/indexing.hpp>
 #include <utility>
+#include <vector>
 
 namespace sampan::detail {
 namespace cpu {
@@ -36,31 +38,74 @@ void add_run(C* to, const C* from, Index count) {
   });
 }
 
+/// Adds to a range of a matrix's rows, in any order. A row that has had a block of terms is set aside and starts again,
+/// and `finish` adds the blocks in the same way, so the error grows only with the logarithm of the number of terms.
+template <class C>
+class RowSums {
+ public:
+  RowSums(C* matrix, Range rows, Index width, Index most_terms)
+      : matrix_(matrix), first_(rows.begin), width_(width), terms_(most_terms > sum_block ? rows.size() : 0) {}
+
+  void add(Index row, const C* values) {
+    add_run(matrix_ + row * width_, values, width_);
+    if (!terms_.empty() && ++terms_[row - first_] == sum_block) set_aside(row);
+  }
+
+  SAMPAN_NOINLINE void finish() {
+    while (!rows_.empty()) {
+      const std::vector<Index> rows = std::exchange(rows_, {});
+      const std::vector<C> blocks = std::exchange(blocks_, {});
+      for (Index i = 0; i < std::ssize(rows); ++i) add(rows[i], blocks.data() + i * width_);
+    }
+  }
+
+ private:
+  SAMPAN_NOINLINE void set_aside(Index row) {
+    C* const sums = matrix_ + row * width_;
+    rows_.push_back(row);
+    blocks_.insert(blocks_.end(), sums, sums + width_);
+    std::fill_n(sums, width_, C{0});
+    terms_[row - first_] = 0;
+  }
+
+  C* matrix_;
+  Index first_;
+  Index width_;
+  std::vector<std::uint8_t> terms_;  ///< since each row was last set aside
+  std::vector<Index> rows_;
+  std::vector<C> blocks_;
+};
+
 /// Adds what falls in `owned`, a range of the source's outer * extent rows.
 template <class C>
-void scatter_into(const Picks& picks, const C* picked, C* source, Range owned) {
+void scatter_into(const ScatterAdd<C>& scatter, Range owned) {
+  const Picks picks = scatter.picks;
   const Index inner = picks.inner;
+  // Where each element has its own position, it is a row of its own.
+  RowSums<C> sums(scatter.source, picks.per_element ? Range{owned.begin * inner, owned.end * inner} : owned,
+                  picks.per_element ? 1 : inner, picks.count);
   for (Index outer = owned.begin / picks.extent; outer * picks.extent < owned.end; ++outer) {
     for (Index pick = 0; pick < picks.count; ++pick) {
-      const Index from = (outer * picks.count + pick) * inner;
+      const Index from = (scatter.shared != nullptr ? scatter.shared[pick] : outer * picks.count + pick) * inner;
       if (!picks.per_element) {
         const Index row = outer * picks.extent + picks.positions[pick];
-        if (row >= owned.begin && row < owned.end) add_run(source + row * inner, picked + from, inner);
+        if (row >= owned.begin && row < owned.end) sums.add(row, scatter.picked + from);
         continue;
       }
       for (Index i = 0; i < inner; ++i) {
         const Index row = outer * picks.extent + picks.positions[from + i];
-        if (row >= owned.begin && row < owned.end) source[row * inner + i] += picked[from + i];
+        if (row >= owned.begin && row < owned.end) sums.add(row * inner + i, scatter.picked + from + i);
       }
     }
   }
+  sums.finish();
 }
 
 template <class C>
-void scatter_add(const Picks& picks, const C* picked, C* source) {
+void scatter_add(const ScatterAdd<C>& scatter) {
+  const Picks& picks = scatter.picks;
   const int parts = part_count(picks.outer * picks.count, 2 * picks.inner);
-  parallel_parts(
-      parts, [&](int part) { scatter_into(picks, picked, source, share_of(picks.outer * picks.extent, part, parts)); });
+  parallel_parts(parts, [&](int part) { scatter_into(scatter, share_of(picks.outer * picks.extent, part, parts)); });
 }
 
 /// The places of `rows` in ascending order of row, and equal rows in their own order. The result lies in one of the
@@ -95,27 +140,29 @@ void merge_rows(const MergeRows<C>& merge) {
   Index* const order = sort_places(merge.rows, count, places.data(), places.data() + count);
 
   // Merged row i is the sum of the values at order[starts[i]] up to order[starts[i + 1]].
-  const Scratch<Index> starts(count + 1);
+  const Scratch<Index> starts(merge.places() + 1);
   Index distinct = 0;
   for (Index i = 0; i < count; ++i) {
     const std::int64_t row = merge.rows[order[i]];
     if (distinct > 0 && row == merge.merged_rows[distinct - 1]) continue;
+    if (distinct == merge.places()) fail<ValueError>("merging a sparse gradient: it has more rows than its table");
     merge.merged_rows[distinct] = row;
     starts[distinct++] = i;
   }
   starts[distinct] = count;
   for (Index i = 0; merge.sources != nullptr && i < count; ++i) order[i] = merge.sources[order[i]];
-  std::fill(merge.merged_rows + distinct, merge.merged_rows + count, no_row);
+  std::fill(merge.merged_rows + distinct, merge.merged_rows + merge.places(), no_row);
 
   const int parts = part_count(count, 2 * width);
   parallel_parts(parts, [&](int part) {
     const Range used = share_of(distinct, part, parts);
+    RowSums<C> sums(merge.merged_values, used, width, count);
     for (Index row = used.begin; row < used.end; ++row) {
-      C* const sum = merge.merged_values + row * width;
-      std::copy_n(merge.values + order[starts[row]] * width, width, sum);
-      for (Index i = starts[row] + 1; i < starts[row + 1]; ++i) add_run(sum, merge.values + order[i] * width, width);
+      std::copy_n(merge.values + order[starts[row]] * width, width, merge.merged_values + row * width);
+      for (Index i = starts[row] + 1; i < starts[row + 1]; ++i) sums.add(row, merge.values + order[i] * width);
     }
-    const Range unused = share_of((count - distinct) * width, part, parts);
+    sums.finish();
+    const Range unused = share_of((merge.places() - distinct) * width, part, parts);
     std::fill_n(merge.merged_values + distinct * width + unused.begin, unused.size(), C{0});
   });
 }
@@ -169,10 +216,11 @@ void launch(Cpu /*device*/, const ScatterAdd<T>& scatter) {
   const Index picked_size = picks.outer * picks.count * picks.inner;
   if (picked_size == 0) return;
   const Index source_size = picks.outer * picks.extent * picks.inner;
-  const cpu::WideInput<T> picked(scatter.picked, picked_size);
+  const cpu::WideInput<T> picked(scatter.picked,
+                                 scatter.shared != nullptr ? scatter.shared_rows * picks.inner : picked_size);
   const cpu::WideOutput<T> source(scatter.source, source_size);
   if constexpr (SmallFloat<T>) cpu::convert_all(source.data(), scatter.source, source_size);
-  cpu::scatter_add(picks, picked.data(), source.data());
+  cpu::scatter_add<Compute<T>>({picks, picked.data(), source.data(), scatter.shared});
   source.commit();
 }
 
@@ -180,9 +228,9 @@ template <Floating T>
 void launch(Cpu /*device*/, const MergeRows<T>& merge) {
   const cpu::WideInput<T> values(merge.values,
                                  (merge.sources != nullptr ? merge.source_rows : merge.count) * merge.width);
-  const cpu::WideOutput<T> merged(merge.merged_values, merge.count * merge.width);
-  cpu::merge_rows<Compute<T>>(
-      {merge.count, merge.width, merge.rows, values.data(), merge.merged_rows, merged.data(), merge.sources});
+  const cpu::WideOutput<T> merged(merge.merged_values, merge.places() * merge.width);
+  cpu::merge_rows<Compute<T>>({merge.count, merge.width, merge.rows, values.data(), merge.merged_rows, merged.data(),
+                               merge.sources, merge.source_rows, merge.most_rows});
   merged.commit();
 }
 

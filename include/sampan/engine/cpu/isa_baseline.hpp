@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <sampan/core/config.hpp>
+#include <sampan/core/exact_math.hpp>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -50,7 +51,9 @@ struct Baseline {
   SAMPAN_INLINE static void min(Floats& out, const Floats& a, const Floats& b) { out = b < a ? b : a; }
   SAMPAN_INLINE static void max(Floats& out, const Floats& a, const Floats& b) { out = b > a ? b : a; }
   SAMPAN_INLINE static void sqrt(Floats& out, const Floats& a) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && SAMPAN_FAST_MATH
+    asm("sqrtps {%1, %0|%0, %1}" : "=x"(out) : "x"(a));
+#elif defined(__x86_64__)
     out = _mm_sqrt_ps(a);
 #elif defined(__aarch64__)
     out = vsqrtq_f32(a);
@@ -58,6 +61,18 @@ struct Baseline {
     out = Floats{std::sqrt(a[0]), std::sqrt(a[1]), std::sqrt(a[2]), std::sqrt(a[3])};
 #endif
   }
+#if SAMPAN_FAST_MATH
+  SAMPAN_INLINE static void hide(Floats& a) { SAMPAN_HIDE(a); }
+  SAMPAN_INLINE static void hide(Mask& mask) { SAMPAN_HIDE(mask); }
+  SAMPAN_INLINE static void divide(Floats& a, const Floats& b) {
+#if defined(__x86_64__)
+    asm("divps {%1, %0|%0, %1}" : "+x"(a) : "x"(b));
+#else
+    hide(a), a /= b, hide(a);
+#endif
+  }
+#endif
+
   SAMPAN_INLINE static void less(Mask& out, const Floats& a, const Floats& b) { out = Mask(a < b); }
   SAMPAN_INLINE static void less_equal(Mask& out, const Floats& a, const Floats& b) { out = Mask(a <= b); }
   SAMPAN_INLINE static void equal(Mask& out, const Floats& a, const Floats& b) { out = Mask(a == b); }

@@ -7,6 +7,7 @@
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
 
 #include <immintrin.h>
+#include <sampan/core/exact_math.hpp>
 
 #include <cstdint>
 #include <sampan/core/config.hpp>
@@ -36,7 +37,16 @@ struct Avx2 {
   }
   SAMPAN_AVX2 static void min(Floats& out, const Floats& a, const Floats& b) { out = _mm256_min_ps(b, a); }
   SAMPAN_AVX2 static void max(Floats& out, const Floats& a, const Floats& b) { out = _mm256_max_ps(b, a); }
+#if SAMPAN_FAST_MATH
+  SAMPAN_AVX2 static void hide(Floats& a) { SAMPAN_HIDE(a); }
+  SAMPAN_AVX2 static void hide(Mask& mask) { SAMPAN_HIDE(mask); }
+  SAMPAN_AVX2 static void divide(Floats& a, const Floats& b) {
+    asm("vdivps {%1, %0, %0|%0, %0, %1}" : "+v"(a) : "v"(b));
+  }
+  SAMPAN_AVX2 static void sqrt(Floats& out, const Floats& a) { asm("vsqrtps {%1, %0|%0, %1}" : "=v"(out) : "v"(a)); }
+#else
   SAMPAN_AVX2 static void sqrt(Floats& out, const Floats& a) { out = _mm256_sqrt_ps(a); }
+#endif
   SAMPAN_AVX2 static void less(Mask& out, const Floats& a, const Floats& b) { out = Mask(a < b); }
   SAMPAN_AVX2 static void less_equal(Mask& out, const Floats& a, const Floats& b) { out = Mask(a <= b); }
   SAMPAN_AVX2 static void equal(Mask& out, const Floats& a, const Floats& b) { out = Mask(a == b); }
@@ -71,7 +81,16 @@ struct Avx512 {
   }
   SAMPAN_AVX512 static void min(Floats& out, const Floats& a, const Floats& b) { out = _mm512_maskz_min_ps(all, b, a); }
   SAMPAN_AVX512 static void max(Floats& out, const Floats& a, const Floats& b) { out = _mm512_maskz_max_ps(all, b, a); }
+#if SAMPAN_FAST_MATH
+  SAMPAN_AVX512 static void hide(Floats& a) { SAMPAN_HIDE(a); }
+  SAMPAN_AVX512 static void hide(Mask& mask) { asm("" : "+k"(mask)); }
+  SAMPAN_AVX512 static void divide(Floats& a, const Floats& b) {
+    asm("vdivps {%1, %0, %0|%0, %0, %1}" : "+v"(a) : "v"(b));
+  }
+  SAMPAN_AVX512 static void sqrt(Floats& out, const Floats& a) { asm("vsqrtps {%1, %0|%0, %1}" : "=v"(out) : "v"(a)); }
+#else
   SAMPAN_AVX512 static void sqrt(Floats& out, const Floats& a) { out = _mm512_maskz_sqrt_ps(all, a); }
+#endif
   SAMPAN_AVX512 static void less(Mask& out, const Floats& a, const Floats& b) {
     out = _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <sampan/engine/cpu/isa_exact.hpp>
 #include <sampan/engine/cpu/lane_math.hpp>
 #include <sampan/engine/lane.hpp>
 
@@ -32,8 +33,9 @@ struct LaneMask {
   SAMPAN_INLINE friend LaneMask operator!(LaneMask a) { return a.bits = ~a.bits, a; }
 };
 
-template <class Isa>
+template <class Native>
 struct Lanes {
+  using Isa = Exact<Native>;
   using Value = float;
   using Mask = LaneMask<Isa>;
   static constexpr int width = Isa::width;
@@ -75,10 +77,18 @@ struct Lanes {
     return (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
   }
 
+#if SAMPAN_FAST_MATH
+  SAMPAN_INLINE Lanes& operator+=(const Lanes& other) { return Isa::add(values, other.values), *this; }
+  SAMPAN_INLINE Lanes& operator-=(const Lanes& other) { return Isa::subtract(values, other.values), *this; }
+  SAMPAN_INLINE Lanes& operator*=(const Lanes& other) { return Isa::multiply(values, other.values), *this; }
+  SAMPAN_INLINE Lanes& operator/=(const Lanes& other) { return Isa::divide(values, other.values), *this; }
+#else
   SAMPAN_INLINE Lanes& operator+=(const Lanes& other) { return values += other.values, *this; }
   SAMPAN_INLINE Lanes& operator-=(const Lanes& other) { return values -= other.values, *this; }
   SAMPAN_INLINE Lanes& operator*=(const Lanes& other) { return values *= other.values, *this; }
   SAMPAN_INLINE Lanes& operator/=(const Lanes& other) { return values /= other.values, *this; }
+#endif
+
   SAMPAN_INLINE friend Lanes operator+(Lanes a, const Lanes& b) { return a += b; }
   SAMPAN_INLINE friend Lanes operator-(Lanes a, const Lanes& b) { return a -= b; }
   SAMPAN_INLINE friend Lanes operator*(Lanes a, const Lanes& b) { return a *= b; }

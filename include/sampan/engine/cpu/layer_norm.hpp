@@ -23,17 +23,24 @@ void layer_norm_rows(const LayerNormForward<C>& shared, Range rows) {
 
       // Summing differences from the first value keeps the precision when the mean is large.
       const C pivot = norm.columns > 0 ? x[0] : C{0};
-      L sum = 0;
-      for_each_run<L>(norm.columns,
-                      [&](auto run) SAMPAN_INLINE_LAMBDA { sum += padded(run, run.load(x) - pivot, L(0)); });
-      const C mean = pivot + sum.total() / count;
+      LongSum<L> sum;
+      const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA { sum.part += padded(run, run.load(x) - pivot, L(0)); };
+      sum_runs<L>(norm.columns, add, sum);
+      C mean = pivot + sum.value().total() / count;
 
-      L squares = 0;
-      for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
+      LongSum<L> squares;
+      const auto add_square = [&](auto run) SAMPAN_INLINE_LAMBDA {
         const L centred = padded(run, run.load(x) - mean, L(0));
-        squares = fma(centred, centred, squares);
-      });
-      const C inverse_std = 1 / sqrt(Lane<C>(squares.total() / count + static_cast<C>(norm.epsilon))).value;
+        squares.part = fma(centred, centred, squares.part);
+      };
+      sum_runs<L>(norm.columns, add_square, squares);
+      const C variance = squares.value().total() / count;
+      C inverse_std = 1 / sqrt(Lane<C>(variance + static_cast<C>(norm.epsilon))).value;
+      if (!is_finite(variance)) {
+        const WideMoments wide(x, norm.columns, 1);
+        mean = static_cast<C>(wide.mean);
+        inverse_std = static_cast<C>(1 / std::sqrt(wide.squares / count + norm.epsilon));
+      }
 
       for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
         const L bias = norm.bias != nullptr ? run.load(norm.bias) : L(0);
@@ -58,20 +65,21 @@ void layer_norm_backward_rows(const LayerNormBackward<C>& shared, Range rows, Bl
       const L mean = norm.mean[row];
       const L inverse_std = norm.inverse_std[row];
 
-      L sum = 0;
-      L products = 0;
-      for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
+      LongSum<L> sum;
+      LongSum<L> products;
+      const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA {
         const L normal = padded(run, (run.load(x) - mean) * inverse_std, L(0));
         const L gradient = run.load(dy);
         const L weighted = gradient * run.load(norm.weight);
         sums.add(run.start, gradient * normal, gradient);
-        sum += weighted;
-        products = fma(weighted, normal, products);
-      });
+        sum.part += weighted;
+        products.part = fma(weighted, normal, products.part);
+      };
+      sum_runs<L>(norm.columns, add, sum, products);
       if (norm.dx == nullptr) continue;
 
-      const L offset = sum.total() / count;
-      const L slope = products.total() / count;
+      const L offset = sum.value().total() / count;
+      const L slope = products.value().total() / count;
       for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
         const L normal = (run.load(x) - mean) * inverse_std;
         const L weighted = run.load(dy) * run.load(norm.weight);

@@ -6,6 +6,7 @@
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
 #include <sampan/engine/cpu/widened.hpp>
+#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/pooling.hpp>
 #include <sampan/engine/problems/reduce.hpp>
@@ -34,19 +35,13 @@ struct PoolWindow {
   Index width;
   Index channels;
 
-  /// Calls `body(offset)` for each pixel in row-major order, and `row_done()` after each row.
-  template <class Body, class RowDone>
-  SAMPAN_INLINE void for_each_tap(const Body& body, const RowDone& row_done) const {
+  /// Calls `body(offset)` for each pixel in row-major order.
+  template <class Body>
+  SAMPAN_INLINE void for_each_tap(const Body& body) const {
     Index row = corner;
     for (Index rows_left = height; rows_left > 0; --rows_left, row += row_stride) {
       for (Index at = row; at < row + width * channels; at += channels) body(at);
-      row_done();
     }
-  }
-
-  template <class Body>
-  SAMPAN_INLINE void for_each_tap(const Body& body) const {
-    for_each_tap(body, [] {});
   }
 
   SAMPAN_INLINE Index divisor(Pooling pooling, const PoolGeometry& geometry) const {
@@ -92,15 +87,10 @@ void average_pool_line(const PoolForward<C>& shared, Index line) {
     for_each_window(pool.geometry, line, [&](const PoolWindow& window, Index out) SAMPAN_INLINE_LAMBDA {
       const L divisor = window.divisor(pool.pooling, pool.geometry);
       for_each_run<L>(window.channels, [&](auto run) SAMPAN_INLINE_LAMBDA {
-        // Row by row, so that the sum over a whole image keeps its precision.
-        L sum = 0;
-        L row_sum = 0;
-        window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { row_sum += run.load(pool.x + at); },
-                            [&]() SAMPAN_INLINE_LAMBDA {
-                              sum += row_sum;
-                              row_sum = 0;
-                            });
-        run.store(pool.y + out, sum / divisor);
+        LongSum<L> sum;
+        Index taps = 0;
+        window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { sum.add(run.load(pool.x + at), taps++); });
+        run.store(pool.y + out, sum.value() / divisor);
       });
     });
   });

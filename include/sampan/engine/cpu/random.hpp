@@ -41,7 +41,7 @@ void launch(Cpu /*device*/, const RandomMap<Draw, T>& map) {
       cpu::make_blocks(stream, sample, first / 4, blocks);
       for (Index i = 0; i < count; ++i) {
         const C drawn = draw.template draw<C>(blocks[i / 4], static_cast<int>(i % 4));
-        map.y[start + i] = convert<T>(map.x != nullptr ? convert<C>(map.x[start + i]) * drawn : drawn);
+        map.y[start + i] = map.rounded(map.x != nullptr ? convert<C>(map.x[start + i]) * drawn : drawn);
       }
     }
   });

@@ -72,9 +72,33 @@ void reduce_block_down(const C* x, Index rows, Index columns, Index row_stride, 
   });
 }
 
+// The same two for a narrower type, which is widened a block at a time.
+
+template <class Reducer, class T, class C>
+  requires(!std::same_as<T, C>)
+void reduce_blocks_along(const T* x, Index extent, Index blocks, Range items, C* y) {
+  C wide[reduce_along];
+  const Index together = std::max<Index>(reduce_along / extent, 1);  // short rows
+  for (Index item = items.begin; item < items.end; item += together) {
+    const Index rows = std::min(together, items.end - item);
+    const Index first = item % blocks * reduce_along;
+    const Index count = std::min(reduce_along, extent - first);
+    convert_run(wide, 1, x + item / blocks * extent + first, 1, rows * count);
+    reduce_blocks_along<Reducer>(wide, count, 1, {0, rows}, y + item);
+  }
+}
+
+template <class Reducer, class T, class C>
+  requires(!std::same_as<T, C>)
+void reduce_block_down(const T* x, Index rows, Index columns, Index row_stride, C* y) {
+  const Scratch<C> wide(rows * columns);
+  for (Index row = 0; row < rows; ++row) convert_run(wide.data() + row * columns, 1, x + row * row_stride, 1, columns);
+  reduce_block_down<Reducer>(wide.data(), rows, columns, columns, y);
+}
+
 /// Reduces x [outer, extent, inner] to y [outer, blocks, inner].
-template <class Reducer, class C>
-void reduce_blocks(const C* x, Index outer, Index extent, Index inner, Index blocks, C* y) {
+template <class Reducer, class T, class C>
+void reduce_blocks(const T* x, Index outer, Index extent, Index inner, Index blocks, C* y) {
   if (inner == 1) {
     return parallel_for(outer * blocks, std::min(extent, reduce_along) + widest_lanes,
                         [&](Range items) { reduce_blocks_along<Reducer>(x, extent, blocks, items, y); });
@@ -94,8 +118,8 @@ void reduce_blocks(const C* x, Index outer, Index extent, Index inner, Index blo
 }
 
 /// No extent is zero.
-template <class Reducer, class C>
-SAMPAN_NOINLINE void reduce(const C* x, Index outer, Index extent, Index inner, C* y) {
+template <class Reducer, class T, class C>
+SAMPAN_NOINLINE void reduce(const T* x, Index outer, Index extent, Index inner, C* y) {
   const Index blocks = divide_up(extent, inner == 1 ? reduce_along : reduce_down);
   if (blocks == 1) return reduce_blocks<Reducer>(x, outer, extent, inner, 1, y);
   const Scratch<C> partial(outer * blocks * inner);
@@ -107,22 +131,19 @@ SAMPAN_NOINLINE void reduce(const C* x, Index outer, Index extent, Index inner, 
 
 template <class Reducer, Element T, class Out>
 void launch(Cpu /*device*/, const Reduce<Reducer, T, Out>& problem) {
-  using C = Compute<T>;
+  using C = Reduced<Reducer, T>;
   const Index results = problem.outer * problem.inner;
   if (results == 0) return;
   if (problem.extent == 0) {
-    // The limits of int64 would wrap around in a narrower integer.
-    constexpr auto identity = Reducer::template identity<std::conditional_t<Floating<T>, C, T>>;
-    std::fill_n(problem.y, results, convert<Out>(identity));
+    std::fill_n(problem.y, results, convert<Out>(Reducer::template identity<C>));
     return;
   }
 
-  const cpu::WideInput<T> x(problem.x, results * problem.extent);
   if constexpr (std::same_as<Out, C>) {
-    cpu::reduce<Reducer>(x.data(), problem.outer, problem.extent, problem.inner, problem.y);
+    cpu::reduce<Reducer>(problem.x, problem.outer, problem.extent, problem.inner, problem.y);
   } else {
     const Scratch<C> y(results);
-    cpu::reduce<Reducer>(x.data(), problem.outer, problem.extent, problem.inner, y.data());
+    cpu::reduce<Reducer>(problem.x, problem.outer, problem.extent, problem.inner, y.data());
     cpu::convert_all(problem.y, y.data(), results);
   }
 }

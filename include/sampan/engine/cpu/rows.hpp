@@ -6,6 +6,7 @@
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/lookahead.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/engine/long_sum.hpp>
 
 namespace sampan::detail::cpu {
 
@@ -40,6 +41,31 @@ SAMPAN_INLINE typename L::Value fold(const L& lanes, const Combine& combine) {
   for (int lane = 1; lane < chains; ++lane) values[0] = combine(One(values[0]), One(values[lane])).value;
   return values[0];
 }
+
+/// for_each_run for a body that adds to the `part` of each of `sums`.
+template <class L, class Body, class... Sums>
+SAMPAN_INLINE void sum_runs(Index count, const Body& body, Sums&... sums) {
+  constexpr Index block = sum_block * L::width;
+  for (Index first = 0; first < count; first += block) {
+    if (first > 0) (sums.carry(), ...);
+    for_each_run<L>(count - first < block ? count : first + block, body, first);
+  }
+}
+
+/// For values whose squares overflow their own type.
+struct WideMoments {
+  long double mean = 0;
+  long double squares = 0;  ///< of the differences from the mean
+
+  template <class C>
+  SAMPAN_NOINLINE WideMoments(const C* x, Index count, Index stride) {
+    for (Index i = 0; i < count; ++i) {
+      const long double gap = x[i * stride] - mean;
+      mean += gap / static_cast<long double>(i + 1);
+      squares += gap * (x[i * stride] - mean);
+    }
+  }
+};
 
 /// So few rows that going down them still reads memory almost in order, and enough to pay for loading what belongs to
 /// a column.

@@ -148,7 +148,7 @@ struct Tile {
       for (int i = 0; i < Rows; ++i) sums[i][j] = max(fma(sums[i][j], scale, shift), low);
     }
     // Most activations have no upper bound, and a shallow product feels each instruction here.
-    if (epilogue.clamp.high == highest<double>) return;
+    if (!is_finite(epilogue.clamp.high)) return;
     const L high(epilogue.clamp.high);
     SAMPAN_UNROLL
     for (int j = 0; j < width; ++j) {

@@ -14,8 +14,8 @@ namespace cpu {
 /// Whether `a` is strictly better than `b`. NaN is the largest value.
 template <class C>
 SAMPAN_INLINE bool outranks(C a, C b, bool largest) {
-  const C high = largest ? a : b;
-  const C low = largest ? b : a;
+  const Lane<C> high = largest ? a : b;
+  const Lane<C> low = largest ? b : a;
   return !(high <= low) && low == low;  // NOLINT(misc-redundant-expression)
 }
 
@@ -41,7 +41,7 @@ Range best_block(const C* row, Index columns, bool largest) {
       const Index count = std::min(search_block, columns - first);
       const C extreme =
           largest ? reduce_run<L, MaxReducer>(row + first, count) : reduce_run<L, MinReducer>(row + first, count);
-      if (!largest && extreme != extreme) {  // NOLINT(misc-redundant-expression): NaN hides the block's least value
+      if (!largest && is_nan(extreme)) {  // NaN hides the block's least value
         found = {0, columns};
         return;
       }
@@ -95,8 +95,12 @@ void top_k(const TopK<C>& top) {
 template <Element T>
 void launch(Cpu /*device*/, const TopK<T>& top) {
   if (top.k == 0) return;
-  const cpu::WideInput<T> x(top.x, top.rows * top.columns);
-  cpu::top_k<Compute<T>>({top.rows, top.columns, top.k, top.largest, x.data(), top.positions});
+  if constexpr (SmallFloat<T>) {
+    const cpu::WideInput<T> x(top.x, top.rows * top.columns);
+    cpu::top_k<float>({top.rows, top.columns, top.k, top.largest, x.data(), top.positions});
+  } else {
+    cpu::top_k(top);
+  }
 }
 
 }  // namespace sampan::detail

@@ -49,6 +49,7 @@ class Planes {
       : pitch_(round_up(columns, 16) | 16), stride_(rows * pitch_ | 16), values_(planes * stride_) {}
 
   Index pitch() const { return pitch_; }
+  Index stride() const { return stride_; }
   C* plane(int number) const { return values_.data() + number * stride_; }
   /// One row of each.
   template <class T = C>
@@ -191,10 +192,12 @@ SAMPAN_NOINLINE void differentiate(const ConvBackwardWeight<C>& conv, const Wind
     const Offsets input_rows(x_bands.most_pixels(), inputs.planes.pitch());
     const Offsets sum_rows(groups.inputs, groups.outputs);
     for (int plane = 0; plane < planes; ++plane) std::fill_n(sums.plane(plane) + part * sums.pitch(), size, C{});
+    CarriedSums<C> carried(sums.plane(0) + part * sums.pitch(), planes, size, sums.stride());
     while (!inputs.done()) {
       Lookahead lookahead;
       const Index count = inputs.next(lookahead).pixels;
       gradients.next(lookahead);
+      carried.make_room(count);
       for (int plane = 0; plane < planes; ++plane) {
         multiply<C>({groups.inputs,
                      groups.outputs,
@@ -210,6 +213,7 @@ SAMPAN_NOINLINE void differentiate(const ConvBackwardWeight<C>& conv, const Wind
                      &lookahead});
       }
     }
+    carried.finish();
   });
 
   for (int plane = 0; parts > 1 && plane < planes; ++plane) {

@@ -61,7 +61,7 @@ struct NormalizeElement {
 };
 
 template <class C>
-struct FindNonFinite {
+struct FindSpoiltStatistics {
   const C* values;
   C* found;  ///< zero at first. Threads that race for it store the same value
 
@@ -167,7 +167,7 @@ void train_norm(Cuda device, const BatchNormForward<T>& norm) {
     reduce_values(device, 1, norm.rows, norm.channels, ChannelMean<T>{{}, norm});
     reduce_values(device, 1, norm.rows, norm.channels, ChannelVariance<T>{{}, norm, variance});
   }
-  for_each_index(device, 2 * padded, FindNonFinite<C>{batch.data(), spoilt});
+  for_each_index(device, 2 * padded, FindSpoiltStatistics<C>{batch.data(), spoilt});
   for_each_index(device, norm.channels + 1, MoveRunningStatistics<T>{norm, variance, spoilt});
   if (by_cudnn && norm.clamp.is_identity()) return;
   // From x again: that costs no more than clamping cuDNN's y, and rounds as backward will.

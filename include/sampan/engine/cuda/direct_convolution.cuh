@@ -5,6 +5,8 @@
 #include <sampan/engine/cuda/conv_plan.hpp>
 #include <sampan/engine/cuda/for_each.cuh>
 #include <sampan/engine/cuda/window.cuh>
+#include <sampan/engine/lane.hpp>
+#include <sampan/engine/long_sum.hpp>
 
 namespace sampan::detail::nvidia {
 
@@ -80,19 +82,18 @@ struct DirectConvolution {
     const ImagePlace weight(at, geometry.rows.taps, geometry.columns.taps, group_inputs());
     const Index out = weight.image;
     const Index in = out / group_outputs() * group_inputs() + weight.channel;
-    double total = 0;  // over every line of the batch, which is too many for a float
+    LongSum<Lane<C>> sum;
+    Index terms = 0;
     for (Index image = 0; image < geometry.batch; ++image) {
       for (Index i = 0; i < geometry.rows.output(); ++i) {
         const Index row = input_under(geometry.rows, i, weight.row);
-        C line = 0;
         for (Index j = 0; row >= 0 && j < geometry.columns.output(); ++j) {
           const Index column = input_under(geometry.columns, j, weight.column);
-          if (column >= 0) line += product(x_at(image, row, column) + in, y_at(image, i, j) + out);
+          if (column >= 0) sum.add(product(x_at(image, row, column) + in, y_at(image, i, j) + out), terms++);
         }
-        total += line;
       }
     }
-    return static_cast<C>(total);
+    return sum.value().value;
   }
 };
 

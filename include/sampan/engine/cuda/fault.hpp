@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <sampan/core/error.hpp>
+#include <sampan/engine/problems/check_range.hpp>
 
 namespace sampan::detail::nvidia {
 
@@ -15,27 +16,46 @@ struct Fault {
   Index element;
   Index limit;
   void (*explain)(const Fault& fault);  ///< throws in place of `report`, for a note that is not about a range
+  bool is_real;                         ///< whether the next two stand for `value` and `limit`
+  double real_value;
+  double real_limit;
 
   /// Notes that `found`, at `position` of the data, is outside [0, `bound`). The first note stays.
   SAMPAN_HD void raise(const char* in, const char* kind, std::int64_t found, Index position, Index bound,
                        void (*explained_by)(const Fault&) = nullptr) {
-#if defined(__CUDA_ARCH__)
-    if (atomicCAS(&raised, 0, 1) != 0) return;
-#else
-    if (__atomic_exchange_n(&raised, 1, __ATOMIC_RELAXED) != 0) return;
-#endif
-    operation = in;
-    what = kind;
+    if (!claim(in, kind, position)) return;
     value = found;
-    element = position;
     limit = bound;
     explain = explained_by;
   }
 
+  template <class C>
+  SAMPAN_HD void raise(const KnownRange<C>& range, C found, Index position) {
+    if (!claim(range.operation, range.what, position)) return;
+    is_real = true;
+    real_value = found;
+    real_limit = range.high;
+  }
+
   [[noreturn]] void report() const {
     if (explain != nullptr) explain(*this);
+    const char* const late = ". The GPU reports this late; no optimizer update has been applied since";
+    if (is_real) KnownRange<double>{operation, what, real_limit}.refuse(real_value, element, late);
     fail<ValueError>(operation, ": found the ", what, " ", value, " at element ", element, ", but it must be in [0, ",
-                     limit, "). The GPU reports this late; no optimizer update has been applied since");
+                     limit, ")", late);
+  }
+
+ private:
+  SAMPAN_HD bool claim(const char* in, const char* kind, Index position) {
+#if defined(__CUDA_ARCH__)
+    if (atomicCAS(&raised, 0, 1) != 0) return false;
+#else
+    if (__atomic_exchange_n(&raised, 1, __ATOMIC_RELAXED) != 0) return false;
+#endif
+    operation = in;
+    what = kind;
+    element = position;
+    return true;
   }
 };
 

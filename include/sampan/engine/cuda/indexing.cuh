@@ -3,6 +3,8 @@
 #pragma once
 
 #include <thrust/scan.h>
+#include <sampan/engine/lane.hpp>
+#include <sampan/engine/long_sum.hpp>
 
 #include <algorithm>
 #include <concepts>
@@ -74,9 +76,11 @@ struct KeyByTarget {
   Picks picks;
   CheckedPositions positions;
   KeyedPlaces entries;
+  const std::int64_t* shared;
 
   SAMPAN_DEVICE void operator()(Index at) const {
-    entries.set(at, {picks.per_element ? source_place(picks, positions, at) : positions[at], at});
+    const Index key = picks.per_element ? source_place(picks, positions, at) : positions[at];
+    entries.set(at, {key, shared != nullptr ? shared[at] : at});
   }
 };
 
@@ -89,13 +93,14 @@ struct Runs {
     return entries.keys[at] != no_row && (at == 0 || entries.keys[at - 1] != entries.keys[at]);
   }
 
-  /// Adds `values[place * stride]` to `sum` for each place of the run that starts at `first`.
+  /// Adds `values[place * stride]` to `start` for each place of the run that starts at `first`.
   template <class T>
-  SAMPAN_DEVICE T add_up(Index first, Compute<T> sum, const T* values, Index stride) const {
+  SAMPAN_DEVICE T add_up(Index first, Compute<T> start, const T* values, Index stride) const {
     const std::int64_t key = entries.keys[first];
+    LongSum<Lane<Compute<T>>> sum{start, 0};
     for (Index at = first; at < count && entries.keys[at] == key; ++at)
-      sum += convert<Compute<T>>(values[entries.places[at] * stride]);
-    return convert<T>(sum);
+      sum.add(convert<Compute<T>>(values[entries.places[at] * stride]), at - first);
+    return convert<T>(sum.value().value);
   }
 };
 
@@ -158,12 +163,13 @@ struct MergeRun {
     const Index at = thread / threads_per_row;
     const Index column = thread % threads_per_row;
     const bool has_values = merge.width > 0;
-    if (at >= started[merge.count - 1]) {
+    if (at >= started[merge.count - 1] && at < merge.places()) {
       if (column == 0) merge.merged_rows[at] = no_row;
       if (has_values) merge.merged_values[thread] = T{};
     }
     if (!runs.starts_at(at)) return;
     const Index run = started[at] - 1;
+    if (run >= merge.places()) return;  // only bad ids make so many, and their lookup has raised the fault
     if (column == 0) merge.merged_rows[run] = runs.entries.keys[at];
     if (has_values)
       merge.merged_values[run * merge.width + column] = runs.add_up(at, 0, merge.values + column, merge.width);
@@ -202,7 +208,8 @@ void launch(Cuda device, const ScatterAdd<T>& scatter) {
   if (count == 0) return;
   const nvidia::ScratchPlaces scratch(device, count);
   const nvidia::KeyedPlaces entries = scratch.entries();
-  nvidia::for_each_index(device, count, nvidia::KeyByTarget{picks, nvidia::checked_positions(device, picks), entries});
+  nvidia::for_each_index(device, count,
+                         nvidia::KeyByTarget{picks, nvidia::checked_positions(device, picks), entries, scatter.shared});
   // With one pick along the axis, no two elements can meet.
   if (picks.count > 1) nvidia::sort_places(device, entries, count);
   // Keys that are places in the whole source make both arrays one list of single values.

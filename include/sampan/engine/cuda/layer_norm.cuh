@@ -33,7 +33,8 @@ struct FindRowInverseStd : Summing<C> {
   }
   SAMPAN_DEVICE void store(Index row, C squares) const {
     const C variance = norm.columns > 0 ? squares / static_cast<C>(norm.columns) : C{0};
-    norm.inverse_std[row] = 1 / std::sqrt(variance + static_cast<C>(norm.epsilon));
+    // Squares that overflow give NaN, where the formula would silently give a row of zeros.
+    norm.inverse_std[row] = 1 / std::sqrt(variance + variance * 0 + static_cast<C>(norm.epsilon));
   }
 };
 

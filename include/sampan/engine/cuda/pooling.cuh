@@ -7,6 +7,8 @@
 #include <sampan/engine/cuda/for_each.cuh>
 #include <sampan/engine/cuda/staged.cuh>
 #include <sampan/engine/cuda/window.cuh>
+#include <sampan/engine/lane.hpp>
+#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/pooling.hpp>
 
 namespace sampan::detail {
@@ -84,15 +86,14 @@ struct PoolOutput {
       pool.y[at] = pool.x[window.place_of_max(pool.x)];
       return;
     }
-    C sum = 0;
+    LongSum<Lane<C>> sum;
+    Index taps = 0;
     for (Index row = window.rows.begin; row < window.rows.end; ++row) {
-      C line = 0;  // a window can be a whole image, and one long sum loses precision
       for (Index column = window.columns.begin; column < window.columns.end; ++column) {
-        line += convert<C>(pool.x[window.at(row, column)]);
+        sum.add(convert<C>(pool.x[window.at(row, column)]), taps++);
       }
-      sum += line;
     }
-    pool.y[at] = convert<T>(sum / static_cast<C>(window.divisor(pool.pooling, geometry)));
+    pool.y[at] = convert<T>(sum.value().value / static_cast<C>(window.divisor(pool.pooling, geometry)));
   }
 };
 

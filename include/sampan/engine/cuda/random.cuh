@@ -24,7 +24,7 @@ struct DrawBlock {
     for (int slot = 0; slot < 4 && first + slot < map.sample_size; ++slot) {
       const Index at = sample * map.sample_size + first + slot;
       const C value = map.draw.template draw<C>(block, slot);
-      map.y[at] = convert<T>(map.x != nullptr ? convert<C>(map.x[at]) * value : value);
+      map.y[at] = map.rounded(map.x != nullptr ? convert<C>(map.x[at]) * value : value);
     }
   }
 };

@@ -102,14 +102,11 @@ void reduce_values(Cuda device, Index outer, Index extent, Index inner, const Re
 
 template <class Reducer, class T, class Out>
 struct ReduceArray {
-  using Value = Compute<T>;
+  using Value = Reduced<Reducer, T>;
 
   Reduce<Reducer, T, Out> reduce;
 
-  // The largest of no integers is the least of their own type, not of the one in which they are computed.
-  SAMPAN_DEVICE static Value identity() {
-    return Reducer::template identity<std::conditional_t<Floating<T>, Value, T>>;
-  }
+  SAMPAN_DEVICE static Value identity() { return Reducer::template identity<Value>; }
   SAMPAN_DEVICE static Value combine(Value a, Value b) { return Reducer{}(Lane<Value>(a), Lane<Value>(b)).value; }
   SAMPAN_DEVICE Value load(Index outer, Index at, Index inner) const {
     return convert<Value>(reduce.x[(outer * reduce.extent + at) * reduce.inner + inner]);

@@ -1,6 +1,7 @@
 // Row-wise bodies that work along the middle axis of [outer, extent, inner].
 #pragma once
 
+#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/row_wise.hpp>
 
 namespace sampan::detail::functor {
@@ -42,11 +43,14 @@ struct WeightedTaps {
   SAMPAN_HD void operator()(Index row, const ColumnRun<L, Whole>& run) const {
     const Index output = row % outputs;
     const C* const line = x + row / outputs * inputs * inner;
-    L sum = 0;
-    for (Index tap = offsets[output]; tap < offsets[output + 1]; ++tap) {
-      sum = fma(L(weights[tap]), run.load(line + sources[tap] * inner), sum);
+    LongSum<L> sum;
+    for (Index first = offsets[output], end = offsets[output + 1]; first < end; first += sum_block) {
+      if (first > offsets[output]) sum.carry();
+      for (Index tap = first; tap < end && tap < first + sum_block; ++tap) {
+        sum.part = fma(L(weights[tap]), run.load(line + sources[tap] * inner), sum.part);
+      }
     }
-    run.store(y + row * inner, sum);
+    run.store(y + row * inner, sum.value());
   }
 };
 

@@ -4,6 +4,7 @@
 // A binary one has `operator()(a, b)`, `backward_left(a, b, dy)` and `backward_right(a, b, dy)`.
 #pragma once
 
+#include <concepts>
 #include <sampan/engine/lane.hpp>
 
 namespace sampan::detail::functor {
@@ -136,6 +137,20 @@ struct KeepWhere {
   }
 };
 
+/// `dx`, but zero where the gradient is zero and `kept` is not finite: a mask has left that element out.
+template <class L>
+SAMPAN_HD L unless_masked(const L& kept, const L& dy, const L& dx) {
+  return where(dy == L(0) && kept - kept != L(0), L(0), dx);  // NOLINT(misc-redundant-expression)
+}
+
+/// The gradient of one factor of a product.
+struct FactorBackward {
+  template <class L>
+  SAMPAN_HD L operator()(const L& dy, const L& other) const {
+    return unless_masked(other, dy, dy * other);
+  }
+};
+
 // These turn a functor's derivatives into functors of their own, for a Map.
 
 template <class Function>
@@ -143,7 +158,11 @@ struct Backward {
   Function function;
   template <class L>
   SAMPAN_HD L operator()(const L& kept, const L& dy) const {
-    return function.backward(kept, dy);
+    if constexpr (std::derived_from<Function, Clamp>) {
+      return function.backward(kept, dy);  // it only selects
+    } else {
+      return unless_masked<L>(kept, dy, function.backward(kept, dy));
+    }
   }
 };
 
@@ -153,9 +172,9 @@ struct BinaryBackward {
   template <class L>
   SAMPAN_HD L operator()(const L& a, const L& b, const L& dy) const {
     if constexpr (Left) {
-      return function.backward_left(a, b, dy);
+      return unless_masked<L>(a + b, dy, function.backward_left(a, b, dy));
     } else {
-      return function.backward_right(a, b, dy);
+      return unless_masked<L>(a + b, dy, function.backward_right(a, b, dy));
     }
   }
 };

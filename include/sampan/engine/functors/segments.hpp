@@ -1,6 +1,7 @@
 // Row-wise bodies that reduce runs of rows. Segment s is the rows from offsets[s] up to offsets[s + 1].
 #pragma once
 
+#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/reduce.hpp>
 #include <sampan/engine/problems/row_wise.hpp>
 
@@ -19,10 +20,11 @@ struct SegmentSum {
 
   template <class L, bool Whole>
   SAMPAN_HD void operator()(Index segment, const ColumnRun<L, Whole>& run) const {
-    L sum = 0;
+    LongSum<L> sum;
+    const Index first = offsets[segment];
     const Index end = offsets[segment + 1];
-    for (Index i = offsets[segment]; i < end; ++i) {
-      if (const Index row = rows != nullptr ? rows[i] : i; holds(row)) sum += run.load(x + row * width);
+    for (Index i = first; i < end; ++i) {
+      if (const Index row = rows != nullptr ? rows[i] : i; holds(row)) sum.add(run.load(x + row * width), i - first);
     }
     // Listed rows lie anywhere, so the hardware cannot foresee those of the next segment.
     if (rows != nullptr && segment + 1 < segments && run.start % 16 == 0) {
@@ -30,7 +32,7 @@ struct SegmentSum {
         if (holds(rows[i])) run.expect(x + rows[i] * width);
       }
     }
-    run.store(y + segment * width, sum);
+    run.store(y + segment * width, sum.value());
   }
 
   SAMPAN_HD bool holds(Index row) const {

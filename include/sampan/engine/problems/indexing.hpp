@@ -25,12 +25,16 @@ struct Gather {
   T* picked;
 };
 
-/// Adds to what `source` already holds. Values for one position are added in the order in which they stand.
+/// Adds to what `source` already holds. Values for one position are added in blocks, in the order in which they stand.
 template <Floating T>
 struct ScatterAdd {
   Picks picks;
   const T* picked;
   T* source;
+  /// Optional, [count], for whole rows of one matrix. With it, `picked` has `shared_rows` rows, and pick i takes the
+  /// row `shared[i]`.
+  const std::int64_t* shared = nullptr;
+  Index shared_rows = 0;
 };
 
 /// Only checks the positions, for a kernel that reads them itself.
@@ -52,8 +56,8 @@ struct TakeRows {
 /// Fills the unused places of a merged row list.
 inline constexpr std::int64_t no_row = highest<std::int64_t>;
 
-/// Sorts the rows of a row-sparse gradient and sums duplicates, in the order in which they stand. The outputs are as
-/// long as the inputs, so that a GPU need not report a count: unused places come last, with `no_row` and zeros.
+/// Sorts the rows of a row-sparse gradient and sums duplicates, in the order in which they stand. The outputs have
+/// `places()` entries, so that a GPU need not report a count: unused places come last, with `no_row` and zeros.
 template <Floating T>
 struct MergeRows {
   Index count;
@@ -65,6 +69,9 @@ struct MergeRows {
   /// Optional, [count]. With it, `values` has `source_rows` rows, and entry i takes the row `sources[i]`.
   const std::int64_t* sources = nullptr;
   Index source_rows = 0;
+  Index most_rows = highest<Index>;  ///< a bound on how many are distinct
+
+  SAMPAN_HD Index places() const { return count < most_rows ? count : most_rows; }
 };
 
 }  // namespace sampan::detail

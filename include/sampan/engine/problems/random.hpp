@@ -8,7 +8,7 @@ namespace sampan::detail {
 
 // A draw gives the value of the element that owns word `slot` of `block`.
 
-/// In [low, high), up to the rounding of the result.
+/// From `low` to `high`. From 0 to 1, or in 16 bits, it stays below `high`.
 struct UniformDraw {
   double low;
   double high;
@@ -54,6 +54,18 @@ struct RandomMap {
   Index sample_size;
   const T* x;  ///< [samples, sample_size], optional
   T* y;
+
+  /// A result as it is stored. Rounding to 16 bits would often take a uniform one up to its limit.
+  template <class C>
+  SAMPAN_HD T rounded(C value) const {
+    T result = convert<T>(value);
+    if constexpr (SmallFloat<T> && std::same_as<Draw, UniformDraw>) {
+      if (const float wide = result; wide >= draw.high && draw.low < draw.high) {
+        result.bits = static_cast<std::uint16_t>(wide > 0 ? result.bits - 1U : (result.bits | 0x8000U) + 1U);
+      }
+    }
+    return result;
+  }
 };
 
 }  // namespace sampan::detail

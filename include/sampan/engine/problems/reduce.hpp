@@ -37,7 +37,11 @@ struct MinReducer {
   }
 };
 
-/// Combines the middle axis, in Compute<T>. Long sums are taken in blocks, so that they keep their precision.
+/// The type in which `T` is reduced. The extremes of integers need none wider than their own.
+template <class Reducer, Element T>
+using Reduced = std::conditional_t<Floating<T> || std::same_as<Reducer, SumReducer>, Compute<T>, T>;
+
+/// Combines the middle axis, in Reduced<Reducer, T>. Long sums are taken in blocks, so that they keep their precision.
 template <class Reducer, Element T, class Out = T>
 struct Reduce {
   Index outer;

@@ -7,7 +7,7 @@ namespace sampan::detail {
 
 SAMPAN_BODY std::int64_t sample_token(std::vector<float> logits, const models::SamplingOptions& options) {
   const auto best = std::ranges::max_element(logits);
-  if (std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); }) || std::isinf(*best)) {
+  if (std::ranges::any_of(logits, [](float logit) { return is_nan(logit); }) || is_infinite(*best)) {
     fail<ValueError>("Gpt: its logits are not finite, so no token can be drawn");
   }
   if (options.temperature == 0) return best - logits.begin();

@@ -168,7 +168,7 @@ class SimNet {
     if (conv) return relu(sequence_pool((*conv)(embedding(texts)), SequencePooling::max));
     if (gru) return (*gru)(embedding(texts)).last;
     if (lstm) return (*lstm)(embedding(texts)).last;
-    return softsign(embedding_bag(texts, embedding.weight));
+    return softsign(embedding_bag(texts, embedding.weight, SequencePooling::sum));
   }
 
   Vectors through_head(const Vectors& x) const {

@@ -5,6 +5,15 @@
 
 namespace sampan::detail {
 
+SAMPAN_BODY SequencePooling stated_pooling(const char* operation, std::optional<SequencePooling> pooling) {
+  if (!pooling) {
+    fail<ValueError>(operation,
+                     ": state the pooling as the last argument. It is SequencePooling::sum for a model that "
+                     "Sampan 0.1 trained without one, and SequencePooling::mean for PyTorch's default");
+  }
+  return *pooling;
+}
+
 SAMPAN_BODY Array owners_of(Memory& memory, const Lengths& lengths) {
   std::vector<Index> owners;
   owners.reserve(static_cast<std::size_t>(lengths.total()));
