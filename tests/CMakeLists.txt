@@ -203,6 +203,13 @@ if(SAMPAN_DLPACK_INCLUDE_DIR)
   add_dependencies(sampan_tests dlpack_module)
 endif()
 
+add_executable(sampan_fast_math fast_math/main.cpp)
+target_link_libraries(sampan_fast_math PRIVATE sampan::sampan)
+target_compile_options(sampan_fast_math PRIVATE -O2 -ffast-math)
+target_link_options(sampan_fast_math PRIVATE -ffast-math)
+add_dependencies(sampan_tests sampan_fast_math)
+sampan_add_script_test("the same values under -ffast-math" fast_math sampan_fast_math)
+
 add_dependencies(sampan_tests sampan_launch)
 if(SAMPAN_BUILD_EXAMPLES)
   add_dependencies(sampan_tests sampan_examples sampan_doctor)

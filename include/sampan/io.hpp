@@ -1,5 +1,6 @@
 // Files and progress reports. Link sampan::io.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <sampan/debug/compare_layers.hpp>
 #include <sampan/io/checkpoint.hpp>
@@ -19,3 +20,5 @@
 #include <sampan/io/tables/idx.hpp>
 #include <sampan/io/weights/safetensors.hpp>
 #include <sampan/io/weights/weights.hpp>
+
+#include <sampan/core/end_header.inc>

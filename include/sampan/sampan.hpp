@@ -1,5 +1,6 @@
 // Everything that needs only the standard library. Files and progress bars are in <sampan/io.hpp>.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <sampan/core/version.hpp>
 #include <sampan/data/adaptors.hpp>
@@ -100,3 +101,5 @@
 #include <sampan/tensor/gradient_check.hpp>
 #include <sampan/tensor/print.hpp>
 #include <sampan/tensor/recompute.hpp>
+
+#include <sampan/core/end_header.inc>

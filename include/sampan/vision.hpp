@@ -1,5 +1,6 @@
 // Images, their annotations and augmentation, and detection's operations and metrics. Link sampan::vision.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <sampan/vision/augment.hpp>
 #include <sampan/vision/average_precision.hpp>
@@ -24,3 +25,5 @@
 #include <sampan/vision/resize.hpp>
 #include <sampan/vision/ssd_loss.hpp>
 #include <sampan/vision/voc.hpp>
+
+#include <sampan/core/end_header.inc>

@@ -1,6 +1,6 @@
-// Each public header starts by including this file, and ends by including end_header.inc. In between, other libraries'
-// macros are set aside, and the warnings that Sampan's own build does not ask for are off. A program's own code sees
-// neither change.
+// Each header that the manual names starts by including this file, and ends by including end_header.inc. In between,
+// other libraries' macros are set aside, and the warnings that Sampan's own build does not ask for are off. A
+// program's own code sees neither change.
 
 // Only the outermost header does the work.
 #pragma push_macro("SAMPAN_IN_HEADER")

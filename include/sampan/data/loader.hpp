@@ -1,5 +1,6 @@
 // DataLoader: a data set or a stream and a sampler, as a range of batches.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <concepts>
 #include <cstddef>
@@ -413,3 +414,5 @@ DataLoader(Data&&, Sampler, const LoaderOptions& = {}, Extras...) -> DataLoader<
 // size() counts a whole epoch, but a loop that starts in its middle is shorter.
 template <class Data, class Sampler, class... Extras>
 inline constexpr bool std::ranges::disable_sized_range<sampan::data::DataLoader<Data, Sampler, Extras...>> = true;
+
+#include <sampan/core/end_header.inc>

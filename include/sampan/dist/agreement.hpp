@@ -1,5 +1,6 @@
 // What the trainers of a job agree on before the first step: their settings, and who reads which samples.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cstdint>
@@ -50,3 +51,5 @@ DataShare share_data(Job& job, bool drop_last = false);
 #if !defined(SAMPAN_COMPILED_JOBS)
 #include <sampan/dist/impl/agreement.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

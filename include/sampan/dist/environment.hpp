@@ -1,5 +1,6 @@
 // A process's place in a job, from the variables that launchers set.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <chrono>
@@ -55,3 +56,5 @@ ServerSettings server_settings_from_environment();
 #if !defined(SAMPAN_COMPILED_JOBS)
 #include <sampan/dist/impl/environment.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // The checkpoints of a job: one ordinary file for all its trainers and servers. Link sampan::io.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <cstdint>
 #include <filesystem>
@@ -54,3 +55,5 @@ class JobCheckpoints {
 };
 
 }  // namespace sampan::dist
+
+#include <sampan/core/end_header.inc>

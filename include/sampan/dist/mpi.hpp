@@ -1,5 +1,6 @@
 // Data parallelism over MPI. It needs the target sampan::mpi.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <concepts>
 #include <memory>
@@ -27,3 +28,5 @@ class MpiJob final : public detail::CollectiveJob {
 };
 
 }  // namespace sampan::dist
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Pipeline parallelism with a stage on each MPI rank.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <array>
 #include <concepts>
@@ -130,3 +131,5 @@ MpiPipeline(MpiPipelineJob&, PipelineOptions, const Make&...)
 #if !defined(SAMPAN_COMPILED_MPI)
 #include <sampan/dist/impl/mpi_pipeline.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

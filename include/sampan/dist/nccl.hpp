@@ -1,5 +1,6 @@
 // Data parallelism over NCCL, with one GPU a rank. It needs the target sampan::nccl.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <memory>
 #include <sampan/dist/collective/collective_job.hpp>
@@ -34,3 +35,5 @@ class NcclJob final : public detail::CollectiveJob {
 };
 
 }  // namespace sampan::dist
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Pipeline parallelism within one process, on CPU threads or on several devices.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <array>
 #include <cstddef>
@@ -108,3 +109,5 @@ Pipeline(M&&, PipelineOptions, Devices...) -> Pipeline<M, Devices...>;
 #if !defined(SAMPAN_COMPILED_JOBS)
 #include <sampan/dist/impl/pipeline.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Training with parameter servers. It needs the target sampan::pserver; docs/parameter-servers.md is the manual.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <exception>
 #include <memory>
@@ -65,3 +66,5 @@ class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
 #if !defined(SAMPAN_COMPILED_PSERVER)
 #include <sampan/dist/impl/pserver.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

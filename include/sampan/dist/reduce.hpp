@@ -1,5 +1,6 @@
 // A metric of all the trainers' samples.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <concepts>
 #include <functional>
@@ -73,3 +74,5 @@ template <Mergeable Metric>
 #if !defined(SAMPAN_COMPILED_JOBS)
 #include <sampan/dist/impl/reduce.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

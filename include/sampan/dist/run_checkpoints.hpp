@@ -1,5 +1,6 @@
 // When a training run saves, and how it resumes and stops, alone or in a job. Link sampan::io.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cmath>
@@ -86,3 +87,5 @@ class RunCheckpoints {
 #if !defined(SAMPAN_COMPILED_IO)
 #include <sampan/dist/impl/run_checkpoints.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Batch norm over the batches of all ranks together.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <sampan/dist/collective/synchronized_norm.hpp>
 #include <string>
@@ -26,3 +27,5 @@ void synchronize_batch_norm(M& model, Job& job) {
 }
 
 }  // namespace sampan::dist
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Everything that a run needs to go on, in one safetensors file.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <filesystem>
 #include <sampan/io/checkpoint/load.hpp>
@@ -29,3 +30,5 @@ void load_checkpoint(const std::filesystem::path& path, Objects&&... objects) {
 }
 
 }  // namespace sampan::io
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Sharing tensors with other libraries, without a copy. It needs DLPack's header (Debian: libdlpack-dev).
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <dlpack/dlpack.h>
 
@@ -99,3 +100,5 @@ inline Array imported(DLManagedTensor* managed, Memory& memory, DType dtype, DLD
 
 }  // namespace detail
 }  // namespace sampan
+
+#include <sampan/core/end_header.inc>

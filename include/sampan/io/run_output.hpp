@@ -1,5 +1,6 @@
 // Where a training run puts its models, without losing any other run's.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <cstdint>
 #include <filesystem>
@@ -82,3 +83,5 @@ class RunOutput {
 #if !defined(SAMPAN_COMPILED_IO)
 #include <sampan/io/impl/run_output.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

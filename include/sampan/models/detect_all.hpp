@@ -1,5 +1,6 @@
 // Running an SSD over a data set, for its metrics. Link sampan::vision.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <sampan/data/batch_sampler.hpp>
 #include <sampan/data/loader.hpp>
@@ -39,3 +40,5 @@ std::vector<std::vector<vision::Detection>> detect_all(const Ssd<Backbone, Devic
 }
 
 }  // namespace sampan::models
+
+#include <sampan/core/end_header.inc>

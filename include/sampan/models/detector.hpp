@@ -1,5 +1,6 @@
 // A trained SSD that a program serves from. Link sampan::vision.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cstddef>
@@ -125,3 +126,5 @@ class Detector {
 };
 
 }  // namespace sampan::models
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // A language model with GPT-2's architecture (Radford and others, 2019).
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cmath>
@@ -112,3 +113,5 @@ class Gpt {
 #if !defined(SAMPAN_COMPILED)
 #include <sampan/models/impl/gpt.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // GPT-2's published weights, for a models::Gpt. Link sampan::io.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <sampan/io/weights/weights.hpp>
 #include <sampan/models/gpt.hpp>
@@ -17,3 +18,5 @@ io::WeightMap gpt2_weight_map();
 #if !defined(SAMPAN_COMPILED_IO)
 #include <sampan/models/impl/gpt2_weights.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // A SimNet together with its vocabulary: what is saved, and what a program serves from. Link sampan::text.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <filesystem>
@@ -117,3 +118,5 @@ class Matcher {
 #if !defined(SAMPAN_COMPILED_TEXT)
 #include <sampan/models/impl/matcher.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

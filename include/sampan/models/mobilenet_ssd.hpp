@@ -1,5 +1,6 @@
 // MobileNet-SSD: SSD on the last two stages of MobileNet-v1.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <sampan/models/ssd/mobilenet.hpp>
 #include <sampan/models/ssd/ssd.hpp>
@@ -18,3 +19,5 @@ MobileNetSsd<Device, P> mobilenet_ssd(Index classes, double width = 1) {
 }
 
 }  // namespace sampan::models
+
+#include <sampan/core/end_header.inc>

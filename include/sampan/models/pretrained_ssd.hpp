@@ -1,5 +1,6 @@
 // Weights to fine-tune MobileNet-SSD from. Link sampan::vision.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cstddef>
@@ -82,3 +83,5 @@ class PretrainedSsd {
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/models/impl/pretrained_ssd.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

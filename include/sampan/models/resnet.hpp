@@ -1,5 +1,6 @@
 // ResNet-18 (He, Zhang, Ren and Sun, 2016), with the names that torchvision and timm give its parameters.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <array>
 #include <optional>
@@ -106,3 +107,5 @@ class ResNet18 {
 };
 
 }  // namespace sampan::models
+
+#include <sampan/core/end_header.inc>

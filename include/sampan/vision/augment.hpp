@@ -3,6 +3,7 @@
 // They need only an image's size and boxes. Each draws from the library's stream, so it follows manual_seed, and in a
 // DataLoader depends on the sample and not on the worker.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cmath>
@@ -81,3 +82,5 @@ AugmentationPlan plan_augmentation(ImageSize image, std::span<const Object> obje
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/augment.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

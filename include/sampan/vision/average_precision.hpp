@@ -1,5 +1,6 @@
 // Mean average precision of a detector at one IoU threshold, as Paddle and Pascal VOC define it.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cstddef>
@@ -81,3 +82,5 @@ class AveragePrecision {
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/average_precision.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Reads a data set in COCO's instances format.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cstdint>
@@ -39,3 +40,5 @@ Annotations read_coco(const std::filesystem::path& path, const CocoOptions& opti
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/coco.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

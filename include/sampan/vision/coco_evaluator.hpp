@@ -1,5 +1,6 @@
 // The twelve figures of COCO's box evaluation.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <array>
@@ -105,3 +106,5 @@ class CocoEvaluator {
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/coco_evaluator.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

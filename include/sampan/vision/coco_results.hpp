@@ -1,5 +1,6 @@
 // COCO's results file: a list of every image's detections.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <cstddef>
 #include <cstdint>
@@ -30,3 +31,5 @@ std::vector<std::vector<Detection>> read_coco_results(const std::filesystem::pat
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/coco_results.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

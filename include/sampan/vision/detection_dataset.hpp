@@ -1,5 +1,6 @@
 // Annotated image files as a data set.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <memory>
 #include <optional>
@@ -39,3 +40,5 @@ class DetectionDataset {
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/detection_dataset.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Drawing boxes, text and detections on an image. Whatever falls outside the image is left out.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <array>
@@ -58,3 +59,5 @@ void draw_detections(Image& image, std::span<const Detection> detections, std::s
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/draw.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Made-up pictures of coloured shapes, for trying a detector without data.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <array>
@@ -32,3 +33,5 @@ void write_scenes(const std::filesystem::path& folder, Index count, ImageSize si
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/generated_scenes.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Holding out some images of a data set that has no split of its own.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cmath>
@@ -30,3 +31,5 @@ AnnotationSplit hold_out(Annotations annotations, double fraction, std::uint64_t
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/hold_out.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -4,6 +4,7 @@
 // with alpha dropped, and the picture is turned upright as its EXIF orientation says. A missing, truncated, damaged or
 // oversized file, or one in another format, is an IoError. Several threads may call these functions at once.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <cstddef>
 #include <filesystem>
@@ -50,3 +51,5 @@ void write_image(const std::filesystem::path& path, const ImageView& image, cons
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/image_io.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // How a picture becomes a network's input.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <array>
 #include <cmath>
@@ -65,3 +66,5 @@ Tensor<Shape<dyn, dyn, 3>> to_input(const ImageView& image, const InputFormat& f
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/input_format.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Resizing, cropping and mirroring an image.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <sampan/vision/image.hpp>
@@ -28,3 +29,5 @@ Image flip_horizontally(const ImageView& image);
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/resize.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

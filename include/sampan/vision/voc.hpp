@@ -1,5 +1,6 @@
 // Reads a data set in the Pascal VOC format, however its folder is laid out.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <filesystem>
@@ -40,3 +41,5 @@ std::vector<std::string> voc_splits(const std::filesystem::path& folder);
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/impl/voc.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Suiting MobileNet-SSD's priors, and the maps that carry them, to a data set. Link sampan::vision.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <cmath>
@@ -22,3 +23,5 @@ DetectorSettings with_fitted_priors(DetectorSettings settings, const vision::Ann
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/models/ssd/impl/fit_detector.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

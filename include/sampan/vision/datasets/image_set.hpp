@@ -1,5 +1,6 @@
 // A record of the images that a model was trained on.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <cstdint>
 #include <filesystem>
@@ -42,3 +43,5 @@ Annotations without_images_of(const ImageSet& images, Annotations annotations);
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/datasets/impl/image_set.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // Finds out which format a folder of labelled images has, and which splits.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <algorithm>
 #include <filesystem>
@@ -86,3 +87,5 @@ Annotations without_images_of(const Annotations& held_out, Annotations training)
 #if !defined(SAMPAN_COMPILED_VISION)
 #include <sampan/vision/datasets/impl/splits.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>
