@@ -1,9 +1,10 @@
 // Sampan after other libraries' headers. guest_test.py builds this with strict warnings as errors.
-#include <X11/Xlib.h>
-
 #include <Eigen/Core>
 #include <type_traits>
 #include <vector>
+
+// After Eigen, which does not survive its macros.
+#include <X11/Xlib.h>
 
 // What any Qt header defines, and what windows.h does.
 // NOLINTBEGIN(readability-identifier-naming)
