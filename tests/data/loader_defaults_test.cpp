@@ -10,6 +10,7 @@
 #include <sampan/data/loader.hpp>
 #include <sampan/data/poisson_sampler.hpp>
 #include <sampan/data/weighted.hpp>
+#include <sampan/metrics/classification.hpp>
 #include <utility>
 #include <vector>
 
@@ -43,6 +44,17 @@ struct RealStream {
   Reader open() const { return {&values}; }
 
   Reals values;
+};
+
+struct CountingSamples {
+  static Index size() { return 8; }
+  Index operator[](Index /*sample*/) { return ++readings; }
+  void save_state(StateWriter& writer) const { writer.integer("readings", readings); }
+  void load_state(StateReader& reader) {
+    reader.on_commit([this, saved = reader.integer("readings")] { readings = saved; });
+  }
+
+  Index readings = 0;
 };
 
 Reals reals_up_to(Index size) {
@@ -110,6 +122,25 @@ TEST_CASE("Unpacking never counts a filler, unless the loop says that it leaves 
   CHECK(refusals == 3);
   CHECK(real == is_right);
   CHECK(masked == is_right);
+}
+
+TEST_CASE("The first release's recipe for metrics is refused with the line that keeps its numbers") {
+  // Only the first sample is right, and it is the filler too.
+  const auto classify = [](double i) {
+    return std::pair(Tensor<Shape<2>>(std::vector{1.F, 0.F}), Index{i == 0 ? 0 : 1});
+  };
+  data::DataLoader loader{data::Mapped{reals_up_to(5), classify},
+                          data::BatchSampler{data::InOrder{5}, 2, data::LastBatch::fill}};
+  const auto accuracy_with = [&](const auto& unpacked) {
+    metrics::Accuracy accuracy;
+    for (const auto& batch : loader) {
+      const auto& [x, y] = unpacked(batch);
+      accuracy.update(x, y, batch.fillers());
+    }
+    return accuracy.value();
+  };
+  CHECK_THROWS_WITH(accuracy_with(std::identity{}), ContainsSubstring("`auto [x, y] = batch.with_fillers();`"));
+  CHECK(accuracy_with([](const auto& batch) { return batch.with_fillers(); }) == 0.2);
 }
 
 TEST_CASE("A PostProcess gets the fillers' rows, and the loop is still kept from them") {
@@ -190,6 +221,19 @@ TEST_CASE("Ranks that are seeded apart deal out one order, or are refused") {
   CHECK_THROWS_AS(shuffled_shard({1, 2}, {.seed = 1}), ValueError);
 }
 
+TEST_CASE("The trainers of a job deal out the order of rank 0's seed, and resume one that had another") {
+  for (Index rank = 0; rank < 2; ++rank) {
+    const auto own = static_cast<std::uint64_t>(7 + rank);
+    const detail::PrivateRandom random({.seed = own});
+    const data::Shard of_job{.rank = rank, .ranks = 2, .job_seeds = {own, 7}};
+    CHECK(order_of(shuffled_shard(of_job))[0] == shuffled_from(rank, 7)[0]);
+    CHECK_THROWS_WITH(shuffled_shard(of_job, {.seed = 3}), ContainsSubstring("job.shard(seed)"));
+    auto resumed = shuffled_shard(of_job);
+    copy_state(shuffled_shard({.rank = rank, .ranks = 2, .seed = 0}), resumed);
+    CHECK(order_of(resumed)[0] == shuffled_from(rank, 0)[0]);
+  }
+}
+
 TEST_CASE("A restored shard keeps its order") {
   const detail::PrivateRandom unseeded({});
   const auto saved_after_a_batch = [](auto loader) {
@@ -257,6 +301,19 @@ TEST_CASE("A resume takes samples that the user's own generator changes, and tel
   CHECK_NOTHROW(copy_state(changing, changing));
   auto relabelled = make([](double value) { return value == 5 ? 1 : 0; });
   CHECK_THROWS_AS(copy_state(make([](double /*value*/) { return 0; }), relabelled), IoError);
+}
+
+TEST_CASE("A data set with a state of its own is not read by a save or a load") {
+  CountingSamples samples;
+  data::DataLoader loader{samples, in_fours(data::InOrder{8})};
+  copy_state(loader, loader);
+  CHECK(samples.readings == 0);
+}
+
+TEST_CASE("The digest of a loader's samples is that which saved checkpoints hold") {
+  const detail::SavedState saved = snapshot_state(loader_of(reals_up_to(8), in_fours(data::InOrder{8})));
+  CHECK(std::get<std::int64_t>(saved.values.at("data_hash")) == -9173785416649254927);
+  CHECK(std::abs(std::get<double>(saved.values.at("data_sum")) + 7.2632258777) < 1e-9);
 }
 
 TEST_CASE("A sampler refuses a data set that it was not made for") {

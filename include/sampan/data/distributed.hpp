@@ -7,6 +7,16 @@
 #include <utility>
 
 namespace sampan {
+namespace detail {
+
+/// The seeds that this trainer and rank 0 had when they attached to their job.
+struct JobSeeds {
+  std::uint64_t own = 0;
+  std::uint64_t leader = 0;
+};
+
+}  // namespace detail
+
 namespace data {
 
 /// One rank's place among the data-parallel ranks. The stages of one pipeline share a rank.
@@ -16,8 +26,11 @@ struct Shard {
   /// Evens the ranks out by leaving out the epoch's last samples, and not with fillers.
   bool drop_last = false;
   /// For the order, and the same on all ranks. Without it, a single rank follows the loader's seed or manual_seed.
-  /// Several take 0, and refuse a program that states another seed, which might differ from rank to rank.
+  /// Several follow the seed that rank 0 had when it attached to their job, or else 0. They refuse a program that
+  /// states any further seed, which might differ from rank to rank.
   std::optional<std::uint64_t> seed = std::nullopt;
+  /// Set by a job's shard().
+  detail::JobSeeds job_seeds{};
 };
 
 }  // namespace data

@@ -340,7 +340,8 @@ class DataLoader {
                  "; deal it out with a Shard that has `.seed = ", saved, "U`, or with `job.shard(", saved, "U)`");
   }
 
-  bool checks_data() const { return options_.check_data && !plan_.is_private(); }
+  /// A data set with a state of its own gets it only after the comparison, and reading samples might change it.
+  bool checks_data() const { return options_.check_data && !plan_.is_private() && !Stateful<Data>; }
 
   void require_same_data(const detail::DataDigest& saved) const {
     digest_ = source_.digest(stages_);
