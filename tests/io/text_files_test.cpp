@@ -158,6 +158,7 @@ TEST_CASE("a CSV row that sums up others is never a sample") {
   // A name amid the table, and a category, are samples.
   CHECK(csv_values(header + "Elm,5,1\nTotal Recall,7,2\nOak,3,4\n", options).size() == 6);
   CHECK(csv_values(header + "Average,5,1\nGood,7,2\nAverage,3,4\n", options).size() == 6);
+  CHECK(csv_values(header + "Average,5,1\nGood,7,3\nAverage,6,2\nPoor,1,1\n", options).size() == 8);
 }
 
 TEST_CASE("no row or column of a CSV file is dropped unseen") {
@@ -180,8 +181,12 @@ TEST_CASE("no row or column of a CSV file is dropped unseen") {
   std::string shuffled = ",b\n";
   for (int row = 0; row < 25; ++row) shuffled += std::to_string(row * 7 % 31) + ",1\n";
   CHECK(csv_values(shuffled) == std::vector<double>(25, 1));
+  std::string prices = ",b\n";
+  for (int row = 0; row < 25; ++row) prices += std::to_string(900 + row * 7 % 31) + ",1\n";
+  CHECK_THROWS_WITH(csv_values(prices), ContainsSubstring("but no name"));
 
   CHECK_THROWS_WITH(csv_values("a\tb\n280.500\t2\n"), ContainsSubstring("line 2: column 'a' has '280.500', where"));
+  CHECK(csv_values("280.500 2.125\n") == std::vector<double>{280.5, 2.125});
   CHECK(csv_values("a\tb\n280.500\t2.5\n") == std::vector<double>{280.5, 2.5});
   CHECK(csv_values("a\tb\n280.500\t2,5\n") == std::vector<double>{280500, 2.5});
 }

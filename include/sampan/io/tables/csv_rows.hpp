@@ -47,8 +47,8 @@ class CsvRows {
   std::deque<TableRow> ahead_;
   std::vector<std::optional<double>> numbers_;
   ColumnSums all_;
-  ColumnSums section_;  ///< since the last subtotal
-  std::unordered_set<std::string> labels_;
+  ColumnSums section_;                             ///< since the last subtotal
+  std::unordered_set<std::string> sample_labels_;  ///< words such as "Average" in rows that were taken as samples
   Index samples_ = 0;
   Index skipped_ = 0;
 };

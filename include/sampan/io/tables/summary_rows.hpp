@@ -21,8 +21,9 @@ class ColumnSums {
 
   void add(Row row);
 
-  /// To within the rounding that a spreadsheet shows. That can be chance, so it needs a label too.
-  bool are_summed_up_by(Row row) const;
+  /// Whether `row` has the sums, `or_means`, as a spreadsheet would round them. That can be chance, so it needs a
+  /// label too.
+  bool are_summed_up_by(Row row, bool or_means) const;
 
   /// Exactly, and in so many terms that it is hardly chance.
   bool are_totalled_by(Row row) const;

@@ -30,7 +30,8 @@ SAMPAN_BODY bool CsvLayout::is_data(const TableRow& row) const {
   const auto has_number = [&](std::size_t place) { return is_written_number(row.cells[place]); };
   if (!comments_ && delimiter_ != ' ' && std::ssize(row.cells) >= width() && std::ranges::count(columns_, 0U) == 0 &&
       std::ranges::any_of(columns_, has_number)) {
-    refuse("line ", row.line, ": ", in_quotes(row.cells[0]), " may start a comment or a row; set comments");
+    refuse("line ", row.line, ": ", in_quotes(row.cells[0]),
+           " may start a comment or a row; set comments to true or false");
   }
   return false;
 }
@@ -122,8 +123,8 @@ SAMPAN_BODY void CsvLayout::choose_columns(const io::CsvOptions& options, std::s
   columns_.insert(columns_.end(), others.end() - std::ssize(options.targets), others.end());
 }
 
-// As pandas and R write them: words, a count, or the row numbers of a shuffled or filtered table. A few distinct
-// numbers could as well be measurements.
+// As pandas and R write them: words, a count, or the row numbers of a shuffled or filtered table. Distinct numbers
+// that are few, or far apart, could as well be measurements.
 SAMPAN_BODY bool CsvLayout::starts_with_row_names(std::span<const TableRow> rows) {
   constexpr std::size_t fewest_shuffled = 20;
   std::vector<Index> numbers;
@@ -141,8 +142,9 @@ SAMPAN_BODY bool CsvLayout::starts_with_row_names(std::span<const TableRow> rows
   }
   if (numbers.empty()) return has_words;
   std::ranges::sort(numbers);
+  const bool is_dense = numbers.front() >= 0 && numbers.back() < 2 * std::ssize(numbers);
   return counts ||
-         (numbers.size() >= fewest_shuffled && numbers[0] >= 0 && std::ranges::adjacent_find(numbers) == numbers.end());
+         (numbers.size() >= fewest_shuffled && is_dense && std::ranges::adjacent_find(numbers) == numbers.end());
 }
 
 SAMPAN_BODY std::optional<char> CsvLayout::shown_decimal(const std::vector<TableRow>& rows) const {

@@ -26,8 +26,9 @@ SAMPAN_BODY bool CsvRows::next(std::vector<double>& values) {
       all_.add(numbers_);
       section_.add(numbers_);
       values.clear();
-      for (const std::optional<double>& number : numbers_)
+      for (const std::optional<double>& number : numbers_) {
         values.push_back(number.value_or(options.missing.value_or(0)));
+      }
       return true;
     }
     if (!options.skip_bad_lines) table_.lines().refuse_at(row_.line, fault);
@@ -69,8 +70,9 @@ SAMPAN_BODY std::string CsvRows::parse_cell(std::size_t place, std::optional<dou
     return text("column ", in_quotes(layout.name(place)), " has ", in_quotes(cell), what);
   };
   value = written_number(cell, layout.decimal().value_or('.'));
-  // Commas divide cells only where the decimal mark is a point.
-  if (!layout.decimal() && cell.find_first_of(layout.delimiter() == ',' ? "," : ".,") != std::string::npos) {
+  // Spreadsheets that group thousands with points divide their cells with neither commas nor spaces.
+  const char* const doubtful_marks = layout.delimiter() == ',' || layout.delimiter() == ' ' ? "," : ".,";
+  if (!layout.decimal() && cell.find_first_of(doubtful_marks) != std::string::npos) {
     const std::optional<double> with_comma = written_number(cell, ',');
     if (value && with_comma) {
       table_.lines().refuse_at(row_.line, fault(", where the mark may be a decimal or a thousands one; set decimal"));
@@ -101,14 +103,15 @@ SAMPAN_BODY std::string CsvRows::summary_fault() {
   const bool is_in_footer = !has_ahead(longest_footer) && std::ranges::all_of(ahead_, [&](const TableRow& below) {
     return label_in(below) < below.cells.size() || 2 * below.filled() <= file_->layout.width();
   });
-  const bool is_in_header = samples_ == 0;
-  const bool is_new = !labels_.contains(row_.cells[place]);
-  if (labels_.size() < sampled_rows) labels_.insert(row_.cells[place]);
-  if ((is_new && (is_in_footer || is_in_header) && is_only_use_of(place)) || all_.are_summed_up_by(numbers_) ||
-      section_.are_summed_up_by(numbers_)) {
+  const bool is_at_edge = is_in_footer || samples_ == 0;
+  // Among the many rows of a category such as "Average", one is bound to be near the means.
+  const bool is_category = sample_labels_.contains(row_.cells[place]);
+  const auto is_summed_up = [&](const ColumnSums& rows) { return rows.are_summed_up_by(numbers_, !is_category); };
+  if ((!is_category && is_at_edge && is_only_use_of(place)) || is_summed_up(all_) || is_summed_up(section_)) {
     return fault(ahead_.empty() ? text("the last row is a total or a summary, ", in_quotes(row_.cells[place]))
                                 : text("the row ", in_quotes(row_.cells[place]), " is a total or a summary"));
   }
+  if (sample_labels_.size() < sampled_rows) sample_labels_.insert(row_.cells[place]);
   return {};
 }
 

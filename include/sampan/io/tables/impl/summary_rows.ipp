@@ -37,14 +37,15 @@ SAMPAN_BODY void ColumnSums::add(Row row) {
   }
 }
 
-SAMPAN_BODY bool ColumnSums::are_summed_up_by(Row row) const {
+SAMPAN_BODY bool ColumnSums::are_summed_up_by(Row row, bool or_means) const {
   bool compared = false;
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const Column& column = columns_[i];
     const std::optional<double>& value = row[i];
     if (!value || column.values < 2) continue;
     const auto is_near = [given = *value](double exact) { return std::abs(given - exact) <= 0.005 * std::abs(exact); };
-    if (!is_near(column.sum) && !is_near(column.sum / static_cast<double>(column.values))) return false;
+    const bool is_mean = or_means && is_near(column.sum / static_cast<double>(column.values));
+    if (!is_mean && !is_near(column.sum)) return false;
     compared = compared || column.nonzero >= 2;
   }
   return compared;
