@@ -107,7 +107,13 @@ class GptTest(ProgramTest):
         )
 
     def test_other_code_pages_are_not_taken_for_latin_1(self):
-        for text, encoding in [("Цапля стоит в воде", "cp1251"), ("Biała czapla śpi", "cp1250"), ("白鹭在水里", "gbk")]:
+        texts = {
+            "cp1251": "Цапля стоит в воде",
+            "cp1250": "Biała czapla śpi",
+            "cp1252": "Le héron âgé a déjà été là, près du blé, à 5 €",
+            "gbk": "白鹭在水里",
+        }
+        for encoding, text in texts.items():
             with self.subTest(encoding):
                 message = self.train("--steps=1", content=f"A title\n{text}\n".encode(encoding) * 40, code=1)
                 self.assertRegex(message, "text: line 2: .* is not UTF-8")
