@@ -111,8 +111,9 @@ inline std::vector<std::string> arguments_of(int argc, char** argv) {
 /// Gives each closed standard stream a descriptor that cannot be written, so that no file or socket takes its number.
 inline void occupy_closed_streams() {
   for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(number, F_GETFD) < 0 && ::open("/dev/null", O_RDONLY) < 0)
+    if (::fcntl(number, F_GETFD) < 0 && ::open("/dev/null", O_RDONLY) < 0) {
       throw std::runtime_error("cannot open /dev/null");
+    }
   }
 }
 

@@ -140,8 +140,9 @@ class Training {
   void check_saves(Index last_epoch) const {
     output_.check(model_file(0), model_writer());
     for (Index epoch = 1; epoch <= last_epoch; ++epoch) {
-      if (std::error_code absent; exists(model_file(epoch), absent))
+      if (std::error_code absent; exists(model_file(epoch), absent)) {
         static_cast<void>(io::AtomicFile(model_file(epoch)));
+      }
     }
   }
 

@@ -148,6 +148,9 @@ std::string default_name() {
   }
 }
 
+template <class T>
+concept MayBeAbsent = T::checkpoint_may_lack;
+
 /// `Given` is the argument's type, a reference for an lvalue. The result refers to the argument.
 template <class Access, class Given, class T>
 Object<Access> object_for(T& object) {
@@ -174,11 +177,9 @@ Object<Access> object_for(T& object) {
         std::as_const(object).save_state(access);
       }
     };
-    return {default_name<Plain>(), transfer, Model<T>, true, requires {requires Plain::checkpoint_may_lack;
+    return {default_name<Plain>(), transfer, Model<T>, true, MayBeAbsent<Plain>};
   }
-};
-}  // namespace detail::checkpoint
-}  // namespace sampan
+}
 
 /// Numbers the objects that share a default name, checks all names, and adds the random state.
 std::vector<Object<StateWriter>> completed(std::initializer_list<Object<StateWriter>> objects);

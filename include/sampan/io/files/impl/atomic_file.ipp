@@ -119,6 +119,7 @@ SAMPAN_BODY void AtomicFile::create_temporary(mode_t mode) {
   // Shortened, so that it fits wherever the target's own name does.
   const std::string prefix = detail::text(".", target_.filename().native().substr(0, 200), detail::partial_mark);
   for (int number = 0; !file_.is_open() || number < always_cleared; ++number) {
+    if (number == 1000) detail::fail_call(name_, "create a temporary file beside it", EEXIST);
     const std::filesystem::path candidate = target_.parent_path() / detail::text(prefix, number);
     remove_if_abandoned(candidate);
     if (file_.is_open()) continue;

@@ -84,8 +84,9 @@ SAMPAN_BODY void MetricsLog::write(const nlohmann::json& record) {
   if (line == last_line_) return;
   const bool ends_in_mid_line = last_line_.empty() && length() > 0 && text_from(length() - 1) != "\n";
   const std::string added = ends_in_mid_line ? '\n' + line : line;
-  if (!detail::write_all(out_, std::as_bytes(std::span(added))))
+  if (!detail::write_all(out_, std::as_bytes(std::span(added)))) {
     detail::fail_call(detail::display_name(path_), "write it");
+  }
   last_line_ = std::move(line);
 }
 
