@@ -92,6 +92,15 @@ class MpiTest(unittest.TestCase):
         output = run(ranks(3, "leave", *NO_CLEANUP))[1]
         self.assertEqual(output.count("error: rank 1 has failed, stalled or left without job.finish()"), 2, output)
 
+    def test_ranks_that_all_lack_finish_are_shown_the_line(self) -> None:
+        self.assertIn("lacks a call of job.finish()", run(ranks(2, "all_leave"))[1])
+
+    def test_a_parameter_that_one_rank_alone_writes_is_refused(self) -> None:
+        status, output = run(ranks(2, "write"))
+        self.assertNotEqual(status, 0)
+        self.assertIn("alike is taken", output)
+        self.assertIn("has written 'out.bias', and rank 1 now has other values", output)
+
     def test_a_sum_of_losses_that_one_weight_cannot_stand_for_is_refused(self) -> None:
         status, output = run(ranks(2, "terms"))
         self.assertNotEqual(status, 0)

@@ -567,12 +567,17 @@ void trouble(const std::string& kind) {
     std::this_thread::sleep_for(60s);
   }
   dist::MpiJob job;
-  const Twins twins(job, "sgd");
+  Twins twins(job, "sgd");
   const Twins others(job, "sgd");
   for (Index step = 0; step < 100000; ++step) {
     const bool is_struck = step == 3 && job.rank() == 1;
     if (is_struck && kind == "throw") throw std::runtime_error("the data is bad");
     if (is_struck && kind == "leave") return;
+    if (step == 3 && kind == "all_leave") return;
+    if (step == 1 && kind == "write") twins.net.out.bias.fill(0.25);
+    if (is_struck && kind == "write") twins.net.out.bias.fill(0.5);
+    if (step == 3 && kind == "write") std::puts("alike is taken");
+    if (step == 4 && kind == "write") return job.finish();
     if (is_struck && kind == "slow") std::this_thread::sleep_for(2 * dist::deadline_from_environment());
     if (is_struck && kind == "disorder") others.optimizer->minimize(job_loss(others.net, step, 2));
     if (is_struck && kind == "endless") std::printf("rank 1 is process %d\n", getpid());

@@ -9,6 +9,7 @@
 #include <sampan/dist/collective/shared_buffers.hpp>
 #include <sampan/dist/collective/shared_rates.hpp>
 #include <sampan/dist/collective/sparse_rows.hpp>
+#include <sampan/dist/collective/written_parameters.hpp>
 #include <sampan/dist/held_gradients.hpp>
 #include <tuple>
 #include <utility>
@@ -21,6 +22,7 @@ class SharedOptimizer {
   SharedOptimizer(Communicator& communicator, const Attachment& attachment, Index bucket_bytes);
 
   Buckets& buckets() { return buckets_; }
+  const WrittenParameters& written() const { return written_; }
 
   /// A GPU that has met bad data makes no update until the host has heard of it, while the other ranks would make
   /// theirs.
@@ -61,6 +63,7 @@ class SharedOptimizer {
   std::shared_ptr<const void> program_;
   Buckets buckets_;
   SharedRates rates_;
+  WrittenParameters written_;
   std::vector<Live> live_;  ///< while the model holds averaged weights
   bool live_has_moved_ = false;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <sampan/dist/job_error.hpp>
@@ -20,8 +21,10 @@ enum class GradientKind : std::uint8_t { none, rows, dense };
 struct Statement {
   Intent intent = Intent::gather;
   std::int64_t subject = 0;                 ///< which optimizer, or which call of a batch norm
-  std::vector<double> sums{};               ///< of a batch norm
+  std::vector<double> sums{};               ///< of a batch norm, or of written parameters
   std::vector<std::uint8_t> has_written{};  ///< for each buffer
+  /// Since their last update: the number of an optimizer, and a position in it.
+  std::vector<std::array<std::int64_t, 2>> written_parameters{};
 
   // Of a step.
 
@@ -52,6 +55,7 @@ struct Statement {
     on_list(self.sums);
     on_list(self.groups);
     on_list(self.has_written);
+    on_list(self.written_parameters);
     on_list(self.gradients);
     on_list(self.rows);
   }

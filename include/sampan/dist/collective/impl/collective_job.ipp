@@ -116,6 +116,9 @@ SAMPAN_BODY Statements CollectiveJob::reach(Statement own) {
   end_announcement({});
   while (true) {
     own.has_written = buffers_.written();
+    own.written_parameters.clear();
+    for (Index subject = 0; subject < std::ssize(optimizers_); ++subject)
+      optimizer(subject).written().state(subject, own);
     communicator_->start_gather(own.encoded());
     Statements all = heard();
     ++rounds_;

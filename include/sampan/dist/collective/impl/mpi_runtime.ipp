@@ -1,6 +1,7 @@
 // The bodies of dist/collective/mpi_runtime.hpp.
 #pragma once
 
+#include <cstdio>
 #include <sampan/dist/collective/mpi_runtime.hpp>
 #include <sampan/dist/environment.hpp>
 
@@ -28,7 +29,12 @@ SAMPAN_BODY void keep_for_ever(std::shared_ptr<const void> buffers) {
 /// MPI_Finalize waits for all ranks. Leaving without it is how the launcher learns that the job has failed.
 inline void finalize_unless_failed() {
   Runtime& all = runtime();
-  if (all.unclosed_teams > 0 || all.started.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+  if (all.unclosed_teams > 0) {
+    // If every rank lacks the call, none is left to get a JobError.
+    static_cast<void>(std::fputs("sampan: this rank's job has failed, or it lacks a call of job.finish()\n", stderr));
+    return;
+  }
+  if (all.started.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
   all.may_end.set_value();
   all.main_thread.join();
 }

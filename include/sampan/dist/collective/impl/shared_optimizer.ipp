@@ -13,7 +13,8 @@ SAMPAN_BODY SharedOptimizer::SharedOptimizer(Communicator& communicator, const A
       engine_(attachment.engine),
       program_(attachment.program),
       buckets_(communicator, leaves(), bucket_bytes),
-      rates_(*engine_) {}
+      rates_(*engine_),
+      written_(*engine_) {}
 
 SAMPAN_BODY void SharedOptimizer::report_bad_data() const {
   for (const Shelf& shelf : engine_->parameters.shelves()) in_memory(Cpu::memory(), shelf.control);
@@ -50,11 +51,13 @@ SAMPAN_BODY void SharedOptimizer::step(const Statements& all, SharedBuffers& buf
     if (kinds[i] == GradientKind::rows) row_sums[i] = start_row_sum(*communicator_, *leaves()[i], rows[i], own);
   }
   communicator_->wait();
+  written_.compare(*communicator_, all, all[leader].subject);
   buffers.reconcile(*communicator_, all, leader);
 
   double weight = 0;
   for (const Statement& each : all) weight += each.contribution.weight;
   rates_.follow(all[leader], stated.intent != Intent::step, [&] { update_with(kinds, row_sums, weight); });
+  written_.accept();
   if (is_sent) buckets_.adapt_to(kinds);
 }
 
