@@ -88,20 +88,35 @@ void require_same_weights(const Model& model, const Plain& plain, const std::str
   require(expected.empty(), "the stage has all its parameters");
 }
 
+template <class Step>
+bool is_refused(const Step& step) {
+  try {
+    step();
+  } catch (const NonFiniteError&) {
+    return true;
+  }
+  return false;
+}
+
 /// The pipelines cut each batch unevenly between them, and all but the first stop early. In step 2, only the first
-/// stage overflows. In step 4 the last pipeline has no sample.
+/// stage overflows, and every rank must skip or refuse as one process does. In step 4 the last pipeline has no sample.
 template <class Model, class Opt, class Plain>
 void train_beside_one_process(Model& model, Opt& opt, Plain& plain, Opt& plain_opt, const data::Shard& shard) {
   const std::vector<Index> sizes{11, 3, 9, 16, shard.ranks - 1, 7, 5, 6};
+  const bool skips = plain_opt.loss_scale() > 1;
   for (Index step = 0; step < std::ssize(sizes); ++step) {
     front_overflows = step == 2;
     StageBatch whole = stage_batch(20 * step, sizes[step]);
     if (step == 4) whole.get<1>().fill(0);  // a job skips a step without weight, and one process does not
-    const Loss<double> expected = plain_opt.minimize(plain, whole, stage_loss);
+    Loss<double> expected;
+    const bool refuses = is_refused([&] { expected = plain_opt.minimize(plain, whole, stage_loss); });
+    require(refuses == (front_overflows && !skips), "only an overflow that no policy skips is refused");
     const Index pipelines = step < 6 ? shard.ranks : 1;
     if (shard.rank >= pipelines) continue;
-    const Loss<double> loss = opt.minimize(model, whole.share(shard.rank, pipelines), stage_loss);
-    if (pipelines > 1) continue;
+    Loss<double> loss;
+    require(is_refused([&] { loss = opt.minimize(model, whole.share(shard.rank, pipelines), stage_loss); }) == refuses,
+            "the refusal equals one process's");
+    if (pipelines > 1 || refuses) continue;
     require(are_close({loss.item(), loss.weight().item()}, {expected.item(), expected.weight().item()}), "the loss");
   }
 }
