@@ -138,7 +138,10 @@ class Replicas {
     for (const Own& own : replicas) {
       losses.add(detail::value_of(own.loss), detail::LossAccess::weight(own.loss), detail::LossAccess::terms(own.loss));
     }
-    Result whole = whole_loss<Result>(losses, count, replicas.front().loss.device());
+    using T = detail::ElementOf<Result>;
+    const double mean = whole_loss<T>(losses, count);
+    Result whole(detail::tensor_like<Result>({detail::filled<T>(replicas.front().loss.device(), {}, mean)}),
+                 losses.weights().front());
     on_each(1, [&](Own& own, int i) {
       go_back(own, losses.pieces_of(i), trainer);
       detail::refuse_writes(own.mirror, *own.model);
@@ -152,7 +155,7 @@ class Replicas {
                        static_cast<double>(std::max<Index>(batch.size(), 1)));
       mirrors.push_back(&own.mirror);
     }
-    detail::merge_buffers<Device>(mirrors, shares);
+    if (detail::is_finite(mean)) detail::merge_buffers<Device>(mirrors, shares);
     trainer.engine().note_loss_weight(detail::weights_as_array(losses.weights()));
     return whole;
   }
@@ -187,16 +190,15 @@ class Replicas {
   }
 
   /// It waits for GPUs.
-  template <class Result, class On>
-  static Result whole_loss(const detail::ReplicaLosses& losses, int count, On device) {
-    using T = detail::ElementOf<Result>;
+  template <class T>
+  static double whole_loss(const detail::ReplicaLosses& losses, int count) {
     double mean = 0;
     for (int i = 0; i < count; ++i) {
       for (const auto& [value, share] : losses.pieces_of(i)) {
         if (share != 0) mean += share * detail::convert<double>(detail::read_element<T>(value.array, 0));
       }
     }
-    return {detail::tensor_like<Result>({detail::filled<T>(device, {}, mean)}), losses.weights().front()};
+    return mean;
   }
 
   template <class Own, class Trainer>

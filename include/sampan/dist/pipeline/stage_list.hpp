@@ -166,7 +166,9 @@ struct StageList {
     const StepTotals totals = driver.run(runners);
     if (totals.weight != totals.assumed_weight) scale_gradients(copies, totals.assumed_weight / totals.weight);
     for (StageRunner& runner : runners) runner.mirror().hand_over_gradients();
-    for (StageRunner& runner : runners) runner.mirror().hand_over_buffers();
+    if (is_finite(totals.weighted_loss)) {
+      for (StageRunner& runner : runners) runner.mirror().hand_over_buffers();
+    }
     return {totals, runners.back().loss_memory(), runners.back().weights_for(totals.weight)};
   }
 };
