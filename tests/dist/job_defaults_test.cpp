@@ -1,7 +1,13 @@
 // A job's result is that of all its trainers and all their data, or the job fails.
 #include <atomic>
+#include <sampan/dist/pipeline.hpp>
 #include <sampan/dist/reduce.hpp>
+#include <sampan/dist/replicas.hpp>
 #include <sampan/metrics/classification.hpp>
+#include <sampan/nn/linear.hpp>
+#include <sampan/nn/losses.hpp>
+#include <sampan/nn/norm.hpp>
+#include <sampan/nn/sequential.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/dropout.hpp>
 #include <sampan/ops/reduce.hpp>
@@ -132,9 +138,36 @@ TEST_CASE("trainers with one seed draw masks and noise of their own, and the fir
   for (std::size_t i = 0; i < alone.size(); ++i) CHECK(std::set{found[0][i], found[1][i], found[2][i]}.size() == 3);
 }
 
-TEST_CASE("a job compares a derived policy by its base's settings, or else by its name") {
+TEST_CASE("a job compares a derived policy by its base's settings") {
   CHECK(detail::policy_settings(RenamedSgd{{.lr = 0.25}}) == "0.25");
-  CHECK(detail::policy_settings(AnnotatedSgd{}).empty());
+  CHECK(detail::policy_settings(AnnotatedSgd{{.lr = 0.5}, 1}) == "0.5");
+}
+
+TEST_CASE("a batch with a NaN leaves the statistics of replicas and of stages as they were", "[threads]") {
+  using Rows = Tensor<Shape<dyn, 1>>;
+  const data::Batch<Rows> batch({.indices = {0, 1, 2, 3}}, Rows(std::vector<float>{1, 2, 3, NAN}, {4, 1}));
+  const auto loss_of = [](const auto& model, const auto& share) {
+    return mean_loss(sum<1>(model(share.template get<0>())));
+  };
+  nn::Sequential<nn::Linear<1, 1>, nn::BatchNorm<1>> net;
+  const auto check = [&](auto model) {
+    optim::Optimizer optimizer{model, optim::Sgd{}};
+    CHECK_THROWS_AS(optimizer.minimize(model, batch, loss_of), NonFiniteError);
+    CHECK(net.layer<1>().num_batches_tracked.item() == 0);
+  };
+  check(dist::Replicas{net, 2});
+  check(dist::Pipeline{net, {.micro_batches = 2}});
+}
+
+TEST_CASE("several trainers cannot bring an open merged group into a job", "[threads]") {
+  const auto attach_open = [](dist::Job& job) {
+    JobNet net;
+    const auto optimizer = policy_case("merged").optimizer_for(net);
+    optimizer->minimize(job_loss(net, 0, 2));
+    optimizer->attach_to(job);
+  };
+  for (const std::string& error : ThreadJob::run(2, attach_open)) CHECK_THAT(error, ContainsSubstring("opt.flush()"));
+  CHECK(ThreadJob::run(1, attach_open).front().empty());
 }
 
 }  // namespace sampan::test

@@ -49,8 +49,7 @@ class SAMPAN_VISIBLE Job {
   /// same. The job must outlive the optimizer's steps.
   template <Module M, class... Policies>
   void attach(M&& model, optim::Optimizer<Policies...>& optimizer) {
-    take_over(detail::attachment_for(model, optimizer));
-    take_own_random_numbers();
+    join(detail::attachment_for(model, optimizer));
   }
 
   /// Gives every trainer the bytes of each.
@@ -78,7 +77,7 @@ class SAMPAN_VISIBLE Job {
     ~TableScope();
   };
 
-  void take_own_random_numbers();
+  void join(detail::Attachment attachment);
 
   bool marks_thread_ = false;
 };

@@ -53,7 +53,7 @@ inline constexpr bool
     has_base<P, std::index_sequence<Place...>, std::void_t<decltype(P{BaseSettings<P>{}, AnyMember<Place>{}...})>> =
         true;
 
-/// The members of a plain struct of up to eight numbers, or of the one that a policy derives from and adds nothing to.
+/// The members of a plain struct of up to eight numbers, or of the one that a policy derives from.
 /// Of any other policy only the name is compared.
 template <class P>
 std::string policy_settings([[maybe_unused]] const P& policy) {
@@ -61,7 +61,10 @@ std::string policy_settings([[maybe_unused]] const P& policy) {
   if constexpr (FieldStruct<P>) {
     constexpr std::size_t count = member_count<P>();
     if constexpr (has_base<P, std::make_index_sequence<(count > 0 ? count - 1 : 0)>>) {
-      if constexpr (count == 1) static_cast<void>(P{BaseSettings<P>{&policy, &list}});
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+      if constexpr (requires { P{BaseSettings<P>{}}; }) static_cast<void>(P{BaseSettings<P>{&policy, &list}});
+#pragma GCC diagnostic pop
     } else if constexpr (count >= 1 && count <= most_struct_fields) {
       list = std::apply([](const auto&... settings) { return settings_text(settings...); }, members_of(policy));
     }

@@ -10,7 +10,14 @@ SAMPAN_BODY Job::~Job() {
   if (marks_thread_) detail::trainer_of_thread() = 0;
 }
 
-SAMPAN_BODY void Job::take_own_random_numbers() {
+SAMPAN_BODY void Job::join(detail::Attachment attachment) {
+  // After all trainers have loaded one file, the job would count the group's samples once for each.
+  if (attachment.engine->merged_calls > 0 && data_place().ranks > 1) {
+    detail::fail<ValueError>(
+        "attach: the optimizer has an open GradientMerge group; call opt.flush() first, or resume "
+        "with dist::JobCheckpoints after attach");
+  }
+  take_over(std::move(attachment));
   if (data_place().rank == 0) return;
   marks_thread_ = true;
   detail::trainer_of_thread() = data_place().rank;
