@@ -10,6 +10,7 @@
 #include <sampan/nn/sequential.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/dropout.hpp>
+#include <sampan/ops/grad.hpp>
 #include <sampan/ops/reduce.hpp>
 #include <set>
 
@@ -143,15 +144,20 @@ TEST_CASE("a job compares a derived policy by its base's settings") {
   CHECK(detail::policy_settings(AnnotatedSgd{{.lr = 0.5}, 1}) == "0.5");
 }
 
-TEST_CASE("a batch with a NaN leaves the statistics of replicas and of stages as they were", "[threads]") {
+TEST_CASE("replicas and stages refuse a NaN and a penalty without a graph, and keep their statistics", "[threads]") {
   using Rows = Tensor<Shape<dyn, 1>>;
   const data::Batch<Rows> batch({.indices = {0, 1, 2, 3}}, Rows(std::vector<float>{1, 2, 3, NAN}, {4, 1}));
   const auto loss_of = [](const auto& model, const auto& share) {
     return mean_loss(sum<1>(model(share.template get<0>())));
   };
   nn::Sequential<nn::Linear<1, 1>, nn::BatchNorm<1>> net;
+  const auto penalized = [&](const auto& model, const auto& share) {
+    auto x = Tensor<Shape<>>::ones().set_requires_grad();
+    return loss_of(model, share) + grad(x * x, x);
+  };
   const auto check = [&](auto model) {
     optim::Optimizer optimizer{model, optim::Sgd{}};
+    CHECK_THROWS_WITH(optimizer.minimize(model, batch, penalized), ContainsSubstring("create_graph"));
     CHECK_THROWS_AS(optimizer.minimize(model, batch, loss_of), NonFiniteError);
     CHECK(net.layer<1>().num_batches_tracked.item() == 0);
   };

@@ -213,7 +213,8 @@ class Replicas {
                                                 trainer.template root_gradient<T>(device),
                                                 detail::filled<T>(device, {}, share)));
     }
-    detail::BackwardPass pass(roots->inputs.empty() ? detail::value_of(own.loss) : detail::Value{{}, roots});
+    const detail::Value& loss = detail::value_of(own.loss);
+    detail::BackwardPass pass(roots->inputs.empty() ? loss : detail::Value{{}, roots, loss.from_gradient});
     const bool reaches_any = pass.want([&](const detail::Leaf& leaf) {
       const detail::Leaf* const original = own.mirror.original_of(leaf);
       if (original != nullptr) return trainer.trains(*original);

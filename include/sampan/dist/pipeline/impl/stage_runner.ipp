@@ -92,7 +92,9 @@ SAMPAN_BODY SAMPAN_NOINLINE Parcel StageRunner::backward(const Parcel& received)
   held_.pop_front();
   const ReplicaScope scope(mirror_, gpu_ordinal_, stream(held.seed, 2 * stage_ + 2));
   const std::vector<std::shared_ptr<Leaf>>& inputs = held.turn.inputs.leaves();
-  BackwardPass pass(Value{{}, roots_of(held, is_last() ? gradient_of_loss(held.turn) : received)});
+  BackwardPass pass(Value{{},
+                          roots_of(held, is_last() ? gradient_of_loss(held.turn) : received),
+                          std::ranges::any_of(held.turn.outputs, &Value::from_gradient)});
   pass.want([&](const Leaf& leaf) {
     return std::ranges::any_of(inputs, [&](const auto& input) { return input.get() == &leaf; }) || trains(leaf);
   });
