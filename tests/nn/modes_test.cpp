@@ -23,7 +23,7 @@ class Forgetful {
  public:
   UnitLinear listed;
   SAMPAN_MEMBERS(listed)
-  const Part& part() const { return part_; }
+  Part& part() { return part_; }
 
  private:
   Part part_;
@@ -123,6 +123,13 @@ TEST_CASE("a class that leaves a part out of its members is refused") {
   CHECK_THROWS_WITH(nn::count_parameters(Forgetful<nn::ModuleList<UnitLinear>>{}), names_the_list);
   CHECK_THROWS_WITH(nn::count_parameters(WithoutOwnList{}), ContainsSubstring("SAMPAN_MEMBERS(first, second)"));
   CHECK(nn::count_parameters(Forgetful<Vector>{}).total() == 2);
+}
+
+TEST_CASE("a part that is left out is also found if it is made late") {
+  Forgetful<std::optional<nn::Standardizer<1, Device>>> net;
+  CHECK_NOTHROW(nn::train(net));
+  net.part().emplace();
+  CHECK_THROWS_WITH(nn::eval(net), ContainsSubstring("leaves out"));
 }
 
 TEST_CASE("plain fields need no listing, and a part can be left out on purpose") {

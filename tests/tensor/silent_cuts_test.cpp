@@ -1,5 +1,6 @@
 // Ways in which a gradient could be lost or wrong without a word.
 #include <functional>
+#include <thread>
 #include <vector>
 
 #include "support/catch.hpp"
@@ -100,6 +101,36 @@ TEST_CASE("backward notices a write to borrowed host memory") {
   values[5] = 6;
   loss.backward();
   CHECK(x.grad().to_vector() == Floats{2, 4, 6});
+}
+
+TEST_CASE("backward notices a write through a pointer that was taken before the forward pass") {
+  using Host = Tensor<Shape<dyn>>;
+  constexpr Index size = 21;  // every kind of step of the digest
+  auto x = Host::ones({size});
+  Parameter<Shape<dyn>> weight(x);
+  for (float* const values : {x.mutable_data(), weight.mutable_data()}) {
+    for (Index at = 0; at < size; ++at) {
+      const auto plain = sum(x * weight * weight);
+      const auto recomputed = sum(recompute([&](const Host& input) { return input * weight * weight; }, x));
+      values[at] = -1;
+      CHECK_THROWS_WITH(plain.backward(), ContainsSubstring("since the forward pass"));
+      CHECK_THROWS_WITH(recomputed.backward(), ContainsSubstring("since the forward pass"));
+    }
+  }
+  sum(x * weight).backward();
+  CHECK(weight.grad().to_vector() == Floats(size, -1));
+}
+
+TEST_CASE("threads can run backward into one parameter", "[threads]") {
+  constexpr int rounds = 500;
+  const Parameter<Shape<dyn>> weight(Tensor<Shape<dyn>>::ones({64}));
+  const auto add_gradients = [&] {
+    for (int round = 0; round < rounds; ++round) sum(weight * 2).backward();
+  };
+  std::thread other(add_gradients);
+  add_gradients();
+  other.join();
+  CHECK(weight.grad().to_vector() == Floats(64, 4 * rounds));
 }
 
 TEST_CASE("recompute notices any element of a captured tensor that has been replaced") {

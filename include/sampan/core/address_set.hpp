@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <mutex>
 #include <sampan/core/config.hpp>
+#include <set>
 #include <span>
-#include <vector>
 
 namespace sampan::detail {
 
@@ -20,12 +20,11 @@ struct AddressRange {
   }
 };
 
-/// Adding and removing take constant time. A search reads every address.
+/// Ordered, so that a search reads only the addresses in its range.
 class AddressSet {
  public:
-  /// Returns the place that `remove` needs.
-  std::size_t add(const void* address);
-  void remove(std::size_t place);
+  void add(const void* address);
+  void remove(const void* address);
 
   /// Whether an address lies in `range`, and in none of `except`.
   bool has_any(AddressRange range, std::span<const AddressRange> except);
@@ -33,14 +32,8 @@ class AddressSet {
   std::mutex& mutex() { return mutex_; }
 
  private:
-  struct Place {
-    const void* address;  ///< null if the place is free
-    std::size_t next_free;
-  };
-
   std::mutex mutex_;
-  std::vector<Place> places_;
-  std::size_t first_free_ = 0;
+  std::set<const void*> addresses_;
 };
 
 }  // namespace sampan::detail

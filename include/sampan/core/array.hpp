@@ -18,7 +18,8 @@ class Storage {
  public:
   Storage(Memory& memory, std::size_t bytes);
   /// Someone else's memory.
-  Storage(Memory& memory, void* borrowed) : memory_(&memory), data_(borrowed), owned_(false) {}
+  Storage(Memory& memory, void* borrowed)
+      : memory_(&memory), data_(borrowed), exposed_until_(UINT64_MAX), owned_(false) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
@@ -32,11 +33,17 @@ class Storage {
   std::uint64_t version() const { return version_; }
   void mark_changed() { ++version_; }
 
+  /// Whether the program has a pointer to this host memory, and so can write without the version's counting it.
+  bool is_exposed() const { return version_ < exposed_until_ && memory_->is_host(); }
+  void expose() { exposed_until_ = UINT64_MAX; }
+  void expose_until_next_change() { exposed_until_ = owned_ ? version_ + 1 : UINT64_MAX; }
+
  private:
   Memory* memory_;
   void* data_;
   std::size_t bytes_ = 0;
   std::uint64_t version_ = 0;
+  std::uint64_t exposed_until_ = 0;  ///< a version
   bool owned_ = true;
   bool is_remote_ = false;
 };

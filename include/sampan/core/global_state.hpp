@@ -27,6 +27,7 @@ struct SAMPAN_VISIBLE Context {
   ThreadStreams streams;
   AddressSet parts;          ///< where the parameters, buffers and modes lie; see PartMark
   std::mutex statics_mutex;  ///< for the statics of other folders: one of their own could stay locked in a forked child
+  std::mutex gradients_mutex;  ///< held while backward() adds to the gradients of leaves, which threads may share
   pthread_key_t thread_store_key{};
   std::uint64_t forks = 0;  ///< grows in each forked child, so that an object can tell that its threads are gone
 };

@@ -13,8 +13,9 @@ struct ThreadStream {
   enum class Role : std::uint8_t { none, main, other };
 
   RandomState state;
-  Role role = Role::none;  ///< none until it is first used
-  std::uint64_t loan = 0;  ///< not zero while it is the relay; see ThreadStreams
+  Role role = Role::none;    ///< none until it is first used
+  bool has_stepped = false;  ///< since it was last set
+  std::uint64_t loan = 0;    ///< not zero while it is the relay; see ThreadStreams
 };
 
 /// Gives a stream to each thread that draws without having been seeded: a branch, which has the main thread's seed

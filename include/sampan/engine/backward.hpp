@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <sampan/engine/digest.hpp>
 #include <sampan/engine/grad_mode.hpp>
 #include <sampan/engine/graph.hpp>
 #include <sampan/engine/observer.hpp>
@@ -75,7 +74,15 @@ class BackwardPass {
 
   /// Runs only the operations between the root and a wanted leaf; the others stay usable by a later pass. The leaves
   /// get their gradients at the very end, so a rule that throws leaves them as they were.
-  void run(Array root_gradient, BackwardOptions options, GradientObserver* observer = nullptr);
+  void run(Array root_gradient, BackwardOptions options, GradientObserver* observer = nullptr) {
+    propagate(std::move(root_gradient), options, observer);
+    deliver(observer == nullptr);
+  }
+
+  // The two halves of `run`. Only the second writes to the leaves.
+
+  void propagate(Array root_gradient, BackwardOptions options, GradientObserver* observer = nullptr);
+  void deliver(bool users_see_it);
 
  protected:
   /// A slot is wanted if one of its inputs is.
@@ -100,9 +107,9 @@ class BackwardPass {
   void run_rule(PassSlot& slot);
   void prepare_replay() const;
   void find_graph();
-  static void deliver(PassSlot& slot, Leaf& leaf, bool users_see_it);
   static void check_held(const Leaf& leaf);
-  static void check_usable(const Node& node);
+  /// Without `reads_elements`, it compares only versions.
+  static void check_usable(const Node& node, bool reads_elements);
 
   std::vector<std::shared_ptr<Leaf>> leaves_;
 };

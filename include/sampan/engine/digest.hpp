@@ -17,9 +17,6 @@ std::uint64_t digest_with(std::uint64_t digest, const Dims& dims);
 /// Takes in every element. Those on a GPU are left out, since reading them would stall it.
 std::uint64_t digest_with_elements(std::uint64_t digest, const Array& array);
 
-/// Changes when the array is written to. The owner of borrowed memory writes without telling, so that is read.
-std::uint64_t stamp_of(const Array& array);
-
 }  // namespace sampan::detail
 
 #if !defined(SAMPAN_COMPILED)

@@ -6,6 +6,7 @@
 #include <memory>
 #include <sampan/core/array.hpp>
 #include <sampan/engine/attributes.hpp>
+#include <sampan/engine/digest.hpp>
 #include <utility>
 #include <vector>
 
@@ -37,10 +38,18 @@ struct Record {
 
 [[noreturn]] void refuse_graph(const char* operation);
 
-/// An array that a backward rule reads, with the `stamp_of` it that the forward pass saw.
+/// An array that a backward rule reads, and what shows whether it is still as the forward pass saw it.
 struct Kept {
+  /// `source` may be absent.
+  void hold(const Array& source);
+
+  bool version_differs() const { return array.defined() && array.storage().version() != version; }
+  /// It reads all the elements of an array whose storage is exposed.
+  bool has_changed() const { return version_differs() || (digest != 0 && digest != digest_with_elements(0, array)); }
+
   Array array;
   std::uint64_t version = 0;
+  std::uint64_t digest = 0;  ///< of the elements; zero unless the storage was exposed
 };
 
 /// The origin of one tensor: an operation, or a Leaf.
@@ -129,7 +138,8 @@ struct PassSlot {
   std::size_t first_edge;  ///< where the slots of its inputs are listed; `none` stands for a null input
   bool wanted = false;
   Array gradient{};
-  std::vector<RowGradient> row_gradients{};  ///< only for a leaf
+  std::vector<RowGradient> row_gradients{};               ///< only for a leaf
+  void (*settle_rows)(Leaf& leaf, bool dense) = nullptr;  ///< goes to the leaf with them
 };
 
 /// What a backward rule is given, and where it leaves its results. Inputs are numbered as they were recorded.

@@ -14,7 +14,6 @@
 #include <optional>
 #include <sampan/engine/array_math.hpp>
 #include <sampan/engine/attributes.hpp>
-#include <sampan/engine/digest.hpp>
 #include <sampan/engine/grad_mode.hpp>
 #include <sampan/engine/graph.hpp>
 #include <sampan/engine/prebuilt.hpp>

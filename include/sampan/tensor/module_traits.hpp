@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <exception>
 #include <iterator>
@@ -161,7 +160,7 @@ void check_marks(const M& module, const std::string& path, [[maybe_unused]] cons
 }
 
 /// Refuses a module with a part that is in neither of its lists: a plain struct at compile time, and any other class
-/// when the first of its type is met.
+/// each time it is visited, since an optional member may have been filled by then.
 template <HasMembers M>
 void require_listed_parts([[maybe_unused]] const M& module, [[maybe_unused]] const std::string& path) {
   if constexpr (!NamesMembers<M>) {
@@ -170,11 +169,8 @@ void require_listed_parts([[maybe_unused]] const M& module, [[maybe_unused]] con
     static_assert(names_its_fields<M>(static_cast<const Listed*>(nullptr), static_cast<const LeftOut*>(nullptr)),
                   "SAMPAN_MEMBERS leaves out a member with parameters, buffers or a mode, which would not be trained, "
                   "saved or switched by nn::eval: add it to the list, or add the line SAMPAN_LEFT_OUT(member)");
-    static std::atomic<bool> passed{false};
-    if (passed.load(std::memory_order_relaxed)) return;
     detail::check_marks(module, path, module.sampan_members(), std::make_index_sequence<std::tuple_size_v<Listed>>{},
                         detail::left_out_of(module), std::make_index_sequence<std::tuple_size_v<LeftOut>>{});
-    passed.store(true, std::memory_order_relaxed);
   }
 }
 

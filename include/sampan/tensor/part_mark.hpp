@@ -1,7 +1,6 @@
 // How a part that SAMPAN_MEMBERS leaves out is found in a class whose fields the compiler cannot count.
 #pragma once
 
-#include <cstddef>
 #include <sampan/core/address_set.hpp>
 #include <sampan/core/global_state.hpp>
 #include <span>
@@ -21,7 +20,6 @@ class PartMark {
 
  private:
   AddressSet* set_;  ///< a plug-in that cannot see the program's context has its own
-  std::size_t place_;
 };
 
 /// Throws if a mark lies in `module`, outside the members that it has `named`.

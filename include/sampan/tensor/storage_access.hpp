@@ -25,6 +25,8 @@ T read_element(const Array& array, Index offset) {
 
 void* contiguous_address(const Array& array);
 void begin_write(const char* operation, const Value& target);
+/// The same for a pointer that the program may keep.
+void begin_raw_write(const Value& target);
 
 /// Throws if copying `source` into `target` would drop a gradient that the program may expect to pass.
 void refuse_cut(const char* operation, const Value& target, const Value& source);

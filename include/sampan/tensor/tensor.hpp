@@ -168,10 +168,11 @@ class Tensor : public detail::TensorBase {
   }
   /// The memory of a contiguous tensor, on its device.
   const T* data() const { return static_cast<const T*>(detail::contiguous_address(checked().array)); }
-  /// The same, for writing. Ask again for each write: that is how backward learns that the values have changed.
+  /// The same, for writing. On the CPU, backward notices later writes through the pointer too. For a parameter after
+  /// its next update, and on a GPU, ask again for each write.
   T* mutable_data() {
     void* const address = detail::contiguous_address(checked().array);
-    detail::begin_write("mutable_data", value_);
+    detail::begin_raw_write(value_);
     return static_cast<T*>(address);
   }
 

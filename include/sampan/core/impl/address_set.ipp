@@ -2,27 +2,24 @@
 #pragma once
 
 #include <sampan/core/address_set.hpp>
-#include <utility>
 
 namespace sampan::detail {
 
-SAMPAN_BODY std::size_t AddressSet::add(const void* address) {
+SAMPAN_BODY void AddressSet::add(const void* address) {
   const std::lock_guard lock(mutex_);
-  if (first_free_ == places_.size()) places_.push_back({nullptr, first_free_ + 1});
-  places_[first_free_].address = address;
-  return std::exchange(first_free_, places_[first_free_].next_free);
+  addresses_.insert(address);
 }
 
-SAMPAN_BODY void AddressSet::remove(std::size_t place) {
+SAMPAN_BODY void AddressSet::remove(const void* address) {
   const std::lock_guard lock(mutex_);
-  places_[place] = {nullptr, std::exchange(first_free_, place)};
+  addresses_.erase(address);
 }
 
 SAMPAN_BODY bool AddressSet::has_any(AddressRange range, std::span<const AddressRange> except) {
   const std::lock_guard lock(mutex_);
-  for (const Place& place : places_) {
-    bool found = range.contains(place.address);
-    for (std::size_t i = 0; found && i < except.size(); ++i) found = !except[i].contains(place.address);
+  for (auto at = addresses_.lower_bound(range.first); at != addresses_.end() && range.contains(*at); ++at) {
+    bool found = true;
+    for (const AddressRange& excepted : except) found = found && !excepted.contains(*at);
     if (found) return true;
   }
   return false;

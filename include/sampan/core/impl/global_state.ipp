@@ -16,6 +16,7 @@ SAMPAN_BODY Context::Context() {
   };
   // The locks are held across a fork, so that the child finds whole what they guard.
   static constexpr auto lock = [] {
+    context().gradients_mutex.lock();
     context().statics_mutex.lock();
     context().streams.mutex().lock();
     context().host_memory.mutex().lock();
@@ -26,6 +27,7 @@ SAMPAN_BODY Context::Context() {
     context().host_memory.mutex().unlock();
     context().streams.mutex().unlock();
     context().statics_mutex.unlock();
+    context().gradients_mutex.unlock();
   };
   const auto in_child = [] {
     unlock();

@@ -19,11 +19,13 @@ SAMPAN_BODY void ThreadStreams::begin(ThreadStream& stream) {
 }
 
 SAMPAN_BODY void ThreadStreams::advance(ThreadStream& stream, const RandomState& state) {
-  const bool main_steps = stream.role == ThreadStream::Role::main && state.step != stream.state.step;
+  // Only the main thread's first step is news to the others, so its later ones take no lock.
+  const bool first_step = !stream.has_stepped && state.step != stream.state.step;
+  stream.has_stepped = stream.has_stepped || first_step;
   stream.state = state;
-  if (!main_steps && stream.loan == 0) return;
+  if (!first_step && stream.loan == 0) return;
   const std::lock_guard lock(mutex_);
-  if (main_steps) branches_.main_has_stepped = true;
+  if (first_step && stream.role == ThreadStream::Role::main) branches_.main_has_stepped = true;
   if (has_relay(stream)) branches_.relay = state;
 }
 
@@ -32,6 +34,7 @@ SAMPAN_BODY void ThreadStreams::set(ThreadStream& stream, const RandomState& sta
     stream.role = is_main_thread() ? ThreadStream::Role::main : ThreadStream::Role::other;
   }
   stream.state = state;
+  stream.has_stepped = false;
   const std::lock_guard lock(mutex_);
   if (stream.role == ThreadStream::Role::main) branches_ = Branches(state);
   if (!has_relay(stream)) return;

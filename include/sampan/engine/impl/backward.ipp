@@ -1,6 +1,7 @@
 // The bodies of engine/backward.hpp.
 #pragma once
 
+#include <mutex>
 #include <sampan/engine/backward.hpp>
 
 namespace sampan::detail {
@@ -25,8 +26,8 @@ SAMPAN_BODY SAMPAN_NOINLINE BackwardPass::BackwardPass(const Value& root) : root
   find_graph();
 }
 
-SAMPAN_BODY SAMPAN_NOINLINE void BackwardPass::run(Array root_gradient, BackwardOptions options,
-                                                   GradientObserver* observer) {
+SAMPAN_BODY SAMPAN_NOINLINE void BackwardPass::propagate(Array root_gradient, BackwardOptions options,
+                                                         GradientObserver* observer) {
   for (PassSlot& slot : slots_) follow_inputs(slot);
   if (!slots_.back().wanted) return;
   if (thread_context().replayables != nullptr) prepare_replay();
@@ -48,9 +49,6 @@ SAMPAN_BODY SAMPAN_NOINLINE void BackwardPass::run(Array root_gradient, Backward
   for (const PassSlot& slot : slots_) {
     if (slot.node->is_leaf && slot.wanted) check_held(static_cast<const Leaf&>(*slot.node));
   }
-  for (PassSlot& slot : slots_) {
-    if (slot.node->is_leaf) deliver(slot, static_cast<Leaf&>(*slot.node), observer == nullptr);
-  }
 }
 
 SAMPAN_BODY void BackwardPass::follow_inputs(PassSlot& slot) {
@@ -58,11 +56,11 @@ SAMPAN_BODY void BackwardPass::follow_inputs(PassSlot& slot) {
     const std::size_t from = edges_[slot.first_edge + input];
     slot.wanted = slot.wanted || (from != PassSlot::none && slots_[from].wanted);
   }
-  if (slot.wanted) check_usable(*slot.node);
+  if (slot.wanted) check_usable(*slot.node, true);
 }
 
 SAMPAN_BODY void BackwardPass::go_through(PassSlot& slot, bool keep_graph) {
-  check_usable(*slot.node);  // again, since a user's rule can do anything
+  check_usable(*slot.node, false);  // again, since a user's rule can do anything
   run_rule(slot);
   if (!keep_graph) slot.node->release();
 }
@@ -143,12 +141,17 @@ SAMPAN_BODY void BackwardPass::find_graph() {
   }
 }
 
-SAMPAN_BODY void BackwardPass::deliver(PassSlot& slot, Leaf& leaf, bool users_see_it) {
-  for (RowGradient& rows : slot.row_gradients) leaf.row_gradients.push_back(std::move(rows));
-  if (!slot.gradient.defined()) return;
-  leaf.accumulate(leaf.gradient, std::exchange(slot.gradient, {}));
-  // Users can write to a leaf's gradient, so it must not be another leaf's too.
-  if (users_see_it && !leaf.gradient.is_exclusive()) leaf.gradient = leaf.gradient.copied_to(leaf.gradient.memory());
+SAMPAN_BODY SAMPAN_NOINLINE void BackwardPass::deliver(bool users_see_it) {
+  for (PassSlot& slot : slots_) {
+    if (!slot.node->is_leaf) continue;
+    auto& leaf = static_cast<Leaf&>(*slot.node);
+    if (slot.settle_rows != nullptr) leaf.settle_rows = slot.settle_rows;
+    for (RowGradient& rows : slot.row_gradients) leaf.row_gradients.push_back(std::move(rows));
+    if (!slot.gradient.defined()) continue;
+    leaf.accumulate(leaf.gradient, std::exchange(slot.gradient, {}));
+    // Users can write to a leaf's gradient, so it must not be another leaf's too.
+    if (users_see_it && !leaf.gradient.is_exclusive()) leaf.gradient = leaf.gradient.copied_to(leaf.gradient.memory());
+  }
 }
 
 SAMPAN_BODY void BackwardPass::check_held(const Leaf& leaf) {
@@ -158,14 +161,14 @@ SAMPAN_BODY void BackwardPass::check_held(const Leaf& leaf) {
                       "`const auto& w = layer.weight;`, or freeze the copy");
 }
 
-SAMPAN_BODY void BackwardPass::check_usable(const Node& node) {
+SAMPAN_BODY void BackwardPass::check_usable(const Node& node, bool reads_elements) {
   if (node.released) {
     fail<AutogradError>("backward: an earlier backward already went through ", node.name,
                         " and freed what it needs; pass {.keep_graph = true} to that one, or detach() values that "
                         "are carried from one step to the next");
   }
   for (const Kept& kept : node.kept) {
-    if (!kept.array.defined() || stamp_of(kept.array) == kept.version) continue;
+    if (!(reads_elements ? kept.has_changed() : kept.version_differs())) continue;
     fail<AutogradError>("backward: ", node.name, " needs a tensor of ", kept.array.dims(),
                         " that has been changed since the forward pass, by an optimizer step or a write in place; "
                         "call backward before the change, or run the forward pass again");
@@ -175,17 +178,21 @@ SAMPAN_BODY void BackwardPass::check_usable(const Node& node) {
 SAMPAN_BODY void backward_to_all(const Value& root, Array root_gradient, BackwardOptions options,
                                  const Array& loss_weight) {
   BackwardPass pass(root);
+  pass.want([](const Leaf& /*leaf*/) { return true; });
+  const LossWeightScope weighted(loss_weight);
+  pass.propagate(std::move(root_gradient), options);
+
+  std::vector<std::weak_ptr<Leaf>>& unowned = unowned_parameters();
+  const std::lock_guard lock(context().gradients_mutex);
   // A parameter is listed once, for as long as it holds its gradient.
-  std::erase_if(unowned_parameters(), [](const std::weak_ptr<Leaf>& listed) {
+  std::erase_if(unowned, [](const std::weak_ptr<Leaf>& listed) {
     const std::shared_ptr<Leaf> leaf = listed.lock();
     return leaf == nullptr || !leaf->has_gradient();
   });
   for (const std::shared_ptr<Leaf>& leaf : pass.leaves()) {
-    if (leaf->is_parameter && leaf->optimizers == 0 && !leaf->has_gradient()) unowned_parameters().emplace_back(leaf);
+    if (leaf->is_parameter && leaf->optimizers == 0 && !leaf->has_gradient()) unowned.emplace_back(leaf);
   }
-  pass.want([](const Leaf& /*leaf*/) { return true; });
-  const LossWeightScope weighted(loss_weight);
-  pass.run(std::move(root_gradient), options);
+  pass.deliver(true);
   for (const std::shared_ptr<Leaf>& leaf : pass.leaves()) {
     if (!leaf->is_parameter || !leaf->has_gradient()) continue;
     leaf->unscaled = true;

@@ -12,17 +12,30 @@ SAMPAN_BODY std::uint64_t digest_with(std::uint64_t digest, const Dims& dims) {
   return digest;
 }
 
+inline std::uint64_t word_at(const std::byte* bytes) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
 inline std::uint64_t digest_with_bytes(std::uint64_t digest, const std::byte* bytes, Index count) {
-  // Two chains, so that one's multiplication overlaps the other's.
-  std::uint64_t second = 0;
   Index at = 0;
-  for (std::uint64_t words[2]; at + 16 <= count; at += 16) {
-    std::memcpy(words, bytes + at, sizeof words);
-    digest = digest_with(digest, words[0]);
-    second = digest_with(second, words[1]);
+  if (count >= 32) {
+    // Four chains, so that their multiplications overlap.
+    std::uint64_t second = 0;
+    std::uint64_t third = 0;
+    std::uint64_t fourth = 0;
+    for (; at + 32 <= count; at += 32) {
+      digest = digest_with(digest, word_at(bytes + at));
+      second = digest_with(second, word_at(bytes + at + 8));
+      third = digest_with(third, word_at(bytes + at + 16));
+      fourth = digest_with(fourth, word_at(bytes + at + 24));
+    }
+    digest = digest_with(digest_with(digest_with(digest, second), third), fourth);
   }
+  for (; at + 8 <= count; at += 8) digest = digest_with(digest, word_at(bytes + at));
   for (; at < count; ++at) digest = digest_with(digest, static_cast<std::uint64_t>(bytes[at]));
-  return digest_with(digest, second);
+  return digest;
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE std::uint64_t digest_with_elements(std::uint64_t digest, const Array& array) {
@@ -48,11 +61,6 @@ SAMPAN_BODY SAMPAN_NOINLINE std::uint64_t digest_with_elements(std::uint64_t dig
     }
   }
   return digest;
-}
-
-SAMPAN_BODY std::uint64_t stamp_of(const Array& array) {
-  const Storage& storage = array.storage();
-  return storage.owned() ? storage.version() : digest_with_elements(storage.version(), array);
 }
 
 }  // namespace sampan::detail

@@ -26,7 +26,7 @@ SAMPAN_BODY Array GradPass::run(Array root_gradient, bool keep_graph) {
   Leaf dense(table.value, table.accumulate);
   dense.gradient = std::move(own.gradient);
   dense.row_gradients = std::move(own.row_gradients);
-  table.settle_rows(dense, true);
+  own.settle_rows(dense, true);
   return dense.gradient;
 }
 

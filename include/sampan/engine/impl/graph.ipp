@@ -16,6 +16,13 @@ SAMPAN_BODY void refuse_graph(const char* operation) {
                       "; it covers linear layers, element-wise operations, reshapes and reductions");
 }
 
+SAMPAN_BODY void Kept::hold(const Array& source) {
+  if (!source.defined()) return;
+  array = source;
+  version = source.storage().version();
+  if (source.storage().is_exposed()) digest = digest_with_elements(0, source);
+}
+
 // Letting each node destroy its inputs would recurse as deep as the graph is.
 SAMPAN_BODY Node::~Node() {
   std::vector<std::shared_ptr<Node>> doomed = std::move(inputs);
@@ -68,7 +75,7 @@ SAMPAN_BODY void BackwardStep::give(std::size_t input, Array gradient) const {
 }
 
 SAMPAN_BODY void BackwardStep::give_rows(std::size_t input, RowGradient rows, void (*settle_rows)(Leaf&, bool)) const {
-  static_cast<Leaf*>(slot(input).node)->settle_rows = settle_rows;
+  slot(input).settle_rows = settle_rows;
   slot(input).row_gradients.push_back(std::move(rows));
 }
 

@@ -61,10 +61,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void ForwardStep::keep(std::initializer_list<const A
   kept_ = std::vector<Kept>(arrays.size());
   Kept* kept = kept_.data();
   for (const Array* array : arrays) {
-    if (array != nullptr && array->defined()) {
-      kept->array = *array;
-      kept->version = stamp_of(*array);
-    }
+    if (array != nullptr) kept->hold(*array);
     ++kept;
   }
 }

@@ -5,9 +5,9 @@
 
 namespace sampan::detail {
 
-SAMPAN_BODY SAMPAN_NOINLINE PartMark::PartMark() noexcept : set_(&context().parts), place_(set_->add(this)) {}
+SAMPAN_BODY SAMPAN_NOINLINE PartMark::PartMark() noexcept : set_(&context().parts) { set_->add(this); }
 
-SAMPAN_BODY SAMPAN_NOINLINE PartMark::~PartMark() { set_->remove(place_); }
+SAMPAN_BODY SAMPAN_NOINLINE PartMark::~PartMark() { set_->remove(this); }
 
 SAMPAN_BODY SAMPAN_NOINLINE void refuse_unlisted_parts(AddressRange module, std::span<const AddressRange> named,
                                                        std::string_view list, const std::string& path) {

@@ -13,7 +13,7 @@ SAMPAN_BODY void ReadLog::trust(const Array& array) {
 
 SAMPAN_BODY bool ReadLog::trusts(const Value& input) const {
   const Storage& storage = input.array.storage();
-  if (input.leaf() != nullptr && (storage.owned() || !storage.memory().is_host())) return true;
+  if (input.leaf() != nullptr && !storage.is_exposed()) return true;
   const auto found = trusted_.find(&storage);
   return found != trusted_.end() && found->second.version == storage.version();
 }
@@ -28,7 +28,7 @@ SAMPAN_BODY void ReadLog::add(const Record& record, std::span<const Value* const
     trusts_result = trusts_result && is_taped && !result.shares_storage(array);
     if (!is_taped) continue;
     Read& read = reads_[inputs_] = {record.name, array.dims()};
-    if (array.memory().is_host() && !(input->requires_grad() && array.storage().owned())) {
+    if (array.memory().is_host() && (!input->requires_grad() || array.storage().is_exposed())) {
       read.digest = digest_with_elements(0, array);
     } else {
       read.held = {array, array.storage().version()};
@@ -68,7 +68,7 @@ inline bool elements_differ(const Kept& first, const Kept& again) {
   const Array& b = again.array;
   if (!a.defined() || !b.defined() || (a.address() == b.address() && a.strides() == b.strides())) return false;
   // After a later write, or while a step is being captured, the elements are not those that were read.
-  if (a.storage().version() != first.version || b.storage().version() != again.version) return false;
+  if (first.version_differs() || again.version_differs()) return false;
   return thread_context().replayables == nullptr && digest_on_host(a) != digest_on_host(b);
 }
 

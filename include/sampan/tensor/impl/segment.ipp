@@ -13,7 +13,7 @@ namespace sampan::detail {
 
 SAMPAN_BODY void check_unchanged(const char* operation, const std::vector<Kept>& arrays) {
   for (const Kept& kept : arrays) {
-    if (kept.array.defined() && stamp_of(kept.array) != kept.version) {
+    if (kept.has_changed()) {
       report_changed_operand(operation, kept.array.dims());
     }
   }
@@ -70,7 +70,7 @@ SAMPAN_BODY SAMPAN_NOINLINE FirstRun::FirstRun(std::span<const Value> inputs) {
     // A stand-in, because a chain of segments that held each other's nodes would be destroyed by recursion.
     const bool is_result = input.node != nullptr && !input.node->is_leaf;
     segment_->input_nodes.push_back(is_result ? std::make_shared<Node>(input.node->name, nullptr) : input.node);
-    segment_->inputs.push_back({input.array, input.array.defined() ? stamp_of(input.array) : 0});
+    segment_->inputs.emplace_back().hold(input.array);
     segment_->reads.trust(input.array);
   }
   if (enclosing() != nullptr && !inputs.empty()) {
@@ -102,7 +102,7 @@ SAMPAN_BODY void FirstRun::note(const char* operation, std::uint64_t choice) {
   segment_->events.push_back({operation, choice});
 }
 
-// Each call is noted, not only the first, because other threads may draw from the stream in between.
+// Each call is noted, not only the first, because the function may seed the stream in between.
 SAMPAN_BODY RandomState FirstRun::random_call() {
   segment_->events.push_back({random_operation, 0});
   return segment_->draws.emplace_back(enclosing() != nullptr ? enclosing()->random_call() : claim_random_call());

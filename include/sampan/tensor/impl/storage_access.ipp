@@ -33,9 +33,23 @@ SAMPAN_BODY void begin_write(const char* operation, const Value& target) {
   target.array.mark_changed();
 }
 
+SAMPAN_BODY void begin_raw_write(const Value& target) {
+  begin_write("mutable_data", target);
+  // Weights that were only initialised through a pointer are not to be read twice more in every step of a run.
+  if (target.leaf() != nullptr && target.leaf()->is_parameter) {
+    target.array.storage().expose_until_next_change();
+  } else {
+    target.array.storage().expose();
+  }
+}
+
 /// Whether the write sets a parameter or an input: to another's value, or to something computed from its own.
 inline bool sets_leaf(const Leaf& target, const Value& source) {
   if (target.frozen || source.leaf() != nullptr) return true;
+  // The usual `w - step` needs no search.
+  for (const std::shared_ptr<Node>& input : source.node->inputs) {
+    if (input.get() == &target) return true;
+  }
   const BackwardPass graph(Value{source.array, source.node});
   for (const std::shared_ptr<Leaf>& leaf : graph.leaves()) {
     if (leaf.get() == &target) return true;
