@@ -134,11 +134,13 @@ struct Value {
 struct PassSlot {
   static constexpr std::size_t none = SIZE_MAX;
 
+  PassSlot(Node* of, std::size_t edge) : node(of), first_edge(edge) {}
+
   Node* node;
   std::size_t first_edge;  ///< where the slots of its inputs are listed; `none` stands for a null input
   bool wanted = false;
-  Array gradient{};
-  std::vector<RowGradient> row_gradients{};               ///< only for a leaf
+  Array gradient;
+  std::vector<RowGradient> row_gradients;                 ///< only for a leaf
   void (*settle_rows)(Leaf& leaf, bool dense) = nullptr;  ///< goes to the leaf with them
 };
 

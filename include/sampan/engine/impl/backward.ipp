@@ -1,7 +1,9 @@
 // The bodies of engine/backward.hpp.
 #pragma once
 
+#include <array>
 #include <mutex>
+#include <optional>
 #include <sampan/engine/backward.hpp>
 
 namespace sampan::detail {
@@ -102,6 +104,36 @@ SAMPAN_BODY void BackwardPass::prepare_replay() const {
   thread_context().replayables->push_back(replayed);
 }
 
+/// The slots of some nodes. The first few need no allocation, which would be a large part of a small model's pass.
+class SlotsByNode {
+ public:
+  void add(const Node* node, std::size_t slot) {
+    if (count_ < first_.size()) {
+      first_[count_++] = {node, slot};
+      return;
+    }
+    if (!all_) all_.emplace(first_.begin(), first_.end());
+    all_->emplace(node, slot);
+  }
+
+  /// PassSlot::none if it was not added.
+  std::size_t find(const Node* node) const {
+    if (all_) {
+      const auto found = all_->find(node);
+      return found != all_->end() ? found->second : PassSlot::none;
+    }
+    for (std::size_t i = 0; i < count_; ++i) {
+      if (first_[i].first == node) return first_[i].second;
+    }
+    return PassSlot::none;
+  }
+
+ private:
+  std::array<std::pair<const Node*, std::size_t>, 16> first_{};
+  std::size_t count_ = 0;
+  std::optional<std::unordered_map<const Node*, std::size_t>> all_;
+};
+
 SAMPAN_BODY void BackwardPass::find_graph() {
   struct Visit {
     const std::shared_ptr<Node>* node;
@@ -111,10 +143,11 @@ SAMPAN_BODY void BackwardPass::find_graph() {
   constexpr std::size_t usual_size = 32;
   std::vector<Visit> path;
   path.reserve(usual_size);
+  leaves_.reserve(usual_size);
   slots_.reserve(usual_size);
   edges_.reserve(2 * usual_size);
   // Only nodes with several owners can be met twice, and never before they are finished: the graph has no cycles.
-  std::unordered_map<const Node*, std::size_t> finished;
+  SlotsByNode finished;
 
   const auto enter = [&](const std::shared_ptr<Node>& node) {
     path.push_back({&node, edges_.size(), 0});
@@ -126,16 +159,17 @@ SAMPAN_BODY void BackwardPass::find_graph() {
     const std::shared_ptr<Node>& node = *visit.node;
     if (visit.next_input < node->inputs.size()) {
       const std::shared_ptr<Node>& input = node->inputs[visit.next_input++];
-      if (const auto found = finished.find(input.get()); found != finished.end()) {
-        edges_[visit.first_edge + visit.next_input - 1] = found->second;
-      } else if (input != nullptr) {
+      if (input == nullptr) continue;
+      if (const std::size_t found = finished.find(input.get()); found != PassSlot::none) {
+        edges_[visit.first_edge + visit.next_input - 1] = found;
+      } else {
         enter(input);
       }
       continue;
     }
-    if (node.use_count() > 1) finished.emplace(node.get(), slots_.size());
+    if (node.use_count() > 1) finished.add(node.get(), slots_.size());
     if (node->is_leaf && !node->frozen) leaves_.push_back(std::static_pointer_cast<Leaf>(node));
-    slots_.push_back({node.get(), visit.first_edge});
+    slots_.emplace_back(node.get(), visit.first_edge);
     path.pop_back();
     if (!path.empty()) edges_[path.back().first_edge + path.back().next_input - 1] = slots_.size() - 1;
   }
@@ -148,7 +182,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void BackwardPass::deliver(bool users_see_it) {
     if (slot.settle_rows != nullptr) leaf.settle_rows = slot.settle_rows;
     for (RowGradient& rows : slot.row_gradients) leaf.row_gradients.push_back(std::move(rows));
     if (!slot.gradient.defined()) continue;
-    leaf.accumulate(leaf.gradient, std::exchange(slot.gradient, {}));
+    leaf.accumulate(leaf.gradient, std::move(slot.gradient));
     // Users can write to a leaf's gradient, so it must not be another leaf's too.
     if (users_see_it && !leaf.gradient.is_exclusive()) leaf.gradient = leaf.gradient.copied_to(leaf.gradient.memory());
   }

@@ -30,7 +30,9 @@ SAMPAN_BODY Node::~Node() {
     const std::shared_ptr<Node> node = std::move(doomed.back());
     doomed.pop_back();
     if (node.use_count() != 1) continue;
-    for (std::shared_ptr<Node>& input : node->inputs) doomed.push_back(std::move(input));
+    for (std::shared_ptr<Node>& input : node->inputs) {
+      if (input != nullptr) doomed.push_back(std::move(input));
+    }
     node->inputs.clear();
   }
 }
@@ -68,7 +70,7 @@ SAMPAN_BODY void Leaf::settle_gradient(bool dense) {
 }
 
 SAMPAN_BODY BackwardStep::BackwardStep(PassSlot& own, PassSlot* all, const std::size_t* edges)
-    : node_(own.node), gradient_(std::exchange(own.gradient, {})), slots_(all), inputs_(edges + own.first_edge) {}
+    : node_(own.node), gradient_(std::move(own.gradient)), slots_(all), inputs_(edges + own.first_edge) {}
 
 SAMPAN_BODY void BackwardStep::give(std::size_t input, Array gradient) const {
   slot(input).node->accumulate(slot(input).gradient, std::move(gradient));
