@@ -1,5 +1,6 @@
 // A job's result is that of all its trainers and all their data, or the job fails.
 #include <atomic>
+#include <sampan/data/loader.hpp>
 #include <sampan/dist/pipeline.hpp>
 #include <sampan/dist/reduce.hpp>
 #include <sampan/dist/replicas.hpp>
@@ -137,6 +138,21 @@ TEST_CASE("trainers with one seed draw masks and noise of their own, and the fir
   ThreadJob::run(1, [&](ThreadJob& job) { alone = draws_in(job); });
   CHECK(found[0] == alone);
   for (std::size_t i = 0; i < alone.size(); ++i) CHECK(std::set{found[0][i], found[1][i], found[2][i]}.size() == 3);
+}
+
+TEST_CASE("trainers that are seeded by rank deal out the order of rank 0's seed", "[threads]") {
+  std::vector<Index> dealt(12);
+  const auto errors = ThreadJob::run(2, [&](ThreadJob& job) {
+    manual_seed(static_cast<std::uint64_t>(7 + job.rank()));
+    JobNet net;
+    policy_case("sgd").optimizer_for(net)->attach_to(job);
+    const data::Distributed order{data::Shuffle{12}, job.shard()};
+    data::DataLoader loader{std::vector<float>(12), data::BatchSampler{order, 6}};
+    const auto batch = *loader.begin();
+    for (Index i = 0; i < 6; ++i) dealt[2 * i + job.rank()] = batch.indices()[i];
+  });
+  CHECK(errors == std::vector<std::string>(2));
+  CHECK(dealt == data::Shuffle{12}.order({7, 0}).indices);
 }
 
 TEST_CASE("a job compares a derived policy by its base's settings") {

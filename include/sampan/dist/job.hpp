@@ -34,7 +34,7 @@ class SAMPAN_VISIBLE Job {
   virtual Index rank() const = 0;
   /// How many trainers there are.
   virtual Index size() const = 0;
-  /// For data::Distributed. A program that seeds itself gives the order's seed here, the same on every trainer.
+  /// For data::Distributed. `seed` is the order's, the same on every trainer; by default rank 0's at `attach`.
   data::Shard shard(std::optional<std::uint64_t> seed = std::nullopt) const;
 
   /// Returns `make()`. In a ServerJob, the embedding tables that it makes exist only on the servers.
@@ -79,6 +79,9 @@ class SAMPAN_VISIBLE Job {
 
   void join(detail::Attachment attachment);
 
+  void agree_on_seed();
+
+  detail::JobSeeds seeds_;
   bool marks_thread_ = false;
 };
 

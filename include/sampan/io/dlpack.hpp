@@ -57,6 +57,7 @@ inline DLManagedTensor* exported(const Array& array, DLDataType type) {
   };
   void* const data = array.data<void>();
   array.memory().download(nullptr, data, 0);  // waits for a GPU, and throws if that has met bad data
+  array.storage().expose();
   auto* const loan = new Loan{array};
   loan->managed = {{data, dlpack_device(array.memory()), array.rank(), type, &loan->dims[0], &loan->strides[0], 0},
                    loan,

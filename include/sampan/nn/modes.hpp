@@ -28,8 +28,8 @@ void eval(M& module) {
 }
 
 /// Eval mode, for weights that will now stay as they are: on the CPU, each convolution keeps a copy of its weight in
-/// the order that its kernel reads, which it would otherwise make in each call. A later change of the weight drops the
-/// gain and is safe, unless it is made through a pointer that was taken before.
+/// the order that its kernel reads, which it would otherwise make in each call. A later change of the weight is safe,
+/// and drops the gain. So does taking its `mutable_data()`, before or after.
 template <Module M>
 void prepare_for_inference(M& module) {
   eval(module);

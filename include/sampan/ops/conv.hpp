@@ -72,7 +72,8 @@ class PackedWeight {
   template <class C>
   const C* for_weight(const Array& weight) const {
     const bool holds = packed_.defined() && source_.lock().get() == &weight.storage() &&
-                       version_ == weight.storage().version() && set_ == instruction_set();
+                       version_ == weight.storage().version() && !weight.storage().is_exposed() &&
+                       set_ == instruction_set();
     return holds ? packed_.data<C>() : nullptr;
   }
 

@@ -18,15 +18,28 @@ SAMPAN_BODY void Job::join(detail::Attachment attachment) {
         "with dist::JobCheckpoints after attach");
   }
   take_over(std::move(attachment));
+  if (size() > 1) agree_on_seed();
   if (data_place().rank == 0) return;
   marks_thread_ = true;
   detail::trainer_of_thread() = data_place().rank;
   set_random_state(detail::for_this_trainer(random_state()));
 }
 
+SAMPAN_BODY void Job::agree_on_seed() {
+  const std::uint64_t own = random_state().seed;
+  seeds_ = {own, own};
+  for (const auto& bytes : all_gather({reinterpret_cast<const char*>(&own), sizeof own})) {
+    if (!bytes) continue;
+    if (bytes->size() != sizeof own) detail::fail<JobError>("attach: another trainer has made a different call");
+    std::memcpy(&seeds_.leader, bytes->data(), sizeof own);
+    return;
+  }
+}
+
 SAMPAN_BODY data::Shard Job::shard(std::optional<std::uint64_t> seed) const {
   data::Shard own = data_place();
   own.seed = seed;
+  own.job_seeds = seeds_;
   return own;
 }
 
