@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -70,15 +71,44 @@ TEST_CASE("a replay is one launch, besides the copies of its inputs and results"
 }
 
 TEST_CASE("the launches of an update do not grow with the number of parameters") {
-  for (const std::size_t count : {1U, 100U}) {
-    std::vector<GpuWeights> parameters(count, GpuWeights(GpuVector{1, 2}));
-    optim::Optimizer opt{parameters, optim::Adam{}};
-    for (const GpuWeights& parameter : parameters) sum(parameter).backward();
-    const std::size_t before = cuda_model::counters().launches;
-    opt.step();
-    CHECK(cuda_model::counters().launches - before == 2);
-    CHECK(parameters.back().at(1) == Approx(1.999));
+  const std::size_t count = GENERATE(2U, 100U);
+  const bool has_one_loss = GENERATE(true, false);
+  std::vector<GpuWeights> parameters(count, GpuWeights(GpuVector{1, 2}));
+  optim::Optimizer opt{parameters, optim::Adam{}};
+  auto total = sum(GpuVector{0});
+  for (const GpuWeights& parameter : parameters) {
+    if (has_one_loss) {
+      total = total + sum(parameter);
+    } else {
+      sum(parameter).backward();
+    }
   }
+  if (has_one_loss) total.backward();
+  const std::size_t before = cuda_model::counters().launches;
+  opt.step();
+  // One checks the gradients, one prepares and one writes; each needs the whole result of the one before. Several
+  // losses share one more.
+  CHECK(cuda_model::counters().launches - before == (has_one_loss ? 3 : 4));
+  CHECK(parameters.back().at(1) == Approx(1.999));
+}
+
+TEST_CASE("the check for values that are not finite adds no wait to a step") {
+  GpuWeights floats(GpuVector{1, 2});
+  Parameter<Shape<dyn>, double, Cuda> doubles(Tensor<Shape<dyn>, double, Cuda>{1});
+  optim::Optimizer opt{std::tie(floats, doubles), optim::Adam{}};
+  CHECK(steady_cost([&] { opt.minimize(sum(floats)); }).synchronizations == 0);
+  const auto with_two_losses = [&] {
+    sum(floats).backward();
+    sum(doubles).backward();
+    opt.step();
+  };
+  CHECK(steady_cost(with_two_losses).synchronizations == 0);
+
+  const std::size_t before = cuda_model::counters().synchronizations;
+  opt.minimize(sum(floats) + NAN);
+  CHECK(cuda_model::counters().synchronizations == before);
+  CHECK_THROWS_AS(floats.at(0), NonFiniteError);
+  CHECK(opt.steps() == 10);
 }
 
 }  // namespace sampan::test

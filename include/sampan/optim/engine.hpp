@@ -143,7 +143,8 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   /// Of those that the leaves list, the first that is not finite; otherwise 0. It waits for a GPU.
   double bad_loss() const;
   /// Leaves a loss that is not finite in each shelf's weight, unless `weight` is there and is zero.
-  void mark_bad_losses(const Array& weight) const;
+  void mark_bad_losses(const std::vector<Array>& losses, const Array& weight) const;
+  /// The losses behind the present gradients, without those that are already known to be finite.
   std::vector<Array> doubtful_losses() const;
   /// Keeps a call that is not finite out of the open group, where that needs no wait and concerns no other process.
   void refuse_bad_call();
@@ -155,6 +156,7 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   friend class OwnWrites;
 
   std::optional<Refusal> refusal_;  ///< of the step that is being made
+  AnyReal gpu_loss_;                ///< that step's StepTables::loss
   int own_writes_ = 0;              ///< how many OwnWrites live
   bool group_is_captured_ = false;
   std::uint64_t seen_backward_calls_ = backward_calls().load();

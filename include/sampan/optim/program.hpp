@@ -10,7 +10,7 @@
 namespace sampan::detail {
 
 /// The update of one parameter, as it is being prepared.
-struct Occasion {
+struct PendingUpdate {
   const StepTables& tables;
   const UpdateTarget& target;
   Index position;
@@ -20,7 +20,8 @@ struct Occasion {
 };
 
 /// Counts the update, if `commit` is set.
-SAMPAN_HD Occasion begin_update(const StepTables& tables, const UpdateTarget& target, Index position, bool commit) {
+SAMPAN_HD PendingUpdate begin_update(const StepTables& tables, const UpdateTarget& target, Index position,
+                                     bool commit) {
   const double count = target.scalars[0] + 1;
   if (commit && !target.is_idle) target.scalars[0] = count;
   return {tables, target, position, commit, tables.lr() * target.settings.lr_factor, static_cast<std::int64_t>(count)};
@@ -39,7 +40,7 @@ struct Chain {
 
   SAMPAN_HD static bool lazy() { return false; }
   SAMPAN_HD static bool moves_without_gradient(const ParameterSettings& /*settings*/) { return false; }
-  SAMPAN_HD static Prepared prepare(const Occasion& /*occasion*/) { return {}; }
+  SAMPAN_HD static Prepared prepare(const PendingUpdate& /*pending*/) { return {}; }
   template <bool Moves, class L, class State>
   SAMPAN_HD static void apply(const Prepared& /*prepared*/, L& /*value*/, L& /*gradient*/, const State& /*state*/) {}
   static void describe(std::vector<PolicyInfo>& /*infos*/) {}
@@ -84,36 +85,36 @@ struct Chain<First, Rest...> {
            Tail::moves_without_gradient(settings);
   }
 
-  SAMPAN_HD Prepared prepare(const Occasion& occasion) const {
-    const ParameterSettings& settings = occasion.target.settings;
+  SAMPAN_HD Prepared prepare(const PendingUpdate& pending) const {
+    const ParameterSettings& settings = pending.target.settings;
     First policy = first;
-    optim::Step step{occasion.lr, occasion.count};
+    optim::Step step{pending.lr, pending.count};
     if constexpr (HasWeightDecay<First>) {
       const bool is_replaced = (settings.decay_replaced & bit) != 0;
       if (is_replaced) policy.weight_decay = settings.weight_decay;
       step.exempt_from_decay = is_replaced && settings.weight_decay == 0;
     }
     if constexpr (sum_count<First> != 0) {
-      step.sums = occasion.tables.sums_of(Tail::passes, occasion.position) + 1;
-      step.totals = occasion.tables.totals_of(Tail::passes) + 1;
+      step.sums = pending.tables.sums_of(Tail::passes, pending.position) + 1;
+      step.totals = pending.tables.totals_of(Tail::passes) + 1;
     }
-    double* const stored = occasion.target.scalars + Tail::scalars;
+    double* const stored = pending.target.scalars + Tail::scalars;
     double copies[scalar_count<First> + 1] = {};
     for (int i = 0; i != scalar_count<First>; ++i) copies[i] = stored[i];
-    const bool is_first = occasion.count == 1;
-    const bool applied = applies(settings) && !(is_first && occasion.target.is_idle);
+    const bool is_first = pending.count == 1;
+    const bool applied = applies(settings) && !(is_first && pending.target.is_idle);
     if constexpr (is_averager) {
       // Until its first update the parameter stood still, so only the scalars have earlier steps to catch up on.
-      const auto earlier = static_cast<std::int64_t>(occasion.tables.control->updates);
-      if (scalar_count<First> != 0 && is_first && applied && occasion.commit) {
+      const auto earlier = static_cast<std::int64_t>(pending.tables.control->updates);
+      if (scalar_count<First> != 0 && is_first && applied && pending.commit) {
         for (step.count = 1; step.count <= earlier; ++step.count) prepare_policy(policy, step, stored, ScalarSlots{});
       }
       step.count = earlier + 1;
     }
     const Constants constants =
-        prepare_policy(policy, step, occasion.commit && applied ? stored : copies, ScalarSlots{});
+        prepare_policy(policy, step, pending.commit && applied ? stored : copies, ScalarSlots{});
     return {policy, constants, applied && !is_idle(policy, constants),
-            state_position(Tail::states, occasion.target.absent_states), rest.prepare(occasion)};
+            state_position(Tail::states, pending.target.absent_states), rest.prepare(pending)};
   }
 
   template <bool Moves, class L, class State>

@@ -56,13 +56,13 @@ struct KnownPolicy {
   }
 
   /// Returns whether the policy follows the parameter in this update.
-  SAMPAN_HD bool prepare(Prepared& prepared, const Occasion& occasion, const PolicyPlace& place) const {
-    StepTables tables = occasion.tables;
+  SAMPAN_HD bool prepare(Prepared& prepared, const PendingUpdate& pending, const PolicyPlace& place) const {
+    StepTables tables = pending.tables;
     if constexpr (sum_count<Policy> != 0) tables.sums = tables.sums_of(place.pass, 0);
-    UpdateTarget target = occasion.target;
+    UpdateTarget target = pending.target;
     target.settings = own_settings(target.settings, place);
     target.scalars += place.first_scalar - Chain<>::scalars;
-    prepared.alone = alone.prepare({tables, target, occasion.position, occasion.commit, occasion.lr, occasion.count});
+    prepared.alone = alone.prepare({tables, target, pending.position, pending.commit, pending.lr, pending.count});
     prepared.alone.first_state = state_position(place.first_state, target.absent_states);
     return prepared.alone.follows();
   }
@@ -130,14 +130,14 @@ class RuntimeProgramOf : KnownPolicy<Known>... {
   }
 
   SAMPAN_HD Prepared prepare(const StepTables& tables, const UpdateTarget& target, Index position, bool commit) const {
-    const Occasion occasion = begin_update(tables, target, position, commit);
+    const PendingUpdate pending = begin_update(tables, target, position, commit);
     Prepared prepared{};
     prepared.moves_absent_rows = moves_absent_rows(target.settings);
     prepared.gradient_factor = tables.gradient_factor();
     prepared.order = order_;
     for (int i = 0; i < order_.length; ++i) {
       const PolicyPlace& place = order_.places[i];
-      if (((place.kind == kind_of<Known> && KnownPolicy<Known>::prepare(prepared, occasion, place)) || ...)) {
+      if (((place.kind == kind_of<Known> && KnownPolicy<Known>::prepare(prepared, pending, place)) || ...)) {
         prepared.follows = true;
       }
     }

@@ -79,6 +79,19 @@ struct TargetName {
 /// How many sums a reading pass takes: the first shows whether the gradients are finite, and a policy has the others.
 inline constexpr int sums_per_pass = 4;
 
+/// One number of any floating-point type.
+struct AnyReal {
+  const void* data = nullptr;
+  DType dtype = DType::f64;
+
+  SAMPAN_HD double read() const {
+    if (dtype == DType::f64) return *static_cast<const double*>(data);
+    if (dtype == DType::f32) return *static_cast<const float*>(data);
+    return dtype == DType::f16 ? convert<double>(*static_cast<const float16*>(data))
+                               : convert<double>(*static_cast<const bfloat16*>(data));
+  }
+};
+
 /// The small arrays of one step, in the device's memory.
 struct StepTables {
   StepControl* control;
@@ -88,6 +101,7 @@ struct StepTables {
   int passes;
   Index target_count;
   double max_skips = 0x1p53;  ///< in a row; the next step that is not finite is refused
+  AnyReal loss{};             ///< if there is one, it is checked too, which saves a GPU the launch of a MarkNonFinite
 
   SAMPAN_HD double* sums_of(int pass, Index target) const {
     return sums + (pass * (target_count + 1) + target) * sums_per_pass;
@@ -106,7 +120,7 @@ struct StepTables {
   template <class NameOf>
   SAMPAN_HD Refusal refusal(const NameOf& name_of) const {
     Refusal found{static_cast<std::int64_t>(control->updates), static_cast<Index>(control->skipped)};
-    found.set_loss(control->weight);
+    found.set_loss(weight_or_loss());
     // In the order in which the sums were taken, since one bad norm spoils the later ones of all targets.
     for (int sum = 0; sum < passes * sums_per_pass; ++sum) {
       for (Index target = 0; target < target_count; ++target) {
@@ -143,8 +157,13 @@ struct StepTables {
  private:
   SAMPAN_HD bool is_empty() const { return is_finite(control->weight) && control->weight <= 0; }
 
+  /// Finite only if both are.
+  SAMPAN_HD double weight_or_loss() const {
+    return loss.data != nullptr && is_finite(control->weight) ? loss.read() : control->weight;
+  }
+
   SAMPAN_HD bool is_bad() const {
-    bool finite = is_finite(control->weight);
+    bool finite = is_finite(weight_or_loss());
     for (int pass = 0; pass < passes; ++pass) {
       for (int i = 0; i < sums_per_pass; ++i) finite = finite && is_finite(totals_of(pass)[i]);
     }
@@ -230,19 +249,6 @@ template <class T>
 struct CheckGradients {
   StepTables tables;
   std::span<const UpdateTarget> targets;
-};
-
-/// One number of any floating-point type.
-struct AnyReal {
-  const void* data = nullptr;
-  DType dtype = DType::f64;
-
-  SAMPAN_HD double read() const {
-    if (dtype == DType::f64) return *static_cast<const double*>(data);
-    if (dtype == DType::f32) return *static_cast<const float*>(data);
-    return dtype == DType::f16 ? convert<double>(*static_cast<const float16*>(data))
-                               : convert<double>(*static_cast<const bfloat16*>(data));
-  }
 };
 
 /// Copies to `mark` each of `values` that is not finite, unless there is a `weight` and that is zero.

@@ -118,10 +118,16 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::accept_writes() {
 
 SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::update(const void* program) {
   refusal_.reset();
+  gpu_loss_ = {};
   if (exchange != nullptr) {
     update_in_job(program);
   } else {
-    mark_bad_losses({});
+    const std::vector<Array> losses = doubtful_losses();
+    if (losses.size() == 1 && !judges_on_host() && &losses.front().memory() == &parameters.shelves().front().memory()) {
+      gpu_loss_ = {losses.front().address(), losses.front().dtype()};
+    } else {
+      mark_bad_losses(losses, {});
+    }
     update_here(program);
   }
   if (refusal_) refusal_->report();
@@ -209,7 +215,8 @@ SAMPAN_BODY StepTables OptimizerEngine::tables_of(std::size_t position, const st
           sums[position].data<double>(),
           layout.passes,
           static_cast<Index>(shelf.targets.size()),
-          max_skips};
+          max_skips,
+          gpu_loss_};
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE Contribution OptimizerEngine::contribution(const Array& loss_weight) const {
@@ -238,7 +245,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::merge(const void* program) {
   }
   const Array weight = first_weight(weights);
   for (Shelf& shelf : parameters.shelves()) shelf.kernels.merge(shelf, weight);
-  mark_bad_losses(weight);
+  mark_bad_losses(doubtful_losses(), weight);
   parameters.clear_gradients();
   note_for_replay(false);
   if (++merged_calls >= group_size) close_group(program);
@@ -403,8 +410,8 @@ SAMPAN_BODY SAMPAN_NOINLINE double OptimizerEngine::bad_loss() const {
   return 0;
 }
 
-SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::mark_bad_losses(const Array& weight) const {
-  const std::vector<Array> losses = doubtful_losses();
+SAMPAN_BODY SAMPAN_NOINLINE void OptimizerEngine::mark_bad_losses(const std::vector<Array>& losses,
+                                                                  const Array& weight) const {
   if (losses.empty()) return;
   for (const Shelf& shelf : parameters.shelves()) {
     std::vector<Array> copies;
