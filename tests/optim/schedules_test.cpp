@@ -165,6 +165,8 @@ TEST_CASE("without a mode, a metric that has only risen is refused rather than c
     OnPlateau unstated{.patience = 2};
     CHECK(factors_after(unstated, losses).back() == 0.1);
   }
+  OnPlateau overfitting{.patience = 2};
+  CHECK(factors_after(overfitting, {0.35, 0.31, 0.28, 0.4, 0.6, 0.8}).back() == 0.1);
 }
 
 TEST_CASE("the threshold also holds for negative metrics") {

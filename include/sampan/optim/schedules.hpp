@@ -150,7 +150,7 @@ struct OnPlateau {
     std::optional<double> best = std::nullopt;
     std::int64_t failures = 0;
     std::int64_t cooldown_left = 0;
-    std::optional<double> first = std::nullopt;  ///< kept only while the mode is unstated
+    std::optional<double> first = std::nullopt;  ///< kept only while the direction is in doubt
   };
 
   /// Unstated, it is `min`, and `observe` throws rather than cut the rate for metrics that have only risen.

@@ -114,6 +114,11 @@ SAMPAN_BODY void OnPlateau::observe(double metric) {
     --progress.cooldown_left;
   } else if (improves(metric)) {
     if (!mode && !progress.best) progress.first = metric;
+    // Two improvements in a row that end a tenth below the start are no noise: the metric is a loss, however far
+    // overfitting raises it later.
+    const bool fell_before =
+        progress.first && progress.best && progress.failures == 0 && *progress.best < *progress.first;
+    if (fell_before && metric < *progress.first - 0.1 * std::abs(*progress.first)) progress.first.reset();
     progress.best = metric;
     progress.failures = 0;
   } else if (progress.failures < patience) {
