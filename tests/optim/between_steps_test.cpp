@@ -68,6 +68,24 @@ TEST_CASE("a write from outside restarts Lookahead's slow weights, but averaged(
   CHECK(weights.item() == 10.5);
 }
 
+TEST_CASE("weights that are loaded after their optimizer keep its slow weights") {
+  const auto made_for = [](Weights& weights) {
+    return optim::Optimizer{weights, optim::Sgd{.lr = 1}, optim::Lookahead{.alpha = 0.5, .steps = 2}};
+  };
+  Weights saved(Vector{0});
+  auto saved_opt = made_for(saved);
+  saved_opt.minimize(-sum(saved));
+
+  Weights weights(Vector{5});
+  auto opt = made_for(weights);
+  const bool were_loaded_before = GENERATE(false, true);
+  if (were_loaded_before) weights.fill(1);
+  restore_state(snapshot_state(saved_opt), opt);
+  weights.fill(were_loaded_before ? 10 : 1);
+  opt.minimize(-sum(weights));
+  CHECK(weights.item() == (were_loaded_before ? 10.5 : 1));
+}
+
 TEST_CASE("what a group has gathered is applied to a parameter that is frozen before it closes") {
   Heads heads;
   optim::Optimizer opt{heads, optim::GradientMerge{.steps = 2}, optim::Sgd{.lr = 1}};
@@ -124,6 +142,13 @@ TEST_CASE("a checkpoint restores the rate, unless the program states another") {
   auto preset_again = made_with(1);
   preset_again.set_lr(0.25);
   CHECK(next_move(preset_again, snapshot_state(preset)) == 2);
+
+  // A search for a rate saves the start, tries some, and goes back.
+  auto searching = made_with(1);
+  const detail::SavedState start = snapshot_state(searching);
+  searching.set_lr(1e-7);
+  searching.minimize(sum(weights));
+  CHECK(next_move(searching, start) == 1);
 }
 
 TEST_CASE("only a group turns off the trust ratio of LarsMomentum and Lamb") {

@@ -138,6 +138,18 @@ TEST_CASE("norms are right for gradients whose squares are too large for a float
   CHECK(moved_by(optim::LarsMomentum{.lr = 1, .trust = 0.5}) == Approx(0.5e-6));
 }
 
+TEST_CASE("a gradient whose square would overflow the rule's state is an error, unless it is clipped first") {
+  Weights weights(Vector::zeros({100}));
+  optim::Optimizer opt{weights, optim::Adam{.lr = 1}};
+  CHECK_THAT(refusal_of([&] { opt.minimize(sum(weights * 1e25)); }), ContainsSubstring("the squares"));
+  opt.minimize(sum(weights * 1e18));
+  CHECK(weights.at(99) == Approx(-1));
+
+  optim::Optimizer clipping{weights, optim::ClipByValue{}, optim::Adam{.lr = 1}};
+  clipping.minimize(sum(weights * 1e25));
+  CHECK(weights.at(99) == Approx(-2));
+}
+
 TEST_CASE("Lamb's ratio is right for weights whose squares are too large for a float") {
   Weights weights(Vector{1e20F, 1e20F});
   optim::Optimizer opt{weights, optim::Lamb{.lr = 0.25}};

@@ -9,6 +9,7 @@ namespace sampan::optim {
 struct Adagrad {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "adagrad";
+  static constexpr bool squares_gradient = true;
   static constexpr std::array state{"squares"};
   static constexpr bool rests_without_gradient = true;
 
@@ -29,6 +30,7 @@ struct Adagrad {
 struct DecayedAdagrad {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "decayed_adagrad";
+  static constexpr bool squares_gradient = true;
   static constexpr std::array state{"mean_square"};
 
   double lr = 1e-3;
@@ -48,6 +50,7 @@ struct DecayedAdagrad {
 struct RmsProp {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "rmsprop";
+  static constexpr bool squares_gradient = true;
   static constexpr std::array state{"mean_square", "velocity", "mean"};
 
   double lr = 1e-3;

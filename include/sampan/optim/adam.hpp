@@ -50,6 +50,7 @@ namespace sampan::optim {
 struct Adam {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "adam";
+  static constexpr bool squares_gradient = true;
   static constexpr std::array state{"moment1", "moment2"};
 
   double lr = 1e-3;
@@ -74,6 +75,7 @@ struct Adam {
 struct AdamW {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "adamw";
+  static constexpr bool squares_gradient = true;
   static constexpr std::array state{"moment1", "moment2"};
 
   double lr = 1e-3;

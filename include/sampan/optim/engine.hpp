@@ -19,7 +19,7 @@ namespace sampan::detail {
 /// The rate that a program starts its run with. A checkpoint's rate is for a program that states the same.
 struct StatedRate {
   double of_rule = 0;
-  std::optional<double> preset{};  ///< by set_lr, before the first step or load
+  std::optional<double> preset{};  ///< by set_lr, before the first step, save or load
 };
 
 class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
@@ -100,10 +100,11 @@ class OptimizerEngine : public std::enable_shared_from_this<OptimizerEngine> {
   ScheduleFeed feed;
   Scaling scaling;
   double max_skips = 0;             ///< as in StepTables
+  bool checks_squares = false;      ///< as in StepTables
   std::array<double, 2> privacy{};  ///< Dpsgd's max_norm and noise_multiplier, for a job to compare
   double lr = 0;
   StatedRate stated_rate;
-  bool has_begun = false;  ///< a step or a load has been made
+  bool has_begun = false;  ///< a step, a save or a load has been made
   bool scales = false;
   std::int64_t group_size = 0;  ///< zero unless gradients are merged
   std::int64_t merged_calls = 0;

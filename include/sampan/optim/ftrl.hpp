@@ -12,6 +12,7 @@ namespace sampan::optim {
 struct Ftrl {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "ftrl";
+  static constexpr bool squares_gradient = true;
   static constexpr std::array state{"squares", "linear"};
   static constexpr bool rests_without_gradient = true;
 

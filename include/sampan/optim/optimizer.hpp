@@ -98,6 +98,7 @@ class Optimizer {
     engine_->layout.scalars = Program::All::scalars;
     engine_->layout.passes = std::max(passes, 1);
     engine_->layout.has_sums = passes > 0;
+    engine_->checks_squares = (detail::SquaresGradient<Policies> || ...) && !List::has(Stage::clip);
     program_.chain.describe(engine_->layout.policies);
     detail::StepControl control;
     (adopt(policies, control), ...);

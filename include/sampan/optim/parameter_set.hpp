@@ -66,7 +66,7 @@ struct Tracked {
   Array merged{};
   std::vector<RowGradient> merged_rows{};
   Array remote_state{};                    ///< stands for `state` where parameter servers keep it
-  std::optional<std::uint64_t> version{};  ///< of the value, as the optimizer left it
+  std::optional<std::uint64_t> version{};  ///< of the value, as the optimizer left it; absent if any will do
   const char* lasting_name = nullptr;      ///< on a GPU, which may report an error after the optimizer is gone
 
   /// Null for a buffer.

@@ -33,6 +33,8 @@ concept HasWeightDecay = requires(P policy) { policy.weight_decay = 0.0; };
 template <class P>
 concept RestsWithoutGradient = P::rests_without_gradient;
 template <class P>
+concept SquaresGradient = P::squares_gradient;
+template <class P>
 concept StartsAtValue = P::stage == optim::Stage::averager || P::starts_at_value;
 
 /// How many of a policy's arrays start as the parameter.

@@ -154,22 +154,25 @@ inline int part_count(std::span<const UpdateTarget> targets, int states) {
   return part_count(total, 1 + states);
 }
 
-/// Finite exactly if all `count` values are.
+/// Finite exactly if all `count` values are, times `factor`.
 template <class T>
-SAMPAN_NOINLINE T finiteness_of(const T* values, Index count) {
+SAMPAN_NOINLINE T finiteness_of(const T* values, Index count, T factor) {
   T result = 0;
   with_lanes<T>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     // Enough separate sums that none waits for the one before.
     constexpr Index ways = 8;
     L totals[ways] = {0, 0, 0, 0, 0, 0, 0, 0};
+    const L times(factor);
     Index done = 0;
     for (; done + ways * L::width <= count; done += ways * L::width) {
       SAMPAN_UNROLL
-      for (Index way = 0; way < ways; ++way) totals[way] += finiteness_term(L::load(values + done + way * L::width));
+      for (Index way = 0; way < ways; ++way) {
+        totals[way] += finiteness_term(L::load(values + done + way * L::width) * times);
+      }
     }
     L total = ((totals[0] + totals[1]) + (totals[2] + totals[3])) + ((totals[4] + totals[5]) + (totals[6] + totals[7]));
     for_each_run<L>(count - done,
-                    [&](auto run) SAMPAN_INLINE_LAMBDA { total += finiteness_term(run.load(values + done)); });
+                    [&](auto run) SAMPAN_INLINE_LAMBDA { total += finiteness_term(run.load(values + done) * times); });
     result = total.total();
   });
   return result;
@@ -189,22 +192,25 @@ void launch(Cpu /*device*/, const CheckGradients<T>& check) {
   Index total = 0;
   for (const UpdateTarget& target : check.targets) total += cpu::gradient_size(target);
   const int parts = cpu::part_count(total, 1);
-  const auto share_is_finite = [&](const UpdateTarget& target, int part, int of) {
+  const auto share_is_finite = [&](const UpdateTarget& target, int part, int of, T times) {
     const cpu::Range share = cpu::share_of(cpu::gradient_size(target), part, of, 64);
     return share.size() == 0 ||
-           is_finite(cpu::finiteness_of(static_cast<const T*>(target.gradient) + share.begin, share.size()));
+           is_finite(cpu::finiteness_of(static_cast<const T*>(target.gradient) + share.begin, share.size(), times));
   };
-  // Split as the update is, so each core leaves in its cache what it reads next.
+  const T factor = check.tables.template check_factor<T>();
+  // Split much as the update is, so each core leaves in its cache what it reads next.
   std::atomic<bool> finite{true};
   cpu::parallel_parts(parts, [&](int part) {
     const cpu::FlushSubnormals flush;
     for (const UpdateTarget& target : check.targets) {
-      if (!share_is_finite(target, part, parts)) finite.store(false, std::memory_order_relaxed);
+      if (!share_is_finite(target, part, parts, factor)) finite.store(false, std::memory_order_relaxed);
     }
   });
   for (Index i = 0; !finite.load(std::memory_order_relaxed) && i < check.tables.target_count; ++i) {
-    if (share_is_finite(check.targets[static_cast<std::size_t>(i)], 0, 1)) continue;
-    check.tables.sums_of(0, i)[0] = check.tables.totals_of(0)[0] = highest<double>;
+    const UpdateTarget& target = check.targets[static_cast<std::size_t>(i)];
+    if (share_is_finite(target, 0, 1, factor)) continue;
+    check.tables.sums_of(0, i)[share_is_finite(target, 0, 1, 1) ? 1 : 0] = check.tables.totals_of(0)[0] =
+        highest<double>;
   }
 }
 SAMPAN_PREBUILT(void launch(Cpu, const CheckGradients<float>&));

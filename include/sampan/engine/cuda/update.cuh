@@ -77,8 +77,11 @@ template <class T>
 struct FindNonFinite : PlacedTargets {
   SAMPAN_DEVICE void operator()(Index thread) const {
     const Index owner = owner_of(thread);
-    if (is_finite(locate<T>(targets[owner], thread).gradient)) return;
-    tables.sums_of(0, owner)[0] = tables.totals_of(0)[0] = highest<double>;
+    const T gradient = locate<T>(targets[owner], thread).gradient;
+    // Most are too small for the factor to matter, which takes a division in double.
+    if (is_finite(gradient) && gradient * gradient < T(0x1p62)) return;
+    if (is_finite(gradient * tables.check_factor<T>())) return;
+    tables.sums_of(0, owner)[is_finite(gradient) ? 1 : 0] = tables.totals_of(0)[0] = highest<double>;
   }
 };
 

@@ -100,8 +100,9 @@ struct StepTables {
   double* sums;  ///< [passes, target_count + 1, sums_per_pass], at first zero; each last row has the totals
   int passes;
   Index target_count;
-  double max_skips = 0x1p53;  ///< in a row; the next step that is not finite is refused
-  AnyReal loss{};             ///< if there is one, it is checked too, which saves a GPU the launch of a MarkNonFinite
+  double max_skips = 0x1p53;    ///< in a row; the next step that is not finite is refused
+  bool checks_squares = false;  ///< CheckGradients also finds those whose squares overflow
+  AnyReal loss{};               ///< if there is one, it is checked too, which saves a GPU the launch of a MarkNonFinite
 
   SAMPAN_HD double* sums_of(int pass, Index target) const {
     return sums + (pass * (target_count + 1) + target) * sums_per_pass;
@@ -111,6 +112,14 @@ struct StepTables {
   SAMPAN_HD double lr() const { return control->lr * lr_factors[static_cast<Index>(control->updates) % window]; }
   SAMPAN_HD double gradient_factor() const {
     return is_empty() ? 0 : 1 / (control->loss_scale * (is_finite(control->weight) ? control->weight : 1));
+  }
+  /// Times this, a gradient stays finite exactly if it passes CheckGradients.
+  template <class T>
+  SAMPAN_HD T check_factor() const {
+    if (!checks_squares) return 1;
+    const double root_of_limit = sizeof(T) == sizeof(float) ? 0x1p64 : 0x1p512;
+    const double factor = gradient_factor();
+    return static_cast<T>(root_of_limit * (factor < 0x1p32 ? factor : 0x1p32));
   }
   SAMPAN_HD bool skips() const { return is_empty() || is_bad(); }
   /// Whether the skip is an error.
@@ -244,7 +253,7 @@ struct Measure {
 };
 
 /// The only reading pass of a program without sums. The first sum of each target whose gradient is not finite, and of
-/// the totals, becomes so too; the others stay finite.
+/// the totals, becomes so too. If only its square is not, the target's second sum does in place of its first.
 template <class T>
 struct CheckGradients {
   StepTables tables;

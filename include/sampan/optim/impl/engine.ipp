@@ -216,6 +216,7 @@ SAMPAN_BODY StepTables OptimizerEngine::tables_of(std::size_t position, const st
           layout.passes,
           static_cast<Index>(shelf.targets.size()),
           max_skips,
+          checks_squares,
           gpu_loss_};
 }
 

@@ -55,6 +55,7 @@ SAMPAN_BODY void save_engine(OptimizerEngine& engine, StateWriter& writer) {
   engine.refuse_averaged("save a checkpoint (save_weights saves the averages)");
   if (engine.exchange != nullptr) engine.exchange->before_save();
   engine.follow_writes();
+  engine.has_begun = true;
   const StepControl control = engine.parameters.read_control();
   writer.text("rule", std::string(rule_name(engine.layout)));
   writer.real("lr", engine.lr);
@@ -198,7 +199,11 @@ SAMPAN_BODY void load_engine(OptimizerEngine& engine, StateReader& reader) {
     engine.merged_calls = calls;
     engine.group_proportions = proportions;
     engine.parameters.clear_gradients();
-    engine.accept_writes();
+    engine.parameters.for_each([](Tracked& tracked) {
+      // Weights that came neither with the state nor before it may yet come, and are then no outside write.
+      const std::uint64_t version = tracked.value.storage().version();
+      tracked.version = tracked.version != version ? std::optional(version) : std::nullopt;
+    });
     engine.parameters.write_control(control);
     engine.feed.refill(engine.parameters, static_cast<std::int64_t>(control.updates));
     if (engine.exchange != nullptr) engine.exchange->after_load();

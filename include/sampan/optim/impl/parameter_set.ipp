@@ -137,6 +137,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void ParameterSet::add(const std::string& name, cons
                            file_axes,
                            Claim(std::static_pointer_cast<Leaf>(tensor.node)),
                            {.is_buffer = tensor.leaf() == nullptr}});
+  shelf.tracked.back().version = tensor.array.storage().version();
   if (!shelf.memory().is_host()) shelf.tracked.back().lasting_name = lasting_copy(name);
   if (tensor.leaf() == nullptr) return;
   leaves_.push_back(tensor.leaf());

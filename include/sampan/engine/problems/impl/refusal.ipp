@@ -10,7 +10,7 @@ SAMPAN_BODY void Refusal::report(bool is_late) const {
   const std::string parameter = name != nullptr && *name != '\0' ? text("'", name, "'") : "the parameter";
   std::string cause;
   if ((findings & bad_gradient) != 0) cause = text("the gradient of ", parameter, " is not finite");
-  if ((findings & bad_sums) != 0) cause = text("a norm of ", parameter, " overflows or is NaN");
+  if ((findings & bad_sums) != 0) cause = text("the squares in the update of ", parameter, " overflow or are NaN");
   std::string more;
   if ((findings & (nan_loss | infinite_loss)) != 0) {
     if (!cause.empty()) more = ", and " + cause;
