@@ -46,7 +46,7 @@ struct ClipByValue {
   double min = -max;
 
   void validate() const {
-    if (min <= 0 && max >= 0 && min < max) return;
+    if (!detail::is_nan(min) && !detail::is_nan(max) && min <= 0 && max >= 0 && min < max) return;
     detail::fail<ValueError>(name, ": needs min <= 0 <= max and min < max, but max is ", max, " and min is ", min);
   }
 

@@ -13,7 +13,7 @@ SAMPAN_BODY void ModelAverage::validate() const {
 }
 
 SAMPAN_BODY void Lookahead::validate() const {
-  if (!(alpha >= 0 && alpha <= 1)) detail::fail<ValueError>(name, ": alpha must be in [0, 1], but it is ", alpha);
+  if (!detail::is_within(alpha, 0, 1)) detail::fail<ValueError>(name, ": alpha must be in [0, 1], but it is ", alpha);
   detail::check_positive(name, "steps", static_cast<double>(steps));
 }
 

@@ -98,7 +98,7 @@ SAMPAN_BODY data::PoissonDraw PrivateGradients::admitted(const std::optional<dat
         "dpsgd: this batch is not a whole one from Poisson sampling, without which epsilon would be wrong; give the "
         "DataLoader a data::PoissonSampler");
   }
-  if (!(draw->rate > 0 && draw->rate <= 1 && draw->samples > 0)) {
+  if (!is_within(draw->rate, 0, 1) || draw->rate == 0 || draw->samples <= 0) {
     fail<ValueError>("dpsgd: a batch cannot be drawn from ", draw->samples, " samples at a rate of ", draw->rate);
   }
   if (const auto last = last_drawn_.find(draw->series); last != last_drawn_.end() && draw->number <= last->second) {

@@ -172,8 +172,7 @@ SAMPAN_BODY void load_engine(OptimizerEngine& engine, StateReader& reader) {
     control.good_steps = stored_count(reader, "loss_scaler.good_steps");
     control.bad_steps = stored_count(reader, "loss_scaler.bad_steps");
   }
-  if (!(control.lr >= 0 && control.lr < highest<double> && control.loss_scale >= 1 &&
-        control.loss_scale <= largest_loss_scale)) {
+  if (!is_finite(control.lr) || control.lr < 0 || !is_within(control.loss_scale, 1, largest_loss_scale)) {
     fail<IoError>("the optimizer's rate is ", control.lr, " and its loss scale ", control.loss_scale);
   }
   const std::optional<StatedRate> stated = agreeing_rate(engine.stated_rate, reader);

@@ -50,7 +50,7 @@ SAMPAN_BODY void RdpAccountant::add(double rate, double noise_multiplier, std::i
 }
 
 SAMPAN_BODY double RdpAccountant::epsilon(double delta) const {
-  if (!(delta > 0 && delta < 1)) {
+  if (!detail::is_finite(delta) || delta <= 0 || delta >= 1) {
     detail::fail<ValueError>("epsilon: delta must be above 0 and below 1, such as 1e-5, but it is ", delta);
   }
   if (phases_.empty()) return 0;

@@ -13,7 +13,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void ScheduleFeed::refill(const ParameterSet& parame
   try {
     for (std::int64_t step = first; step < first + window; ++step) {
       const double factor = schedule_->factor(step);
-      if (!(factor >= 0 && factor < highest<double>)) {
+      if (!is_finite(factor) || factor < 0) {
         fail<ValueError>("schedule: a factor must be finite and at least 0, but step ", step, " has ", factor);
       }
       factors_.push_back(factor);
