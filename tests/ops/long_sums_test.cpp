@@ -59,6 +59,17 @@ TEST_CASE("long products keep their precision") {
   }
 }
 
+TEST_CASE("a convolution with a very long window keeps its precision") {
+  if (!std::same_as<Device, Cpu>) SKIP_TEST("on a GPU, cuDNN takes these sums");
+  const auto x = Images<>::full(each_term, {1, 2, many_terms + 2, 2});
+  const auto bias = Vector<>::full(many_terms, {2});
+  for (const Index groups : {1, 2}) {
+    CAPTURE(groups);
+    const auto weight = Images<>::full(groups, {2, 1, many_terms, 2 / groups});
+    CHECK(error_from((2 * each_term + 1) * many_terms, conv2d(x, weight, bias, {.groups = groups})) < 3e-6);
+  }
+}
+
 TEST_CASE("a row that is used very often gets a precise sum") {
   const auto ids = Matrix<std::int64_t>::ones({1, many_terms});
   const auto table = Matrix<>::full(each_term, {2, 3}).set_requires_grad();
@@ -83,7 +94,7 @@ TEST_CASE("a row that is used very often gets a precise sum") {
 
 TEST_CASE("long rows keep their precision in softmax, layer norm and pooling") {
   // All but the first are 0.11 times its size after exp.
-  std::vector<float> logits(4 * many_terms, std::log(0.11F));
+  std::vector<float> logits(4 * many_terms + 3, std::log(0.11F));
   logits[0] = 0;
   const Vector<> x(logits);
   const auto count = static_cast<double>(logits.size());

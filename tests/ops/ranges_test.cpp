@@ -49,12 +49,12 @@ TEST_CASE("the norms of values whose squares overflow are never silently zero") 
   check(group_norm(x, 1, ones), 1);
   check(rms_norm(x, ones), 1);
   check(normalize(x), std::sqrt(0.5));
+  nn::BatchNorm<2, Device> norm;
+  check(transpose<0, 1>(norm(transpose<0, 1>(x.detach()))), 1);
   if (!std::same_as<Device, Cpu>) return;
 
   sum(rms_norm(x, ones)).backward();
   CHECK(is_about(select<0>(x.grad(), 0) * 3e25, {1, 1}));
-  nn::BatchNorm<2, Device> norm;
-  CHECK(is_about(norm(transpose<0, 1>(x.detach())), {1, 1, -1, -1}));
 }
 
 TEMPLATE_TEST_CASE("uniform draws in 16 bits stay below their limit", "", bfloat16, float16) {
@@ -105,6 +105,9 @@ TEST_CASE("data outside its known range is refused") {
   CHECK_REFUSED(ValueError, "cross_entropy: found the class weight -3 at element 0",
                 cross_entropy(Matrix<>::ones({1, 2}), Vector<std::int64_t>{1}, {}, Vector<>{-3, 1}).item());
   CHECK(binary_cross_entropy(Vector<>{0, 1}, Vector<>{0, 1}).item() == 0);
+  CHECK_REFUSED(ValueError, "pass where(mask, target, 0)", binary_cross_entropy(p, Vector<>{0, 1.001F}).item());
+  // Rounding alone, as in a resized mask, is no reason to refuse.
+  CHECK(binary_cross_entropy_with_logits(p * 0, Vector<>{-1e-7F, 1.0000002F}).item() == Approx(std::log(2)));
 }
 
 TEST_CASE("options outside their range are refused") {

@@ -51,7 +51,7 @@ struct CrossEntropy {
     }
     const Array rows = contiguous<T>(device, logits);
     const Array factors = checked_vector<C>(device, name, "class weights", step.input(2), logits.dims().back());
-    check_range<C>(device, {name, "class weight", highest<C>}, factors);
+    check_range<C>(device, {name, "class weight"}, factors);
     Array losses = allocate<C>(device, labels.dims());
     const Array weights = allocate<C>(device, labels.dims());
     launch(device, CrossEntropyForward<T>{operands(rows, labels, factors), losses.data<C>(), weights.data<C>()});

@@ -23,8 +23,14 @@ Loss<C, Device> loss_from(const Value& values, Array weight);
 template <class Function, AnyTensor X, AnyTensor Target>
 auto elementwise_loss(const char* operation, const Function& function, const X& x, const Target& target);
 
+/// Resizing a mask of ones can give 1.0000001.
+constexpr KnownRange binary_targets(const char* operation) {
+  return {operation, "target", 1, 1e-5,
+          ". Rescale the targets; for those that a mask leaves out, pass where(mask, target, 0)"};
+}
+
 template <AnyTensor X>
-void check_probabilities(const char* operation, const char* what, const X& x);
+void check_elements(const KnownRange& range, const X& x);
 
 template <AnyTensor X, AnyTensor Weights>
 void check_loss_weights(const X& values, const Weights& weights);
@@ -40,15 +46,15 @@ auto mean_loss(const X& values) {
 
 /// sum(values * weights) / sum(weights), with the denominator as its weight; zero if that is. The weights, which can be
 /// a bool mask, are at least 0, are broadcast to the values, and get no gradient. A value of weight zero is left out
-/// even if it is NaN, and a NaN target behind it adds nothing to the gradient. A NaN among a layer's inputs still does.
+/// even if it is NaN. In `backward`, a NaN or infinite target behind it adds nothing to the gradient either. A NaN
+/// among a layer's inputs still does, and so does a division by zero; the optimizer then refuses the step.
 template <FloatingTensor X, AnyTensor Weights>
 auto mean_loss(const X& values, const Weights& weights) {
   using C = Compute<detail::ElementOf<X>>;
   detail::check_loss_weights(values, weights);
   const auto factors = cast<C>(weights.detach());
   if constexpr (!std::same_as<detail::ElementOf<Weights>, bool>) {
-    detail::check_range<C>(factors.device(), {"mean_loss", "weight", detail::highest<C>},
-                           detail::value_of(factors).array);
+    detail::check_range<C>(factors.device(), {"mean_loss", "weight"}, detail::value_of(factors).array);
   }
   const auto weighted = where(factors != 0, cast<C>(values), 0) * factors;
   const auto total = sum(factors) * (weights.size() > 0 ? values.size() / weights.size() : 0);
@@ -85,8 +91,8 @@ template <AnyTensor X, AnyTensor Target>
 auto binary_cross_entropy(const X& probabilities, const Target& target) {
   constexpr const char* name = "binary_cross_entropy";
   auto losses = detail::elementwise_loss(name, detail::functor::BinaryCrossEntropy{}, probabilities, target);
-  detail::check_probabilities(name, "target", target);
-  detail::check_probabilities(name, "probability", probabilities);
+  detail::check_elements(detail::binary_targets(name), target);
+  detail::check_elements({name, "probability", 1}, probabilities);
   return losses;
 }
 
@@ -97,7 +103,7 @@ auto binary_cross_entropy_with_logits(const X& logits, const Target& target, Bin
   const detail::functor::BinaryCrossEntropyWithLogits formula{
       detail::checked_not_negative(name, "positive_weight", options.positive_weight)};
   auto losses = detail::elementwise_loss(name, formula, logits, target);
-  detail::check_probabilities(name, "target", target);
+  detail::check_elements(detail::binary_targets(name), target);
   return losses;
 }
 
@@ -173,10 +179,10 @@ SAMPAN_BINARY(functor::BinaryCrossEntropy);
 SAMPAN_BINARY(functor::BinaryCrossEntropyWithLogits);
 
 template <AnyTensor X>
-void check_probabilities(const char* operation, const char* what, const X& x) {
+void check_elements(const KnownRange& range, const X& x) {
   if constexpr (FloatingTensor<X>) {  // elementwise_loss says what is wrong with any other
     using C = Compute<ElementOf<X>>;
-    check_range<C>(x.device(), {operation, what, 1}, converted<C, ElementOf<X>>(x.device(), value_of(x).array));
+    check_range<C>(x.device(), range, converted<C, ElementOf<X>>(x.device(), value_of(x).array));
   }
 }
 

@@ -10,6 +10,7 @@
 #include <sampan/ops/reduce.hpp>
 #include <sampan/ops/reshape.hpp>
 #include <sampan/ops/slice.hpp>
+#include <type_traits>
 
 namespace sampan {
 
@@ -45,11 +46,14 @@ auto group_norm(const X& x, Index groups, const Weight& weight, const Bias& bias
       reshape<Grouped>(cast<Compute<T>>(x), by_group.with(0, dims[0]).with(1, dims.product(1, X::rank - 1)));
   // Positions first: that sum runs along whole rows of channels.
   const auto group_mean = [](const auto& values) { return mean<3>(mean<1>(values, keep_axes), keep_axes); };
-  // Summing differences from the first value keeps the precision when the mean is large.
+  // Summing differences from the first value keeps the precision when the mean is large. What is subtracted is
+  // repeated for each channel, so that the subtraction too runs along whole rows.
+  const auto zeros =
+      detail::tensor_like<std::remove_const_t<decltype(grouped)>>({detail::zeros<Compute<T>>(x.device(), by_group)});
   const auto centre = [&](const auto& values) {
     const auto first_position = slice<1>(values.detach(), 0, std::min<Index>(values.dims()[1], 1));
-    const auto shifted = values - slice<3>(first_position, 0, std::min<Index>(channels, 1));
-    return shifted - group_mean(shifted);
+    const auto shifted = values - (slice<3>(first_position, 0, std::min<Index>(channels, 1)) + zeros);
+    return shifted - (group_mean(shifted) + zeros);
   };
   auto centred = centre(grouped);
   const auto squares = group_mean(square(centred));

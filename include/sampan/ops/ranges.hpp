@@ -34,7 +34,7 @@ double checked_filler(const char* operation, double value) {
 
 /// As CheckRange; a GPU reports it at the next read. `values` may be absent.
 template <std::floating_point C, AnyDevice Device>
-void check_range(Device device, const KnownRange<C>& range, const Array& values) {
+void check_range(Device device, const KnownRange& range, const Array& values) {
   if (!values.defined()) return;
   const Array dense = contiguous<C>(device, values);
   launch(device, CheckRange<C>{range, dense.size(), dense.data<C>()});

@@ -12,17 +12,14 @@ template <class C>
 void launch(Cpu /*device*/, const CheckRange<C>& check) {
   bool is_right = true;
   cpu::with_lanes<C>([&]<class L>(cpu::LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const L high = check.range.high;
     L outside = 0;
     cpu::for_each_run<L>(check.count, [&](auto run) SAMPAN_INLINE_LAMBDA {
-      const L value = run.load(check.values);
-      outside = where(value < L(0) || value > high, L(1), outside);
+      outside = where(check.range.excludes(run.load(check.values)), L(1), outside);
     });
     is_right = outside.total() == 0;
   });
   for (Index i = 0; !is_right && i < check.count; ++i) {
-    if (const Lane<C> value = check.values[i]; value < 0 || value > check.range.high)
-      check.range.refuse(value.value, i);
+    if (check.range.excludes(Lane<C>(check.values[i]))) check.range.refuse(check.values[i], i);
   }
 }
 

@@ -162,6 +162,34 @@ SAMPAN_NOINLINE void correlate_by_lines(const Correlation<C>& job) {
   });
 }
 
+/// Deeper than the windows of usual layers, such as 3 x 3 x 1024, which are therefore one sum and pay nothing.
+inline constexpr Index longest_window = 8 * longest_product;
+
+/// Calls `kernel`, which is multiply or multiply_channelwise, on pieces of a very deep product that starts from zero.
+template <class C>
+SAMPAN_NOINLINE void multiply_in_pieces(const Product<C>& whole, void (*kernel)(const Product<C>&)) {
+  const Scratch<C> sums(whole.rows * whole.columns);
+  const Scratch<Index> rows(whole.rows);
+  fill_offsets(rows.data(), whole.rows, whole.columns);
+  CarriedSums<C> carried(sums.data(), 1, whole.rows * whole.columns, 0);
+  Product<C> piece = whole;
+  piece.c = sums.data();
+  piece.c_rows = rows.data();
+  piece.epilogue = {};
+  for (Index first = 0; first < whole.depth; first += longest_product) {
+    piece.depth = std::min(longest_product, whole.depth - first);
+    piece.a_depth = whole.a_depth + first;
+    piece.b.data = whole.b.data + first * whole.b.row_stride;
+    piece.accumulate = first > 0;
+    carried.make_room(piece.depth);
+    kernel(piece);
+  }
+  carried.finish();
+  for (Index row = 0; row < whole.rows; ++row) {
+    finish_block<C>(1, whole.columns, {sums.data() + rows[row], 0}, whole.epilogue, whole.c + whole.c_rows[row], 0);
+  }
+}
+
 template <class C>
 SAMPAN_NOINLINE void correlate_directly(const Correlation<C>& job) {
   const Groups& groups = job.filters.groups();
@@ -174,6 +202,11 @@ SAMPAN_NOINLINE void correlate_directly(const Correlation<C>& job) {
   const bool by_outputs = groups.count == 1 && job.observer.see == nullptr && 2 * all_pixels < groups.outputs;
   const int parts = by_outputs ? product_parts(divide_up(groups.outputs, width), width * depth * all_pixels)
                                : line_parts(job.windows, groups);
+
+  const auto compute = [&](const Product<C>& product) {
+    const auto kernel = groups.is_depthwise() ? multiply_channelwise<C> : multiply<C>;
+    return depth <= longest_window ? kernel(product) : multiply_in_pieces(product, kernel);
+  };
 
   parallel_parts(parts, [&](int part) {
     const Scratch<Index> tables(2 * bands.most_pixels() + depth);
@@ -199,7 +232,7 @@ SAMPAN_NOINLINE void correlate_directly(const Correlation<C>& job) {
                          .epilogue = job.epilogue,
                          .lookahead = &lookahead,
                          .b_is_far = job.filters.size() > packed_block};
-      if (groups.is_depthwise()) return multiply_channelwise(product);
+      if (groups.is_depthwise()) return compute(product);
       product.columns = outputs.size();
       for (Index group = 0; group < groups.count; ++group) {
         const Index first = group * groups.outputs + outputs.begin;
@@ -208,7 +241,7 @@ SAMPAN_NOINLINE void correlate_directly(const Correlation<C>& job) {
         product.b.data += outputs.begin / width * product.b.panel_stride;
         product.c = out + first;
         product.epilogue = job.epilogue.from_column(first);
-        multiply(product);
+        compute(product);
       }
     };
     const Index lines = job.windows.lines();

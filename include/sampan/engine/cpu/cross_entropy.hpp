@@ -37,13 +37,13 @@ template <class C>
 C smoothed_loss(const CrossEntropyInputs<C>& in, const C* logits, C peak, C log_sum) {
   C total = 0;
   with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    LongSum<L> sum;
+    L sum = 0;
     const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA {
       const L surprise = padded(run, peak - run.load(logits) + log_sum, L(0));
-      sum.part += in.class_weights != nullptr ? surprise * run.load(in.class_weights) : surprise;
+      sum += in.class_weights != nullptr ? surprise * run.load(in.class_weights) : surprise;
     };
     sum_runs<L>(in.classes, add, sum);
-    total = sum.value().total();
+    total = sum.total();
   });
   return total;
 }

@@ -48,7 +48,13 @@ class RowSums {
 
   void add(Index row, const C* values) {
     add_run(matrix_ + row * width_, values, width_);
-    if (!terms_.empty() && ++terms_[row - first_] == sum_block) set_aside(row);
+    count_term(row);
+  }
+
+  /// For rows of one element.
+  void add(Index row, C value) {
+    matrix_[row] += value;
+    count_term(row);
   }
 
   SAMPAN_NOINLINE void finish() {
@@ -60,6 +66,12 @@ class RowSums {
   }
 
  private:
+  void count_term(Index row) {
+    if (!terms_.empty() && ++terms_[row - first_] == sum_block) [[unlikely]] {
+      set_aside(row);
+    }
+  }
+
   SAMPAN_NOINLINE void set_aside(Index row) {
     C* const sums = matrix_ + row * width_;
     rows_.push_back(row);
@@ -71,7 +83,7 @@ class RowSums {
   C* matrix_;
   Index first_;
   Index width_;
-  std::vector<std::uint8_t> terms_;  ///< since each row was last set aside
+  std::vector<std::uint16_t> terms_;  ///< since each row was last set aside
   std::vector<Index> rows_;
   std::vector<C> blocks_;
 };
@@ -94,7 +106,7 @@ void scatter_into(const ScatterAdd<C>& scatter, Range owned) {
       }
       for (Index i = 0; i < inner; ++i) {
         const Index row = outer * picks.extent + picks.positions[from + i];
-        if (row >= owned.begin && row < owned.end) sums.add(row * inner + i, scatter.picked + from + i);
+        if (row >= owned.begin && row < owned.end) sums.add(row * inner + i, scatter.picked[from + i]);
       }
     }
   }
@@ -156,7 +168,10 @@ void merge_rows(const MergeRows<C>& merge) {
   const int parts = part_count(count, 2 * width);
   parallel_parts(parts, [&](int part) {
     const Range used = share_of(distinct, part, parts);
-    RowSums<C> sums(merge.merged_values, used, width, count);
+    Index most_terms = 0;
+    for (Index row = used.begin; row < used.end; ++row)
+      most_terms = std::max(most_terms, starts[row + 1] - starts[row]);
+    RowSums<C> sums(merge.merged_values, used, width, most_terms);
     for (Index row = used.begin; row < used.end; ++row) {
       std::copy_n(merge.values + order[starts[row]] * width, width, merge.merged_values + row * width);
       for (Index i = starts[row] + 1; i < starts[row + 1]; ++i) sums.add(row, merge.values + order[i] * width);

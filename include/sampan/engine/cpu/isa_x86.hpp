@@ -7,10 +7,10 @@
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
 
 #include <immintrin.h>
-#include <sampan/core/exact_math.hpp>
 
 #include <cstdint>
 #include <sampan/core/config.hpp>
+#include <sampan/core/exact_math.hpp>
 
 #define SAMPAN_AVX2 __attribute__((target("avx2,fma")))
 #define SAMPAN_AVX512 __attribute__((target("avx512f,avx512dq,avx512vl,avx2,fma")))

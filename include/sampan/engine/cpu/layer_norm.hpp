@@ -23,20 +23,20 @@ void layer_norm_rows(const LayerNormForward<C>& shared, Range rows) {
 
       // Summing differences from the first value keeps the precision when the mean is large.
       const C pivot = norm.columns > 0 ? x[0] : C{0};
-      LongSum<L> sum;
-      const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA { sum.part += padded(run, run.load(x) - pivot, L(0)); };
+      L sum = 0;
+      const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA { sum += padded(run, run.load(x) - pivot, L(0)); };
       sum_runs<L>(norm.columns, add, sum);
-      C mean = pivot + sum.value().total() / count;
+      C mean = pivot + sum.total() / count;
 
-      LongSum<L> squares;
+      L squares = 0;
       const auto add_square = [&](auto run) SAMPAN_INLINE_LAMBDA {
         const L centred = padded(run, run.load(x) - mean, L(0));
-        squares.part = fma(centred, centred, squares.part);
+        squares = fma(centred, centred, squares);
       };
       sum_runs<L>(norm.columns, add_square, squares);
-      const C variance = squares.value().total() / count;
+      const C variance = squares.total() / count;
       C inverse_std = 1 / sqrt(Lane<C>(variance + static_cast<C>(norm.epsilon))).value;
-      if (!is_finite(variance)) {
+      if (!is_finite(variance)) [[unlikely]] {
         const WideMoments wide(x, norm.columns, 1);
         mean = static_cast<C>(wide.mean);
         inverse_std = static_cast<C>(1 / std::sqrt(wide.squares / count + norm.epsilon));
@@ -65,21 +65,21 @@ void layer_norm_backward_rows(const LayerNormBackward<C>& shared, Range rows, Bl
       const L mean = norm.mean[row];
       const L inverse_std = norm.inverse_std[row];
 
-      LongSum<L> sum;
-      LongSum<L> products;
+      L sum = 0;
+      L products = 0;
       const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA {
         const L normal = padded(run, (run.load(x) - mean) * inverse_std, L(0));
         const L gradient = run.load(dy);
         const L weighted = gradient * run.load(norm.weight);
         sums.add(run.start, gradient * normal, gradient);
-        sum.part += weighted;
-        products.part = fma(weighted, normal, products.part);
+        sum += weighted;
+        products = fma(weighted, normal, products);
       };
       sum_runs<L>(norm.columns, add, sum, products);
       if (norm.dx == nullptr) continue;
 
-      const L offset = sum.value().total() / count;
-      const L slope = products.value().total() / count;
+      const L offset = sum.total() / count;
+      const L slope = products.total() / count;
       for_each_run<L>(norm.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
         const L normal = (run.load(x) - mean) * inverse_std;
         const L weighted = run.load(dy) * run.load(norm.weight);

@@ -88,8 +88,12 @@ void average_pool_line(const PoolForward<C>& shared, Index line) {
       const L divisor = window.divisor(pool.pooling, pool.geometry);
       for_each_run<L>(window.channels, [&](auto run) SAMPAN_INLINE_LAMBDA {
         LongSum<L> sum;
-        Index taps = 0;
-        window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { sum.add(run.load(pool.x + at), taps++); });
+        if (window.height * window.width <= sum_block) [[likely]] {
+          window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { sum.part += run.load(pool.x + at); });
+        } else {
+          Index taps = 0;
+          window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { sum.add(run.load(pool.x + at), taps++); });
+        }
         run.store(pool.y + out, sum.value() / divisor);
       });
     });

@@ -42,14 +42,22 @@ SAMPAN_INLINE typename L::Value fold(const L& lanes, const Combine& combine) {
   return values[0];
 }
 
-/// for_each_run for a body that adds to the `part` of each of `sums`.
+/// for_each_run for a body that adds to each of `sums`, which start at zero. A long row is added up in blocks.
 template <class L, class Body, class... Sums>
 SAMPAN_INLINE void sum_runs(Index count, const Body& body, Sums&... sums) {
   constexpr Index block = sum_block * L::width;
-  for (Index first = 0; first < count; first += block) {
-    if (first > 0) (sums.carry(), ...);
-    for_each_run<L>(count - first < block ? count : first + block, body, first);
+  Index start = 0;
+  if (count > block) [[unlikely]] {
+    LongSum<L> totals[sizeof...(Sums)];
+    for (const Index end = count - count % L::width; start < end;) {
+      for (const Index stop = std::min(end, start + block); start < stop; start += L::width) body(Whole<L>{start});
+      LongSum<L>* total = totals;
+      ((total++->add_block(sums), sums = 0), ...);
+    }
+    const LongSum<L>* total = totals;
+    ((sums = total++->value()), ...);
   }
+  for_each_run<L>(count, body, start);
 }
 
 /// For values whose squares overflow their own type.

@@ -32,14 +32,14 @@ SAMPAN_NOINLINE SoftmaxScale<C> softmax_scale(const C* x, Index columns, C* expo
         columns, [x, &peaks](auto run) SAMPAN_INLINE_LAMBDA { peaks = max(peaks, padded(run, run.load(x), peaks)); });
     const C peak = fold(peaks, [](Lane<C> a, Lane<C> b) SAMPAN_INLINE_LAMBDA { return max(a, b); });
 
-    LongSum<L> sum;
+    L sum = 0;
     const auto add = [x, exponentials, peak, &sum](auto run) SAMPAN_INLINE_LAMBDA {
       const L exponential = padded(run, exp(run.load(x) - peak), L(0));
       if (exponentials != nullptr) run.store(exponentials, exponential);
-      sum.part += exponential;
+      sum += exponential;
     };
     sum_runs<L>(columns, add, sum);
-    scale = {peak, sum.value().total()};
+    scale = {peak, sum.total()};
   });
   return scale;
 }
@@ -73,12 +73,12 @@ void softmax_backward_rows(const SoftmaxBackward<C>& shared, Range rows) {
       const C* const y = softmax.y + row * softmax.columns;
       const C* const dy = softmax.dy + row * softmax.columns;
       C* const dx = softmax.dx + row * softmax.columns;
-      LongSum<L> sums;
+      L sums = 0;
       const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA {
-        sums.part += softmax.logarithm ? run.load(dy) : run.load(dy) * run.load(y);
+        sums += softmax.logarithm ? run.load(dy) : run.load(dy) * run.load(y);
       };
       sum_runs<L>(softmax.columns, add, sums);
-      const L sum = sums.value().total();
+      const L sum = sums.total();
       for_each_run<L>(softmax.columns, [&](auto run) SAMPAN_INLINE_LAMBDA {
         run.store(dx, softmax.logarithm ? run.load(dy) - exp(run.load(y)) * sum : (run.load(dy) - sum) * run.load(y));
       });

@@ -78,13 +78,22 @@ struct MoveRunningStatistics {
   const Compute<T>* spoilt;
 
   SAMPAN_DEVICE void operator()(Index channel) const {
-    if (norm.channels > 0 && *spoilt != 0) return;
+    if (norm.channels > 0 && *spoilt != 0) {
+      if (channel < norm.channels && !is_finite(unbiased_variance[channel])) mark_overflow(channel);
+      return;
+    }
     if (channel < norm.channels) {
       move(norm.running_mean[channel], norm.mean[channel]);
       move(norm.running_variance[channel], unbiased_variance[channel]);
     } else if (norm.batches != nullptr) {
       ++*norm.batches;
     }
+  }
+  /// A variance that has overflowed would silently give the bias. This makes it NaN.
+  SAMPAN_DEVICE void mark_overflow(Index channel) const {
+    const Compute<T> nan = unbiased_variance[channel] * 0;
+    norm.inverse_std[channel] = nan;
+    for (Index row = 0; row < norm.rows; ++row) norm.y[row * norm.channels + channel] = convert<T>(nan);
   }
   SAMPAN_HD void move(Compute<T>& running, double target) const {
     running = static_cast<Compute<T>>((1 - norm.momentum) * running + norm.momentum * target);

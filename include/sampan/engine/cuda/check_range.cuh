@@ -14,7 +14,7 @@ struct CheckValue {
   Fault* fault;
 
   SAMPAN_DEVICE void operator()(Index at) const {
-    if (const C value = check.values[at]; value < 0 || value > check.range.high) fault->raise(check.range, value, at);
+    if (const C value = check.values[at]; check.range.excludes(value)) fault->raise(check.range, value, at);
   }
 };
 

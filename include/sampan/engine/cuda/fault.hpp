@@ -16,7 +16,7 @@ struct Fault {
   Index element;
   Index limit;
   void (*explain)(const Fault& fault);  ///< throws in place of `report`, for a note that is not about a range
-  bool is_real;                         ///< whether the next two stand for `value` and `limit`
+  const char* advice;                   ///< of a KnownRange. With it, the next two stand for `value` and `limit`
   double real_value;
   double real_limit;
 
@@ -29,10 +29,9 @@ struct Fault {
     explain = explained_by;
   }
 
-  template <class C>
-  SAMPAN_HD void raise(const KnownRange<C>& range, C found, Index position) {
+  SAMPAN_HD void raise(const KnownRange& range, double found, Index position) {
     if (!claim(range.operation, range.what, position)) return;
-    is_real = true;
+    advice = range.advice;
     real_value = found;
     real_limit = range.high;
   }
@@ -40,7 +39,7 @@ struct Fault {
   [[noreturn]] void report() const {
     if (explain != nullptr) explain(*this);
     const char* const late = ". The GPU reports this late; no optimizer update has been applied since";
-    if (is_real) KnownRange<double>{operation, what, real_limit}.refuse(real_value, element, late);
+    if (advice != nullptr) KnownRange{operation, what, real_limit, 0, advice}.refuse(real_value, element, late);
     fail<ValueError>(operation, ": found the ", what, " ", value, " at element ", element, ", but it must be in [0, ",
                      limit, ")", late);
   }

@@ -3,13 +3,13 @@
 #pragma once
 
 #include <thrust/scan.h>
-#include <sampan/engine/lane.hpp>
-#include <sampan/engine/long_sum.hpp>
 
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <sampan/engine/cuda/sort.cuh>
+#include <sampan/engine/lane.hpp>
+#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/indexing.hpp>
 
 namespace sampan::detail {

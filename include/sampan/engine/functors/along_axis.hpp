@@ -42,16 +42,24 @@ struct WeightedTaps {
   template <class L, bool Whole>
   SAMPAN_HD void operator()(Index row, const ColumnRun<L, Whole>& run) const {
     const Index output = row % outputs;
-    const C* const line = x + row / outputs * inputs * inner;
-    LongSum<L> sum;
-    for (Index first = offsets[output], end = offsets[output + 1]; first < end; first += sum_block) {
-      if (first > offsets[output]) sum.carry();
-      for (Index tap = first; tap < end && tap < first + sum_block; ++tap) {
-        sum.part = fma(L(weights[tap]), run.load(line + sources[tap] * inner), sum.part);
-      }
-    }
-    run.store(y + row * inner, sum.value());
+    const Line line{x + row / outputs * inputs * inner, sources, weights, inner};
+    run.store(y + row * inner, sum_in_blocks<L>(line, offsets[output], offsets[output + 1], run));
   }
+
+  /// The taps, on one line of x.
+  struct Line {
+    const C* x;
+    const Index* sources;
+    const C* weights;
+    Index inner;
+
+    template <class L, bool Whole>
+    SAMPAN_HD L plain_sum(Index first, Index end, const ColumnRun<L, Whole>& run) const {
+      L sum = 0;
+      for (Index tap = first; tap < end; ++tap) sum = fma(L(weights[tap]), run.load(x + sources[tap] * inner), sum);
+      return sum;
+    }
+  };
 };
 
 }  // namespace sampan::detail::functor

@@ -20,19 +20,24 @@ struct SegmentSum {
 
   template <class L, bool Whole>
   SAMPAN_HD void operator()(Index segment, const ColumnRun<L, Whole>& run) const {
-    LongSum<L> sum;
-    const Index first = offsets[segment];
     const Index end = offsets[segment + 1];
-    for (Index i = first; i < end; ++i) {
-      if (const Index row = rows != nullptr ? rows[i] : i; holds(row)) sum.add(run.load(x + row * width), i - first);
-    }
+    const L sum = sum_in_blocks<L>(*this, offsets[segment], end, run);
     // Listed rows lie anywhere, so the hardware cannot foresee those of the next segment.
     if (rows != nullptr && segment + 1 < segments && run.start % 16 == 0) {
       for (Index i = end; i < offsets[segment + 2]; ++i) {
         if (holds(rows[i])) run.expect(x + rows[i] * width);
       }
     }
-    run.store(y + segment * width, sum.value());
+    run.store(y + segment * width, sum);
+  }
+
+  template <class L, bool Whole>
+  SAMPAN_HD L plain_sum(Index first, Index end, const ColumnRun<L, Whole>& run) const {
+    L sum = 0;
+    for (Index i = first; i < end; ++i) {
+      if (const Index row = rows != nullptr ? rows[i] : i; holds(row)) sum += run.load(x + row * width);
+    }
+    return sum;
   }
 
   SAMPAN_HD bool holds(Index row) const {

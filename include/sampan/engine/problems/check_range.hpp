@@ -9,15 +9,23 @@
 namespace sampan::detail {
 
 /// What some values are, and where they must lie: from 0 to `high`.
-template <std::floating_point C>
 struct KnownRange {
   const char* operation;
   const char* what;
-  C high;
+  double high = highest<double>;
+  double slack = 0;         ///< how far rounding may have taken a value past either end
+  const char* advice = "";  ///< ends the message
 
+  /// On any lane type. False for NaN.
+  template <class L>
+  SAMPAN_HD auto excludes(const L& value) const {
+    return value < L(-slack) || value > L(high + slack);
+  }
+
+  template <std::floating_point C>
   [[noreturn]] void refuse(C value, Index element, const char* remark = "") const {
     fail<ValueError>(operation, ": found the ", what, " ", value, " at element ", element, ", but it must be ",
-                     is_finite(high) ? text("from 0 to ", high) : text("at least 0"), remark);
+                     is_finite(high) ? text("from 0 to ", high) : text("at least 0"), advice, remark);
   }
 };
 
@@ -25,7 +33,7 @@ struct KnownRange {
 /// and otherwise it shows in the result.
 template <std::floating_point C>
 struct CheckRange {
-  KnownRange<C> range;
+  KnownRange range;
   Index count;
   const C* values;
 };

@@ -9,7 +9,7 @@ SAMPAN_BODY SequencePooling stated_pooling(const char* operation, std::optional<
   if (!pooling) {
     fail<ValueError>(operation,
                      ": state the pooling as the last argument. It is SequencePooling::sum for a model that "
-                     "Sampan 0.1 trained without one, and SequencePooling::mean for PyTorch's default");
+                     "was trained without one, and SequencePooling::mean for PyTorch's default");
   }
   return *pooling;
 }
