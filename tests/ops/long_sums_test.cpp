@@ -75,6 +75,10 @@ TEST_CASE("a row that is used very often gets a precise sum") {
   const auto table = Matrix<>::full(each_term, {2, 3}).set_requires_grad();
   CHECK(error_from(each_term, embedding_bag(ids, table, SequencePooling::mean)) < 2e-6);
 
+  // Long bags beside a short one and an empty one.
+  const auto bags = to_ragged(Matrix<std::int64_t>::ones({4, 300}), Lengths{300, 0, 2, 129});
+  CHECK_HOLDS(embedding_bag(bags, Matrix<>{{0}, {1}}, SequencePooling::sum), {4, 1}, {300, 0, 2, 129});
+
   const auto check_gradient = [&](const auto& result) {
     sum(result * each_term).backward();
     CHECK(error_from(each_term * many_terms, select<0>(table.grad(), 1)) < 3e-6);

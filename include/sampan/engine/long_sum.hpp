@@ -35,18 +35,4 @@ struct LongSum {
   SAMPAN_HD L value() const { return whole + part; }
 };
 
-/// The sum of the terms from `first` up to `end`, where `terms.plain_sum(first, end, run)` adds up a block of them.
-/// A short sum, which is the usual case, costs one comparison more.
-template <class L, class Terms, class Run>
-SAMPAN_HD L sum_in_blocks(const Terms& terms, Index first, Index end, const Run& run) {
-  if (end - first <= sum_block) [[likely]] {
-    return terms.plain_sum(first, end, run);
-  }
-  LongSum<L> sum;
-  for (; first < end; first += sum_block) {
-    sum.add_block(terms.plain_sum(first, end - first < sum_block ? end : first + sum_block, run));
-  }
-  return sum.value();
-}
-
 }  // namespace sampan::detail

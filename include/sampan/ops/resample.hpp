@@ -2,6 +2,8 @@
 // padding are made of.
 #pragma once
 
+#include <concepts>
+#include <numeric>
 #include <sampan/engine/functors/along_axis.hpp>
 #include <sampan/ops/take_rows.hpp>
 #include <utility>
@@ -16,6 +18,31 @@ struct Tap {
   double weight;
 };
 
+/// As functor::WeightedTaps, for a contiguous `x`.
+template <std::floating_point C, AnyDevice Device>
+Array weighted_sums(Device device, const Array& x, int axis, const std::vector<Index>& offsets,
+                    const std::vector<Index>& sources, const std::vector<C>& weights) {
+  if (const SegmentBlocks cut(offsets); !cut.empty()) {
+    std::vector<Index> blocks(cut.terms.size() - 1);
+    std::iota(blocks.begin(), blocks.end(), Index{0});
+    const Array sums = weighted_sums(device, x, axis, cut.terms, sources, weights);
+    return weighted_sums(device, sums, axis, cut.blocks, blocks, std::vector<C>(blocks.size(), 1));
+  }
+  const Index outputs = std::ssize(offsets) - 1;
+  const Array device_offsets = index_array(device.memory(), offsets);
+  const Array device_sources = index_array(device.memory(), sources);
+  const Array device_weights = Array::from_host(device.memory(), dtype_of<C>, Dims{weights.size()}, weights.data());
+  Array y = allocate<C>(device, x.dims().with(axis, outputs));
+  const Index inner = x.dims().product(axis + 1, x.rank());
+  launch(device, RowWise<C, functor::WeightedTaps<C>>{
+                     {x.dims()[axis], outputs, inner, device_offsets.data<Index>(), device_sources.data<Index>(),
+                      device_weights.data<C>(), x.data<C>(), y.data<C>()},
+                     y.dims().product(0, axis + 1),
+                     inner,
+                     1 + std::ssize(sources) / (outputs + 1)});
+  return y;
+}
+
 template <Floating T, AnyDevice Device>
 SAMPAN_NOINLINE Array resampled(Device device, const Array& x, int axis, Index outputs, const std::vector<Tap>& taps) {
   using C = Compute<T>;
@@ -29,20 +56,8 @@ SAMPAN_NOINLINE Array resampled(Device device, const Array& x, int axis, Index o
     sources.push_back(taps[place].from);
     weights.push_back(static_cast<C>(taps[place].weight));
   }
-
-  const Array device_offsets = index_array(device.memory(), uses.offsets);
-  const Array device_sources = index_array(device.memory(), sources);
-  const Array device_weights = Array::from_host(device.memory(), dtype_of<C>, Dims{weights.size()}, weights.data());
-  const Array wide = converted<C, T>(device, x);
-  const Array y = allocate<C>(device, x.dims().with(axis, outputs));
-  const Index inner = x.dims().product(axis + 1, x.rank());
-  launch(device, RowWise<C, functor::WeightedTaps<C>>{
-                     {x.dims()[axis], outputs, inner, device_offsets.data<Index>(), device_sources.data<Index>(),
-                      device_weights.data<C>(), wide.data<C>(), y.data<C>()},
-                     y.dims().product(0, axis + 1),
-                     inner,
-                     1 + std::ssize(taps) / (outputs + 1)});
-  return converted<T, C>(device, y);
+  return converted<T, C>(device,
+                         weighted_sums(device, converted<C, T>(device, x), axis, uses.offsets, sources, weights));
 }
 
 namespace op {

@@ -1,8 +1,10 @@
 // Rearranging rows by lists that the host works out: what padding, windows and packing by time step are made of.
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 #include <sampan/engine/functors/segments.hpp>
+#include <sampan/engine/long_sum.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <span>
 #include <utility>
@@ -25,14 +27,29 @@ SAMPAN_NOINLINE Array taken_rows(Device device, const Array& x, const Array& pos
   return y;
 }
 
+/// Segments cut into blocks, so that a long one can be added up in two stages and keep its precision.
+struct SegmentBlocks {
+  explicit SegmentBlocks(std::span<const Index> offsets);
+
+  /// Whether every segment is short, in which case both lists are empty.
+  bool empty() const { return terms.empty(); }
+
+  std::vector<Index> terms;   ///< the offsets of the blocks among the terms
+  std::vector<Index> blocks;  ///< the offsets of the segments among the blocks
+};
+
 /// As functor::SegmentSum. `rows` may be absent.
 template <Floating T, AnyDevice Device>
 SAMPAN_NOINLINE Array segment_sums(Device device, const Array& x, std::span<const Index> offsets, const Array& rows) {
   using C = Compute<T>;
   const Index count = std::ssize(offsets) - 1;
   const Index width = row_width(x.dims());
-  const Array bounds = index_array(device.memory(), offsets);
   const Array wide = converted<C, T>(device, x);
+  if (const SegmentBlocks cut(offsets); !cut.empty()) {
+    const Array sums = segment_sums<C>(device, wide, cut.terms, rows);
+    return converted<T, C>(device, segment_sums<C>(device, sums, cut.blocks, {}));
+  }
+  const Array bounds = index_array(device.memory(), offsets);
   const Array y = allocate<C>(device, x.dims().with(0, count));
   launch(device, RowWise<C, functor::SegmentSum<C>>{
                      {width, count, bounds.data<Index>(), rows.data<Index>(), x.dims()[0], wide.data<C>(), y.data<C>()},

@@ -1,7 +1,6 @@
 // Row-wise bodies that work along the middle axis of [outer, extent, inner].
 #pragma once
 
-#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/row_wise.hpp>
 
 namespace sampan::detail::functor {
@@ -42,24 +41,13 @@ struct WeightedTaps {
   template <class L, bool Whole>
   SAMPAN_HD void operator()(Index row, const ColumnRun<L, Whole>& run) const {
     const Index output = row % outputs;
-    const Line line{x + row / outputs * inputs * inner, sources, weights, inner};
-    run.store(y + row * inner, sum_in_blocks<L>(line, offsets[output], offsets[output + 1], run));
-  }
-
-  /// The taps, on one line of x.
-  struct Line {
-    const C* x;
-    const Index* sources;
-    const C* weights;
-    Index inner;
-
-    template <class L, bool Whole>
-    SAMPAN_HD L plain_sum(Index first, Index end, const ColumnRun<L, Whole>& run) const {
-      L sum = 0;
-      for (Index tap = first; tap < end; ++tap) sum = fma(L(weights[tap]), run.load(x + sources[tap] * inner), sum);
-      return sum;
+    const C* const line = x + row / outputs * inputs * inner;
+    L sum = 0;
+    for (Index tap = offsets[output]; tap < offsets[output + 1]; ++tap) {
+      sum = fma(L(weights[tap]), run.load(line + sources[tap] * inner), sum);
     }
-  };
+    run.store(y + row * inner, sum);
+  }
 };
 
 }  // namespace sampan::detail::functor

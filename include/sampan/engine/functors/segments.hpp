@@ -1,7 +1,6 @@
 // Row-wise bodies that reduce runs of rows. Segment s is the rows from offsets[s] up to offsets[s + 1].
 #pragma once
 
-#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/reduce.hpp>
 #include <sampan/engine/problems/row_wise.hpp>
 
@@ -20,8 +19,11 @@ struct SegmentSum {
 
   template <class L, bool Whole>
   SAMPAN_HD void operator()(Index segment, const ColumnRun<L, Whole>& run) const {
+    L sum = 0;
     const Index end = offsets[segment + 1];
-    const L sum = sum_in_blocks<L>(*this, offsets[segment], end, run);
+    for (Index i = offsets[segment]; i < end; ++i) {
+      if (const Index row = rows != nullptr ? rows[i] : i; holds(row)) sum += run.load(x + row * width);
+    }
     // Listed rows lie anywhere, so the hardware cannot foresee those of the next segment.
     if (rows != nullptr && segment + 1 < segments && run.start % 16 == 0) {
       for (Index i = end; i < offsets[segment + 2]; ++i) {
@@ -29,15 +31,6 @@ struct SegmentSum {
       }
     }
     run.store(y + segment * width, sum);
-  }
-
-  template <class L, bool Whole>
-  SAMPAN_HD L plain_sum(Index first, Index end, const ColumnRun<L, Whole>& run) const {
-    L sum = 0;
-    for (Index i = first; i < end; ++i) {
-      if (const Index row = rows != nullptr ? rows[i] : i; holds(row)) sum += run.load(x + row * width);
-    }
-    return sum;
   }
 
   SAMPAN_HD bool holds(Index row) const {
