@@ -60,8 +60,21 @@ TEST_CASE("boxes that cannot be scaled to their picture are refused") {
   CHECK_THROWS_WITH(ResizedPicture({20, 10}, {40, 20}, {25, 4, 35, 15}).read(coco), ContainsSubstring("do not fit"));
   CHECK_THROWS_WITH(ResizedPicture({}, {40, 20}, {50, 8, 70, 30}, 1, 5).read(coco),
                     ContainsSubstring("5 of 5 boxes lie outside"));
+  // The annotation's size was corrected, but not its boxes.
+  CHECK_THROWS_WITH(ResizedPicture({40, 20}, {40, 20}, {50, 8, 70, 30}, 1, 5).read(coco),
+                    ContainsSubstring("5 of 5 boxes lie outside"));
   CHECK_THROWS_WITH(ResizedPicture({40, 20}, {40, 20}, {0.25, 0.25, 0.5, 0.5}, 1, 5).read(coco),
                     ContainsSubstring("give them in pixels"));
+}
+
+TEST_CASE("a tile of a larger picture may have that picture's boxes on every side") {
+  const ResizedPicture tile({40, 20}, {40, 20}, {50, 8, 70, 30}, 1, 5);
+  std::string xml = read_file(tile.folder / "a.xml");
+  xml.insert(xml.find("<object>"),
+             "<object><name>cat</name><bndbox><xmin>-9</xmin><ymin>1</ymin><xmax>-2</xmax><ymax>5</ymax></bndbox>"
+             "</object>");
+  tile.folder.write("a.xml", xml);
+  CHECK(tile.read(false).dropped_boxes == 6);
 }
 
 TEST_CASE("COCO's results for a resized picture are in the pixels of its annotations") {

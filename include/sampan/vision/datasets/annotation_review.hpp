@@ -46,12 +46,11 @@ class AnnotationReview {
 
   static bool holds_boxes(const vision::AnnotatedImage& image, Index width, Index height);
   void rescale(vision::AnnotatedImage& image, vision::ImageSize from, vision::ImageSize to);
-  void count_boxes_outside(const vision::AnnotatedImage& image);
   void turn(vision::AnnotatedImage& image, const vision::ImageInfo& info);
   void tidy(vision::AnnotatedImage& image);
 
   /// A few such boxes are slips of the hand. Many mean that all are wrong.
-  static void refuse_if_common(const NotedCases& cases, Index boxes, std::string_view what);
+  void refuse_if_common(const NotedCases& cases, std::string_view what) const;
 
   vision::Annotations& annotations_;
   bool skips_;
@@ -60,11 +59,11 @@ class AnnotationReview {
   std::map<std::int64_t, vision::ImageInfo> undecided_;  ///< by id: half turns, mirrors and squares
   bool saw_upright_ = false;
   Index boxes_ = 0;
-  Index unsized_boxes_ = 0;
+  Index boxes_before_origin_ = 0;  ///< wholly above or left of their image
   NotedCases empty_;
   NotedCases background_;
   NotedCases tiny_;
-  NotedCases outside_;  ///< of images whose annotation gives no size
+  NotedCases beyond_;  ///< wholly below or right of their image
   NotedCases other_size_;
   NotedCases turned_;
   NotedCases assumed_upright_;

@@ -47,10 +47,7 @@ SAMPAN_BODY void AnnotationReview::measure(vision::AnnotatedImage& image) {
     suits_stored = has_proportions_of(declared, stored);
     rescale(image, declared, suits_stored && !suits_upright ? stored : upright);
   }
-  if (!is_turned(info)) {
-    if (!is_declared) count_boxes_outside(image);
-    return;
-  }
+  if (!is_turned(info)) return;
   if (!suits_upright && !suits_stored) {
     suits_upright = holds_boxes(image, info.width, info.height);
     suits_stored = holds_boxes(image, info.stored_width, info.stored_height);
@@ -79,10 +76,13 @@ SAMPAN_BODY void AnnotationReview::finish(const std::filesystem::path& source) {
                   faults_ > 0 ? " " + notes.back()
                               : " Export the labels as Pascal VOC, with an XML file for each image, or as COCO.");
   }
-  refuse_if_common(outside_, unsized_boxes_,
-                   "lie outside their image, as if it had been resized; restore the images, or give the width and "
-                   "height at which each was labelled");
-  refuse_if_common(tiny_, boxes_, "lie within the first pixel, as fractions of the image would; give them in pixels");
+  // Shrinking an image leaves boxes only below it and to its right. Cutting it into tiles leaves them on every side.
+  if (boxes_before_origin_ * 10 < beyond_.count) {
+    refuse_if_common(beyond_,
+                     "lie outside their image, as if it had been resized; restore the images, or give the width and "
+                     "height at which each was labelled. If the images were cropped, remove those boxes");
+  }
+  refuse_if_common(tiny_, "lie within the first pixel, as fractions of the image would; give them in pixels");
   if (annotations_.skipped_images > 0) notes.push_back(text("Images skipped: ", annotations_.skipped_images, "."));
   annotations_.dropped_boxes += empty_.count;
   empty_.report("Boxes dropped for having no area within their image", notes);
@@ -119,17 +119,9 @@ SAMPAN_BODY void AnnotationReview::rescale(vision::AnnotatedImage& image, vision
   other_size_.add(image.path);
 }
 
-SAMPAN_BODY void AnnotationReview::count_boxes_outside(const vision::AnnotatedImage& image) {
-  unsized_boxes_ += std::ssize(image.objects);
-  for (const vision::Object& object : image.objects) {
-    if (object.box.xmin >= static_cast<double>(image.width) || object.box.ymin >= static_cast<double>(image.height))
-      outside_.add(image.path);
-  }
-}
-
-SAMPAN_BODY void AnnotationReview::refuse_if_common(const NotedCases& cases, Index boxes, std::string_view what) {
-  if (cases.count < 5 || cases.count * 10 < boxes) return;
-  fail<IoError>(cases.first, " and others: ", cases.count, " of ", boxes, " boxes ", what);
+SAMPAN_BODY void AnnotationReview::refuse_if_common(const NotedCases& cases, std::string_view what) const {
+  if (cases.count < 5 || cases.count * 10 < boxes_) return;
+  fail<IoError>(cases.first, " and others: ", cases.count, " of ", boxes_, " boxes ", what);
 }
 
 SAMPAN_BODY void AnnotationReview::turn(vision::AnnotatedImage& image, const vision::ImageInfo& info) {
@@ -141,8 +133,12 @@ SAMPAN_BODY void AnnotationReview::turn(vision::AnnotatedImage& image, const vis
 
 SAMPAN_BODY void AnnotationReview::tidy(vision::AnnotatedImage& image) {
   boxes_ += std::ssize(image.objects);
+  const auto width = static_cast<double>(image.width);
+  const auto height = static_cast<double>(image.height);
   for (vision::Object& object : image.objects) {
-    object.box = object.box.clipped(static_cast<double>(image.width), static_cast<double>(image.height));
+    if (object.box.xmin >= width || object.box.ymin >= height) beyond_.add(image.path);
+    if (object.box.xmax < 0 || object.box.ymax < 0) ++boxes_before_origin_;
+    object.box = object.box.clipped(width, height);
     if (object.label == 0) {
       background_.add(image.path);
     } else if (object.box.area() == 0) {
