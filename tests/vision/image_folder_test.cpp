@@ -145,8 +145,12 @@ TEST_CASE("A DataLoader's workers read an ImageFolder", "[threads]") {
 }
 
 TEST_CASE("A folder of splits is not taken for one of classes") {
-  const auto [training, other] = GENERATE(table<std::string, std::string>(
-      {{"train", "test"}, {"Training", "Valid"}, {"seg_train", "seg_test"}, {"training_set", "test_set"}}));
+  const auto [training, other] = GENERATE(table<std::string, std::string>({{"train", "test"},
+                                                                           {"Training", "Valid"},
+                                                                           {"seg_train", "seg_test"},
+                                                                           {"training_set", "test_set"},
+                                                                           {"train", "test1"},
+                                                                           {"TrainSet", "holdout"}}));
   const test::ScratchFolder folder;
   put_pictures(folder, {training + "/cats/1.png", training + "/dogs/2.png", other + "/cats/3.png"});
   CHECK_THROWS_WITH(picture_folder(folder.path()), ContainsSubstring("splits, not classes"));
@@ -160,4 +164,7 @@ TEST_CASE("A train among other classes is a class") {
   const test::ScratchFolder folder;
   put_pictures(folder, {"train/1.png", "steam_train/2.png", "test_tube/3.png"});
   CHECK(picture_folder(folder.path()).classes().size() == 3);
+  const test::ScratchFolder nested;
+  put_pictures(nested, {"train/steam/1.png", "train/diesel/2.png", "valley/3.png", "protest/4.png"});
+  CHECK(picture_folder(nested.path()).classes().size() == 3);
 }

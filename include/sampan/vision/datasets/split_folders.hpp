@@ -14,7 +14,8 @@ struct SplitFolders {
 };
 
 /// Nothing unless `root` has a folder for training beside one for validation or testing, or only a `train`. Their names
-/// are in any case, and alike but for the split's word: `train` and `valid`, `seg_train` and `seg_test`.
+/// are in any case, and alike but for the split's word: `train` and `valid`, `seg_train` and `seg_test`. If the
+/// first has sub-folders, the word is enough: `train_images` and `test1`.
 std::optional<SplitFolders> find_split_folders(const std::filesystem::path& root);
 
 }  // namespace sampan::vision

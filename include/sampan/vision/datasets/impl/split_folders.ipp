@@ -1,6 +1,7 @@
 // The bodies of vision/datasets/split_folders.hpp.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <map>
 #include <sampan/io/files/line_reader.hpp>
@@ -8,6 +9,19 @@
 #include <sampan/vision/image_files.hpp>
 #include <string>
 #include <string_view>
+
+namespace sampan::detail {
+
+/// Whether `word` is in `name` with no letter on either side, unless "set" or "data" follows it.
+inline bool has_split_word(std::string_view name, std::string_view word) {
+  const auto is_letter = [&](std::size_t at) { return at < name.size() && name[at] >= 'a' && name[at] <= 'z'; };
+  const std::size_t at = name.find(word);
+  if (at == std::string_view::npos || (at > 0 && is_letter(at - 1))) return false;
+  const std::string_view rest = name.substr(at + word.size());
+  return !is_letter(at + word.size()) || rest.starts_with("set") || rest.starts_with("data");
+}
+
+}  // namespace sampan::detail
 
 namespace sampan::vision {
 
@@ -21,15 +35,25 @@ SAMPAN_BODY std::optional<SplitFolders> find_split_folders(const std::filesystem
     for (const std::string_view word : {"training", "trainval", "train"}) {
       const std::size_t at = name.find(word);
       if (at == std::string::npos) continue;
+      // Names that differ in more than the word could be classes, as "train" and "test_tube" are.
+      const bool holds_classes =
+          detail::has_split_word(name, word) && detail::visible_entries(entry.second).folders.size() > 1;
       const auto sibling = [&](std::initializer_list<const char*> words) -> std::optional<std::filesystem::path> {
         for (const char* other : words) {
           const auto found = folders.find(std::string(name).replace(at, word.size(), other));
           if (found != folders.end()) return found->second;
         }
+        if (!holds_classes) return {};
+        for (const char* other : words) {
+          const auto found = std::ranges::find_if(folders, [&](const auto& each) {
+            return each.first != name && detail::has_split_word(each.first, other);
+          });
+          if (found != folders.end()) return found->second;
+        }
         return {};
       };
       SplitFolders splits{entry.second, sibling({"val", "valid", "validation", "dev", "eval", "evaluation"}),
-                          sibling({"test", "testing"})};
+                          sibling({"test", "testing", "holdout"})};
       if (splits.validation || splits.test || (folders.size() == 1 && name == word)) return splits;
     }
   }
