@@ -85,6 +85,20 @@ TEST_CASE("timm's MobileNet gives timm's outputs, with its activation, channel o
   CHECK(logits_gap(models::Rectifier::relu) > 1e-1F);
 }
 
+TEST_CASE("a MobileNet whose activation is not stated refuses weights that may be for ReLU6") {
+  models::MobileNetV1<> unstated({.width = 0.25, .classes = 3});
+  CHECK_THROWS_WITH(io::load_weights(pretrained_cases / "timm-mobilenet.safetensors", unstated),
+                    ContainsSubstring(".rectifier = models::Rectifier::relu6"));
+
+  const test::ScratchFolder folder;
+  io::save_weights(folder / "relu", unstated);
+  CHECK_NOTHROW(io::load_weights(folder / "relu", unstated));
+  CHECK(models::PretrainedSsd(folder / "relu").settings().mobilenet->rectifier == models::Rectifier::relu);
+  io::save_weights(folder / "relu6",
+                   models::MobileNetV1<>({.width = 0.25, .rectifier = models::Rectifier::relu6, .classes = 3}));
+  CHECK_THROWS_WITH(io::load_weights(folder / "relu6", unstated), ContainsSubstring("is relu6"));
+}
+
 TEST_CASE("heads for other classes or other priors are left fresh, and the rest is loaded") {
   const FineTuned source(pretrained_cases / "paddle-ssd");
   const test::ScratchFolder folder;
