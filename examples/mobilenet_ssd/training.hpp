@@ -71,7 +71,7 @@ class Training {
                                                data::LastBatch::drop},
                             {.workers = flags_.workers, .seed = seed}};
     if (team_.leads()) output_.check(model_file("best_model"), model_writer());
-    std::cout << samples.size() << " training and " << plan_.validation.images.size() << " test images, "
+    std::cout << samples.size() << " training and " << plan_.validation.images.size() << " validation images, "
               << plan_.settings.classes.size() - 1 << " classes, " << nn::count_parameters(net_).trainable
               << " weights; batches of " << batch_size_ << " on " << Device{}.memory().name() << " with "
               << replicas_.size() << " replica(s)" << std::endl;

@@ -208,7 +208,7 @@ class SsdTest(unittest.TestCase):
             for name, numbers in lists.items():
                 (sets / f"{name}.txt").write_text("".join(f"scene_{number:05}\n" for number in numbers))
             output = self.run_task(*TINY, "--iterations=0", *flags)
-            trained, tested = re.findall(r"(\d+) training and (\d+) test", output)[0]
+            trained, tested = re.findall(r"(\d+) training and (\d+) validation", output)[0]
             scored = re.findall(r"on (\d+) images", self.run_task("--task=eval", *flags))[0]
             return int(trained), int(tested), int(scored), "too high" in output
 
@@ -226,7 +226,7 @@ class SsdTest(unittest.TestCase):
         self.assertIn("trained on all", self.run_task("--task=eval", *overlapping, status=1))
 
     def test_eval_leaves_out_what_the_model_was_trained_on(self):
-        self.assertIn("19 training and 1 test", self.run_task(*TINY, "--iterations=0", "--val_fraction=0.05"))
+        self.assertIn("19 training and 1 validation", self.run_task(*TINY, "--iterations=0", "--val_fraction=0.05"))
         self.assertIn("on 1 images", self.run_task("--task=eval"))
         self.run_task("--pretrained_model=model", "--model_save_dir=tuned", "--iterations=0", "--val_fraction=0.5")
         for path in [*self.data.iterdir()]:
@@ -260,7 +260,7 @@ class SsdTest(unittest.TestCase):
             boxes = [{"image_id": number, "category_id": 1, "bbox": [9, 9, 50, 50]} for number in numbers]
             coco = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "disc"}]}
             (self.data / f"annotations/{name}.json").write_text(json.dumps(coco))
-        self.assertIn("11 training and 3 test", self.run_task(*TINY, "--iterations=0"))
+        self.assertIn("11 training and 3 validation", self.run_task(*TINY, "--iterations=0"))
         self.assertIn("on 11 images", self.run_task("--task=eval", "--test_list=train", "--score_trained_images"))
 
     def test_nothing_of_the_user_is_replaced(self):

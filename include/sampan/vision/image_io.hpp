@@ -1,8 +1,9 @@
 // Reading and writing JPEG and PNG.
 //
 // The format of what is read follows from its content, never from its name. Every kind of pixel becomes 8-bit RGB,
-// with alpha dropped, and the picture is turned upright as its EXIF orientation says. A missing, truncated, damaged or
-// oversized file, or one in another format, is an IoError. Several threads may call these functions at once.
+// what is transparent lies on white, and the picture is turned upright as its EXIF orientation says. A missing,
+// truncated, damaged or oversized file, or one in another format, is an IoError. Several threads may call these
+// functions at once.
 #pragma once
 #include <sampan/core/begin_header.inc>
 

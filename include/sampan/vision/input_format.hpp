@@ -11,8 +11,8 @@
 
 namespace sampan::vision {
 
-/// Whether red or blue comes first. A network that gets the other order runs, and is silently worse, so no tensor is
-/// made in an `unstated` one. Only a DetectionDataset and a detector's settings take that for MobileNet-SSD's, `bgr`.
+/// Whether red or blue comes first. A network cannot tell that it gets the wrong order, so making a tensor in an
+/// `unstated` one is a ValueError. A DetectionDataset and a Detector use MobileNet-SSD's order, `bgr`, in its place.
 enum class ChannelOrder { rgb, bgr, unstated };
 
 /// A value is (pixel - mean) * scale, for pixels from 0 to 255. But for the order, the defaults are MobileNet-SSD's.
