@@ -41,9 +41,11 @@ class DataFolder {
     }
     const std::optional<std::string> validation = flags_.val_fraction ? std::nullopt : validation_list(list);
     const std::optional<std::string> test = evaluation_list();
-    const bool has_test = test && *test != list && splits_.is_test(*test);
+    const bool has_test = test && *test != list && !splits_.is_validation(*test);
     // A folder that lists its training and its validation images need not have labels for its test images.
-    if (has_test && (list.empty() || !validation)) set_aside(read(*test, split.training.classes), split.training);
+    if (has_test && (list.empty() || !validation || !flags_.test_list.empty())) {
+      set_aside(read(*test, split.training.classes), split.training);
+    }
     if (validation) {
       split.held_out = read(*validation, split.training.classes);
       set_aside(split.held_out, split.training);
@@ -54,7 +56,7 @@ class DataFolder {
       }
       split = vision::hold_out(std::move(split.training), flags_.val_fraction.value_or(has_test ? 0.1 : 0.2));
     }
-    if (has_test) say("the best model is not chosen on the test split; --task=eval scores that");
+    if (has_test) say("the best model is not chosen on the test images; --task=eval scores those");
     split.training = shortened(std::move(split.training));
     model.trained_on.add(split.training);
     split.held_out = shortened(unseen_by(model, std::move(split.held_out)));
@@ -63,7 +65,7 @@ class DataFolder {
 
   vision::Annotations for_evaluation(const models::DetectorSettings& model) {
     const std::optional<std::string> list = flags_.val_fraction ? std::nullopt : evaluation_list();
-    const bool is_chosen = flags_.val_fraction || !flags_.test_list.empty() || (list && splits_.is_test(*list));
+    const bool is_chosen = flags_.val_fraction || !flags_.test_list.empty() || (list && !splits_.is_validation(*list));
     if (model.trained_on.empty() && !is_chosen && !flags_.score_trained_images) {
       throw IoError(
           "the model does not record its training images, so they cannot be left out; name other images with "
@@ -102,11 +104,11 @@ class DataFolder {
     return flags_.test_list.empty() ? splits_.test() : splits_.list_for(flags_.test_list);
   }
 
-  /// What eval would score, unless that is the test split.
+  /// What eval would score, if that is a list for validation.
   std::optional<std::string> validation_list(const std::string& training) const {
     const std::optional<std::string> list = evaluation_list();
     const bool suits = !flags_.test_list.empty() || (flags_.train_list.empty() && list != training);
-    return list && suits && !splits_.is_test(*list) ? list : splits_.validation(training);
+    return list && suits && splits_.is_validation(*list) ? list : splits_.validation(training);
   }
 
   /// Takes these images out of the training set, unless the user has named that set.

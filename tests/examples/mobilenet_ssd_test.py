@@ -216,6 +216,7 @@ class SsdTest(unittest.TestCase):
         # The best model is chosen on a tenth of the others.
         self.assertEqual(sizes({"test": range(3)}), (15, 2, 3, False))
         self.assertEqual(sizes({"trainval": range(17), "test": range(17, 20)}, "--test_list=test"), (15, 2, 3, False))
+        self.assertEqual(sizes({"final": range(3)}, "--test_list=final"), (15, 2, 3, False))
         self.assertEqual(sizes({"trainval": range(20), "val": range(11, 20)}), (11, 9, 9, False))
         cvat = {"Train": range(11), "Validation": range(11, 18), "Test": range(18, 20)}
         self.assertEqual(sizes(cvat), (11, 7, 2, False))

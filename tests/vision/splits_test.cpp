@@ -47,9 +47,8 @@ TEST_CASE("splits: neither the test split nor one that is trained on is chosen f
   const vision::FolderSplits splits(folder.path());
   CHECK(splits.training().value() == "trainval");
   CHECK_FALSE(splits.validation("trainval"));
-  CHECK(splits.is_test("test"));
-  CHECK(splits.is_test("lists/Testing.txt"));
-  CHECK_FALSE(splits.is_test("val"));
+  for (const char* list : {"val", "lists/Validation.txt", "instances_val2017.json"}) CHECK(splits.is_validation(list));
+  for (const char* list : {"test", "trainval", "val/final.txt"}) CHECK_FALSE(splits.is_validation(list));
   CHECK(splits.test().value() == "test");
 
   vision::Annotations held_out = splits.read("test");

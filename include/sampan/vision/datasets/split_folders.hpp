@@ -3,6 +3,14 @@
 
 #include <filesystem>
 #include <optional>
+#include <string_view>
+
+namespace sampan::detail {
+
+/// Whether `word` is in `name` with no letter on either side, unless "set" or "data" follows it.
+bool has_split_word(std::string_view name, std::string_view word);
+
+}  // namespace sampan::detail
 
 namespace sampan::vision {
 

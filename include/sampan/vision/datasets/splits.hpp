@@ -54,8 +54,8 @@ class FolderSplits {
   /// "test", or else "val".
   std::optional<std::string> test() const { return first_of({"test", "val"}); }
 
-  /// Whether a list is the split "test", or is called so.
-  bool is_test(const std::string& list) const;
+  /// Whether a list is the split "val", or is called so, as `my_val.txt` is. A best model is chosen on no other.
+  bool is_validation(const std::string& list) const;
 
   /// The list that a user means by a split's name or a file's.
   std::string list_for(const std::string& given) const;

@@ -12,8 +12,7 @@
 
 namespace sampan::detail {
 
-/// Whether `word` is in `name` with no letter on either side, unless "set" or "data" follows it.
-inline bool has_split_word(std::string_view name, std::string_view word) {
+SAMPAN_BODY bool has_split_word(std::string_view name, std::string_view word) {
   const auto is_letter = [&](std::size_t at) { return at < name.size() && name[at] >= 'a' && name[at] <= 'z'; };
   const std::size_t at = name.find(word);
   if (at == std::string_view::npos || (at > 0 && is_letter(at - 1))) return false;

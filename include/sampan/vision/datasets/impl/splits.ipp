@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/io/files/byte_source.hpp>
+#include <sampan/vision/datasets/split_folders.hpp>
 #include <sampan/vision/datasets/splits.hpp>
 
 namespace sampan::vision {
@@ -43,8 +44,10 @@ SAMPAN_BODY std::optional<std::string> FolderSplits::validation(const std::strin
   return list == training_list ? std::nullopt : list;
 }
 
-SAMPAN_BODY bool FolderSplits::is_test(const std::string& list) const {
-  return list == first_of({"test"}) || usual_name(std::filesystem::path(list).stem().string()) == "test";
+SAMPAN_BODY bool FolderSplits::is_validation(const std::string& list) const {
+  const std::string name = detail::lowercased(std::filesystem::path(list).stem().string());
+  const auto has = [&](const char* word) { return detail::has_split_word(name, word); };
+  return list == first_of({"val"}) || has("val") || has("valid") || has("validation") || has("dev");
 }
 
 SAMPAN_BODY std::string FolderSplits::list_for(const std::string& given) const {
