@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <sampan/io/checkpoint.hpp>
 #include <sampan/io/checkpoint/folder.hpp>
 #include <sampan/models/pretrained_ssd.hpp>
 #include <sampan/nn/modes.hpp>
@@ -94,9 +95,17 @@ TEST_CASE("a MobileNet whose activation is not stated refuses weights that may b
   io::save_weights(folder / "relu", unstated);
   CHECK_NOTHROW(io::load_weights(folder / "relu", unstated));
   CHECK(models::PretrainedSsd(folder / "relu").settings().mobilenet->rectifier == models::Rectifier::relu);
-  io::save_weights(folder / "relu6",
-                   models::MobileNetV1<>({.width = 0.25, .rectifier = models::Rectifier::relu6, .classes = 3}));
+  const models::MobileNetV1<> capped({.width = 0.25, .rectifier = models::Rectifier::relu6, .classes = 3});
+  io::save_weights(folder / "relu6", capped);
   CHECK_THROWS_WITH(io::load_weights(folder / "relu6", unstated), ContainsSubstring("is relu6"));
+
+  io::save_checkpoint(folder / "run", unstated);
+  CHECK_NOTHROW(io::load_checkpoint(folder / "run", unstated));
+  CHECK_NOTHROW(io::load_weights(folder / "run", unstated));
+  io::save_checkpoint(folder / "run", capped);
+  CHECK_THROWS_WITH(io::load_checkpoint(folder / "run", unstated), ContainsSubstring("is relu6"));
+  CHECK_THROWS_WITH(io::load_weights(folder / "run", unstated), ContainsSubstring("is relu6"));
+  CHECK(models::PretrainedSsd(folder / "run").settings().mobilenet->rectifier == models::Rectifier::relu6);
 }
 
 TEST_CASE("heads for other classes or other priors are left fresh, and the rest is loaded") {

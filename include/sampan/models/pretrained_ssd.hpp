@@ -39,7 +39,7 @@ class PretrainedSsd {
       detail::fail<ValueError>(origin_,
                                ": the weights are for another rectifier or channel order; start from settings()");
     }
-    detail::check_hidden_settings(file_, {net.backbone.sampan_hidden_setting()});
+    detail::check_hidden_settings(file_, prefix_, {net.backbone.sampan_hidden_setting()});
     return load(is_backbone_ ? detail::collect_state(net.backbone) : detail::collect_state(net), settings);
   }
 

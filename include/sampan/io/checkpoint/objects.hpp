@@ -10,6 +10,7 @@
 #include <sampan/core/random.hpp>
 #include <sampan/io/checkpoint/format.hpp>
 #include <sampan/io/files/printable.hpp>
+#include <sampan/io/weights/hidden_settings.hpp>
 #include <sampan/tensor/saved_state.hpp>
 #include <sampan/tensor/state.hpp>
 #include <sampan/tensor/state_origin.hpp>
@@ -130,6 +131,7 @@ void transfer_freezing(StateReader& reader, const std::string& name, auto& param
 template <class Access, Model M>
 void transfer_model(Access& access, M& model) {
   for (const StateEntry& entry : collect_state(model)) access.array(entry.name, entry.array, entry.file_axes);
+  transfer_hidden_settings(access, collect_hidden_settings(model));
   detail::visit(model, [&]<class Part>([[maybe_unused]] const std::string& name, [[maybe_unused]] Part& part) {
     if constexpr (Stateful<Part>) {
       access.part("state/" + (name.empty() ? "this" : name), part);

@@ -63,7 +63,9 @@ std::vector<std::byte> weights_to_bytes(const M& model, const Metadata& metadata
 template <Module M>
 LoadReport load_weights(const SafetensorsReader& reader, M& model, const LoadOptions& options = {}) {
   static_assert(!std::is_const_v<M>, "weights cannot be loaded into a const model");
-  detail::check_hidden_settings(reader, detail::collect_hidden_settings(model));
+  if (const auto settings = detail::collect_hidden_settings(model); !settings.empty()) {
+    detail::check_hidden_settings(reader, detail::find_weights(reader, options.model), settings);
+  }
   return detail::load_state(reader, detail::collect_state(model), options);
 }
 

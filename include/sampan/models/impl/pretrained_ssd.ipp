@@ -44,9 +44,9 @@ SAMPAN_BODY bool PretrainedSsd::works_alike(const DetectorSettings& settings) co
 }
 
 SAMPAN_BODY Rectifier PretrainedSsd::recorded_rectifier() const {
-  const auto recorded = file_.metadata().find(std::string(detail::mobilenet_rectifier_key));
-  if (recorded == file_.metadata().end()) return Rectifier::unstated;
-  return recorded->second == "relu6" ? Rectifier::relu6 : Rectifier::relu;
+  const auto recorded = detail::recorded_setting(file_, prefix_, detail::mobilenet_rectifier_key);
+  if (!recorded) return Rectifier::unstated;
+  return *recorded == "relu6" ? Rectifier::relu6 : Rectifier::relu;
 }
 
 SAMPAN_BODY bool PretrainedSsd::has_priors_of(const DetectorSettings& settings) const {
