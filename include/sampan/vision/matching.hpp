@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <sampan/core/exact_math.hpp>
 #include <sampan/engine/cpu/detection.hpp>
 #include <sampan/ops/take_rows.hpp>
 #include <sampan/tensor/ragged.hpp>
@@ -29,7 +30,7 @@ template <AnyDevice Device>
 Array prior_matches(const char* operation, Device device, const Array& priors, const Array& truths,
                     const Array& offsets, const vision::MatchOptions& options) {
   const auto threshold = convert<float>(options.overlap_threshold);
-  if (!(threshold > 0 && threshold <= 1)) {
+  if (!is_within(threshold, 0, 1) || threshold == 0) {
     fail<ValueError>(operation, ": overlap_threshold must be above 0 and at most 1, but it is ",
                      options.overlap_threshold);
   }

@@ -1,13 +1,14 @@
 // The bodies of vision/average_precision.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/average_precision.hpp>
 
 namespace sampan::vision {
 
 SAMPAN_BODY AveragePrecision::AveragePrecision(Index classes, const AveragePrecisionOptions& options)
     : options_(options), classes_(detail::checked_class_count("AveragePrecision", classes)) {
-  if (!(options.iou_threshold > 0 && options.iou_threshold < 1)) {
+  if (!detail::is_finite(options.iou_threshold) || options.iou_threshold <= 0 || options.iou_threshold >= 1) {
     detail::fail<ValueError>("AveragePrecision: iou_threshold must lie between 0 and 1, but it is ",
                              options.iou_threshold);
   }

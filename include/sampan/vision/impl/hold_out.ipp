@@ -1,12 +1,13 @@
 // The bodies of vision/hold_out.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/hold_out.hpp>
 
 namespace sampan::vision {
 
 SAMPAN_BODY AnnotationSplit hold_out(Annotations annotations, double fraction, std::uint64_t seed) {
-  if (!(fraction >= 0 && fraction < 1)) {
+  if (!detail::is_within(fraction, 0, 1) || fraction == 1) {
     detail::fail<ValueError>("hold_out: the fraction to hold out must be from 0 to below 1, but it is ", fraction);
   }
   const auto ticket = [&](const AnnotatedImage& image) {

@@ -1,6 +1,7 @@
 // The bodies of vision/input_format.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/input_format.hpp>
 
 namespace sampan::vision {
@@ -15,12 +16,12 @@ SAMPAN_BODY void InputFormat::validate() const {
   }
   detail::check_resize_filter("InputFormat", filter);
   for (std::size_t channel = 0; channel < 3; ++channel) {
-    if (!(mean[channel] >= 0 && mean[channel] <= 255)) {
+    if (!detail::is_within(mean[channel], 0, 255)) {
       detail::fail<ValueError>("InputFormat: mean[", channel, "] is ", mean[channel],
                                ", but must be a pixel's level, from 0 to 255");
     }
     const double size = std::abs(scale[channel]);
-    if (!(size >= std::numeric_limits<float>::min() && size <= std::numeric_limits<float>::max() / 256)) {
+    if (!detail::is_within(size, std::numeric_limits<float>::min(), std::numeric_limits<float>::max() / 256)) {
       detail::fail<ValueError>("InputFormat: scale[", channel, "] is ", scale[channel],
                                ", but must be a finite float other than 0; give one for each of the three channels");
     }

@@ -1,6 +1,7 @@
 // The bodies of vision/nms.hpp.
 #pragma once
 
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/nms.hpp>
 #include <span>
 
@@ -9,7 +10,7 @@ namespace sampan::detail {
 SAMPAN_BODY void check_nms_options(const char* operation, const vision::NmsOptions& options) {
   if (functor::is_not_a_number(options.score_threshold))
     fail<ValueError>(operation, ": score_threshold must be a number, but it is NaN");
-  if (!(options.nms_threshold >= 0 && options.nms_threshold <= 1))
+  if (!is_within(options.nms_threshold, 0, 1))
     fail<ValueError>(operation, ": nms_threshold must be from 0 to 1, but it is ", options.nms_threshold);
   if (options.nms_top_k < -1 || options.keep_top_k < -1) {
     fail<ValueError>(operation, ": nms_top_k and keep_top_k must be counts, or -1 for no limit, but they are ",
