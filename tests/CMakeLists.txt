@@ -143,7 +143,7 @@ foreach(source IN LISTS fuzz_sources)
     # For clang-tidy.
     add_library(${name} OBJECT EXCLUDE_FROM_ALL "${source}")
   endif()
-  target_link_libraries(${name} PRIVATE sampan_test_support sampan::io sampan::compiled)
+  target_link_libraries(${name} PRIVATE sampan_test_support sampan::text sampan::vision sampan::compiled)
 endforeach()
 
 if(SAMPAN_TEST_ONLY)
