@@ -73,6 +73,19 @@ void check_refusals(const auto&... policies) {
 
 }  // namespace
 
+TEST_CASE("a bag's gradient is judged by its sums, however large their terms are") {
+  Parameter<Shape<dyn, dyn>, float, Device> table{Matrix::zeros({4, 2})};
+  optim::Optimizer opt{table, optim::Sgd{.lr = 0x1p-126}};
+  const auto refusal_for = [&](const RaggedIds<Device>& ids, float slope) {
+    return refusal_of([&] { opt.minimize(sum(embedding_bag(ids, table, SequencePooling::sum) * slope)); });
+  };
+  CHECK_THAT(refusal_for({{0, 1, 2, 2}}, 0x1p127F), ContainsSubstring("the gradient"));
+  CHECK_THAT(refusal_for({{0, 1, 2}}, NAN), ContainsSubstring("the gradient"));
+  CHECK(table.to_vector() == Floats(8, 0));
+  CHECK(refusal_for({{0, 1, 2}}, 0x1p127F) == "no error");
+  CHECK(table.to_vector() == Floats{-2, -2, -2, -2, -2, -2, 0, 0});
+}
+
 TEST_CASE("a loss or a gradient that is not finite is an error that changes nothing") {
   check_refusals(optim::Adam{});
   check_refusals(optim::ClipByGlobalNorm{1}, optim::Sgd{});

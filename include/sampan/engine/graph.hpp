@@ -87,6 +87,9 @@ struct RowGradient {
   Array values;
   /// Optional, like `rows`. With it, entry i has the row `sources[i]` of `values`, which many entries can share.
   Array sources{};
+  /// Just after a merge on the CPU of entries that shared their values: those values, and the number of entries.
+  Array summands{};
+  Index term_count = 0;
 };
 
 /// A tensor whose gradient is kept: a parameter, or an input that asked for one.

@@ -104,7 +104,10 @@ void settle_row_gradients(Leaf& leaf, bool dense) {
   const RowGradient all = joined_row_gradients<T>(device, leaf.row_gradients);
   // One more than the table has, for the `no_row` of a piece that was merged before.
   const Index places = std::min(all.rows.size(), table[0] + 1);
-  const RowGradient merged{allocate<std::int64_t>(device, {places}), allocate<T>(device, {places, table[1]})};
+  const RowGradient merged{.rows = allocate<std::int64_t>(device, {places}),
+                           .values = allocate<T>(device, {places, table[1]}),
+                           .summands = std::same_as<Device, Cpu> && all.sources.defined() ? all.values : Array{},
+                           .term_count = all.rows.size()};
   launch(device, MergeRows<T>{all.rows.size(), table[1], all.rows.data<std::int64_t>(), all.values.data<T>(),
                               merged.rows.data<std::int64_t>(), merged.values.data<T>(),
                               all.sources.data<std::int64_t>(), all.values.dims()[0], places});

@@ -185,32 +185,51 @@ inline Index gradient_size(const UpdateTarget& target) {
   return (std::lower_bound(target.rows, end, target.size / target.row_width) - target.rows) * target.row_width;
 }
 
+/// Values that must stay finite when they are multiplied by `factor`.
+template <class T>
+struct Checked {
+  const void* values;
+  Index count;
+  T factor;
+
+  bool passes(int part = 0, int parts = 1) const {
+    const Range share = share_of(count, part, parts, 64);
+    return share.size() == 0 ||
+           is_finite(finiteness_of(static_cast<const T*>(values) + share.begin, share.size(), factor));
+  }
+};
+
+/// The fewest values which pass only if the gradient does. A bag's rows are sums of far fewer values than they hold.
+template <class T>
+Checked<T> quickest_check(const UpdateTarget& target, T factor) {
+  const Index size = gradient_size(target);
+  if (target.summands == nullptr || size <= target.summand_count) return {target.gradient, size, factor};
+  // Doubled, for the rounding of the sums.
+  return {target.summands, target.summand_count, 2 * std::max<T>(factor, 1) * static_cast<T>(target.term_count)};
+}
+
 }  // namespace cpu
 
 template <class T>
 void launch(Cpu /*device*/, const CheckGradients<T>& check) {
-  Index total = 0;
-  for (const UpdateTarget& target : check.targets) total += cpu::gradient_size(target);
-  const int parts = cpu::part_count(total, 1);
-  const auto share_is_finite = [&](const UpdateTarget& target, int part, int of, T times) {
-    const cpu::Range share = cpu::share_of(cpu::gradient_size(target), part, of, 64);
-    return share.size() == 0 ||
-           is_finite(cpu::finiteness_of(static_cast<const T*>(target.gradient) + share.begin, share.size(), times));
-  };
   const T factor = check.tables.template check_factor<T>();
+  Index total = 0;
+  for (const UpdateTarget& target : check.targets) total += cpu::quickest_check(target, factor).count;
+  const int parts = cpu::part_count(total, 1);
   // Split much as the update is, so each core leaves in its cache what it reads next.
   std::atomic<bool> finite{true};
   cpu::parallel_parts(parts, [&](int part) {
     const cpu::FlushSubnormals flush;
     for (const UpdateTarget& target : check.targets) {
-      if (!share_is_finite(target, part, parts, factor)) finite.store(false, std::memory_order_relaxed);
+      if (!cpu::quickest_check(target, factor).passes(part, parts)) finite.store(false, std::memory_order_relaxed);
     }
   });
   for (Index i = 0; !finite.load(std::memory_order_relaxed) && i < check.tables.target_count; ++i) {
     const UpdateTarget& target = check.targets[static_cast<std::size_t>(i)];
-    if (share_is_finite(target, 0, 1, factor)) continue;
-    check.tables.sums_of(0, i)[share_is_finite(target, 0, 1, 1) ? 1 : 0] = check.tables.totals_of(0)[0] =
-        highest<double>;
+    const auto passes = [&](T times) {
+      return cpu::Checked<T>{target.gradient, cpu::gradient_size(target), times}.passes();
+    };
+    if (!passes(factor)) check.tables.sums_of(0, i)[passes(1) ? 1 : 0] = check.tables.totals_of(0)[0] = highest<double>;
   }
 }
 SAMPAN_PREBUILT(void launch(Cpu, const CheckGradients<float>&));

@@ -68,6 +68,10 @@ struct UpdateTarget {
   bool is_idle = false;  ///< a parameter without a gradient: it is seen as a buffer, and the update is not counted
   const char* name = nullptr;       ///< in the host's memory
   std::uint64_t absent_states = 0;  ///< as in state_position
+  /// Optional. Each element of the gradient is a sum of at most `term_count` of these, which may be quicker to check.
+  const void* summands = nullptr;
+  Index summand_count = 0;
+  Index term_count = 0;
 };
 
 struct TargetName {

@@ -119,6 +119,11 @@ SAMPAN_BODY UpdateTarget Tracked::target() const {
     result.rows = sparse.rows.data<std::int64_t>();
     result.row_count = sparse.rows.size();
     result.row_width = value.dims()[1];
+    if (sparse.summands.defined()) {
+      result.summands = sparse.summands.address();
+      result.summand_count = sparse.summands.size();
+      result.term_count = sparse.term_count;
+    }
   }
   return result;
 }
