@@ -5,7 +5,7 @@ SAMPAN_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 SAMPAN_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/sampan
 # What sampan::pserver and sampan::mpi need, and their tests.
 # shellcheck disable=SC2034
-SAMPAN_JOB_PACKAGES=(libboost1.81-dev libssl-dev libopenmpi-dev openmpi-bin iproute2)
+SAMPAN_JOB_PACKAGES=(libboost1.81-dev libopenmpi-dev openmpi-bin iproute2)
 
 # Builds and CTest use every core unless these say otherwise.
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || echo 2)}
@@ -72,9 +72,10 @@ require_packages() {
   apt_get install --no-install-recommends "${missing[@]}" || die "could not install: ${missing[*]}"
 }
 
-# What the library and the examples need, and any further packages, in one run of apt-get.
+# What the library and the examples need or can use, and any further packages, in one run of apt-get.
 require_build_packages() {
-  require_packages g++ make cmake zlib1g-dev nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libpugixml-dev "$@"
+  require_packages g++ make cmake zlib1g-dev nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libpugixml-dev \
+    libwebp-dev libtiff-dev libstb-dev libyaml-cpp-dev libcurl4-openssl-dev libssl-dev "$@"
 }
 
 # python_env NAME: prints the folder of the environment that requirements/NAME.txt describes.

@@ -92,7 +92,7 @@ TEST_CASE("what a group has gathered is applied to a parameter that is frozen be
   opt.minimize(sum(heads.busy + 6 * heads.rare));
   heads.rare.set_frozen(true);
   for (int call = 0; call < 3; ++call) opt.minimize(sum(heads.busy + 6 * heads.rare));
-  CHECK(heads.rare.item() == 8 - 6 / 2);
+  CHECK(heads.rare.item() == 8 - 6.0F / 2);
   CHECK(heads.rare.frozen());
 }
 

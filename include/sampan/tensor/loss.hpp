@@ -72,7 +72,7 @@ struct LossAccess {
 
   /// `value` with the weight of `first`. Without a graph it keeps no terms, so a running total does not grow.
   template <class T, class Device>
-  static Loss<T, Device> like(const Loss<T, Device>& first, Tensor<Shape<>, T, Device> value, LossTerms terms) {
+  static Loss<T, Device> like(const Loss<T, Device>& first, Tensor<Shape<>, T, Device> value, LossTerms&& terms) {
     Loss<T, Device> loss(std::move(value), first.weight_);
     if (loss.requires_grad()) loss.terms_ = std::move(terms);
     return loss;

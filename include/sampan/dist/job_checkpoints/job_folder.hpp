@@ -64,7 +64,7 @@ class JobFolder {
   std::filesystem::path path_;
   io::CheckpointFolderOptions options_;
   std::optional<io::CheckpointFolder> folder_;  ///< on the trainer that writes
-  io::CheckpointFolder::Standing standing_;  ///< as the writer has last told it
+  io::CheckpointFolder::Standing standing_;     ///< as the writer has last told it
   std::int64_t own_step_ = 0;
   bool was_opened_ = false;  ///< by any trainer
   bool continues_run_ = false;
