@@ -104,6 +104,17 @@ sampan_dependency(jpeg FIND JPEG TARGET JPEG::JPEG DEBIAN libjpeg-dev)
 sampan_dependency(png FIND PNG TARGET PNG::PNG DEBIAN libpng-dev)
 sampan_dependency(pugixml FIND pugixml TARGET pugixml::pugixml DEBIAN libpugixml-dev)
 
+include("${CMAKE_CURRENT_LIST_DIR}/SampanOptional.cmake")
+add_library(sampan_dep_optional INTERFACE)
+if(PROJECT_IS_TOP_LEVEL)
+  sampan_use_optional_libraries(sampan_dep_optional)
+  get_target_property(features sampan_dep_optional SAMPAN_FEATURES)
+  message(STATUS "Sampan: of WEBP;TIFF;STB;YAML, sampan::vision is built with: ${features}")
+else()
+  # Once the parent's own targets are known.
+  cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL sampan_use_optional_libraries sampan_dep_optional)
+endif()
+
 sampan_dependency(json FIND nlohmann_json 3.10 TARGET nlohmann_json::nlohmann_json DEBIAN nlohmann-json3-dev
   URL https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
   SHA256 d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d

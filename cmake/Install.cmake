@@ -19,7 +19,10 @@ endforeach()
 
 configure_package_config_file("${CMAKE_CURRENT_LIST_DIR}/sampanConfig.cmake.in" sampanConfig.cmake
   INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_LIBDIR)
+file(GENERATE OUTPUT "${PROJECT_BINARY_DIR}/sampan-features.cmake"
+  CONTENT "set(_sampan_archive_features \"$<TARGET_PROPERTY:sampan_dep_optional,SAMPAN_FEATURES>\")\n")
 write_basic_package_version_file(sampanConfigVersion.cmake VERSION ${SAMPAN_VERSION} COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/sampanConfig.cmake" "${PROJECT_BINARY_DIR}/sampanConfigVersion.cmake"
+  "${PROJECT_BINARY_DIR}/sampan-features.cmake" "${CMAKE_CURRENT_LIST_DIR}/SampanOptional.cmake"
   "${CMAKE_CURRENT_LIST_DIR}/SampanParts.cmake" "${CMAKE_CURRENT_LIST_DIR}/SampanCuda.cmake"
   "${CMAKE_CURRENT_LIST_DIR}/SampanBuildType.cmake" DESTINATION "${package_dir}")

@@ -26,7 +26,8 @@ target_link_libraries(sampan_text INTERFACE sampan::io)
 
 sampan_add_library(vision INTERFACE)
 target_link_libraries(sampan_vision INTERFACE sampan::io
-  $<BUILD_INTERFACE:sampan_dep_jpeg> $<BUILD_INTERFACE:sampan_dep_png> $<BUILD_INTERFACE:sampan_dep_pugixml>)
+  $<BUILD_INTERFACE:sampan_dep_jpeg> $<BUILD_INTERFACE:sampan_dep_png> $<BUILD_INTERFACE:sampan_dep_pugixml>
+  $<BUILD_INTERFACE:sampan_dep_optional>)
 
 sampan_add_library(pserver INTERFACE)
 target_link_libraries(sampan_pserver INTERFACE

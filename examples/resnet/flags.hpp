@@ -1,6 +1,7 @@
 // The example's settings, and its way to each device.
 #pragma once
 
+#include <sampan/vision/images/image_info.hpp>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@ struct Flags : examples::TrainingFlags {
   std::string weights;
   std::string labels;
   std::vector<std::string> photos;
+  sampan::vision::ImageOptions image;
 
   std::string data_dir;
   std::string model = "resnet.safetensors";

@@ -1,5 +1,6 @@
 // Classifies photographs with a pretrained ResNet-18, or fine-tunes it on a folder of pictures.
 #include "common/command_line.hpp"
+#include "common/pixel_range.hpp"
 #include "resnet/flags.hpp"
 
 int main(int argc, char** argv) {
@@ -8,11 +9,12 @@ int main(int argc, char** argv) {
       "resnet");
   resnet::Flags flags;
   examples::add_training_flags(app, flags);
-  CLI::Option* const photos = app.add_option("photos", flags.photos, "JPEG or PNG files to classify");
+  CLI::Option* const photos = app.add_option("photos", flags.photos, "Image files to classify");
   app.add_option("--weights", flags.weights,
                  "A safetensors file or its folder; by default timm/resnet18.a1_in1k, from huggingface.co");
   app.add_option("--labels", flags.labels, "A file with a class's name on each line")->needs(photos);
   examples::add_number(app, "--image_size", flags.image_size, 32, 4096, "The side of the network's input");
+  examples::add_pixel_range(app, flags.image);
   app.add_option(
          "--data_dir", flags.data_dir,
          "Has a folder of pictures for each class, or train/ and val/ or test/ that do; by default, generated pictures")

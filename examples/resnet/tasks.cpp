@@ -47,6 +47,16 @@ Names class_names(const Flags& flags, const io::SafetensorsReader& file) {
   return names;
 }
 
+/// --pixel_range, or else the range that the weights were fine-tuned with.
+vision::ImageOptions image_options(const Flags& flags, const io::SafetensorsReader& file) {
+  vision::ImageOptions options = flags.image;
+  if (const auto saved = file.metadata().find("pixel_range"); !options.range && saved != file.metadata().end()) {
+    const auto [black, white] = nlohmann::json::parse(saved->second).get<std::pair<int, int>>();
+    options.range = {black, white};
+  }
+  return options;
+}
+
 template <class Device>
 void classify(const Flags& flags) {
   const io::SafetensorsReader file(weights_path(flags));
@@ -54,9 +64,10 @@ void classify(const Flags& flags) {
   models::ResNet18<Device> net({.classes = std::ssize(names)});
   io::load_weights(file, net);
   nn::prepare_for_inference(net);
+  const vision::ImageOptions options = image_options(flags, file);
   const NoGrad no_grad;
   for (const std::string& photo : flags.photos) {
-    const auto input = to_device<Device>(unsqueeze<0>(Framing{flags.image_size}(vision::read_image(photo))));
+    const auto input = to_device<Device>(unsqueeze<0>(Framing{flags.image_size}(vision::read_image(photo, options))));
     const auto [chances, labels] = top_k(softmax(net(input)), std::min<Index>(std::ssize(names), 5));
     std::cout << photo << '\n' << std::fixed << std::setprecision(3);
     for (Index rank = 0; rank < labels.size(); ++rank) {
@@ -69,12 +80,12 @@ void classify(const Flags& flags) {
 struct Pictures {
   using Folder = vision::ImageFolder<Framing>;
 
-  Pictures(const std::filesystem::path& root, Index side)
+  Pictures(const std::filesystem::path& root, Index side, const vision::ImageOptions& options)
       : folders(vision::find_split_folders(root).value_or(vision::SplitFolders{root})),
         is_split(folders.validation || folders.test),
-        varied(folders.training, {side, true}),
+        varied(folders.training, {side, true}, {.image = options}),
         plain(folders.validation.value_or(folders.test.value_or(folders.training)), {side},
-              {.classes = varied.classes()}) {}
+              {.classes = varied.classes(), .image = options}) {}
 
   auto training() const { return data::split(varied, is_split ? 1 : 0.8).first; }
 
@@ -119,7 +130,7 @@ template <class Device>
 void fine_tune(const Flags& flags) {
   const std::filesystem::path folder = flags.data_dir.empty() ? "resnet_demo" : flags.data_dir;
   if (flags.data_dir.empty()) generate_pictures(folder);
-  const Pictures pictures(folder, flags.image_size);
+  const Pictures pictures(folder, flags.image_size, flags.image);
   for (const std::string& note : pictures.varied.notes()) std::cerr << note << '\n';
   const auto training = pictures.training();
   const Names& classes = pictures.varied.classes();
@@ -149,13 +160,16 @@ void fine_tune(const Flags& flags) {
   opt.set_group([](const std::string& name) { return !name.starts_with("fc."); }, {.lr_factor = 0.1});
   opt.set_schedule(optim::Cosine{.steps = planned_steps});
 
-  const auto write = [&](const std::filesystem::path& path) {
-    io::save_weights(path, net, {{"classes", class_list}, {"trained_on", trained_on.to_text()}});
-  };
-  output.check(flags.model, write);
-  io::FixedSettings settings{{{"the list of classes", class_list},
+  io::Metadata metadata{{"classes", class_list}, {"trained_on", trained_on.to_text()}};
+  std::map<std::string, std::string> fixed{{"the list of classes", class_list},
                               {"--freeze_backbone", flags.freeze_backbone ? "true" : "false"},
-                              {"--image_size", std::to_string(flags.image_size)}}};
+                              {"--image_size", std::to_string(flags.image_size)}};
+  if (const auto& range = flags.image.range) {
+    fixed["--pixel_range"] = metadata["pixel_range"] = nlohmann::json{range->black, range->white}.dump();
+  }
+  const auto write = [&](const std::filesystem::path& path) { io::save_weights(path, net, metadata); };
+  output.check(flags.model, write);
+  io::FixedSettings settings{fixed};
   dist::RunCheckpoints checkpoints(examples::checkpoint_options(flags), settings, net, opt, loader, log, output);
   const Index first_step = examples::start_run(flags, checkpoints);
   const io::StopSignals stop_signals;

@@ -147,7 +147,16 @@ way_detector() {
   cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
   local package=(-DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=vision)
   refused libpugixml-dev configure "${package[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_pugixml=ON
+  local way flags without=(-DCMAKE_DISABLE_FIND_PACKAGE_{WebP,TIFF,Stb,yaml-cpp}=ON)
+  for way in "${package[0]}" "-DSAMPAN_FOLDER=$root"; do
+    configure "$way" -DWANTED_COMPONENTS=vision -DSAMPAN_CUDA=OFF "${without[@]}"
+    flags=$(grep '"command".*/detector_user\.cpp' build/compile_commands.json)
+    [[ $flags != *SAMPAN_WITH_* ]] || fail "an optional library could not be left out: $flags"
+    if grep -E 'webp|tiff|yaml' build/CMakeFiles/detector_user.dir/link.txt; then fail "it is still linked"; fi
+  done
   configure "${package[@]}" -DCMAKE_CXX_FLAGS="-O1 -fsanitize=thread"
+  flags=$(grep '"command".*/detector_user\.cpp' build/compile_commands.json)
+  [[ ! -e /usr/include/webp/demux.h || $flags == *-DSAMPAN_WITH_WEBP* ]] || fail "libwebp was not found: $flags"
   cmake --build build --target detector_user
   # With no data, the example trains on generated scenes, and then runs --task=infer on new ones.
   "$sampan_build/bin/mobilenet_ssd_cpu" --use_gpu=false --num_passes=2 --confs_threshold=0.01

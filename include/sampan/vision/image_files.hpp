@@ -16,7 +16,12 @@ namespace sampan::detail {
 std::string lower_extension(const std::filesystem::path& path);
 
 bool has_jpeg_extension(const std::filesystem::path& path);
+
+/// Of JPEG and PNG, which every build reads and writes.
 bool has_image_extension(const std::filesystem::path& path);
+
+/// Of the formats that this build reads.
+bool has_readable_extension(const std::filesystem::path& path);
 
 /// Also of the formats that cannot be read, so that no picture is lost without a word.
 bool has_picture_extension(const std::filesystem::path& path);
@@ -42,8 +47,9 @@ struct ListImagesOptions {
   bool recursive = false;  ///< also look in sub-folders
 };
 
-/// The files named .jpg, .jpeg, .jpe, .jfif or .png, in any case, sorted by path. Hidden files and folders, and
-/// `__MACOSX`, are left out. No file is opened. Throws IoError if a folder cannot be listed.
+/// The files named .jpg, .jpeg, .jpe, .jfif or .png, and .webp, .tif, .tiff or .bmp if this build reads those, in any
+/// case, sorted by path. Hidden files and folders, and `__MACOSX`, are left out. No file is opened. Throws IoError if a
+/// folder cannot be listed.
 std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder,
                                                const ListImagesOptions& options = {});
 

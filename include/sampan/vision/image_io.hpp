@@ -1,4 +1,4 @@
-// Reading and writing JPEG and PNG.
+// Reading and writing JPEG and PNG, and reading WebP, TIFF and BMP where their libraries were found.
 //
 // The format of what is read follows from its content, never from its name. Every kind of pixel becomes 8-bit RGB,
 // what is transparent lies on white, and the picture is turned upright as its EXIF orientation says. A missing,
@@ -21,7 +21,7 @@
 
 namespace sampan::vision {
 
-/// A JPEG or PNG file as upright RGB pixels.
+/// An image file as upright RGB pixels.
 Image read_image(const std::filesystem::path& path, const ImageOptions& options = {});
 
 /// Takes the bytes of a whole file.
@@ -30,7 +30,7 @@ Image decode_image(std::span<const std::byte> encoded, const ImageOptions& optio
 /// Decodes nothing, so damage past the header goes unnoticed.
 ImageInfo read_image_info(const std::filesystem::path& path, const ImageOptions& options = {});
 
-/// Throws if read_image would, without making the image. For a JPEG that takes half the time or less.
+/// Throws if read_image would. For a JPEG that takes half the time or less.
 ImageInfo check_image(const std::filesystem::path& path, const ImageOptions& options = {});
 
 /// Options of write_image and encode_jpeg.

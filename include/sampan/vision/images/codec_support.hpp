@@ -1,4 +1,4 @@
-// What driving libjpeg and libpng has in common: their errors, and their input.
+// What driving the image libraries has in common: their errors, and their input.
 #pragma once
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 #include <sampan/io/files/byte_source.hpp>
 #include <sampan/vision/image.hpp>
 #include <span>
+#include <string_view>
 
 namespace sampan::detail {
 
@@ -68,6 +69,9 @@ class CodecInput {
 void copy_row_to_encode(const vision::ImageView& view, Index y, std::uint8_t* to);
 
 [[noreturn]] void refuse_cut_image(const ByteSource& source, const char* format);
+[[noreturn]] void refuse_damaged_image(const ByteSource& source, const char* format, std::string_view reason);
+[[noreturn]] void refuse_kind_of_image(const ByteSource& source, const char* format, std::string_view reason);
+[[noreturn]] void refuse_without_library(const ByteSource& source, const char* format, const char* library, const char* package);
 
 }  // namespace sampan::detail
 

@@ -1,4 +1,4 @@
-// Tells JPEG from PNG by content, and names whatever else a file turns out to be.
+// Tells the formats that are read by content, and names whatever else a file turns out to be.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace sampan::detail {
 
-enum class ImageCodec { jpeg, png };
+enum class ImageCodec { jpeg, png, webp, tiff, bmp };
 
 inline constexpr std::string_view png_signature = "\x89PNG\r\n\x1a\n";
 

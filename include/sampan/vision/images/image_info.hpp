@@ -2,15 +2,26 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <sampan/io/files/byte_source.hpp>
 #include <sampan/vision/image.hpp>
 
 namespace sampan::vision {
 
-/// Limits on the pictures that are read.
+/// The 16-bit values that become 0 and 255. Those between are scaled, and those outside are clipped.
+struct PixelRange {
+  int black = 0;
+  int white = 65535;
+
+  friend bool operator==(const PixelRange&, const PixelRange&) = default;
+};
+
+/// Limits on the pictures that are read, and the meaning of their values.
 struct ImageOptions {
   Index max_pixels = 250'000'000;  ///< width times height
   Index max_scans = 100;           ///< of a progressive JPEG, each a pass over the whole image; ten are usual
+  /// Of 16-bit files. Without it each value gives its high byte, and a file that would lose its contrast is refused.
+  std::optional<PixelRange> range{};
 };
 
 /// A picture's size and orientation.

@@ -37,6 +37,10 @@ class JpegReader {
   /// Some cameras leave out the end marker, so it is required only where nothing else would show that data is missing.
   void finish();
 
+  /// Damage puts the decoder out of step, and it then often completes the picture before the scan's data ends. Sound
+  /// files have spare bytes there too, but those are padding.
+  void check_leftover(std::size_t count);
+
   bool has_every_coefficient() const;
 
   /// Inks are stored as Adobe's programs store them, with 255 for none.
@@ -69,6 +73,8 @@ class JpegReader {
   Index max_scans_;
   std::size_t piece_ = CodecInput::piece_for_header;
   bool ran_out_ = false;
+  bool in_scan_ = false;
+  std::uint64_t checked_to_ = 0;  ///< the offset of the last leftover's end
   std::uint64_t exif_offset_ = 0;
   std::size_t exif_size_ = 0;
   vision::ImageInfo info_;

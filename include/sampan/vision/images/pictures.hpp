@@ -9,10 +9,10 @@
 
 namespace sampan::vision {
 
-/// Whether the name is one of those that list_images takes, and from which write_image can tell the format.
+/// Whether the name is one from which write_image can tell the format.
 inline bool has_image_name(const std::filesystem::path& path) { return detail::has_image_extension(path); }
 
-/// As list_images, but also with the pictures that read_image refuses, such as those named .webp or .heic.
+/// As list_images, but also with the pictures that read_image refuses, such as those named .gif or .heic.
 std::vector<std::filesystem::path> list_pictures(const std::filesystem::path& folder,
                                                  const ListImagesOptions& options = {});
 

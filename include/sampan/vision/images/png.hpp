@@ -51,19 +51,21 @@ class PngReader {
   /// The pixels as they are stored, not yet upright. What is transparent lies on white.
   vision::Image decode();
 
-  /// Fails where decode() would, but converts and keeps no pixels.
+  /// Fails where decode() would, but converts and keeps no 8-bit pixels.
   void check();
 
  private:
   /// The last row takes in the last checksum. What follows it cannot change the pixels, and is not read.
   /// Without `pixels`, the rows are only checked.
-  void read_rows(std::uint8_t* pixels, Index channels);
+  void read_rows(std::uint8_t* pixels, Index pixel_bytes);
 
-  [[noreturn]] void refuse_damaged(std::string_view reason) const;
+  bool is_16_bit() const { return png_get_bit_depth(handle_.png(), handle_.info()) == 16; }
+
   static void on_error(png_structp png, png_const_charp message);
   static void read(png_structp png, png_bytep to, std::size_t count);
 
   const ByteSource& source_;
+  vision::ImageOptions options_;
   CodecInput input_;
   std::size_t piece_ = CodecInput::piece_for_header;
   std::span<const std::uint8_t> unread_;

@@ -22,6 +22,20 @@ SAMPAN_BODY bool has_image_extension(const std::filesystem::path& path) {
   return has_jpeg_extension(path) || lower_extension(path) == ".png";
 }
 
+SAMPAN_BODY bool has_readable_extension(const std::filesystem::path& path) {
+  [[maybe_unused]] const std::string extension = lower_extension(path);
+#if defined(SAMPAN_WITH_WEBP)
+  if (extension == ".webp") return true;
+#endif
+#if defined(SAMPAN_WITH_TIFF)
+  if (extension == ".tif" || extension == ".tiff") return true;
+#endif
+#if defined(SAMPAN_WITH_STB)
+  if (extension == ".bmp") return true;
+#endif
+  return has_image_extension(path);
+}
+
 SAMPAN_BODY bool has_picture_extension(const std::filesystem::path& path) {
   constexpr std::array<std::string_view, 12> others{".avif", ".bmp", ".gif", ".heic", ".heif", ".jp2",
                                                     ".jxl",  ".pgm", ".ppm", ".tif",  ".tiff", ".webp"};
@@ -64,7 +78,7 @@ namespace sampan::vision {
 SAMPAN_BODY std::vector<std::filesystem::path> list_images(const std::filesystem::path& folder,
                                                            const ListImagesOptions& options) {
   std::vector<std::filesystem::path> files = detail::visible_files(folder, options.recursive);
-  std::erase_if(files, [](const std::filesystem::path& file) { return !detail::has_image_extension(file); });
+  std::erase_if(files, [](const std::filesystem::path& file) { return !detail::has_readable_extension(file); });
   return files;
 }
 

@@ -11,7 +11,7 @@ SAMPAN_BODY ImageFolderListing::ImageFolderListing(const std::filesystem::path& 
   check_image_options(options.image);
   list(root);
   check(options);
-  if (files.empty()) fail<IoError>(display_name(root), ": it has no JPEG or PNG picture that can be read");
+  if (files.empty()) fail<IoError>(display_name(root), ": it has no picture that can be read");
   if (options.classes.empty()) require_every_class(root);
 }
 
@@ -100,7 +100,7 @@ SAMPAN_BODY void ImageFolderListing::require_every_class(const std::filesystem::
   for (std::size_t label = 0; label < classes.size(); ++label) {
     if (std::ranges::binary_search(files, static_cast<std::int64_t>(label), {}, &vision::LabeledFile::label)) continue;
     fail<IoError>(display_name(root / classes[label]),
-                  ": this class has no JPEG or PNG picture that can be read; move the folder out, or list the "
+                  ": this class has no picture that can be read; move the folder out, or list the "
                   "classes in ImageFolderOptions::classes");
   }
 }

@@ -2,22 +2,45 @@
 #pragma once
 
 #include <sampan/vision/image_io.hpp>
+#include <sampan/vision/images/bmp.hpp>
 #include <sampan/vision/images/jpeg_reader.hpp>
 #include <sampan/vision/images/jpeg_writer.hpp>
 #include <sampan/vision/images/png.hpp>
+#include <sampan/vision/images/tiff.hpp>
+#include <sampan/vision/images/webp.hpp>
 
 namespace sampan::detail {
 
-template <class Use>
-auto with_image_reader(const ByteSource& source, const vision::ImageOptions& options, const Use& use) {
+enum class ImageWork { header, check, decode };
+
+/// The pixels are as they are stored, and only ImageWork::decode is sure to give them.
+struct StoredImage {
+  vision::ImageInfo info;
+  vision::Image pixels;
+};
+
+inline StoredImage read_stored_image(const ByteSource& source, const vision::ImageOptions& options, ImageWork work) {
   check_image_options(options);
-  if (image_codec_of(source) == ImageCodec::png) return use(PngReader(source, options));
-  return use(JpegReader(source, options));
+  StoredImage stored;
+  const auto use = [&](auto&& reader) {
+    if (work == ImageWork::check) reader.check();
+    if (work == ImageWork::decode) stored.pixels = reader.decode();
+    return reader.info();
+  };
+  vision::Image* const pixels = work == ImageWork::header ? nullptr : &stored.pixels;
+  switch (image_codec_of(source)) {
+    case ImageCodec::jpeg: stored.info = use(JpegReader(source, options)); break;
+    case ImageCodec::png: stored.info = use(PngReader(source, options)); break;
+    case ImageCodec::webp: stored.info = read_webp(source, options, pixels); break;
+    case ImageCodec::tiff: stored.info = read_tiff(source, options, pixels); break;
+    case ImageCodec::bmp: stored.info = read_bmp(source, options, pixels); break;
+  }
+  return stored;
 }
 
 inline vision::Image decode_upright(const ByteSource& source, const vision::ImageOptions& options) {
-  return with_image_reader(source, options,
-                           [](auto&& reader) { return upright_image(reader.decode(), reader.info()); });
+  StoredImage stored = read_stored_image(source, options, ImageWork::decode);
+  return upright_image(std::move(stored.pixels), stored.info);
 }
 
 }  // namespace sampan::detail
@@ -33,14 +56,11 @@ SAMPAN_BODY Image decode_image(std::span<const std::byte> encoded, const ImageOp
 }
 
 SAMPAN_BODY ImageInfo read_image_info(const std::filesystem::path& path, const ImageOptions& options) {
-  return detail::with_image_reader(detail::ByteSource(path), options, [](auto&& reader) { return reader.info(); });
+  return detail::read_stored_image(detail::ByteSource(path), options, detail::ImageWork::header).info;
 }
 
 SAMPAN_BODY ImageInfo check_image(const std::filesystem::path& path, const ImageOptions& options) {
-  return detail::with_image_reader(detail::ByteSource(path), options, [](auto&& reader) {
-    reader.check();
-    return reader.info();
-  });
+  return detail::read_stored_image(detail::ByteSource(path), options, detail::ImageWork::check).info;
 }
 
 SAMPAN_BODY std::vector<std::byte> encode_jpeg(const ImageView& image, const WriteImageOptions& options) {

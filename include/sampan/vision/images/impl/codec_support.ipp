@@ -1,6 +1,7 @@
 // The bodies of vision/images/codec_support.hpp.
 #pragma once
 
+#include <sampan/io/files/printable.hpp>
 #include <sampan/vision/images/codec_support.hpp>
 
 namespace sampan::detail {
@@ -27,6 +28,19 @@ SAMPAN_BODY void copy_row_to_encode(const vision::ImageView& view, Index y, std:
 SAMPAN_BODY void refuse_cut_image(const ByteSource& source, const char* format) {
   source.refuse("the ", format, " is truncated: its ", source.size(),
                 " bytes end before the picture does; copy or download it again");
+}
+
+SAMPAN_BODY void refuse_damaged_image(const ByteSource& source, const char* format, std::string_view reason) {
+  source.refuse("the ", format, " is damaged (", printable(reason, 200), "); replace it with a sound copy");
+}
+
+SAMPAN_BODY void refuse_kind_of_image(const ByteSource& source, const char* format, std::string_view reason) {
+  source.refuse("this kind of ", format, " cannot be read (", printable(reason, 200), "); convert it to PNG");
+}
+
+SAMPAN_BODY void refuse_without_library(const ByteSource& source, const char* format, const char* library, const char* package) {
+  source.refuse("its format is ", format, ", and this program was built without ", library, "; install that (Debian: ",
+                package, "), run CMake and build again, or convert the file to PNG");
 }
 
 }  // namespace sampan::detail

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <sampan/vision/images/jpeg_reader.hpp>
+#include <string_view>
+#include <utility>
 
 namespace sampan::detail {
 
@@ -66,11 +68,44 @@ SAMPAN_BODY void JpegReader::finish() {
   bool several_scans = false;
   trap_.run([&] { several_scans = jpeg_has_multiple_scans(&state_) != 0; });
   if (ran_out_ && (state_.arith_code != 0 || (several_scans && !has_every_coefficient()))) refuse_cut();
+  trap_.run([this] { jpeg_finish_decompress(&state_); });
   // An interrupted copy can leave zeros in place of the rest, and zeros decode.
   constexpr std::size_t tail = 8;
-  if (source_.read_text(source_.size() - tail, tail) != std::string(tail, '\0')) return;
-  trap_.run([this] { jpeg_finish_decompress(&state_); });
-  if (ran_out_) source_.refuse("the JPEG is truncated: it ends in zeros, with no end marker; copy it again");
+  if (ran_out_ && source_.read_text(source_.size() - tail, tail) == std::string(tail, '\0')) {
+    source_.refuse("the JPEG is truncated: it ends in zeros, with no end marker; copy it again");
+  }
+}
+
+/// How many bytes of `scan` are zeros, or a run of one value, before a marker or before its end.
+inline std::size_t jpeg_padding(std::string_view scan) {
+  std::size_t padding = 0;
+  std::size_t run = 0;
+  for (std::size_t at = 0; at <= scan.size(); ++at) {
+    // In a scan's data, a zero follows each 0xff.
+    if (at == scan.size() || (scan[at] == '\xff' && scan.substr(at + 1, 1) != std::string_view("\0", 1))) {
+      if (run > 1 || (run == 1 && scan[at - 1] == '\0')) padding += run;
+      run = 0;
+    } else {
+      run = run > 0 && scan[at] == scan[at - 1] ? run + 1 : 1;
+    }
+  }
+  return padding;
+}
+
+SAMPAN_BODY void JpegReader::check_leftover(std::size_t count) {
+  constexpr std::uint64_t most_examined = 16 << 20;
+  constexpr std::size_t shortest_text = 8;
+  const std::uint64_t end = ran_out_ ? source_.size() : input_.offset() - feed_.bytes_in_buffer;
+  // libjpeg's count includes what it passed over, without a warning, before earlier restart markers.
+  const std::uint64_t start = std::max(std::exchange(checked_to_, end), end - std::min(end, most_examined));
+  const std::string scan = source_.read_text(start, end - std::min(start, end));
+  // Some encoders flush one byte too many, and webcams fill up each restart interval with whatever they have.
+  const std::size_t stray = state_.restart_interval == 0 ? 1 : 15;
+  if (count <= jpeg_padding(scan) + stray) return;
+  const auto is_text = [](char letter) { return letter >= ' ' && letter <= '~'; };
+  if (count >= shortest_text && count <= scan.size() && std::all_of(scan.end() - count, scan.end() - 1, is_text)) return;
+  source_.refuse("the JPEG is damaged (", count, " bytes of a scan are left over before offset ", end,
+                 "); replace it with a sound copy or, if the picture looks right, save it again");
 }
 
 SAMPAN_BODY bool JpegReader::has_every_coefficient() const {
@@ -96,17 +131,25 @@ SAMPAN_BODY void JpegReader::on_error(j_common_ptr state) {
                         self.state_.image_height, " pixels");
     }
     if (self.ran_out_) self.refuse_cut();
-    if (code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED || code == JERR_ARITH_NOTIMPL) {
-      self.source_.refuse("this kind of JPEG cannot be read (", jpeg_message(state),
-                          "); convert it to an 8-bit JPEG or to PNG");
-    }
-    self.source_.refuse("the JPEG is damaged (", jpeg_message(state), "); replace it with a sound copy");
+    bool is_unsupported = code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED || code == JERR_NOT_COMPILED;
+#if JPEG_LIB_VERSION < 70
+    is_unsupported |= code == JERR_ARITH_NOTIMPL;
+#endif
+    if (is_unsupported) refuse_kind_of_image(self.source_, "JPEG", jpeg_message(state));
+    refuse_damaged_image(self.source_, "JPEG", jpeg_message(state));
   });
 }
 
 SAMPAN_BODY void JpegReader::on_message(j_common_ptr state, int level) {
   constexpr std::array harmless{JWRN_EXTRANEOUS_DATA, JWRN_JFIF_MAJOR, JWRN_ADOBE_XFORM, JWRN_NOT_SEQUENTIAL};
-  if (level < 0 && std::ranges::count(harmless, state->err->msg_code) == 0) on_error(state);
+  JpegReader& self = of(state->client_data);
+  const int code = state->err->msg_code;
+  // libjpeg traces each segment that it reads. Between two scans there are Huffman tables.
+  if (code == JTRC_SOS || code == JTRC_DHT) self.in_scan_ = code == JTRC_SOS;
+  if (code == JWRN_EXTRANEOUS_DATA && self.in_scan_) {
+    self.trap_.shield([&] { self.check_leftover(static_cast<unsigned>(state->err->msg_parm.i[0])); });
+  }
+  if (level < 0 && std::ranges::count(harmless, code) == 0) on_error(state);
 }
 
 SAMPAN_BODY void JpegReader::limit_scans(j_common_ptr state) {

@@ -1,7 +1,13 @@
 // The bodies of vision/images/png.hpp.
 #pragma once
 
+#include <zlib.h>
+
+#include <bit>
+#include <charconv>
+#include <optional>
 #include <sampan/vision/images/png.hpp>
+#include <sampan/vision/images/samples.hpp>
 
 namespace sampan::detail {
 
@@ -18,29 +24,67 @@ SAMPAN_BODY void PngHandle::create(void* owner, png_error_ptr on_error) {
   png_set_user_limits(png_, longest_image_side, longest_image_side);
 }
 
-/// Steps from chunk to chunk, since eXIf may follow the pixels, where libpng would see it only after decoding them.
+inline constexpr std::size_t largest_png_exif = 1 << 20;
+
+/// What follows the next `count` of those separators.
+inline std::string_view after_separators(std::string_view text, char separator, int count) {
+  while (count-- > 0 && !text.empty()) text.remove_prefix(std::min(text.find(separator), text.size() - 1) + 1);
+  return text;
+}
+
+/// ImageMagick and Exiv2 store EXIF data in a text chunk: an empty line, a name, a length, and lines of hexadecimal digits.
+/// `data` is what follows the chunk's keyword.
+inline std::string exif_of_raw_profile(std::string_view chunk, std::string_view data) {
+  if (data.size() < 2) return {};
+  const bool is_packed = chunk == "zTXt" || (chunk == "iTXt" && data[0] != 0);
+  if (chunk == "zTXt") data.remove_prefix(1);
+  if (chunk == "iTXt") data = after_separators(data.substr(2), '\0', 2);
+  std::string unpacked(is_packed ? largest_png_exif : 0, '\0');
+  if (is_packed) {
+    // The orientation is near the start, so what fits will do.
+    auto size = static_cast<uLongf>(unpacked.size());
+    uncompress(reinterpret_cast<Bytef*>(unpacked.data()), &size, reinterpret_cast<const Bytef*>(data.data()), static_cast<uLong>(data.size()));
+    data = {unpacked.data(), size};
+  }
+  std::string digits(after_separators(data, '\n', 3));
+  std::erase_if(digits, [](char letter) { return letter == '\n' || letter == '\r' || letter == ' '; });
+  std::string exif;
+  for (std::size_t at = 0; at + 2 <= digits.size(); at += 2) {
+    std::uint8_t byte = 0;
+    if (std::from_chars(&digits[at], &digits[at] + 2, byte, 16).ptr != &digits[at] + 2) break;
+    exif += static_cast<char>(byte);
+  }
+  return exif;
+}
+
+/// Steps from chunk to chunk, since EXIF data may follow the pixels, where libpng would see it only after decoding them.
 inline int png_orientation(const ByteSource& source) {
-  constexpr std::size_t largest_exif = 1 << 20;
+  using namespace std::string_view_literals;
+  constexpr std::string_view keyword = "Raw profile type exif\0"sv;
   constexpr std::size_t head_size = 8;  // a length and a name; a checksum of four bytes follows the data
+  std::optional<int> of_profile;
   for (std::uint64_t offset = png_signature.size(); offset + head_size <= source.size();) {
-    const std::string head = source.read_text(offset, head_size);
+    const std::string head = source.read_text(offset, head_size + keyword.size());
     const std::size_t length = unsigned_at(head, 0, 4, true);
-    if (head.ends_with("eXIf")) {
-      return exif_orientation(source.read_text(offset + head_size, std::min(length, largest_exif)));
+    const std::string_view name = std::string_view(head).substr(4, 4);
+    const auto data = [&] { return source.read_text(offset + head_size, std::min(length, largest_png_exif)); };
+    if (name == "eXIf") return exif_orientation(data());
+    if (name == "IEND" || name[0] == '\0') break;
+    if (!of_profile && name.ends_with("Xt") && head.substr(head_size) == keyword) {
+      of_profile = exif_orientation(exif_of_raw_profile(name, after_separators(data(), '\0', 1)));
     }
-    if (head.ends_with("IEND") || head[4] == '\0') break;
     offset += head_size + length + 4;
   }
-  return 1;
+  return of_profile.value_or(1);
 }
 
 SAMPAN_BODY PngReader::PngReader(const ByteSource& source, const vision::ImageOptions& options)
-    : source_(source), input_(source) {
+    : source_(source), options_(options), input_(source) {
   // The first chunk must be IHDR, which starts with the width and the height.
   const std::string head = source.read_text(png_signature.size(), 16);
   if (head.size() < 16) refuse_cut_image(source, "PNG");
   if (head.substr(4, 4) == "CgBI") source.refuse("this is Apple's own form of PNG (CgBI); export a standard PNG");
-  if (head.substr(4, 4) != "IHDR") refuse_damaged("it does not start with an IHDR chunk");
+  if (head.substr(4, 4) != "IHDR") refuse_damaged_image(source, "PNG", "it does not start with an IHDR chunk");
   const Index width = unsigned_at(head, 8, 4, true);
   const Index height = unsigned_at(head, 12, 4, true);
   check_claimed_image_size(source, width, height, options);
@@ -55,41 +99,42 @@ SAMPAN_BODY PngReader::PngReader(const ByteSource& source, const vision::ImageOp
   info_ = oriented_image_info(width, height, png_orientation(source));
 }
 
-inline void composite_on_white(std::span<const std::uint8_t> rgba, std::uint8_t* rgb) {
-  for (std::size_t at = 0; at < rgba.size(); at += 4) {
-    const int alpha = rgba[at + 3];
-    for (std::size_t channel = 0; channel < 3; ++channel)
-      *rgb++ = static_cast<std::uint8_t>(255 - ((255 - rgba[at + channel]) * alpha + 127) / 255);
-  }
-}
-
 SAMPAN_BODY vision::Image PngReader::decode() {
-  vision::Image image = vision::Image::uninitialized(info_.stored_width, info_.stored_height);
   const bool has_alpha = (png_get_color_type(handle_.png(), handle_.info()) & PNG_COLOR_MASK_ALPHA) != 0 ||
                          png_get_valid(handle_.png(), handle_.info(), PNG_INFO_tRNS) != 0;
-  // All rows are kept, since an interlaced file comes back to each. Pages that a short file never fills cost nothing.
-  const auto rgba_bytes = static_cast<std::size_t>(has_alpha ? 4 * image.width() * image.height() : 0);
-  const std::unique_ptr<std::uint8_t[]> rgba(new (std::nothrow) std::uint8_t[rgba_bytes]);
-  if (rgba == nullptr) fail<OutOfMemory>("cannot allocate ", rgba_bytes, " bytes for a transparent image");
-  trap_.run([&] {
-    png_set_expand(handle_.png());
-    png_set_strip_16(handle_.png());
-    png_set_gray_to_rgb(handle_.png());
-    read_rows(has_alpha ? rgba.get() : image.data(), has_alpha ? 4 : 3);
-  });
-  composite_on_white({rgba.get(), rgba_bytes}, image.data());
-  return image;
+  const SampleLayout layout{info_.stored_width, info_.stored_height, has_alpha ? Alpha::straight : Alpha::none, is_16_bit() ? 2 : 1};
+  const auto read_into = [&](std::uint8_t* pixels) {
+    trap_.run([&] {
+      png_set_expand(handle_.png());
+      png_set_gray_to_rgb(handle_.png());
+      if (std::endian::native == std::endian::little) png_set_swap(handle_.png());
+      read_rows(pixels, layout.pixel_bytes());
+    });
+  };
+  if (layout.pixel_bytes() == 3) {
+    vision::Image image = vision::Image::uninitialized(layout.width, layout.height);
+    read_into(image.data());
+    return image;
+  }
+  // All rows are kept, since an interlaced file comes back to each.
+  const std::unique_ptr<std::uint8_t[]> samples = allocate_samples(layout.bytes());
+  read_into(samples.get());
+  return image_of_samples(samples.get(), layout, source_, options_);
 }
 
 SAMPAN_BODY void PngReader::check() {
-  trap_.run([this] { read_rows(nullptr, 0); });
+  if (is_16_bit() && !options_.range) {
+    decode();
+  } else {
+    trap_.run([this] { read_rows(nullptr, 0); });
+  }
 }
 
-SAMPAN_BODY void PngReader::read_rows(std::uint8_t* pixels, Index channels) {
+SAMPAN_BODY void PngReader::read_rows(std::uint8_t* pixels, Index pixel_bytes) {
   piece_ = CodecInput::piece_for_pixels;
   const int passes = png_set_interlace_handling(handle_.png());
   png_read_update_info(handle_.png(), handle_.info());
-  const Index row_bytes = channels * info_.stored_width;
+  const Index row_bytes = pixel_bytes * info_.stored_width;
   if (pixels != nullptr && std::cmp_not_equal(png_get_rowbytes(handle_.png(), handle_.info()), row_bytes)) {
     source_.refuse("the file changed while it was being read");
   }
@@ -100,13 +145,9 @@ SAMPAN_BODY void PngReader::read_rows(std::uint8_t* pixels, Index channels) {
   }
 }
 
-SAMPAN_BODY void PngReader::refuse_damaged(std::string_view reason) const {
-  source_.refuse("the PNG is damaged (", printable(reason), "); replace it with a sound copy");
-}
-
 SAMPAN_BODY void PngReader::on_error(png_structp png, png_const_charp message) {
   PngReader& self = *static_cast<PngReader*>(png_get_error_ptr(png));
-  self.trap_.shield([&] { self.refuse_damaged(message); });
+  self.trap_.shield([&] { refuse_damaged_image(self.source_, "PNG", message); });
 }
 
 SAMPAN_BODY void PngReader::read(png_structp png, png_bytep to, std::size_t count) {
