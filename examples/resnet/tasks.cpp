@@ -162,8 +162,8 @@ void fine_tune(const Flags& flags) {
 
   io::Metadata metadata{{"classes", class_list}, {"trained_on", trained_on.to_text()}};
   std::map<std::string, std::string> fixed{{"the list of classes", class_list},
-                              {"--freeze_backbone", flags.freeze_backbone ? "true" : "false"},
-                              {"--image_size", std::to_string(flags.image_size)}};
+                                           {"--freeze_backbone", flags.freeze_backbone ? "true" : "false"},
+                                           {"--image_size", std::to_string(flags.image_size)}};
   if (const auto& range = flags.image.range) {
     fixed["--pixel_range"] = metadata["pixel_range"] = nlohmann::json{range->black, range->white}.dump();
   }

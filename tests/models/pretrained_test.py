@@ -181,6 +181,17 @@ class ExampleTest(TwinTest):
             printed = self.run_example("--weights=resnet.safetensors", "resnet_demo/stripes/1.png")
             self.assertRegex(printed, r"png\n  \S+ stripes\n  \S+ checks\n$")
 
+    def test_the_range_of_16_bit_pictures_is_stated_once(self):
+        for number in range(10):
+            path = self.folder / "thermal" / "ab"[number % 2] / f"{number}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(torch.randint(7700, 7900, (8, 8)).numpy().astype("uint16")).save(path)
+        flags = ["--data_dir=thermal", "--iterations=1", "--freeze_backbone"]
+        self.assertIn("--pixel_range=77", self.run_example(*flags, code=1))
+        self.assertIn("the lesser first", self.run_example(*flags, "--pixel_range=7900,7700", code=2))
+        self.run_example(*flags, "--pixel_range=7700,7900")
+        self.assertRegex(self.run_example("--weights=resnet.safetensors", "thermal/a/0.png"), r"\d a\n")
+
     def test_it_finds_split_folders_and_scores_no_picture_that_was_trained_on(self):
         for number, name in enumerate(
             f"{split}/{pet}" for split in ("train", "train", "test") for pet in ("cats", "dogs")

@@ -1,8 +1,10 @@
 // The images of make_image_cases.py, and ways to change their bytes.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <random>
 #include <sampan/vision/image_io.hpp>
@@ -10,6 +12,7 @@
 #include <string>
 #include <string_view>
 
+#include "support/catch.hpp"
 #include "support/files.hpp"
 #include "support/test_data.hpp"
 
@@ -56,6 +59,32 @@ inline std::string with_jpeg_segment(std::string jpeg, char marker, const std::s
 
 inline std::string overwritten(std::string content, std::size_t offset, std::string_view bytes) {
   return content.replace(offset, bytes.size(), bytes);
+}
+
+inline int largest_channel_gap(const vision::Image& a, const vision::Image& b) {
+  REQUIRE(a.size() == b.size());
+  int largest = 0;
+  for (Index i = 0; i < 3 * a.width() * a.height(); ++i)
+    largest = std::max(largest, std::abs(a.data()[i] - b.data()[i]));
+  return largest;
+}
+
+/// read_image's IoError, or nothing if it reads the file. check_image must say the same.
+inline std::string image_refusal(const ScratchFolder& folder, const std::string& content,
+                                 const vision::ImageOptions& options = {}) {
+  const std::filesystem::path path = folder.write("photo.jpg", content);
+  const auto message_of = [&](const auto& function) -> std::string {
+    try {
+      function(path, options);
+      return "";
+    } catch (const IoError& error) {
+      return error.what();
+    }
+  };
+  std::string message = message_of(vision::read_image);
+  REQUIRE(message_of(vision::check_image) == message);
+  if (!message.empty()) REQUIRE(message.starts_with(path.string() + ": "));
+  return message;
 }
 
 }  // namespace sampan::test

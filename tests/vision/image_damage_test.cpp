@@ -8,28 +8,7 @@
 #include "vision/image_cases.hpp"
 
 using namespace sampan;
-
-namespace {
-
-/// read_image's IoError, or nothing if it reads the file. check_image must say the same.
-std::string image_refusal(const test::ScratchFolder& folder, const std::string& content,
-                          const vision::ImageOptions& options = {}) {
-  const std::filesystem::path path = folder.write("photo.jpg", content);
-  const auto message_of = [&](const auto& function) -> std::string {
-    try {
-      function(path, options);
-      return "";
-    } catch (const IoError& error) {
-      return error.what();
-    }
-  };
-  std::string message = message_of(vision::read_image);
-  REQUIRE(message_of(vision::check_image) == message);
-  if (!message.empty()) REQUIRE(message.starts_with(path.string() + ": "));
-  return message;
-}
-
-}  // namespace
+using test::image_refusal;
 
 TEST_CASE("An image cut at any byte of its pixels is refused as truncated") {
   const test::ScratchFolder folder;
@@ -69,6 +48,31 @@ TEST_CASE("Damage that libjpeg would only warn of is an error") {
              ContainsSubstring("this kind of JPEG cannot be read"));
 }
 
+TEST_CASE("A JPEG scan's leftover data is refused, and its padding is read") {
+  const test::ScratchFolder folder;
+  for (const std::string name : {"baseline.jpg", "progressive.jpg", "restarts.jpg"}) {
+    CAPTURE(name);
+    const std::string jpeg = test::image_case(name);
+    const auto ending_in = [&](const std::string& bytes) { return std::string(jpeg).insert(jpeg.size() - 2, bytes); };
+    std::string scan = test::image_case("baseline.jpg").substr(640, 40);
+    std::erase(scan, '\xff');
+    CHECK_THAT(image_refusal(folder, ending_in(scan)), ContainsSubstring("bytes of a scan are left over"));
+    for (const char filler : {'\0', '\xff', '\xaa'}) {
+      for (const std::size_t count : {1, 2, 9, 5000}) {
+        CHECK(test::decode_bytes(ending_in(std::string(count, filler))) == test::pillow_pixels(name));
+      }
+    }
+  }
+  // libjpeg adds up the padding of several restart intervals in one warning.
+  for (std::size_t count = 1; count < 20; ++count) {
+    std::string padded = test::image_case("restarts.jpg");
+    for (const char marker : {'\xd0', '\xd1', '\xd2', '\xd3', '\xd9'}) {
+      padded.insert(padded.rfind(std::string{'\xff', marker}), marker == '\xd9' ? 20 : count, '\0');
+    }
+    CHECK(test::decode_bytes(padded) == test::pillow_pixels("restarts.jpg"));
+  }
+}
+
 TEST_CASE("A changed bit anywhere in a PNG's header, palette or pixels is an error") {
   const std::string png = test::image_case("palette_2.png");
   for (std::size_t place = 0; place < png.size() - 12; ++place) {
@@ -81,12 +85,13 @@ TEST_CASE("A changed bit anywhere in a PNG's header, palette or pixels is an err
 
 TEST_CASE("Other formats are refused by name") {
   const test::ScratchFolder folder;
-  for (const std::string name : {"GIF", "WebP", "BMP", "TIFF", "AVIF"}) {
+  for (const std::string name : {"GIF", "PPM", "ICO", "AVIF"}) {
     CHECK_THAT(image_refusal(folder, test::image_case("foreign/" + name)),
-               ContainsSubstring("needs a JPEG or a PNG, but its format is " + name));
+               ContainsSubstring("TIFF or BMP, but its format is ") && ContainsSubstring(name));
   }
   const std::vector<std::pair<std::string, std::string>> others{
       {test::big_endian_bytes(24, 4) + "ftypheic", "HEIC"},
+      {std::string(128, '\0') + "DICM", "DICOM"},
       {"", "it is empty"},
       {"\r\n<!DOCTYPE html><html>", "a web page"},
       {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},

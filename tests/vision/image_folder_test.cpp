@@ -84,12 +84,12 @@ TEST_CASE("A validation folder takes the training folder's labels") {
   CHECK(validation[0].second == 2);
   CHECK(picture_folder(folder / "train", {.classes = {"cat", "bee", "ant"}})[0].second == 2);
 
-  CHECK_THROWS_WITH(picture_folder(folder / "val"), ContainsSubstring("val/bee: this class has no JPEG or PNG"));
+  CHECK_THROWS_WITH(picture_folder(folder / "val"), ContainsSubstring("val/bee: this class has no picture"));
   CHECK_THROWS_WITH(picture_folder(folder / "val/cat"), ContainsSubstring("val/cat: it has no sub-folder"));
   CHECK_THROWS_WITH(picture_folder(folder / "val", {.classes = {"cat", "bee", "cat"}}),
                     ContainsSubstring("'cat' is listed twice"));
   std::filesystem::remove(folder / "val/cat/a.png");
-  CHECK_THROWS_WITH(picture_folder(folder / "val", {.classes = classes}), ContainsSubstring("val: it has no JPEG"));
+  CHECK_THROWS_WITH(picture_folder(folder / "val", {.classes = classes}), ContainsSubstring("val: it has no picture"));
   put_pictures(folder, {"val/CATS/a.png"});
   CHECK_THROWS_WITH(picture_folder(folder / "val", {.classes = classes}),
                     ContainsSubstring("val/CATS: 'CATS' is not among the 3 classes given; the nearest is 'cat'"));

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdlib>
 #include <sampan/vision/image_io.hpp>
 #include <sampan/vision/images/codec_support.hpp>
 #include <string>
@@ -13,16 +12,9 @@
 #include "vision/image_cases.hpp"
 
 using namespace sampan;
+using test::largest_channel_gap;
 
 namespace {
-
-int largest_channel_gap(const vision::Image& a, const vision::Image& b) {
-  REQUIRE(a.size() == b.size());
-  int largest = 0;
-  for (Index i = 0; i < 3 * a.width() * a.height(); ++i)
-    largest = std::max(largest, std::abs(a.data()[i] - b.data()[i]));
-  return largest;
-}
 
 /// The EXIF data of a stored JPEG, with its mark.
 std::string exif_segment_of(const std::string& name) {
@@ -72,7 +64,7 @@ TEST_CASE("An Image is made from pixels in any format, with gaps between rows") 
 
 TEST_CASE("Every kind of JPEG and PNG decodes to Pillow's pixels, whatever its name") {
   const std::vector<std::filesystem::path> paths = vision::list_images(test::image_case_path());
-  CHECK(paths.size() == 38);
+  CHECK(paths.size() == 41);
   for (const std::filesystem::path& path : paths) {
     const std::string name = path.filename();
     CAPTURE(name);

@@ -92,7 +92,7 @@ class Detector {
     return named;
   }
 
-  /// From the content of a JPEG or PNG file. Boxes are in the upright picture, as decode_image gives it.
+  /// From the content of an image file. Boxes are in the upright picture, as decode_image gives it.
   std::vector<NamedDetection> detect(std::span<const std::byte> encoded, const DetectOptions& options = {}) const {
     return detect(vision::decode_image(encoded).view(), options);
   }

@@ -71,7 +71,8 @@ void copy_row_to_encode(const vision::ImageView& view, Index y, std::uint8_t* to
 [[noreturn]] void refuse_cut_image(const ByteSource& source, const char* format);
 [[noreturn]] void refuse_damaged_image(const ByteSource& source, const char* format, std::string_view reason);
 [[noreturn]] void refuse_kind_of_image(const ByteSource& source, const char* format, std::string_view reason);
-[[noreturn]] void refuse_without_library(const ByteSource& source, const char* format, const char* library, const char* package);
+[[noreturn]] void refuse_without_library(const ByteSource& source, const char* format, const char* library,
+                                         const char* package);
 
 }  // namespace sampan::detail
 

@@ -32,6 +32,9 @@ class JpegReader {
  private:
   bool is_cmyk() const { return state_.num_components == 4; }
 
+  /// Of the next byte that libjpeg will take.
+  std::uint64_t offset() const { return ran_out_ ? source_.size() : input_.offset() - feed_.bytes_in_buffer; }
+
   void start();
 
   /// Some cameras leave out the end marker, so it is required only where nothing else would show that data is missing.
@@ -74,7 +77,7 @@ class JpegReader {
   std::size_t piece_ = CodecInput::piece_for_header;
   bool ran_out_ = false;
   bool in_scan_ = false;
-  std::uint64_t checked_to_ = 0;  ///< the offset of the last leftover's end
+  std::uint64_t checked_to_ = 0;  ///< the scan's start, or the end of its last leftover
   std::uint64_t exif_offset_ = 0;
   std::size_t exif_size_ = 0;
   vision::ImageInfo info_;

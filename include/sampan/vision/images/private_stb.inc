@@ -13,7 +13,7 @@
 
 // The macros whose values depend on the settings.
 #define SAMPAN_EACH_STB_MACRO(DO)                                                                                     \
-  DO("__cplusplus") DO("STBI_INCLUDE_STB_IMAGE_H") DO("STB_IMAGE_IMPLEMENTATION") DO("STB_IMAGE_STATIC")              \
+  DO("STBI_INCLUDE_STB_IMAGE_H") DO("STB_IMAGE_IMPLEMENTATION") DO("STB_IMAGE_STATIC")              \
   DO("STBIDEF") DO("STBI_ASSERT") DO("STBI_EXTERN") DO("STBI_FAILURE_USERMSG") DO("STBI_FREE") DO("STBI_MALLOC")      \
   DO("STBI_MAX_DIMENSIONS") DO("STBI_NO_BMP") DO("STBI_NO_FAILURE_STRINGS") DO("STBI_NO_GIF") DO("STBI_NO_HDR")       \
   DO("STBI_NO_JPEG") DO("STBI_NO_LINEAR") DO("STBI_NO_PIC") DO("STBI_NO_PNG") DO("STBI_NO_PNM") DO("STBI_NO_PSD")     \
@@ -25,9 +25,9 @@
 #define SAMPAN_STB_POP(name) SAMPAN_STB_PRAGMA(pop_macro(name))
 
 SAMPAN_EACH_STB_MACRO(SAMPAN_STB_PUSH)
-// Or stb would declare its functions extern "C", and such names ignore namespaces.
-#undef __cplusplus
+#undef STB_IMAGE_IMPLEMENTATION
 #undef STBI_INCLUDE_STB_IMAGE_H
+#undef STBIDEF
 #undef STBI_ASSERT
 #undef STBI_FAILURE_USERMSG
 #undef STBI_FREE
@@ -41,7 +41,8 @@ SAMPAN_EACH_STB_MACRO(SAMPAN_STB_PUSH)
 #undef STBI_REALLOC_SIZED
 #undef STBI_SSE2
 #undef STBI_THREAD_LOCAL
-#define STB_IMAGE_IMPLEMENTATION
+#undef stbi__err
+#undef stbi__vertically_flip_on_load
 #define STB_IMAGE_STATIC
 #define STBI_ASSERT(condition) static_cast<void>(0)
 #define STBI_NO_HDR
@@ -49,18 +50,26 @@ SAMPAN_EACH_STB_MACRO(SAMPAN_STB_PUSH)
 #define STBI_NO_SIMD
 #define STBI_NO_STDIO
 #define STBI_ONLY_BMP
-#undef STBIDEF
+
+#if __has_include(<stb/stb_image.h>)
+#define SAMPAN_STB_HEADER <stb/stb_image.h>
+#else
+#define SAMPAN_STB_HEADER <stb_image.h>
+#endif
 
 namespace sampan_stb {
-#if __has_include(<stb/stb_image.h>)
-#include <stb/stb_image.h>
-#else
-#include <stb_image.h>
-#endif
+// The declarations are read as C, or they would be extern "C", and such names ignore namespaces.
+#pragma push_macro("__cplusplus")
+#undef __cplusplus
+#include SAMPAN_STB_HEADER
+#pragma pop_macro("__cplusplus")
+#define STB_IMAGE_IMPLEMENTATION
+#include SAMPAN_STB_HEADER
 }  // namespace sampan_stb
 
 SAMPAN_EACH_STB_MACRO(SAMPAN_STB_POP)
 #undef SAMPAN_EACH_STB_MACRO
+#undef SAMPAN_STB_HEADER
 #undef SAMPAN_STB_PRAGMA
 #undef SAMPAN_STB_PUSH
 #undef SAMPAN_STB_POP

@@ -29,11 +29,21 @@ inline StoredImage read_stored_image(const ByteSource& source, const vision::Ima
   };
   vision::Image* const pixels = work == ImageWork::header ? nullptr : &stored.pixels;
   switch (image_codec_of(source)) {
-    case ImageCodec::jpeg: stored.info = use(JpegReader(source, options)); break;
-    case ImageCodec::png: stored.info = use(PngReader(source, options)); break;
-    case ImageCodec::webp: stored.info = read_webp(source, options, pixels); break;
-    case ImageCodec::tiff: stored.info = read_tiff(source, options, pixels); break;
-    case ImageCodec::bmp: stored.info = read_bmp(source, options, pixels); break;
+    case ImageCodec::jpeg:
+      stored.info = use(JpegReader(source, options));
+      break;
+    case ImageCodec::png:
+      stored.info = use(PngReader(source, options));
+      break;
+    case ImageCodec::webp:
+      stored.info = read_webp(source, options, pixels);
+      break;
+    case ImageCodec::tiff:
+      stored.info = read_tiff(source, options, pixels);
+      break;
+    case ImageCodec::bmp:
+      stored.info = read_bmp(source, options, pixels);
+      break;
   }
   return stored;
 }

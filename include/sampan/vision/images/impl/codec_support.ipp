@@ -38,9 +38,10 @@ SAMPAN_BODY void refuse_kind_of_image(const ByteSource& source, const char* form
   source.refuse("this kind of ", format, " cannot be read (", printable(reason, 200), "); convert it to PNG");
 }
 
-SAMPAN_BODY void refuse_without_library(const ByteSource& source, const char* format, const char* library, const char* package) {
-  source.refuse("its format is ", format, ", and this program was built without ", library, "; install that (Debian: ",
-                package, "), run CMake and build again, or convert the file to PNG");
+SAMPAN_BODY void refuse_without_library(const ByteSource& source, const char* format, const char* library,
+                                        const char* package) {
+  source.refuse("its format is ", format, ", and this program was built without ", library,
+                "; install that (Debian: ", package, "), run CMake and build again, or convert the file to PNG");
 }
 
 }  // namespace sampan::detail

@@ -6,7 +6,8 @@
 namespace sampan::detail {
 
 SAMPAN_BODY void check_image_options(const vision::ImageOptions& options) {
-  if (const auto& range = options.range; range && (range->black < -32768 || range->black >= range->white || range->white > 65535)) {
+  if (const auto& range = options.range;
+      range && (range->black < -32768 || range->black >= range->white || range->white > 65535)) {
     fail<ValueError>("ImageOptions: the range is from ", range->black, " to ", range->white,
                      ", but black must be less than white, and both from -32768 to 65535");
   }

@@ -95,7 +95,7 @@ inline std::size_t jpeg_padding(std::string_view scan) {
 SAMPAN_BODY void JpegReader::check_leftover(std::size_t count) {
   constexpr std::uint64_t most_examined = 16 << 20;
   constexpr std::size_t shortest_text = 8;
-  const std::uint64_t end = ran_out_ ? source_.size() : input_.offset() - feed_.bytes_in_buffer;
+  const std::uint64_t end = offset();
   // libjpeg's count includes what it passed over, without a warning, before earlier restart markers.
   const std::uint64_t start = std::max(std::exchange(checked_to_, end), end - std::min(end, most_examined));
   const std::string scan = source_.read_text(start, end - std::min(start, end));
@@ -103,7 +103,8 @@ SAMPAN_BODY void JpegReader::check_leftover(std::size_t count) {
   const std::size_t stray = state_.restart_interval == 0 ? 1 : 15;
   if (count <= jpeg_padding(scan) + stray) return;
   const auto is_text = [](char letter) { return letter >= ' ' && letter <= '~'; };
-  if (count >= shortest_text && count <= scan.size() && std::all_of(scan.end() - count, scan.end() - 1, is_text)) return;
+  if (count >= shortest_text && count <= scan.size() && std::all_of(scan.end() - count, scan.end() - 1, is_text))
+    return;
   source_.refuse("the JPEG is damaged (", count, " bytes of a scan are left over before offset ", end,
                  "); replace it with a sound copy or, if the picture looks right, save it again");
 }
@@ -146,6 +147,7 @@ SAMPAN_BODY void JpegReader::on_message(j_common_ptr state, int level) {
   const int code = state->err->msg_code;
   // libjpeg traces each segment that it reads. Between two scans there are Huffman tables.
   if (code == JTRC_SOS || code == JTRC_DHT) self.in_scan_ = code == JTRC_SOS;
+  if (code == JTRC_SOS) self.checked_to_ = self.offset();
   if (code == JWRN_EXTRANEOUS_DATA && self.in_scan_) {
     self.trap_.shield([&] { self.check_leftover(static_cast<unsigned>(state->err->msg_parm.i[0])); });
   }

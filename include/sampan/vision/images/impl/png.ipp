@@ -32,8 +32,8 @@ inline std::string_view after_separators(std::string_view text, char separator, 
   return text;
 }
 
-/// ImageMagick and Exiv2 store EXIF data in a text chunk: an empty line, a name, a length, and lines of hexadecimal digits.
-/// `data` is what follows the chunk's keyword.
+/// ImageMagick and Exiv2 store EXIF data in a text chunk: an empty line, a name, a length, and lines of hexadecimal
+/// digits. `data` is what follows the chunk's keyword.
 inline std::string exif_of_raw_profile(std::string_view chunk, std::string_view data) {
   if (data.size() < 2) return {};
   const bool is_packed = chunk == "zTXt" || (chunk == "iTXt" && data[0] != 0);
@@ -43,7 +43,8 @@ inline std::string exif_of_raw_profile(std::string_view chunk, std::string_view 
   if (is_packed) {
     // The orientation is near the start, so what fits will do.
     auto size = static_cast<uLongf>(unpacked.size());
-    uncompress(reinterpret_cast<Bytef*>(unpacked.data()), &size, reinterpret_cast<const Bytef*>(data.data()), static_cast<uLong>(data.size()));
+    uncompress(reinterpret_cast<Bytef*>(unpacked.data()), &size, reinterpret_cast<const Bytef*>(data.data()),
+               static_cast<uLong>(data.size()));
     data = {unpacked.data(), size};
   }
   std::string digits(after_separators(data, '\n', 3));
@@ -57,7 +58,8 @@ inline std::string exif_of_raw_profile(std::string_view chunk, std::string_view 
   return exif;
 }
 
-/// Steps from chunk to chunk, since EXIF data may follow the pixels, where libpng would see it only after decoding them.
+/// Steps from chunk to chunk, since EXIF data may follow the pixels, where libpng would see it only after decoding
+/// them.
 inline int png_orientation(const ByteSource& source) {
   using namespace std::string_view_literals;
   constexpr std::string_view keyword = "Raw profile type exif\0"sv;
@@ -102,7 +104,8 @@ SAMPAN_BODY PngReader::PngReader(const ByteSource& source, const vision::ImageOp
 SAMPAN_BODY vision::Image PngReader::decode() {
   const bool has_alpha = (png_get_color_type(handle_.png(), handle_.info()) & PNG_COLOR_MASK_ALPHA) != 0 ||
                          png_get_valid(handle_.png(), handle_.info(), PNG_INFO_tRNS) != 0;
-  const SampleLayout layout{info_.stored_width, info_.stored_height, has_alpha ? Alpha::straight : Alpha::none, is_16_bit() ? 2 : 1};
+  const SampleLayout layout{info_.stored_width, info_.stored_height, has_alpha ? Alpha::straight : Alpha::none,
+                            is_16_bit() ? 2 : 1};
   const auto read_into = [&](std::uint8_t* pixels) {
     trap_.run([&] {
       png_set_expand(handle_.png());

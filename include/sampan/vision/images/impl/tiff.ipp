@@ -34,10 +34,9 @@ class TiffFile {
         "TIFF", "rm", this, read, [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; }, seek,
         [](thandle_t) { return 0; }, [](thandle_t file) -> toff_t { return of(file).source_.size(); }, nullptr, nullptr,
         options.get()));
-    // What libtiff could open has faults only in tags that it does not need.
+    // libtiff passes over the tags that it cannot read. That is harmless, unless they were cut off: a palette may be.
     if (tiff_ != nullptr) error_[0] = '\0';
-    require(tiff_ != nullptr);
-    ran_out_ = false;
+    require(tiff_ != nullptr && !ran_out_);
   }
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
@@ -163,9 +162,9 @@ class TiffReader {
     const Index used_bands = colors_ + (layout_.alpha == Alpha::none ? 0 : 1);
     refuse_if(bands_ > most_bands || (colors_ == 1 && bands_ > used_bands) || (is_plain_ && bands_ < used_bands),
               text("it has ", bands_, " bands, and does not say which are red, green and blue"));
-    refuse_if((!is_plain_ && layout_.alpha != Alpha::none) ||
-                  (layout_.is_inverted && layout_.alpha == Alpha::premultiplied),
-              "it has alpha, but is not plain grey or RGB");
+    refuse_if(
+        (!is_plain_ && layout_.alpha != Alpha::none) || (layout_.is_inverted && layout_.alpha == Alpha::premultiplied),
+        "it has alpha, but is not plain grey or RGB");
     std::array<char, 1024> reason{};
     const bool is_known = is_plain_ || TIFFRGBAImageOK(file_.get(), reason.data()) != 0;
     refuse_if(!is_known, reason.data());
@@ -285,7 +284,7 @@ SAMPAN_BODY vision::ImageInfo read_tiff(const ByteSource& source, const vision::
 namespace sampan::detail {
 
 SAMPAN_BODY vision::ImageInfo read_tiff(const ByteSource& source, const vision::ImageOptions& /*options*/,
-                                       vision::Image* /*stored*/) {
+                                        vision::Image* /*stored*/) {
   refuse_without_library(source, "TIFF", "libtiff 4.5 or later", "libtiff-dev");
 }
 

@@ -71,7 +71,7 @@ SAMPAN_BODY vision::ImageInfo read_webp(const ByteSource& source, const vision::
 namespace sampan::detail {
 
 SAMPAN_BODY vision::ImageInfo read_webp(const ByteSource& source, const vision::ImageOptions& /*options*/,
-                                       vision::Image* /*stored*/) {
+                                        vision::Image* /*stored*/) {
   refuse_without_library(source, "WebP", "libwebp", "libwebp-dev");
 }
 
