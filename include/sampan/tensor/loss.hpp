@@ -101,7 +101,7 @@ auto carry_weight(Result result, [[maybe_unused]] const A& a, [[maybe_unused]] c
       return LossAccess::like(loss, std::move(result), terms.scaled(is_loss<A> ? 1 : sign));
     } else if constexpr (is_loss<A> != is_loss<B> &&
                          (Kind == Arithmetic::product || (Kind == Arithmetic::quotient && is_loss<A>))) {
-      return LossAccess::like(loss, std::move(result), terms.is_single() ? terms : terms.mapped(on_term));
+      return LossAccess::like(loss, std::move(result), terms.is_single() ? LossTerms(terms) : terms.mapped(on_term));
     } else {
       return LossAccess::like(loss, std::move(result), LossTerms::nonlinear());
     }
