@@ -14,6 +14,21 @@ if(SAMPAN_MPI_FOUND)
   target_link_libraries(sampan_example_jobs PRIVATE sampan::mpi)
 endif()
 
+# Without these packages, a program that needs a download says what to install.
+add_library(sampan_example_downloads STATIC common/download.cpp)
+target_include_directories(sampan_example_downloads PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(sampan_example_downloads PUBLIC sampan::io sampan::compiled)
+target_compile_options(sampan_example_downloads PRIVATE -O0)
+find_package(CURL 7.66 QUIET)
+find_package(OpenSSL 1.1.1 QUIET)
+if(CURL_FOUND AND OpenSSL_FOUND)
+  target_compile_definitions(sampan_example_downloads PRIVATE SAMPAN_EXAMPLES_DOWNLOADS)
+  target_link_libraries(sampan_example_downloads PRIVATE CURL::libcurl OpenSSL::Crypto)
+else()
+  message(STATUS "Sampan: the examples cannot download; that needs libcurl and OpenSSL "
+                 "(Debian: libcurl4-openssl-dev libssl-dev)")
+endif()
+
 # sampan_add_example(<folder> <library>...): the programs <folder> and <folder>_cpu, from the folder's sources.
 #
 # tasks.cpp is compiled for `Cpu`, in <folder>_host, and again for `Cuda`, in <folder>_cuda. The programs share these
@@ -49,11 +64,11 @@ function(sampan_add_example name)
   endif()
 endfunction()
 
-sampan_add_example(fashion_mnist sampan::io)
+sampan_add_example(fashion_mnist sampan::io sampan_example_downloads)
 sampan_add_example(simnet sampan::text sampan_example_jobs)
 sampan_add_example(mobilenet_ssd sampan::vision sampan_example_jobs)
 sampan_add_example(gpt sampan::io)
-sampan_add_example(resnet sampan::vision)
+sampan_add_example(resnet sampan::vision sampan_example_downloads)
 
 # Its tests run it with the real back end, which trains or explains the missing driver.
 set_target_properties(fashion_mnist PROPERTIES EXCLUDE_FROM_ALL OFF)

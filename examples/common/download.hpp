@@ -1,4 +1,4 @@
-// Checksummed downloads, by way of curl or wget.
+// Checksummed downloads. A program that includes this links sampan_example_downloads.
 #pragma once
 
 #include <zlib.h>
@@ -13,9 +13,6 @@
 #include <string_view>
 #include <utility>
 
-#include "common/sha256.hpp"
-#include "common/subprocess.hpp"
-
 namespace examples {
 
 /// Where Sampan's examples keep what they download.
@@ -27,20 +24,14 @@ inline std::filesystem::path cache_folder() {
   throw sampan::IoError("there is no folder for downloads: set XDG_CACHE_HOME or HOME");
 }
 
-inline std::string fetch(const std::string& url, std::size_t max_bytes) {
-  constexpr int patience_seconds = 60;
-  std::optional<ProgramResult> result = run_program(
-      {"curl", "--fail", "--silent", "--show-error", "--location", "--globoff", "--proto", "=http,https", "--url", url},
-      max_bytes, patience_seconds);
-  if (!result)
-    result = run_program({"wget", "--no-verbose", "--tries=1", "--output-document=-", "--", url}, max_bytes,
-                         patience_seconds);
-  if (!result) throw sampan::IoError(url + ": cannot download it: install curl or wget");
-  if (result->succeeded) return std::move(result->output);
-  const std::string_view errors = std::string_view(result->errors).substr(0, result->errors.find_last_not_of('\n') + 1);
-  const std::string last_line(errors.substr(errors.rfind('\n') + 1));
-  throw sampan::IoError(url + ": cannot download it: " + (last_line.empty() ? "the transfer failed" : last_line));
-}
+/// Tries again after a fault that may pass, as huggingface_hub does. Throws an IoError.
+std::string fetch(const std::string& url, std::size_t max_bytes);
+
+void check_sha256(const std::string& url, std::string_view content, std::string_view sha256);
+
+/// A file of a model on the Hugging Face Hub, from the cache or else downloaded into it.
+std::filesystem::path hub_file(const std::string& model, const std::string& name, std::size_t size,
+                               std::string_view sha256);
 
 /// Empty unless `packed` is whole gzip data that unpacks to `size` bytes.
 inline std::optional<std::string> gunzip(std::string& packed, std::size_t size) {
@@ -55,15 +46,6 @@ inline std::optional<std::string> gunzip(std::string& packed, std::size_t size) 
                      inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_in == 0 && stream.avail_out == 0;
   inflateEnd(&stream);
   return whole ? std::optional(std::move(content)) : std::nullopt;
-}
-
-inline void check_sha256(const std::string& url, std::string_view content, std::string_view sha256) {
-  Sha256 hash;
-  hash.add(content);
-  if (hash.hex() != sha256) {
-    throw sampan::IoError(url + ": its content has the SHA-256 " + hash.hex() + ", but must have " +
-                          std::string(sha256));
-  }
 }
 
 /// Saves a file of `size` bytes at `path`, once it has proved right.

@@ -1,40 +1,25 @@
 // timm's weights and the names of ImageNet's classes, from huggingface.co or from the cache.
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
 #include <nlohmann/json.hpp>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "common/download.hpp"
 
 namespace resnet {
 
-inline std::filesystem::path hub_file(const std::string& model, const std::string& name, std::size_t size,
-                                      std::string_view sha256) {
-  std::filesystem::path path = examples::cache_folder() / "models" / model / name;
-  if (exists(path)) return path;
-  const char* const endpoint = std::getenv("HF_ENDPOINT");
-  const std::string hub = endpoint != nullptr && *endpoint != '\0' ? endpoint : "https://huggingface.co";
-  const std::string url = hub + '/' + model + "/resolve/main/" + name;
-  std::cerr << "downloading " << url << '\n';
-  examples::download(url, path, size, sha256);
-  return path;
-}
-
 inline std::filesystem::path published_weights() {
-  return hub_file("timm/resnet18.a1_in1k", "model.safetensors", 46'807'446,
-                  "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612");
+  return examples::hub_file("timm/resnet18.a1_in1k", "model.safetensors", 46'807'446,
+                            "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612");
 }
 
 /// timm's repository does not list them, but that of another ImageNet model does.
 inline std::vector<std::string> imagenet_names() {
-  std::ifstream file(hub_file("microsoft/resnet-50", "config.json", 69556,
-                              "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e"));
+  std::ifstream file(examples::hub_file("microsoft/resnet-50", "config.json", 69556,
+                                        "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e"));
   const nlohmann::json config = nlohmann::json::parse(file);
   std::vector<std::string> names(config.at("id2label").size());
   for (std::size_t label = 0; label < names.size(); ++label)

@@ -2,6 +2,7 @@
 """Runs the fashion_mnist example on tiny generated files, and its download against a server on loopback."""
 
 import gzip
+import hashlib
 import http.server
 import json
 import os
@@ -300,13 +301,12 @@ class Mirror(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
         content = self.server.content_for(self.path.rpartition("/")[2])
-        if content is None:
-            self.send_error(404)
-            return
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(content)))
+        status, headers, body = content if isinstance(content, tuple) else (200, {}, content)
+        self.send_response(status)
+        for name, value in ({"Content-Length": len(body)} | headers).items():
+            self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(content)
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -318,22 +318,22 @@ class DownloadTest(ExampleTest):
         self.cache = self.folder / ".cache/sampan/fashion-mnist"
         self.server = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Mirror))
         self.server.requests = []
+        self.address = f"http://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
         self.addCleanup(self.server.shutdown)
 
-    def install_only(self, program):
-        if not shutil.which(program):
-            self.skipTest(f"{program} is not installed")
-        self.env["PATH"] = tempfile.mkdtemp(dir=self.folder)
-        Path(self.env["PATH"], program).symlink_to(shutil.which(program))
-
     def download(self, content_for, folder=""):
         self.server.content_for = content_for
-        return self.run_example("--mirror", f"http://127.0.0.1:{self.server.server_port}{folder}", "--iterations", 0)
+        result = self.run_example("--mirror", self.address + folder, "--iterations", 0)
+        return self.unless_unable(result)
+
+    def unless_unable(self, result):
+        if "libcurl4-openssl-dev" in result.stderr:
+            self.skipTest("the examples are built without libcurl or OpenSSL")
+        return result
 
     @unittest.skipUnless(DEBIAN.exists(), "dataset-fashion-mnist is not installed")
     def test_downloads_once(self):
-        self.install_only("curl" if shutil.which("curl") else "wget")
         for _ in range(2):
             result = self.download(lambda name: (DEBIAN / name).read_bytes(), "/a;b&[1-2]$HOME")
             self.assertEqual(result.returncode, 0, result.stderr)
@@ -342,21 +342,45 @@ class DownloadTest(ExampleTest):
         self.assertIn("$HOME/", self.server.requests[0])
 
     def test_wrong_content_is_not_kept(self):
-        for program in ("curl", "wget"):
-            for content, expected in [
-                (None, "404"),
-                (b"<html>Sign in</html>", "not a gzip file"),
-                (gzip.compress(idx([60000], bytes(60000))), "SHA-256"),
-                (bytes(130_000), "more than"),
-            ]:
-                with self.subTest(program=program, expected=expected):
-                    self.install_only(program)
-                    self.assert_refused(self.download(lambda _, content=content: content), 1, expected, "--data_dir")
-                    self.assertEqual(list(self.cache.iterdir()), [])
+        zeros = idx([60000], bytes(60000))
+        for content, expected in [
+            ((404, {}, b""), "404"),
+            ((429, {"Retry-After": 3600}, b""), "asks to wait 3600 s"),
+            ((429, {"ratelimit": '"resolvers";r=0;t=900'}, b""), "asks to wait 900 s"),
+            (b"<html>Sign in</html>", "not a gzip file"),
+            (gzip.compress(zeros), f"SHA-256 {hashlib.sha256(zeros).hexdigest()}"),
+            (bytes(130_000), "more than"),
+        ]:
+            with self.subTest(expected=expected):
+                self.server.requests.clear()
+                self.assert_refused(self.download(lambda _, content=content: content), 1, expected, "--data_dir")
+                self.assertEqual((list(self.cache.iterdir()), len(self.server.requests)), ([], 1))
 
-    def test_no_downloader(self):
-        self.env["PATH"] = str(self.folder)
-        self.assert_refused(self.download(lambda _: None), 1, "install curl or wget")
+    def test_faults_that_may_pass_are_tried_again_five_times(self):
+        cut = (200, {"Content-Length": 100}, b"a start")
+        replies = [cut, *((status, {"Retry-After": 1}, b"busy") for status in (408, 429, 500, 503, 504))]
+        result = self.download(lambda _: replies.pop(0))
+        self.assertEqual((result.returncode, replies, result.stderr.count("trying again in 1 s")), (1, [], 5))
+        self.assertIn("cannot download it: the server answers with HTTP status 504", result.stderr)
+
+    def test_a_download_goes_on_after_a_fault_and_a_redirect(self):
+        zeros = idx([60000], bytes(60000))
+        replies = [(429, {}, b"busy"), (302, {"Location": "/moved"}, b"see there"), gzip.compress(zeros)]
+        self.assertIn(hashlib.sha256(zeros).hexdigest(), self.download(lambda _: replies.pop(0)).stderr)
+        self.assertEqual(self.server.requests[2:], ["/moved"])
+
+    def test_the_hubs_variables_are_honoured(self):
+        def classify(**variables):
+            self.server.requests.clear()
+            env = self.env | {"HF_ENDPOINT": self.address + "/hub/", "HF_HUB_OFFLINE": "0"} | variables
+            command = [PROGRAM.with_name("resnet_cpu"), "a.png"]
+            return subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True, timeout=60)
+
+        self.server.content_for = lambda _: (404, {}, b"")
+        self.assertIn("HF_HUB_OFFLINE forbids a download", classify(HF_HUB_OFFLINE="True").stderr)
+        self.assertEqual(self.server.requests, [])
+        self.unless_unable(classify())
+        self.assertEqual(self.server.requests, ["/hub/timm/resnet18.a1_in1k/resolve/main/model.safetensors"])
 
 
 if __name__ == "__main__":
