@@ -29,6 +29,7 @@ class CgroupTree {
     std::filesystem::create_directories(path.parent_path());
     std::ofstream(path) << content;
   }
+  std::string read(const std::string& name) const { return read_system_file(root_ + "/" + name); }
   /// Of 16.
   int cores_for(const std::string& membership) const { return apply_cgroup_quotas(16, root_, membership); }
 
@@ -74,6 +75,36 @@ TEST_CASE("the quota of a first-version control group counts") {
   CHECK(tree.cores_for("3:cpu,cpuacct:/docker/1f\n") == 16);
   tree.write("cpu/cpu.cfs_quota_us", "150000\n");
   CHECK(tree.cores_for("3:cpu,cpuacct:/docker/1f\n") == 2);
+}
+
+TEST_CASE("a first-version quota counts on the process's own group and on its parents") {
+  const CgroupTree tree;
+  const std::string mount = GENERATE("cpu", "cpu,cpuacct");
+  const auto limit = [&](const std::string& group, const std::string& quota) {
+    tree.write(mount + group + "/cpu.cfs_quota_us", quota);
+    tree.write(mount + group + "/cpu.cfs_period_us", "100000\n");
+  };
+  const std::string others = "5:memory:/" + std::string(5000, 'm') + "\n4:cpuset:/slurm/other\n";
+  const std::string membership = others + "3:cpu,cpuacct:/slurm/job:7/step\n0::/slurm/other\n";
+  limit("", "-1\n");
+  limit("/slurm/other", "100000\n");
+  limit("/slurm/job:7/step", "600000\n");
+  tree.write("membership", membership);
+  CHECK(tree.read("membership") == membership);
+  CHECK(tree.cores_for(membership) == 6);
+  limit("/slurm", "200000\n");
+  CHECK(tree.cores_for(membership) == 2);
+
+  // The container's own group, /docker/1f, is mounted as the top.
+  limit("/worker", "300000\n");
+  CHECK(tree.cores_for("3:cpu,cpuacct:/docker/1f/worker\n") == 3);
+  CHECK(tree.cores_for("3:cpu,cpuacct:/docker/1f\n") == 16);
+}
+
+TEST_CASE("a second-version quota counts where both versions are mounted") {
+  const CgroupTree tree;
+  tree.write("unified/jobs/cpu.max", "500000 100000\n");
+  CHECK(tree.cores_for("4:memory:/\n0::/jobs/train\n") == 5);
 }
 
 TEST_CASE("an instruction set that the machine lacks is refused") {

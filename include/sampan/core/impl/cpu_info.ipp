@@ -29,7 +29,7 @@ namespace sampan::detail {
 SAMPAN_BODY std::string read_system_file(const std::string& path) {
   std::FILE* file = std::fopen(path.c_str(), "r");
   if (file == nullptr) return {};
-  std::string content(4096, '\0');
+  std::string content(std::size_t{1} << 16, '\0');
   content.resize(std::fread(content.data(), 1, content.size(), file));
   static_cast<void>(std::fclose(file));
   return content;
@@ -42,19 +42,48 @@ SAMPAN_BODY int apply_cpu_quota(int cores, const std::string& quota_and_period) 
   return quota > 0 && period > 0 ? static_cast<int>(std::min<Index>(cores, (quota - 1) / period + 1)) : cores;
 }
 
-SAMPAN_BODY __attribute__((cold)) int apply_cgroup_quotas(int cores, const std::string& root,
-                                                          const std::string& membership) {
-  cores = apply_cpu_quota(cores, read_system_file(root + "/cpu/cpu.cfs_quota_us") + " " +
-                                     read_system_file(root + "/cpu/cpu.cfs_period_us"));
-  const std::size_t unified = ("\n" + membership).find("\n0::/");
-  std::string group;
-  if (unified != std::string::npos)
-    group = membership.substr(unified + 3, membership.find('\n', unified) - unified - 3);
+/// Lowers `cores` to the quotas of `group` and its parents, in the hierarchy that is mounted at `mount`.
+__attribute__((cold)) inline int apply_hierarchy_quotas(int cores, const std::string& mount, std::string group) {
+  // A container can have its own group mounted as the top, and still be told the path from the host's top.
+  while (!group.empty()) {
+    const std::size_t second = group.find('/', 1);
+    if (std::FILE* const folder = std::fopen((mount + group.substr(0, second)).c_str(), "r")) {
+      static_cast<void>(std::fclose(folder));
+      break;
+    }
+    group.erase(0, second);
+  }
   while (true) {
-    cores = apply_cpu_quota(cores, read_system_file(root + group + "/cpu.max"));
+    const std::string folder = mount + group;
+    cores = apply_cpu_quota(cores, read_system_file(folder + "/cpu.max"));
+    cores = apply_cpu_quota(cores, read_system_file(folder + "/cpu.cfs_quota_us")
+                                       .append(" ")
+                                       .append(read_system_file(folder + "/cpu.cfs_period_us")));
     if (group.empty()) return cores;
     group.erase(group.rfind('/'));
   }
+}
+
+SAMPAN_BODY __attribute__((cold)) int apply_cgroup_quotas(int cores, const std::string& root,
+                                                          const std::string& membership) {
+  std::string unified_group, cpu_group, cpu_controllers;
+  // Each line is ID:CONTROLLERS:/GROUP. That of version 2 lists no controllers.
+  for (std::string_view rest = membership; !rest.empty();) {
+    std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    line.remove_prefix(line.find(':') + 1);
+    const std::size_t colon = line.find(":/");
+    if (colon == std::string_view::npos) continue;
+    const std::string controllers(line.substr(0, colon));
+    if (controllers.empty()) unified_group = line.substr(colon + 1);
+    if (("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    cpu_controllers = controllers;
+    cpu_group = line.substr(colon + 1);
+  }
+  // Version 1 is mounted under its controllers' names, mostly with a link named cpu. Beside it, version 2 is "unified".
+  cores = apply_hierarchy_quotas(cores, root + "/cpu", cpu_group);
+  if (!cpu_controllers.empty()) return apply_hierarchy_quotas(cores, root + "/" + cpu_controllers, cpu_group);
+  return apply_hierarchy_quotas(apply_hierarchy_quotas(cores, root, unified_group), root + "/unified", unified_group);
 }
 
 SAMPAN_BODY int available_cores() {
