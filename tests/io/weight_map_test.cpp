@@ -1,5 +1,8 @@
 #include <sampan/io/weights/weights.hpp>
+#include <sampan/models/gpt2_weights.hpp>
 #include <sampan/ops/convert.hpp>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "support/catch.hpp"
@@ -47,9 +50,38 @@ TEST_CASE("a WeightMap renames, transposes, splits and joins 16-bit tensors") {
                        .join({"*.b2", "*.b1"}, 0, "*.bias");
   const io::LoadReport report = io::load_weights(foreign_file(), model, {.map = map});
   CHECK(report.loaded == std::vector<std::string>{"0.left", "0.right", "0.bias"});
+  CHECK(report.complete());
+  CHECK(report.to_string() == "  ignored by the map: '0.mask'\n");
   CHECK(model[0].left.to_vector() == std::vector<float>{1, 5, 9, 2, 6, 10});
   CHECK(model[0].right.to_vector() == std::vector<float>{3, 7, 11, 4, 8, 12});
   CHECK(model[0].bias.to_vector() == std::vector<float>{-1, -2, 0.5});
+}
+
+TEST_CASE("GPT-2's table loads under either of its names, and a head that differs is refused") {
+  struct Table {
+    nn::Embedding<2, 1> tokens;
+    SAMPAN_MEMBERS(tokens)
+  };
+  using Values = Tensor<Shape<2, 1>>;
+  const auto load = [](const std::vector<std::pair<std::string, Values>>& tensors, bool partial = false) {
+    io::SafetensorsWriter writer;
+    writer.add("transformer.h.0.attn.c_attn.weight", Values{0, 0});
+    for (const auto& [name, values] : tensors) writer.add(name, values);
+    Table table;
+    const auto map = models::gpt2_weight_map().ignore("blocks.*");
+    const io::LoadReport report = io::load_weights(writer.to_bytes(), table, {.partial = partial, .map = map});
+    CHECK(report.loaded == std::vector<std::string>{"tokens.weight"});
+    return table.tokens.weight.to_vector();
+  };
+  const std::pair<std::string, Values> table{"transformer.wte.weight", Values{1, 2}},
+      head{"lm_head.weight", Values{1, 2}};
+  CHECK(load({table}) == std::vector<float>{1, 2});
+  CHECK(load({head}) == std::vector<float>{1, 2});
+  CHECK(load({table, head}) == std::vector<float>{1, 2});
+  for (const bool partial : {false, true}) {
+    CHECK_THROWS_WITH(load({table, {"lm_head.weight", Values{1, 3}}}, partial),
+                      ContainsSubstring("'lm_head.weight' and 'transformer.wte.weight' differ in the file"));
+  }
 }
 
 TEST_CASE("a WeightMap that does not fit the file changes nothing, and says why") {

@@ -10,7 +10,8 @@ namespace sampan::models {
 /// The sizes of `openai-community/gpt2`; `distilbert/distilgpt2` has 6 layers.
 GptOptions gpt2_options(Index layers = 12);
 
-/// For the files of Hugging Face's GPT2Model and GPT2LMHeadModel, whose matrices are [in, out].
+/// For the files of Hugging Face's GPT2Model and GPT2LMHeadModel, whose matrices are [in, out]. A head that differs
+/// from the table of tokens is refused, since a Gpt ties the two.
 io::WeightMap gpt2_weight_map();
 
 }  // namespace sampan::models

@@ -32,8 +32,11 @@ class LoadPlan {
   /// PyTorch, too, accepts files from before batch norm counted its batches.
   static bool is_optional(const StateEntry& entry);
 
-  std::map<std::string, MappedTensor> weights_in_file(const std::string& prefix, const io::WeightMap& map) const;
-  void match(std::size_t position, const MappedTensor& tensor);
+  /// The tensors of one name have one shape and type.
+  std::map<std::string, MappedTensors> weights_in_file(const std::string& prefix, const io::WeightMap& map);
+  void match(std::size_t position, const MappedTensors& copies);
+
+  [[noreturn]] void refuse_namesakes(const MappedTensor& one, const MappedTensor& other) const;
 
   /// In the type and layout of the module's tensor.
   static Array stage(const StateEntry& entry, const MappedTensor& tensor, Memory& host);

@@ -24,8 +24,10 @@ struct LoadReport {
   /// In the file only.
   std::vector<std::string> unexpected;
   std::vector<Mismatch> mismatched;
+  /// Left out by a WeightMap's `ignore`.
+  std::vector<std::string> ignored;
 
-  /// Whether nothing was left out on either side.
+  /// Whether nothing was left out on either side, except on purpose.
   bool complete() const { return missing.empty() && unexpected.empty() && mismatched.empty(); }
 
   /// One line for each tensor that was left out.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <exception>
 #include <sampan/io/files/byte_source.hpp>
 #include <sampan/io/files/foreign_format.hpp>
 #include <sampan/io/weights/safetensors_format.hpp>
@@ -23,6 +24,9 @@ struct Header {
 };
 
 Header read_header(const ByteSource& source);
+
+/// What the JSON parser found wrong, without its own place and its quotation.
+std::string json_fault(const std::exception& error);
 
 }  // namespace sampan::detail::safetensors
 

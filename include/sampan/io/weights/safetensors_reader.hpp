@@ -8,6 +8,7 @@
 #include <sampan/core/host_elements.hpp>
 #include <sampan/io/weights/checksums.hpp>
 #include <sampan/io/weights/safetensors_header.hpp>
+#include <sampan/io/weights/shard_index.hpp>
 #include <sampan/tensor/tensor.hpp>
 #include <span>
 #include <string>
@@ -34,7 +35,8 @@ namespace io {
 /// may ask at once. A tensor that has a checksum is refused unless it matches.
 class SafetensorsReader {
  public:
-  explicit SafetensorsReader(const std::filesystem::path& path) : SafetensorsReader(detail::ByteSource(path)) {}
+  /// Also takes an index of shards, which then read as one file, and a folder with a model.safetensors or its index.
+  explicit SafetensorsReader(const std::filesystem::path& path);
   /// A file's content, which must outlive the reader.
   explicit SafetensorsReader(std::span<const std::byte> bytes) : SafetensorsReader(detail::ByteSource(bytes)) {}
   explicit SafetensorsReader(std::vector<std::byte>&& bytes) = delete;
@@ -56,6 +58,8 @@ class SafetensorsReader {
 
  private:
   explicit SafetensorsReader(detail::ByteSource source);
+  void read_header();
+  void open_shards(const std::filesystem::path& index_path);
   void take_checksums();
   void verify(const TensorInfo& tensor, const detail::Array& stored) const;
   const TensorInfo& require(std::string_view name, DType dtype, const Dims& pattern) const;
@@ -64,6 +68,7 @@ class SafetensorsReader {
   detail::ByteSource source_;
   detail::safetensors::Header header_;
   Metadata checksums_;
+  std::vector<SafetensorsReader> shards_;  // if the source is an index
 
   friend detail::ReaderAccess;
 };
@@ -76,7 +81,7 @@ namespace detail {
 struct ReaderAccess {
   static const ByteSource& source(const io::SafetensorsReader& reader) { return reader.source_; }
   static io::SafetensorsReader open(ByteSource source) { return io::SafetensorsReader(std::move(source)); }
-  /// Where a tensor's elements lie in the source.
+  /// Where a tensor's elements lie in the source of a checkpoint, which is never in shards.
   static std::uint64_t start_of(const io::SafetensorsReader& reader, const io::TensorInfo& tensor);
   /// Needs `is_readable_as(tensor, dtype)`, and a memory that is the host's.
   static Array read(const io::SafetensorsReader& reader, const io::TensorInfo& tensor, DType dtype, Memory& host);

@@ -19,6 +19,8 @@ struct MappedTensor {
   io::TensorInfo info;  ///< of which the name, the type and the extents count
   /// In host memory, with any strides.
   std::function<Array(DType, Memory&)> read;
+  std::string origin;  ///< its name in the file, or that of its first part
+  bool is_ignored = false;
 };
 using MappedTensors = std::vector<MappedTensor>;
 
@@ -38,10 +40,11 @@ namespace io {
 /// for any text, and the n-th * of a new name repeats what the n-th of the old one matched.
 class WeightMap {
  public:
-  /// As in `rename("transformer.h.*.ln_1.*", "blocks.*.norm1.*")`.
+  /// As in `rename("transformer.h.*.ln_1.*", "blocks.*.norm1.*")`. Tensors that end with the same name are taken for
+  /// tied: any one of them is enough, and several must hold the same values.
   WeightMap& rename(const std::string& from, const std::string& to);
 
-  /// Leaves out tensors that the model has no use for.
+  /// Leaves out tensors that the model has no use for. The report lists them as `ignored`.
   WeightMap& ignore(const std::string& pattern);
 
   /// Swaps the axes of matrices. The pattern must match something, since a square one would load unnoticed.
@@ -77,7 +80,9 @@ class WeightMap {
 namespace detail {
 
 struct WeightMapAccess {
-  static MappedTensors apply(const io::WeightMap& map, MappedTensors tensors, const ByteSource& file);
+  /// Adds the names of the tensors that it leaves out to `ignored`.
+  static MappedTensors apply(const io::WeightMap& map, MappedTensors tensors, const ByteSource& file,
+                             std::vector<std::string>* ignored = nullptr);
 };
 
 }  // namespace detail

@@ -14,7 +14,7 @@ SAMPAN_BODY io::WeightMap gpt2_weight_map() {
       .rename("transformer.*", "*")
       .ignore("*.attn.bias")  // the causal mask
       .ignore("*.attn.masked_bias")
-      .ignore("lm_head.weight")  // a copy of the table
+      .rename("lm_head.weight", "wte.weight")  // the head is tied to the table
       .transpose("h.*.c_*.weight")
       .rename("wte.*", "tokens.*")
       .rename("wpe.*", "positions.*")

@@ -13,6 +13,7 @@ SAMPAN_BODY std::string LoadReport::to_string() const {
   for (const auto& [name, in_file, in_model] : mismatched) {
     out += detail::text("  ", in_quotes(name), " is ", in_file, " in the file, but ", in_model, " in the model\n");
   }
+  for (const std::string& name : ignored) out += detail::text("  ignored by the map: ", in_quotes(name), "\n");
   return out;
 }
 

@@ -6,6 +6,13 @@
 
 namespace sampan::detail::safetensors {
 
+SAMPAN_BODY std::string json_fault(const std::exception& error) {
+  std::string_view reason = error.what();
+  reason = reason.substr(0, reason.find("; last read"));
+  if (const std::size_t dash = reason.find(" - "); dash != std::string_view::npos) reason.remove_prefix(dash + 3);
+  return printable(reason);
+}
+
 /// Takes the JSON parser's events and stops at the first that the format does not allow. A parsed document would hide
 /// duplicate keys, and would be built in full before anything could be refused.
 class HeaderParser {
@@ -81,10 +88,7 @@ class HeaderParser {
   bool binary(nlohmann::json::binary_t& /*value*/) { unexpected("binary data"); }
 
   bool parse_error(std::size_t position, const std::string& /*token*/, const std::exception& error) {
-    std::string_view reason = error.what();
-    reason = reason.substr(0, reason.find("; last read"));
-    if (const std::size_t dash = reason.find(" - "); dash != std::string_view::npos) reason.remove_prefix(dash + 3);
-    source_.refuse("the header is damaged: it is not JSON at its byte ", position, " (", printable(reason), ")");
+    source_.refuse("the header is damaged: it is not JSON at its byte ", position, " (", json_fault(error), ")");
   }
 
  private:

@@ -1,6 +1,7 @@
 // The bodies of io/weights/safetensors_reader.hpp.
 #pragma once
 
+#include <map>
 #include <sampan/io/weights/safetensors_reader.hpp>
 
 namespace sampan::detail {
@@ -26,10 +27,57 @@ SAMPAN_BODY const TensorInfo* SafetensorsReader::find(std::string_view name) con
   return found != tensors().end() && found->name == name ? &*found : nullptr;
 }
 
-SAMPAN_BODY SafetensorsReader::SafetensorsReader(detail::ByteSource source)
-    : source_(std::move(source)), header_(detail::safetensors::read_header(source_)) {
+SAMPAN_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::path& path)
+    : source_(std::span<const std::byte>()) {
+  const std::filesystem::path file = detail::safetensors::weights_file_at(path);
+  source_ = detail::ByteSource(file);
+  if (detail::safetensors::is_index(file, source_)) {
+    open_shards(file);
+  } else {
+    read_header();
+  }
+}
+
+SAMPAN_BODY SafetensorsReader::SafetensorsReader(detail::ByteSource source) : source_(std::move(source)) {
+  read_header();
+}
+
+SAMPAN_BODY void SafetensorsReader::read_header() {
+  header_ = detail::safetensors::read_header(source_);
   // A checkpoint's version comes first, since it says what the checksums mean.
   if (!detail::checkpoint::is_checkpoint(metadata())) take_checksums();
+}
+
+SAMPAN_BODY void SafetensorsReader::open_shards(const std::filesystem::path& index_path) {
+  using detail::in_quotes;
+  constexpr const char* advice = "; the index and its shards must all come from one save";
+  detail::safetensors::ShardIndex index = detail::safetensors::read_index(index_path, source_);
+  header_.metadata = std::move(index.metadata);
+  std::map<std::string_view, std::size_t> opened;
+  // What the shards really hold, since a tensor that the index leaves out must not be lost.
+  std::map<std::string, std::string_view> found_in;
+  for (const auto& [name, file] : index.shard_of) {
+    if (opened.emplace(file, shards_.size()).second) {
+      const std::filesystem::path path = index_path.parent_path() / file;
+      if (std::error_code error; !exists(path, error) && !error) {
+        source_.refuse("its shard ", in_quotes(file), " is missing; put every shard beside the index");
+      }
+      shards_.push_back(SafetensorsReader(detail::ByteSource(path)));
+      for (const TensorInfo& tensor : shards_.back().tensors()) {
+        if (const auto [first, is_new] = found_in.emplace(tensor.name, file); !is_new) {
+          source_.refuse(in_quotes(tensor.name), " is in both ", in_quotes(first->second), " and ", in_quotes(file),
+                         advice);
+        }
+        header_.tensors.push_back(tensor);
+      }
+      header_.metadata.insert(shards_.back().metadata().begin(), shards_.back().metadata().end());
+    }
+    if (shards_[opened.at(file)].find(name) == nullptr) {
+      source_.refuse("it lists ", in_quotes(name), " in ", in_quotes(file), ", which has no such tensor", advice);
+    }
+  }
+  if (detail::checkpoint::is_checkpoint(metadata())) source_.refuse("a checkpoint cannot be in shards; give its file");
+  std::ranges::sort(header_.tensors, {}, &TensorInfo::name);
 }
 
 SAMPAN_BODY void SafetensorsReader::take_checksums() {
@@ -68,6 +116,9 @@ SAMPAN_BODY const TensorInfo& SafetensorsReader::require(std::string_view name, 
 
 SAMPAN_BODY detail::Array SafetensorsReader::read_array(const TensorInfo& tensor, DType dtype,
                                                         detail::Memory& host) const {
+  for (const SafetensorsReader& shard : shards_) {
+    if (const TensorInfo* const held = shard.find(tensor.name)) return shard.read_array(*held, dtype, host);
+  }
   detail::Array stored(host, *tensor.dtype, tensor.dims);
   source_.read(header_.data_start + tensor.offset, stored.address(), stored.bytes());
   verify(tensor, stored);

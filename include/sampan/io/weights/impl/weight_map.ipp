@@ -10,9 +10,10 @@ SAMPAN_BODY MappedTensors tensors_of(const io::SafetensorsReader& reader, const 
   for (const io::TensorInfo& tensor : reader.tensors()) {
     if (!tensor.name.starts_with(prefix)) continue;
     if (!prefix.empty() && tensor.name.find('/', prefix.size()) != std::string::npos) continue;
-    tensors.push_back({tensor, [&reader, &tensor](DType dtype, Memory& host) {
-                         return ReaderAccess::read(reader, tensor, dtype, host);
-                       }});
+    tensors.push_back(
+        {tensor,
+         [&reader, &tensor](DType dtype, Memory& host) { return ReaderAccess::read(reader, tensor, dtype, host); },
+         tensor.name});
     tensors.back().info.name.erase(0, prefix.size());
   }
   return tensors;
@@ -46,7 +47,8 @@ inline MappedTensor joined_tensor(std::string name, const MappedTensors& parts, 
   }
   info.name = std::move(name);
   info.dims[axis] = extent;
-  return {info, [parts, axis, dims = info.dims](DType dtype, Memory& host) {
+  return {info,
+          [parts, axis, dims = info.dims](DType dtype, Memory& host) {
             Array whole(host, dtype, dims);
             Index start = 0;
             for (const MappedTensor& part : parts) {
@@ -55,7 +57,8 @@ inline MappedTensor joined_tensor(std::string name, const MappedTensors& parts, 
               start += values.dims()[axis];
             }
             return whole;
-          }};
+          },
+          parts.front().origin};
 }
 
 }  // namespace sampan::detail
@@ -71,7 +74,10 @@ SAMPAN_BODY WeightMap& WeightMap::rename(const std::string& from, const std::str
 }
 
 SAMPAN_BODY WeightMap& WeightMap::ignore(const std::string& pattern) {
-  return replace(pattern, false, [](const Tensor&, const Wildcards&, const File&) { return Tensors{}; });
+  return replace(pattern, false, [](Tensor tensor, const Wildcards& /*taken*/, const File& /*file*/) {
+    tensor.is_ignored = true;
+    return Tensors{std::move(tensor)};
+  });
 }
 
 SAMPAN_BODY WeightMap& WeightMap::permute(const std::string& pattern, const Dims& axes) {
@@ -106,7 +112,8 @@ SAMPAN_BODY WeightMap& WeightMap::split(const std::string& from, int axis, const
     for (const std::string& name : to) {
       Tensor part{whole.info,
                   [read = whole.read, axis, count, start = std::ssize(parts) * count](
-                      DType dtype, detail::Memory& host) { return read(dtype, host).sliced(axis, start, count); }};
+                      DType dtype, detail::Memory& host) { return read(dtype, host).sliced(axis, start, count); },
+                  whole.origin};
       part.info.name = detail::with_wildcards(name, taken);
       part.info.dims[axis] = count;
       parts.push_back(std::move(part));
@@ -170,8 +177,14 @@ SAMPAN_BODY WeightMap& WeightMap::replace(
 namespace sampan::detail {
 
 SAMPAN_BODY MappedTensors WeightMapAccess::apply(const io::WeightMap& map, MappedTensors tensors,
-                                                 const ByteSource& file) {
-  for (const auto& rule : map.rules_) tensors = rule(std::move(tensors), file);
+                                                 const ByteSource& file, std::vector<std::string>* ignored) {
+  for (const auto& rule : map.rules_) {
+    tensors = rule(std::move(tensors), file);
+    for (const MappedTensor& tensor : tensors) {
+      if (tensor.is_ignored && ignored != nullptr) ignored->push_back(tensor.info.name);
+    }
+    std::erase_if(tensors, [](const MappedTensor& tensor) { return tensor.is_ignored; });
+  }
   return tensors;
 }
 

@@ -33,9 +33,12 @@ SAMPAN_BODY io::LoadReport load_state(const io::SafetensorsReader& reader, std::
   const LoadPlan plan(reader, std::move(entries), find_weights(reader, options.model), options.map);
   const io::LoadReport& report = plan.report();
   if (!report.complete() && (!options.partial || report.loaded.empty())) {
-    ReaderAccess::source(reader).refuse(
-        "the weights do not fit the model, which is unchanged:\n", report,
-        report.loaded.empty() ? "No tensor matches." : "To load only the tensors that match, pass {.partial = true}.");
+    const ByteSource& file = ReaderAccess::source(reader);
+    const bool is_shard = !report.missing.empty() && wildcards_of("*-0*-of-0*.safetensors", file.name());
+    file.refuse("the weights do not fit the model, which is unchanged:\n", report,
+                is_shard                ? "This is one of several shards; give their model.safetensors.index.json."
+                : report.loaded.empty() ? "No tensor matches."
+                                        : "To load only the tensors that match, pass {.partial = true}.");
   }
   plan.apply();
   return report;

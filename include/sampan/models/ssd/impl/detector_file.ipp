@@ -54,7 +54,7 @@ SAMPAN_BODY std::filesystem::path detector_file_at(const std::filesystem::path& 
 }
 
 SAMPAN_BODY std::filesystem::path saved_detector_at(const std::filesystem::path& path) {
-  std::filesystem::path file = detector_file_at(path);
+  std::filesystem::path file = safetensors::weights_file_at(detector_file_at(path));
   std::error_code ignored;
   if (file == path || exists(file, ignored)) return file;
   if (std::filesystem::path best = path / "best_model" / models::detector_file_name; exists(best, ignored)) return best;
