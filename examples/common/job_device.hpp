@@ -36,13 +36,21 @@ inline std::unique_ptr<sampan::dist::Job> nccl_job() {
 #endif
 }
 
-/// The first GPUs. In a job, the trainers of a machine take one each, in turn.
+/// The first GPUs, or the first that FLAGS_selected_gpus names. In a job, the trainers of a machine take one each, in
+/// turn.
 inline std::vector<Device> replica_devices(const JobFlags& flags, const ReplicaCounts& counts) {
   if (flags.update_method == "nccl2") return {Device{}};
   const int present = sampan::gpu::count();
-  if (flags.is_job()) return {Device(static_cast<int>(sampan::dist::ranks_from_environment().local_rank % present))};
+  const std::vector<int> selected = sampan::dist::gpus_from_environment(present);
+  const int usable = selected.empty() ? present : static_cast<int>(selected.size());
+  const auto nth = [&](sampan::Index n) {
+    if (selected.empty()) return Device(static_cast<int>(n));
+    if (n >= usable) throw sampan::DeviceError("more GPUs are asked for than FLAGS_selected_gpus names");
+    return Device(selected[static_cast<std::size_t>(n)]);
+  };
+  if (flags.is_job()) return {nth(sampan::dist::ranks_from_environment().local_rank % usable)};
   std::vector<Device> devices;
-  while (std::ssize(devices) < counts.gpus.value_or(present)) devices.emplace_back(static_cast<int>(devices.size()));
+  while (std::ssize(devices) < counts.gpus.value_or(usable)) devices.push_back(nth(std::ssize(devices)));
   return devices;
 }
 

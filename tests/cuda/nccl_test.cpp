@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <sampan/dist/nccl.hpp>
 #include <sampan/dist/synchronized_batch_norm.hpp>
 #include <stdexcept>
@@ -120,6 +121,23 @@ TEST_CASE("bad data on one NCCL rank costs it a step, and the ranks stay equal")
   REQUIRE(errors == std::vector<std::string>(2));
   CHECK(failed_steps == 1);
   CHECK(weights[0] == weights[1]);
+}
+
+TEST_CASE("an NCCL rank takes the GPU that FLAGS_selected_gpus gives it") {
+  if (gpu::count() < 2) SKIP_TEST("it needs two GPUs");
+  const auto gpus_under = [](const char* selected, Index ranks) {
+    std::vector<int> taken(static_cast<std::size_t>(ranks), -1);
+    ::setenv("FLAGS_selected_gpus", selected, 1);
+    run_thread_ranks(ranks, [&](const dist::Ranks& own) {
+      dist::NcclJob job(own);
+      taken[static_cast<std::size_t>(own.rank)] = Cuda{}.ordinal();
+      job.finish();
+    });
+    ::unsetenv("FLAGS_selected_gpus");
+    return taken;
+  };
+  CHECK(gpus_under("1", 1) == std::vector{1});
+  CHECK(gpus_under("1,0", 2) == std::vector{1, 0});
 }
 
 TEST_CASE("an exception on one NCCL rank ends the other's steps") {

@@ -69,6 +69,21 @@ const EnvVariables env_mpirun{
 
 }  // namespace
 
+TEST_CASE("FLAGS_selected_gpus names GPUs among those that are visible") {
+  const auto of_four = [](const EnvVariables& variables) {
+    return env_read(
+        +[] { return dist::gpus_from_environment(4); }, variables);
+  };
+  CHECK(of_four({}).empty());
+  CHECK(of_four({{"FLAGS_selected_gpus", "3"}}) == std::vector{3});
+  CHECK(of_four({{"FLAGS_selected_gpus", "2, 0,"}}) == std::vector{2, 0});
+  CHECK(env_read(+[] { return dist::gpus_from_environment(1); }, {{"FLAGS_selected_gpus", "3"}}).empty());
+  for (const char* wrong : {"4", "-1", "1,1", "gpu0", "1,,2"}) {
+    CHECK_THAT(env_refusal(of_four, {{"FLAGS_selected_gpus", wrong}}),
+               ContainsSubstring("FLAGS_selected_gpus must be a list of different numbers from 0 to 3"));
+  }
+}
+
 TEST_CASE("Paddle's variables give servers and trainers their settings") {
   const dist::ServerSettings usual = env_settings({});
   CHECK(usual.role == dist::Role::trainer);

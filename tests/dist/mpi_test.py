@@ -76,6 +76,12 @@ class MpiTest(unittest.TestCase):
     def test_a_program_can_bring_its_own_communicators(self) -> None:
         self.assert_passes(4, run(ranks(4, "own_communicators")))
 
+    def test_a_thread_level_that_forbids_the_calls_is_refused(self) -> None:
+        self.assert_passes(2, run(ranks(2, "join", "-x", "MPI_TEST_LEVEL=serialized")))
+        status, output = run(ranks(2, "join", "-x", "MPI_TEST_LEVEL=funneled"))
+        self.assertNotEqual(status, 0)
+        self.assertIn("MPI grants only MPI_THREAD_FUNNELED", output)
+
     def test_a_slow_rank_is_not_taken_for_dead(self) -> None:
         self.assert_passes(2, run(ranks(2, "slow"), DEADLINE_MS))
 

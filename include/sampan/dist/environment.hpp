@@ -46,6 +46,10 @@ std::chrono::milliseconds deadline_from_environment();
 /// is rank 0 of 1. Throws a ValueError that names the variable.
 Ranks ranks_from_environment();
 
+/// The GPUs that FLAGS_selected_gpus gives this process, among the `visible` ones. It is empty if the variable is not
+/// set, or if there is no choice. Throws a ValueError that names the variable.
+std::vector<int> gpus_from_environment(int visible);
+
 /// From TRAINING_ROLE, PADDLE_PSERVERS, PADDLE_PORT, POD_IP, TRAINERS, PADDLE_TRAINER_ID and their like. The program
 /// itself sets `asynchronous` and what goes with it, and `log`. Throws a ValueError that names the variable.
 ServerSettings server_settings_from_environment();

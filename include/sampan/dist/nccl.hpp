@@ -2,16 +2,19 @@
 #pragma once
 #include <sampan/core/begin_header.inc>
 
+#include <cstddef>
 #include <memory>
 #include <sampan/dist/collective/collective_job.hpp>
 #include <sampan/dist/collective/nccl_communicator.hpp>
 #include <sampan/dist/collective/options.hpp>
 #include <sampan/optim/prebuilt_program.hpp>
+#include <vector>
 
 namespace sampan::dist {
 
 /// A job of the processes that sampan_launch, torchrun, mpirun or srun has started; without those, a job of one. While
-/// it lives, `Cuda{}` on this thread is the GPU of its local rank, so make it before the model.
+/// it lives, `Cuda{}` on this thread is its GPU, so make it before the model. That is the GPU of its local rank, among
+/// those of FLAGS_selected_gpus if that is set.
 class NcclJob final : public detail::CollectiveJob {
  public:
   explicit NcclJob(const CollectiveOptions& options = {}) : NcclJob(ranks_from_environment(), options) {}
@@ -19,10 +22,13 @@ class NcclJob final : public detail::CollectiveJob {
       : CollectiveJob(connect(ranks, options), options.bucket_bytes), scope_(gpu_for(ranks)) {}
 
  private:
-  /// A scheduler may show each process only its own GPU.
   static Cuda gpu_for(const Ranks& ranks) {
     int count = 0;
     detail::nvidia::tolerate(cudaGetDeviceCount(&count));
+    if (const std::vector<int> gpus = gpus_from_environment(count); !gpus.empty()) {
+      return Cuda(gpus[static_cast<std::size_t>(ranks.local_rank) % gpus.size()]);
+    }
+    // A scheduler may show each process only its own GPU.
     return Cuda(count == 1 ? 0 : static_cast<int>(ranks.local_rank));
   }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -591,6 +592,15 @@ void trouble(const std::string& kind) {
 
 }  // namespace
 
+/// Stands for an MPI that grants no more than MPI_TEST_LEVEL, by way of MPI's profiling interface.
+// NOLINTNEXTLINE(readability-identifier-naming): MPI's name.
+extern "C" int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+  if (const char* const most = std::getenv("MPI_TEST_LEVEL")) {
+    required = std::string(most) == "funneled" ? MPI_THREAD_FUNNELED : MPI_THREAD_SERIALIZED;
+  }
+  return PMPI_Init_thread(argc, argv, required, provided);
+}
+
 int main(int argc, char** argv) {
   try {
     set_num_threads(1);
@@ -599,6 +609,8 @@ int main(int argc, char** argv) {
       equalities();
     } else if (name == "own_communicators") {
       own_communicators();
+    } else if (name == "join") {
+      dist::MpiJob().finish();
     } else {
       trouble(name);
     }

@@ -165,6 +165,25 @@ SAMPAN_BODY Ranks ranks_from_environment() {
   return {};
 }
 
+SAMPAN_BODY std::vector<int> gpus_from_environment(int visible) {
+  namespace environment = detail::environment;
+  const environment::Variable selected("FLAGS_selected_gpus");
+  std::vector<int> gpus;
+  // A scheduler may show each process only its own GPU.
+  if (visible < 2) return gpus;
+  for (std::string_view rest = selected.value; !rest.empty();) {
+    const std::string_view item = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(rest.size(), item.size() + 1));
+    const std::optional<Index> gpu = environment::number_in(environment::without_spaces(item), 0, visible - 1);
+    if (!gpu || std::ranges::count(gpus, *gpu) > 0) {
+      selected.refuse(detail::text("a list of different numbers from 0 to ", visible - 1, ", since this process sees ",
+                                   visible, " GPUs"));
+    }
+    gpus.push_back(static_cast<int>(*gpu));
+  }
+  return gpus;
+}
+
 SAMPAN_BODY ServerSettings server_settings_from_environment() {
   namespace environment = detail::environment;
   const environment::Variable list = environment::first_set({"PADDLE_PSERVERS", "PADDLE_PSERVERS_IP_PORT_LIST"});

@@ -70,6 +70,21 @@ inline void initialize(std::chrono::milliseconds deadline) {
   if (all.started.get() != MPI_SUCCESS) fail<JobError>("MPI_Init_thread failed with the code ", all.started.get());
 }
 
+/// Below MPI_THREAD_SERIALIZED, only the thread that started MPI may call it.
+inline void refuse_low_thread_level() {
+  int level = 0;
+  int is_main = 0;
+  check(MPI_Query_thread(&level), "MPI_Query_thread");
+  check(MPI_Is_thread_main(&is_main), "MPI_Is_thread_main");
+  if (level >= MPI_THREAD_SERIALIZED || is_main != 0) return;
+  // Other ranks may have a higher level, and must not be waited for at exit.
+  ++runtime().unclosed_teams;
+  fail<JobError>(
+      "MPI grants only ", level == MPI_THREAD_SINGLE ? "MPI_THREAD_SINGLE" : "MPI_THREAD_FUNNELED",
+      ", and was started on another thread than the job's; use an MPI that has MPI_THREAD_MULTIPLE, or call ",
+      "MPI_Init yourself on the job's thread");
+}
+
 /// A process that MPI's own launcher has not started is alone in its world, and would train on all the data by itself.
 inline void refuse_other_launchers() {
   int size = 0;
@@ -84,6 +99,7 @@ SAMPAN_BODY Team::Team(MPI_Comm parent, std::chrono::milliseconds deadline)
     : pulses_(0, checked_job_deadline(deadline)) {
   deadline = checked_job_deadline(deadline);
   initialize(deadline);
+  refuse_low_thread_level();
   if (parent == MPI_COMM_NULL) fail<ValueError>("MPI: the communicator is MPI_COMM_NULL");
   if (parent == MPI_COMM_WORLD) refuse_other_launchers();
   ++runtime().unclosed_teams;

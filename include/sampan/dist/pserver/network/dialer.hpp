@@ -28,6 +28,8 @@ class Dialer final : public Node {
     std::size_t unheard = 0;  ///< addresses in a row where nobody listens
     int in_this_tick = 0;
     bool resolving = false;
+    std::size_t address_at_look_up = 0;
+    Duration next_look_up{};  ///< the earliest, for a name that has an address
   };
 
   static constexpr int most_attempts_in_a_tick = 4;
@@ -39,7 +41,8 @@ class Dialer final : public Node {
 
   void dial(Link& link);
 
-  /// A name may get its address only when its server starts.
+  /// A name may get its address only when its server starts, and until then may have that of an earlier server.
+  /// The known addresses stay in use meanwhile, since it may be the name server that has failed.
   void look_up(Link& link);
 
   void on_connected(Connection& connection, const Tcp::endpoint& address, ErrorCode error);

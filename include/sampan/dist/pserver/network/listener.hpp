@@ -38,7 +38,9 @@ class Listener final : public Node {
   static constexpr std::size_t most_refusals_kept = 4096;
   static constexpr std::byte tls_handshake{0x16};
 
+  /// Waits, up to the deadline, for the server's name to have an address of this machine.
   void listen();
+  ErrorCode listen_on(const std::vector<Tcp::endpoint>& candidates);
   void give_up_absent();
   void await_visitor();
   void accept();

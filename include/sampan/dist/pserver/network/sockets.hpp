@@ -34,11 +34,15 @@ inline constexpr int descriptor_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 ErrorCode adopt(asio::basic_socket<Tcp, Executor>& socket, const Tcp& protocol, int descriptor);
 
 std::string name_of_address(const Tcp::endpoint& address);
-std::vector<Tcp::endpoint> addresses_in(const Resolver::results_type& results);
-std::vector<Tcp::endpoint> resolve(asio::io_context& io, const dist::Endpoint& server);
+
+/// Empty if the host is a name.
+std::vector<Tcp::endpoint> literal_address(const dist::Endpoint& server);
+
+/// Those of the results that the job may use.
+std::vector<Tcp::endpoint> addresses_in(const Resolver::results_type& results, const dist::ServerSettings& settings);
 
 /// The addresses of each server. A job that may leave loopback does not wait for names, whose lists stay empty. For
-/// any other, this throws a ValueError unless all are loopback, and only these addresses may be used afterwards.
+/// any other, this throws a ValueError unless all are loopback.
 std::vector<std::vector<Tcp::endpoint>> permitted_addresses(asio::io_context& io, const dist::ServerSettings& settings);
 
 }  // namespace sampan::detail::pserver::network

@@ -21,11 +21,13 @@ SAMPAN_BODY const dist::Endpoint& Dialer::server_of(const Link& link) const {
 
 SAMPAN_BODY void Dialer::dial(Link& link) {
   Attempts& attempts = attempts_of(link);
-  if (link.connection || link.state == Link::State::ended || attempts.resolving) return;
+  if (link.connection || link.state == Link::State::ended) return;
   if (++attempts.in_this_tick > most_attempts_in_a_tick) return;
   attempts.last = clock_.now();
   const std::vector<Tcp::endpoint>& known = addresses_of(link);
   if (known.empty()) return look_up(link);
+  const bool has_failed = attempts.address != attempts.address_at_look_up;
+  if (has_failed && attempts.last >= attempts.next_look_up && literal_address(server_of(link)).empty()) look_up(link);
   const Tcp::endpoint address = known[attempts.address % known.size()];
   const auto connection = std::make_shared<Connection>(io_, static_cast<ConnectionOwner&>(*this));
   connection->peer = link.rank;
@@ -42,14 +44,22 @@ SAMPAN_BODY void Dialer::dial(Link& link) {
 }
 
 SAMPAN_BODY void Dialer::look_up(Link& link) {
-  attempts_of(link).resolving = true;
-  resolver_.async_resolve(server_of(link).host, text(server_of(link).port), Resolver::numeric_service,
-                          [this, &link](const ErrorCode& error, const Resolver::results_type& results) {
-                            attempts_of(link).resolving = false;
-                            addresses_of(link) = addresses_in(results);
-                            if (error) link.last_fault = error.message();
-                            if (!error) dial(link);
-                          });
+  Attempts& attempts = attempts_of(link);
+  if (std::exchange(attempts.resolving, true)) return;
+  attempts.address_at_look_up = attempts.address;
+  attempts.next_look_up = clock_.now() + std::min<Duration>(deadline_ / 8, Milliseconds(1000));
+  const auto take = [this, &link, &attempts](const ErrorCode& error, const Resolver::results_type& results) {
+    attempts.resolving = false;
+    std::vector<Tcp::endpoint>& known = addresses_of(link);
+    if (error && known.empty()) link.last_fault = error.message();
+    const std::vector<Tcp::endpoint> found = addresses_in(results, settings_);
+    if (found.empty() || std::ranges::is_permutation(found, known)) return;
+    known = found;
+    attempts.unheard = 0;
+    if (link.connection && !link.joined) drop(link, "its name has another address now");
+    dial(link);
+  };
+  resolver_.async_resolve(server_of(link).host, text(server_of(link).port), Resolver::numeric_service, take);
 }
 
 SAMPAN_BODY void Dialer::on_connected(Connection& connection, const Tcp::endpoint& address, ErrorCode error) {

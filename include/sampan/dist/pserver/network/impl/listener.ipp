@@ -1,7 +1,9 @@
 // The bodies of dist/pserver/network/listener.hpp.
 #pragma once
 
+#include <chrono>
 #include <sampan/dist/pserver/network/listener.hpp>
+#include <thread>
 
 namespace sampan::detail::pserver::network {
 
@@ -14,9 +16,32 @@ SAMPAN_BODY Listener::Listener(const dist::ServerSettings& given)
 
 SAMPAN_BODY void Listener::listen() {
   const dist::Endpoint& own = settings_.servers[static_cast<std::size_t>(settings_.rank)];
-  std::vector<Tcp::endpoint>& candidates = addresses_[static_cast<std::size_t>(settings_.rank)];
-  if (candidates.empty()) candidates = resolve(io_, own);
-  ErrorCode error;
+  const std::vector<Tcp::endpoint>& known = addresses_[static_cast<std::size_t>(settings_.rank)];
+  const auto limit = std::chrono::steady_clock::now() + deadline_;
+  for (bool is_first = true;; is_first = false) {
+    ErrorCode error;
+    std::vector<Tcp::endpoint> candidates = known;
+    if (known.empty()) {
+      candidates =
+          addresses_in(Resolver(io_).resolve(own.host, text(own.port), Resolver::numeric_service, error), settings_);
+    }
+    if (!error) error = listen_on(candidates);
+    if (!error) return;
+    const std::string fault = text("server ", settings_.rank, " cannot listen on ", printable(own.to_string()), ": ",
+                                   candidates.empty() ? "the name has no address: " : "", error.message());
+    const bool may_change =
+        known.empty() && (candidates.empty() || error == boost::system::errc::address_not_available);
+    if (!may_change || std::chrono::steady_clock::now() >= limit ||
+        (settings_.should_stop && settings_.should_stop())) {
+      fail<JobError>(fault, "; it needs an address of this machine, and a port that is free");
+    }
+    if (is_first) log(fault + "; it looks the name up again until the deadline");
+    std::this_thread::sleep_for(std::min<Duration>(deadline_ / 8, Milliseconds(250)));
+  }
+}
+
+SAMPAN_BODY ErrorCode Listener::listen_on(const std::vector<Tcp::endpoint>& candidates) {
+  ErrorCode error = asio::error::host_not_found;
   for (const Tcp::endpoint& address : candidates) {
     acceptor_.close(error);
     protocol_ = address.protocol();
@@ -27,9 +52,7 @@ SAMPAN_BODY void Listener::listen() {
     // Trainers would find whoever holds this address first.
     if (!error || error == asio::error::address_in_use) break;
   }
-  if (!error) return;
-  fail<JobError>("server ", settings_.rank, " cannot listen on ", printable(own.to_string()), ": ", error.message(),
-                 "; it needs an address of this machine, and a port that is free");
+  return error;
 }
 
 SAMPAN_BODY void Listener::await_visitor() {

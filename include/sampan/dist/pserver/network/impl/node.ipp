@@ -51,7 +51,8 @@ SAMPAN_BODY void Node::drop(Link& link, const std::string& why) {
   link.hang_up();
   link.last_fault = why;
   if (!was_joined || link.state != Link::State::live) return;
-  log(text("dropped the connection with ", link.name, ": ", why));
+  // A peer that hears our goodbye in the middle of a frame hangs up on purpose.
+  if (!is_closing()) log(text("dropped the connection with ", link.name, ": ", why));
   if (link.ledger.is_settled()) return;
   if (!link.stuck_since) link.stuck_since = clock_.now();
   if (clock_.now() - *link.stuck_since < deadline_) return;

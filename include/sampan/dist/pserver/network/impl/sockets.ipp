@@ -30,28 +30,21 @@ SAMPAN_BODY std::string name_of_address(const Tcp::endpoint& address) {
   return dist::Endpoint{address.address().to_string(), address.port()}.to_string();
 }
 
-SAMPAN_BODY std::vector<Tcp::endpoint> addresses_in(const Resolver::results_type& results) {
-  std::vector<Tcp::endpoint> addresses;
-  for (const auto& result : results) addresses.push_back(result.endpoint());
-  return addresses;
-}
-
-/// Empty if the host is a name.
-inline std::vector<Tcp::endpoint> literal_address(const dist::Endpoint& server) {
+SAMPAN_BODY std::vector<Tcp::endpoint> literal_address(const dist::Endpoint& server) {
   ErrorCode error;
   const asio::ip::address address = asio::ip::make_address(server.host, error);
   if (error) return {};
   return {Tcp::endpoint(address, server.port)};
 }
 
-SAMPAN_BODY std::vector<Tcp::endpoint> resolve(asio::io_context& io, const dist::Endpoint& server) {
+inline std::vector<Tcp::endpoint> resolve(asio::io_context& io, const dist::Endpoint& server) {
   if (auto addresses = literal_address(server); !addresses.empty()) return addresses;
   ErrorCode error;
   const auto results = Resolver(io).resolve(server.host, text(server.port), Resolver::numeric_service, error);
   if (error || results.empty()) {
     fail<JobError>("the server's host ", in_quotes(server.host), " has no address: ", error.message());
   }
-  return addresses_in(results);
+  return {results.begin(), results.end()};
 }
 
 inline bool is_loopback(const asio::ip::address& address) {
@@ -61,9 +54,23 @@ inline bool is_loopback(const asio::ip::address& address) {
   return address.is_loopback();
 }
 
+inline bool may_leave_loopback(const dist::ServerSettings& settings) {
+  return !settings.token.empty() || settings.allow_plaintext;
+}
+
+SAMPAN_BODY std::vector<Tcp::endpoint> addresses_in(const Resolver::results_type& results,
+                                                    const dist::ServerSettings& settings) {
+  std::vector<Tcp::endpoint> addresses;
+  for (const auto& result : results) {
+    if (may_leave_loopback(settings) || is_loopback(result.endpoint().address()))
+      addresses.push_back(result.endpoint());
+  }
+  return addresses;
+}
+
 SAMPAN_BODY std::vector<std::vector<Tcp::endpoint>> permitted_addresses(asio::io_context& io,
                                                                         const dist::ServerSettings& settings) {
-  const bool may_leave = !settings.token.empty() || settings.allow_plaintext;
+  const bool may_leave = may_leave_loopback(settings);
   std::vector<std::vector<Tcp::endpoint>> all;
   for (const dist::Endpoint& server : settings.servers) {
     all.push_back(may_leave ? literal_address(server) : resolve(io, server));
