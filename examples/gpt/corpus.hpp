@@ -56,15 +56,10 @@ class Alphabet {
 };
 
 /// Every line ends in a line feed, however the file was saved.
-inline std::string read_text(const std::string& path) {
+inline std::string read_text(const std::string& path, const std::string& encoding) {
   std::string text;
-  sampan::io::LineReader lines(path);
+  sampan::io::LineReader lines(path, encoding);
   while (const auto line = lines.next()) text.append(*line) += '\n';
-  try {
-    sampan::text::check_encoding(text);
-  } catch (const sampan::ValueError& error) {
-    lines.refuse_file(error.what());
-  }
   return text;
 }
 

@@ -9,6 +9,7 @@ namespace gpt {
 
 struct Flags : examples::TrainingFlags {
   std::string text;
+  std::string encoding = "UTF-8";
   std::string model = "gpt.safetensors";
   bool sample_only = false;
 

@@ -13,6 +13,7 @@ int main(int argc, char** argv) {
   gpt::Flags flags;
   examples::add_training_flags(app, flags);
   CLI::Option* const text = app.add_option("--text", flags.text, "The file to learn; by default, generated sentences");
+  app.add_option("--encoding", flags.encoding, "The file's, as iconv -l names it")->capture_default_str();
   app.add_option("--model", flags.model, "Where the model is saved")->capture_default_str();
   app.add_flag("--sample_only", flags.sample_only, "Sample from the saved model, without training")->excludes(text);
   add_number(app, "--context", flags.context, one, large, "Characters that the model reads at once");

@@ -49,7 +49,7 @@ double loss_on(const Series& text, models::Gpt<Device>& net) {
 
 template <class Device>
 void train(const Flags& flags) {
-  const std::string text = flags.text.empty() ? generated_text() : read_text(flags.text);
+  const std::string text = flags.text.empty() ? generated_text() : read_text(flags.text, flags.encoding);
   const Alphabet alphabet(text);
   const Series ids(alphabet.encode(text));
   const Index held_out = std::max<Index>(ids.size() / 10, 2);

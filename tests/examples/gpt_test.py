@@ -65,9 +65,11 @@ class GptTest(ProgramTest):
         self.train("--steps=2", "--length=0")
         clean = self.weights()
         windows = codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode()
-        for content in (windows, TEXT.encode("utf-16"), TEXT.encode("latin-1"), gzip.compress(TEXT.encode())):
+        for content in (windows, TEXT.encode("utf-16"), gzip.compress(TEXT.encode())):
             self.train("--steps=2", "--length=0", content=content)
             self.assertEqual(self.weights(), clean)
+        self.train("--steps=2", "--length=0", "--encoding=LATIN1", content=TEXT.encode("latin-1"))
+        self.assertEqual(self.weights(), clean)
 
     def test_no_file_is_lost(self):
         self.assertIn("this run reads it", self.train("--model=./text", code=1))
@@ -106,8 +108,9 @@ class GptTest(ProgramTest):
             [json.loads(line)["step"] for line in (self.folder / "metrics").read_text().splitlines()], [1] * 4
         )
 
-    def test_other_code_pages_are_not_taken_for_latin_1(self):
+    def test_no_code_page_is_guessed(self):
         texts = {
+            "latin-1": "Le héron",
             "cp1251": "Цапля стоит в воде",
             "cp1250": "Biała czapla śpi",
             "cp1252": "Le héron âgé a déjà été là, près du blé, à 5 €",
@@ -116,7 +119,7 @@ class GptTest(ProgramTest):
         for encoding, text in texts.items():
             with self.subTest(encoding):
                 message = self.train("--steps=1", content=f"A title\n{text}\n".encode(encoding) * 40, code=1)
-                self.assertRegex(message, "text: line 2: .* is not UTF-8")
+                self.assertRegex(message, "text: line 2: .* is not UTF-8.*option encoding")
 
     def test_refusals(self):
         self.assertIn("has no 'Z'", self.train("--prompt=Z", code=1))

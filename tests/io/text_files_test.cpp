@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include <cmath>
+#include <fstream>
 #include <sampan/data/curriculum_sampler.hpp>
 #include <sampan/data/loader.hpp>
 #include <sampan/io/tables/csv.hpp>
@@ -16,9 +17,9 @@ using namespace sampan;
 
 namespace {
 
-std::vector<std::string> lines_of(const std::filesystem::path& path) {
+std::vector<std::string> lines_of(const std::filesystem::path& path, const std::string& encoding = {}) {
   std::vector<std::string> lines;
-  for (io::LineReader reader(path); const auto line = reader.next();) lines.emplace_back(*line);
+  for (io::LineReader reader(path, encoding); const auto line = reader.next();) lines.emplace_back(*line);
   return lines;
 }
 
@@ -73,6 +74,43 @@ TEST_CASE("lines are the same in every encoding, wherever the blocks of the file
   CHECK_THROWS_WITH(lines_of(folder.write("a", test::as_utf16(u"x\n😀", false).substr(0, 8))),
                     ContainsSubstring("line 2: its UTF-16"));
   CHECK_THROWS_WITH(lines_of(folder / "absent"), ContainsSubstring("absent: cannot open it"));
+}
+
+TEST_CASE("text is read in the encoding that is stated, or refused with its line") {
+  const test::ScratchFolder folder;
+  using Lines = std::vector<std::string>;
+  const auto western = folder.write("a", std::string(70000, '\n') + "5 \x80\r\nh\xe9ron");
+  CHECK(lines_of(western, "CP1252").back() == "héron");
+  CHECK_THROWS_WITH(lines_of(western), ContainsSubstring("a: line 70001: '\\x80' is not UTF-8; save the file as"));
+  CHECK_THROWS_WITH(lines_of(western, "ASCII"), ContainsSubstring("is not ASCII; save the file as UTF-8, or set"));
+  CHECK_THROWS_WITH(lines_of(western, "Klingon"), ContainsSubstring("knows no encoding 'Klingon'"));
+  // The end of the first block divides the character.
+  const std::string filler(65535, 'x');
+  CHECK((lines_of(folder.write("a", filler + "\xb0\xd7"), "GBK") == Lines{filler + "白"}));
+  CHECK(lines_of(folder.write("a", "\xe0"), "CP1255") == Lines{"א"});
+  CHECK(lines_of(folder.write("a", "\xef\xbb\xbfé"), "CP1252") == Lines{"é"});
+  CHECK_THROWS_WITH(lines_of(folder.write("a", "x\n\xc3")), ContainsSubstring("line 2: '\\xc3' is not UTF-8"));
+  CHECK_THROWS_WITH(lines_of(folder.write("a", std::string("\xd0\xcf\x11\0", 4))), ContainsSubstring("a workbook"));
+}
+
+TEST_CASE("zeros after gzip data are padding, and anything else is damage") {
+  const test::ScratchFolder folder;
+  const auto padded = [&](const std::string& padding) {
+    gzFile packed = gzopen((folder / "a.gz").c_str(), "wb1");
+    gzputs(packed, "a\n");
+    gzclose(packed);
+    std::ofstream(folder / "a.gz", std::ios::app | std::ios::binary) << padding;
+    return lines_of(folder / "a.gz");
+  };
+  CHECK(padded(std::string(1, '\0')) == std::vector<std::string>{"a"});
+  CHECK(padded(std::string(70000, '\0')) == std::vector<std::string>{"a"});
+  CHECK_THROWS_WITH(padded(std::string(9, '\0') + "more"), ContainsSubstring("gzip data is damaged"));
+}
+
+TEST_CASE("a stream of lines keeps the tabs beside empty cells") {
+  const test::ScratchFolder folder;
+  auto reader = io::TextLines(folder.write("a", " \t2\tblue \n\t \n5\t1\t \n x y ")).open();
+  for (const char* expected : {"\t2\tblue", "5\t1\t", "x y"}) CHECK(reader.next().value_or("") == expected);
 }
 
 TEST_CASE("a CSV file gives the same numbers however it was saved") {

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <sampan/io/files/unpacking_stream.hpp>
+#include <sampan/io/files/decoded_text.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,31 +22,17 @@ std::string_view trimmed(std::string_view rest);
 /// Only ASCII letters change.
 std::string lowercased(std::string_view given);
 
-/// Turns UTF-16 into UTF-8, in pieces of any even size.
-class Utf16Decoder {
- public:
-  explicit Utf16Decoder(bool big_endian) : high_byte_(big_endian ? 0 : 1) {}
-
-  /// False at a surrogate without its partner.
-  bool decode(std::string_view bytes, std::string& out);
-
- private:
-  static void append(unsigned code, std::string& out);
-
-  std::size_t high_byte_;
-  unsigned lead_ = 0;
-};
-
 }  // namespace detail
 
 namespace io {
 
-/// Reads UTF-8, or UTF-16 with a byte-order mark, also from gzip. A line ends with LF, CRLF or CR, or with the file.
+/// Gives a file's lines in UTF-8, also from gzip. A line ends with LF, CRLF or CR, or with the file.
 class LineReader {
  public:
   static constexpr std::size_t longest_line = std::size_t{64} << 20;
 
-  explicit LineReader(const std::filesystem::path& path);
+  /// The file is UTF-8, unless a byte-order mark or `encoding` says otherwise. That is a name from `iconv -l`.
+  explicit LineReader(const std::filesystem::path& path, const std::string& encoding = {});
 
   /// The next line without its end; valid until the next call.
   std::optional<std::string_view> next();
@@ -66,37 +52,37 @@ class LineReader {
 
  private:
   struct File {
-    explicit File(const std::filesystem::path& path) : source(path), stream(source) {}
+    File(const std::filesystem::path& path, const std::string& encoding) : source(path), text(source, encoding) {}
     detail::ByteSource source;
-    detail::UnpackingStream stream;
+    detail::DecodedText text;
   };
 
   std::string_view take(std::size_t length, char end);
   bool refill();
 
   std::unique_ptr<File> file_;
-  std::optional<detail::Utf16Decoder> utf16_;
   std::string text_;
   std::size_t start_ = 0;
   Index number_ = 0;
-  bool begun_ = false;
   bool after_cr_ = false;
 };
 
-/// A data::Stream of a file's lines, without the blank ones and without spaces around them.
+/// A data::Stream of a file's lines, without the blank ones and without spaces around them. Tabs stay, since they
+/// may stand beside empty cells.
 class TextLines {
  public:
-  explicit TextLines(std::filesystem::path path);
+  explicit TextLines(std::filesystem::path path, std::string encoding = {});
 
   struct Reader {
     LineReader lines;
 
     std::optional<std::string> next();
   };
-  Reader open() const { return {LineReader(path_)}; }
+  Reader open() const { return {LineReader(path_, encoding_)}; }
 
  private:
   std::filesystem::path path_;
+  std::string encoding_;
 };
 
 }  // namespace io

@@ -1,6 +1,8 @@
 // The bodies of io/files/printable.hpp.
 #pragma once
 
+#include <cstdint>
+#include <cstring>
 #include <sampan/io/files/printable.hpp>
 
 namespace sampan::detail {
@@ -20,9 +22,18 @@ SAMPAN_BODY std::size_t utf8_length(std::string_view bytes) {
   return overlong || (code >= 0xd800 && code < 0xe000) || code > 0x10ffff ? 0 : length;
 }
 
-SAMPAN_BODY bool is_utf8(std::string_view bytes) {
-  while (const std::size_t length = utf8_length(bytes)) bytes.remove_prefix(length);
-  return bytes.empty();
+SAMPAN_BODY std::size_t utf8_prefix(std::string_view bytes) {
+  std::size_t at = 0;
+  while (true) {
+    // ASCII, eight bytes at a time.
+    for (std::uint64_t word = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
+      std::memcpy(&word, bytes.data() + at, sizeof word);
+      if ((word & 0x8080808080808080U) != 0) break;
+    }
+    const std::size_t length = utf8_length(bytes.substr(at));
+    if (length == 0) return at;
+    at += length;
+  }
 }
 
 SAMPAN_BODY std::string printable(std::string_view bytes, std::size_t limit) {

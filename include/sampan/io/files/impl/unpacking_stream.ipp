@@ -21,6 +21,12 @@ SAMPAN_BODY std::size_t UnpackingStream::read(void* to, std::size_t count) {
     }
     // Several gzip members can follow one another.
     if (member_ended_ && zlib_.avail_in == 0) break;
+    // Tapes and block devices pad a file with zeros, and no member starts with one.
+    if (member_ended_ && *zlib_.next_in == 0) {
+      ++zlib_.next_in;
+      --zlib_.avail_in;
+      continue;
+    }
     if (member_ended_) inflateReset(&zlib_);
     const auto wanted = static_cast<uInt>(std::min<std::size_t>(count - done, 1U << 30));
     zlib_.next_out = static_cast<Bytef*>(to) + done;
