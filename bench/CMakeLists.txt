@@ -18,6 +18,9 @@ target_link_libraries(sampan_ssd_bench PRIVATE sampan::vision)
 add_executable(sampan_costs_bench costs.cpp)
 target_link_libraries(sampan_costs_bench PRIVATE sampan::text sampan::vision sampan::compiled)
 
+add_executable(sampan_csv_bench csv.cpp)
+target_link_libraries(sampan_csv_bench PRIVATE sampan::io)
+
 add_executable(sampan_fma_peak fma_peak.cpp)
 target_link_libraries(sampan_fma_peak PRIVATE sampan::sampan)
 

@@ -40,6 +40,9 @@ class LineReader {
   /// Of the line that was read last, from 1.
   Index number() const { return number_; }
 
+  /// How many bytes follow that line's end in memory.
+  std::size_t buffered() const { return text_.size() - start_; }
+
   /// Throws an IoError that names the file and this line of it.
   template <class... Pieces>
   [[noreturn]] void refuse_at(Index line, const Pieces&... pieces) const {

@@ -1,17 +1,25 @@
-// Numeric CSV files, as a data set or as a stream.
+// CSV files of numbers and categories, as a data set or as a stream.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <filesystem>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <sampan/data/tensor_dataset.hpp>
-#include <sampan/io/tables/csv_rows.hpp>
+#include <sampan/io/tables/csv_file.hpp>
+#include <sampan/io/tables/row_buffer.hpp>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
+
+namespace sampan::detail {
+
+template <std::floating_point T>
+inline constexpr NumberRange range_of = std::same_as<T, float> ? NumberRange::of_float : NumberRange::of_double;
+
+}  // namespace sampan::detail
 
 namespace sampan::io {
 
@@ -22,46 +30,41 @@ class CsvStream {
 
  public:
   explicit CsvStream(const std::filesystem::path& path, const CsvOptions& options = {})
-      : file_(std::make_shared<const File>(File{path, options, {path, options}})) {}
+      : file_(std::make_shared<const File>(path, options, detail::range_of<T>)) {}
 
-  std::vector<std::string> feature_names() const { return names(0, file_->layout.feature_count()); }
-  std::vector<std::string> target_names() const {
-    return names(file_->layout.feature_count(), std::ssize(file_->layout.columns()));
-  }
+  std::vector<std::string> feature_names() const { return file_->feature_names(); }
+  std::vector<std::string> target_names() const { return file_->target_names(); }
+  const Categories& categories() const { return file_->categories(); }
 
   class Reader {
    public:
-    explicit Reader(std::shared_ptr<const File> file) : rows_(std::move(file), std::numeric_limits<T>::max()) {}
+    explicit Reader(std::shared_ptr<const File> file) : file_(std::move(file)), rows_(file_->rows()) {}
 
     /// The features, and then the targets.
     std::optional<std::vector<T>> next() {
-      if (!rows_.next(values_)) return std::nullopt;
-      return std::vector<T>(values_.begin(), values_.end());
+      if (!rows_.next()) return std::nullopt;
+      return std::vector<T>(rows_.values().begin(), rows_.values().end());
     }
 
     /// How many bad rows have been passed over.
     Index skipped() const { return rows_.skipped(); }
+    /// How many values the samples so far have lacked.
+    Index missing() const { return rows_.missing(); }
 
    private:
+    std::shared_ptr<const File> file_;
     detail::CsvRows rows_;
-    std::vector<double> values_;
   };
 
   Reader open() const { return Reader(file_); }
 
   auto decode(const std::vector<T>& values) const {
-    const auto features = static_cast<std::size_t>(file_->layout.feature_count());
+    const std::size_t features = file_->feature_names().size();
     return std::pair(Tensor<Shape<dyn>, T>(std::span(values).first(features)),
                      Tensor<Shape<dyn>, T>(std::span(values).subspan(features)));
   }
 
  private:
-  std::vector<std::string> names(Index first, Index end) const {
-    std::vector<std::string> found;
-    for (Index i = first; i < end; ++i) found.push_back(file_->layout.name(file_->layout.columns()[i]));
-    return found;
-  }
-
   std::shared_ptr<const File> file_;
 };
 
@@ -72,7 +75,9 @@ struct CsvTable {
   Tensor<Shape<dyn, dyn>, T> targets;   ///< [rows, targets]
   std::vector<std::string> feature_names;
   std::vector<std::string> target_names;
-  Index skipped = 0;  ///< bad lines
+  Index skipped = 0;        ///< bad lines
+  Index missing = 0;        ///< values that the samples lack
+  Categories categories{};  ///< what the numbers stand for in the columns of words
 
   Index size() const { return features.dims()[0]; }
   auto operator[](Index row) const { return data::TensorDataset{features, targets}[row]; }
@@ -82,25 +87,23 @@ struct CsvTable {
 /// `io::read_csv("flats.csv", {.targets = {"price"}})`.
 template <std::floating_point T = float>
 CsvTable<T> read_csv(const std::filesystem::path& path, const CsvOptions& options = {}) {
-  const CsvStream<T> stream(path, options);
-  const Index width = std::ssize(stream.feature_names());
-  std::vector<T> features;
-  std::vector<T> targets;
-  Index rows = 0;
-  auto reader = stream.open();
-  for (; const std::optional<std::vector<T>> values = reader.next(); ++rows) {
-    features.insert(features.end(), values->begin(), values->begin() + width);
-    targets.insert(targets.end(), values->begin() + width, values->end());
+  const detail::CsvFile file(path, options, detail::range_of<T>);
+  const Index width = std::ssize(file.feature_names());
+  // A guess is not trusted with more than a GiB, so that a large file with a bad row is refused for that row.
+  const Index most_rows = (Index{1} << 27) / (width + std::ssize(options.targets) + 1);
+  detail::RowBuffer<T> features(width, std::min(file.expected_rows(), most_rows));
+  detail::RowBuffer<T> targets(std::ssize(options.targets), std::min(file.expected_rows(), most_rows));
+  detail::CsvRows rows = file.rows();
+  while (rows.next()) {
+    features.append(rows.values().data());
+    targets.append(rows.values().data() + width);
   }
-  if (rows == 0) {
+  if (rows.samples() == 0) {
     detail::fail<IoError>(detail::display_name(path), ": it has no rows of numbers",
-                          reader.skipped() > 0 ? "; without skip_bad_lines, the error says why" : "");
+                          rows.skipped() > 0 ? "; without skip_bad_lines, the error says why" : "");
   }
-  return {{features, {rows, width}},
-          {targets, {rows, options.targets.size()}},
-          stream.feature_names(),
-          stream.target_names(),
-          reader.skipped()};
+  return {features.finish(), targets.finish(), file.feature_names(), file.target_names(),
+          rows.skipped(),    rows.missing(),   file.categories()};
 }
 
 }  // namespace sampan::io

@@ -20,6 +20,12 @@ std::optional<double> written_number(std::string_view rest, char decimal);
 
 inline bool is_written_number(std::string_view cell) { return written_number(cell, '.') || written_number(cell, ','); }
 
+/// Whether a `written_number` spells out a whole number, to its last digit, and `kept` is another.
+bool is_another_whole_number(std::string_view cell, char decimal, double kept);
+
+/// Whether a cell that is no number reads like one with a unit or a currency, or like a date or a time.
+bool is_quantity(std::string_view cell);
+
 /// Digits alone, with a sign or with the ".0" that a spreadsheet adds.
 std::optional<Index> written_integer(std::string_view cell);
 

@@ -7,19 +7,27 @@ namespace sampan::detail {
 
 SAMPAN_BODY CsvLayout::CsvLayout(const std::filesystem::path& path, const io::CsvOptions& options)
     : file_(display_name(path)),
-      delimiter_(options.delimiter ? *options.delimiter : delimiter_of(path, options.skip_lines)),
+      delimiter_(options.delimiter ? *options.delimiter : delimiter_of(path, options)),
       comments_(options.comments) {
   if (options.decimal && *options.decimal != '.' && *options.decimal != ',') {
     fail<ValueError>("CsvOptions: the decimal mark is '.' or ','");
   }
-  TableReader reader(path, delimiter_);
+  TableReader reader(path, delimiter_, options.encoding);
   std::vector<TableRow> rows;
-  for (TableRow row; rows.size() < sampled_rows && reader.next(row);) {
-    if (row.line > options.skip_lines && !is_comment(row)) rows.push_back(row);
+  std::size_t bytes = 0;
+  for (TableRow row; !is_enough_to_judge(rows.size(), bytes) && reader.next(row);) {
+    if (row.line <= options.skip_lines || is_comment(row)) continue;
+    bytes += row.bytes();
+    rows.push_back(std::exchange(row, {}));
   }
   if (rows.empty()) refuse("it has no rows");
   find_header(rows, options);
   choose_columns(options, rows);
+  find_kinds(options, rows);
+  bytes = 0;
+  for (const TableRow& row : rows) bytes += row.bytes();
+  const std::size_t row_bytes = bytes / std::max<std::size_t>(rows.size(), 1);
+  expected_rows_ = static_cast<Index>(ByteSource(path).size() / 10 * 11 / std::max(row_bytes, names_.size() + 1));
   decimal_ = options.decimal ? options.decimal : shown_decimal(rows);
 }
 
@@ -28,17 +36,19 @@ SAMPAN_BODY bool CsvLayout::is_data(const TableRow& row) const {
   if (!is_comment(row)) return true;
   // Where the first column is read as a number, the mark cannot be part of the cell.
   const auto has_number = [&](std::size_t place) { return is_written_number(row.cells[place]); };
-  if (!comments_ && delimiter_ != ' ' && std::ssize(row.cells) >= width() && std::ranges::count(columns_, 0U) == 0 &&
-      std::ranges::any_of(columns_, has_number)) {
+  const auto first = static_cast<std::size_t>(std::ranges::find(columns_, 0U) - columns_.begin());
+  if (!comments_ && delimiter_ != ' ' && std::ssize(row.cells) >= width() &&
+      (first < columns_.size() ? has_words(first) : std::ranges::any_of(columns_, has_number))) {
     refuse("line ", row.line, ": ", in_quotes(row.cells[0]),
            " may start a comment or a row; set comments to true or false");
   }
   return false;
 }
 
-SAMPAN_BODY char CsvLayout::delimiter_of(const std::filesystem::path& path, Index skipped_lines) {
-  if (const std::optional<char> found = find_delimiter(path, "\t;|,", skipped_lines)) return *found;
-  return find_delimiter(path, " ", skipped_lines).value_or(',');
+SAMPAN_BODY char CsvLayout::delimiter_of(const std::filesystem::path& path, const io::CsvOptions& options) {
+  if (const std::optional<char> found = find_delimiter(path, "\t;|,", options.skip_lines, options.encoding))
+    return *found;
+  return find_delimiter(path, " ", options.skip_lines, options.encoding).value_or(',');
 }
 
 SAMPAN_BODY bool CsvLayout::is_comment(const TableRow& row) const {
@@ -59,7 +69,11 @@ SAMPAN_BODY void CsvLayout::find_header(std::vector<TableRow>& rows, const io::C
   }
   first_line_ = (has_header ? first->line : options.skip_lines) + 1;
   if (has_header && numbers_in(*first) < first->filled()) header_ = first->cells;
-  for (Index place = 0; place < (has_header ? first->width() : width); ++place) {
+  // Without a header, a last column whose values are mostly missing shows only in the rows that have one.
+  const Index cells = usual(rows, [](const TableRow& row) { return std::ssize(row.cells); });
+  Index widest = width;
+  for (const TableRow& row : rows) widest = std::ssize(row.cells) == cells ? std::max(widest, row.width()) : widest;
+  for (Index place = 0; place < (has_header ? first->width() : widest); ++place) {
     names_.push_back(has_header ? first->cells[place] : text(place + 1));
   }
   rows.erase(rows.begin(), start);
@@ -73,21 +87,38 @@ SAMPAN_BODY bool CsvLayout::is_header(const TableRow& row, std::span<const Table
     is_numbering = is_numbering && row.cells[place] == text(place - 1);
   if (is_numbering) return true;
   Index words_over_numbers = 0;
+  Index words = 0;
+  bool has_category = false;
   for (std::size_t place = 0; place < row.cells.size(); ++place) {
     const std::string& cell = row.cells[place];
     if (is_missing_value(cell) || is_written_number(cell)) continue;
-    for (const std::vector<std::string>* names : {&options.targets, &options.features, &options.ignore}) {
+    for (const std::vector<std::string>* names :
+         {&options.targets, &options.features, &options.ignore, &options.categories}) {
       if (std::ranges::count(*names, lowercased(cell), lowercased) > 0) return true;
     }
     const auto has_number = [&](const TableRow& other) {
       return place < other.cells.size() && is_written_number(other.cells[place]);
     };
     if (below.empty() || std::ranges::any_of(below, has_number)) ++words_over_numbers;
+    ++words;
+    has_category = has_category || std::ranges::any_of(below, [&](const TableRow& other) {
+                     return place < other.cells.size() && other.cells[place] == cell && other.cells != row.cells;
+                   });
   }
-  if (words_over_numbers > 0 && numbers_in(row) > 0) {
-    refuse("line ", row.line, ": it has both words and numbers, so it may be a header or a damaged row; set header");
+  if (words == 0) return false;
+  const bool has_numbers = numbers_in(row) > 0;
+  // The options have named no cell of this row, so if they name anything, they number the columns.
+  const bool is_numbered =
+      !options.targets.empty() || !options.features.empty() || !options.ignore.empty() || !options.categories.empty();
+  if (words_over_numbers == 0 && (has_category || (has_numbers && is_numbered))) return false;
+  if (has_numbers) {
+    refuse("line ", row.line, ": it has both words and numbers, so it may be a header or a ",
+           words_over_numbers > 0 ? "damaged " : "", "row; set header");
   }
-  return numbers_in(row) == 0 && !std::ranges::all_of(row.cells, is_missing_value);
+  if (words_over_numbers == 0 && std::ranges::count(below, row.cells, &TableRow::cells) > 0) {
+    refuse("line ", row.line, ": it comes again below, so it may be a header or a row of words; set header");
+  }
+  return true;
 }
 
 SAMPAN_BODY std::size_t CsvLayout::place_of(const std::string& wanted) const {
@@ -119,8 +150,31 @@ SAMPAN_BODY void CsvLayout::choose_columns(const io::CsvOptions& options, std::s
       blank_columns_.push_back(place);
     }
   }
-  features_ = std::ssize(columns_);
+  features_ = columns_.size();
   columns_.insert(columns_.end(), others.end() - std::ssize(options.targets), others.end());
+}
+
+SAMPAN_BODY void CsvLayout::find_kinds(const io::CsvOptions& options, std::span<const TableRow> rows) {
+  std::vector<bool> listed(names_.size());
+  for (const std::string& wanted : options.categories) listed[place_of(wanted)] = true;
+  for (const std::size_t place : columns_) {
+    const bool is_known = options.known && options.known->find(label(place)) != nullptr;
+    if (options.known && listed[place] && !is_known)
+      refuse("the known categories have no column ", in_quotes(label(place)));
+    const bool is_found = options.known ? is_known : holds_words(place, rows);
+    kinds_.push_back(listed[place] ? Kind::listed_words : is_found ? Kind::words : Kind::numbers);
+  }
+}
+
+// One number makes it a column of numbers with mistakes in it. Prices and dates are no categories either.
+SAMPAN_BODY bool CsvLayout::holds_words(std::size_t place, std::span<const TableRow> rows) const {
+  Index lead = 0;
+  for (const TableRow& row : rows) {
+    if (place >= row.cells.size() || row.cells == header_ || is_missing_value(row.cells[place])) continue;
+    if (is_written_number(row.cells[place])) return false;
+    lead += is_quantity(row.cells[place]) ? -1 : 1;
+  }
+  return lead > 0;
 }
 
 // As pandas and R write them: words, a count, or the row numbers of a shuffled or filtered table. Distinct numbers
@@ -150,8 +204,10 @@ SAMPAN_BODY bool CsvLayout::starts_with_row_names(std::span<const TableRow> rows
 SAMPAN_BODY std::optional<char> CsvLayout::shown_decimal(const std::vector<TableRow>& rows) const {
   std::optional<char> shown;
   for (const TableRow& row : rows) {
-    for (const std::size_t place : columns_) {
-      if (place >= row.cells.size()) continue;
+    for (std::size_t column = 0; column < columns_.size(); ++column) {
+      const std::size_t place = columns_[column];
+      if (place >= row.cells.size() || has_words(column) || row.cells[place].find_first_of(".,") == std::string::npos)
+        continue;
       const bool with_point = written_number(row.cells[place], '.').has_value();
       if (with_point == written_number(row.cells[place], ',').has_value()) continue;
       const char mark = with_point ? '.' : ',';

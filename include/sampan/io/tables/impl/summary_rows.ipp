@@ -31,9 +31,10 @@ SAMPAN_BODY void ColumnSums::add(Row row) {
   for (std::size_t i = 0; i < row.size(); ++i) {
     const std::optional<double>& value = row[i];
     if (!value) continue;
-    columns_[i].sum += *value;
-    ++columns_[i].values;
-    if (*value != 0) ++columns_[i].nonzero;
+    Column& column = columns_[i];
+    column.sum += *value;
+    ++column.values;
+    column.nonzero += static_cast<Index>(*value != 0);
   }
 }
 

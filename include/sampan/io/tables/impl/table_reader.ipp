@@ -14,6 +14,12 @@ SAMPAN_BODY Index TableRow::width() const {
   return cells.rend() - last;
 }
 
+SAMPAN_BODY std::size_t TableRow::bytes() const {
+  std::size_t sum = 0;
+  for (const std::string& cell : cells) sum += cell.size() + 1;
+  return sum;
+}
+
 /// Takes a cell off the front of a line. Quotes count only where they enclose the whole cell, so free text keeps its
 /// own. Without a result, a quote is still open. Between tabs or spaces that cannot be.
 inline std::optional<std::string> take_cell(std::string_view& rest, char delimiter) {
@@ -39,7 +45,7 @@ inline std::optional<std::string> take_cell(std::string_view& rest, char delimit
   return std::string(plain);
 }
 
-/// False if a quote is still open. A space as the delimiter stands for any run of them.
+/// False if a quote is still open. A space as the delimiter stands for any run of them. It stops past `most_cells`.
 inline bool split_cells(std::string_view line, char delimiter, std::vector<std::string>& cells) {
   cells.clear();
   while (true) {
@@ -47,7 +53,7 @@ inline bool split_cells(std::string_view line, char delimiter, std::vector<std::
     std::optional<std::string> cell = take_cell(line, delimiter);
     if (!cell) return false;
     cells.push_back(std::move(*cell));
-    if (line.empty()) return true;
+    if (line.empty() || std::ssize(cells) > most_cells) return true;
     line.remove_prefix(1);
   }
 }
@@ -59,15 +65,17 @@ inline std::optional<char> declared_delimiter(std::string_view line) {
 }
 
 SAMPAN_BODY std::optional<char> find_delimiter(const std::filesystem::path& path, std::string_view candidates,
-                                               Index skipped_lines) {
-  io::LineReader reader(path);
+                                               Index skipped_lines, const std::string& encoding) {
+  io::LineReader reader(path, encoding);
   std::vector<std::map<std::size_t, std::size_t>> widths(candidates.size());
   std::vector<std::string> cells;
   std::size_t lines = 0;
-  while (const std::optional<std::string_view> line = lines < sampled_rows ? reader.next() : std::nullopt) {
+  std::size_t bytes = 0;
+  while (const std::optional<std::string_view> line = is_enough_to_judge(lines, bytes) ? std::nullopt : reader.next()) {
     if (const std::optional<char> declared = declared_delimiter(*line); declared && lines == 0) return declared;
     if (reader.number() <= skipped_lines || trimmed(*line).empty() || line->starts_with("# ")) continue;
     ++lines;
+    bytes += line->size();
     for (std::size_t i = 0; i < candidates.size(); ++i) {
       split_cells(trimmed(*line), candidates[i], cells);
       if (cells.size() > 1) ++widths[i][cells.size()];
@@ -90,14 +98,24 @@ SAMPAN_BODY std::optional<char> find_delimiter(const std::filesystem::path& path
 }
 
 SAMPAN_BODY bool TableReader::next(TableRow& row) {
-  while (const std::optional<std::string_view> line = lines_.next()) {
-    row.line = lines_.number();
-    row.starts_with_hash = trimmed(*line).starts_with('#');
-    if (row.line == 1 && declared_delimiter(*line)) continue;
-    if (!split_cells(*line, delimiter_, row.cells)) finish_quoted(std::string(*line), row);
+  while (const std::optional<std::string_view> line = next_line()) {
+    split(*line, row);
     if (row.filled() > 0) return true;
   }
   return false;
+}
+
+SAMPAN_BODY std::optional<std::string_view> TableReader::next_line() {
+  if (lines_.number() > 0) return lines_.next();
+  const std::optional<std::string_view> line = lines_.next();
+  return line && declared_delimiter(*line) ? lines_.next() : line;
+}
+
+SAMPAN_BODY void TableReader::split(std::string_view line, TableRow& row) {
+  row.line = lines_.number();
+  row.starts_with_hash = trimmed(line).starts_with('#');
+  if (!split_cells(line, delimiter_, row.cells)) finish_quoted(std::string(line), row);
+  if (std::ssize(row.cells) > most_cells) lines_.refuse_at(row.line, "a row can have ", most_cells, " cells");
 }
 
 SAMPAN_BODY std::vector<TableRow> TableReader::first_rows() {

@@ -1,6 +1,7 @@
 // The bodies of io/tables/written_numbers.hpp.
 #pragma once
 
+#include <cmath>
 #include <sampan/io/tables/written_numbers.hpp>
 
 namespace sampan::detail {
@@ -57,6 +58,43 @@ SAMPAN_BODY std::optional<double> written_number(std::string_view rest, char dec
   const bool is_tiny = error == std::errc::result_out_of_range && plain.find('-', 1) != std::string::npos;
   if ((error != std::errc{} && !is_tiny) || end != plain.data() + plain.size()) return std::nullopt;
   return is_percent ? value / 100 : value;
+}
+
+SAMPAN_BODY bool is_another_whole_number(std::string_view cell, char decimal, double kept) {
+  if (cell.ends_with('%')) return false;
+  const std::size_t letter = std::min(cell.find_first_of("eE"), cell.size());
+  std::string digits;
+  Index units = 0;
+  for (std::size_t at = 0, mark = cell.find(decimal); at < letter; ++at) {
+    if (cell[at] < '0' || cell[at] > '9') continue;
+    digits += cell[at];
+    if (at < mark) ++units;
+  }
+  if (letter < cell.size()) {
+    // NumPy writes ids as 2.024010100000000000e+07. Larger numbers in this form are measurements.
+    const std::optional<Index> exponent = written_integer(cell.substr(letter + 1));
+    if (!exponent || *exponent > std::ssize(digits) - units || std::abs(kept) >= 0x1p53) return false;
+    units = std::max<Index>(0, units + *exponent);
+  }
+  if (digits.find_first_not_of('0', static_cast<std::size_t>(units)) != std::string::npos) return false;
+  digits.resize(static_cast<std::size_t>(units));
+  digits.erase(0, digits.find_first_not_of('0'));
+  std::array<char, 320> exact{};
+  char* const end =
+      std::to_chars(exact.data(), exact.data() + exact.size(), std::abs(kept), std::chars_format::fixed, 0).ptr;
+  return digits != std::string_view(exact.data(), end);
+}
+
+SAMPAN_BODY bool is_quantity(std::string_view cell) {
+  cell.remove_prefix(std::min(cell.find_first_not_of("+-(~. "), cell.size()));
+  const std::size_t digit = cell.find_first_of("0123456789");
+  if (digit == std::string_view::npos) return lowercased(cell) == "inf" || lowercased(cell) == "infinity";
+  const std::string_view before = cell.substr(0, digit);
+  constexpr std::array<std::string_view, 10> currencies{"$",   "\xc2\xa3", "\xc2\xa5", "\xe2\x82", "USD",
+                                                        "EUR", "GBP",      "CHF",      "JPY",      "CNY"};
+  return digit == 0 || std::ranges::any_of(currencies, [&](std::string_view sign) {
+           return before.find(sign) != std::string_view::npos;
+         });
 }
 
 SAMPAN_BODY std::optional<Index> written_integer(std::string_view cell) {
