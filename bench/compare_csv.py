@@ -1,8 +1,7 @@
-"""Times read_csv beside pandas.read_csv, on one thread and in processor time. scripts/bench runs this."""
+"""Times read_csv beside pandas.read_csv, on one thread, by the least processor time. scripts/bench runs this."""
 
 import argparse
 import math
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -45,7 +44,7 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    program = options.bin / "sampan_csv_bench"
+    program = options.bin.resolve() / "sampan_csv_bench"
     print(f"csv: {CELLS:,} cells, beside pandas {pd.__version__}; the goal is {GOAL} times as fast")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
@@ -53,7 +52,7 @@ def main() -> None:
             for kind, style in FORMATS.items():
                 write_table(path, columns, style, CELLS)
                 rounds = [(*sampan(program, path), *pandas(path)) for _ in range(options.rounds)]
-                ours, our_sum, theirs, their_sum = map(statistics.median, zip(*rounds, strict=True))
+                ours, our_sum, theirs, their_sum = map(min, zip(*rounds, strict=True))
                 if not math.isclose(our_sum, their_sum, rel_tol=1e-9):
                     sys.exit(f"error: csv, {shape}, {kind}: the sum is {their_sum} in pandas, but {our_sum} in Sampan")
                 write_table(path, columns, style, 10 * CELLS)

@@ -14,8 +14,10 @@ using namespace sampan::test::fuzzing;
 using namespace std::string_literals;
 
 std::vector<std::string> sound_files() {
-  return {"a,y\n-2e3,ash\n,\n?,elm\n", "0.12345678901234567,\"7\"\n16777216,1\n1,2\n3,4\n",
-          "Title;\nb;y\n1,5;1.200\n25 %;true\n", "# note\n 1   2\n3.5 4\n",
+  return {"a,y\n-2e3,ash\n,\n?,elm\n",
+          "0.12345678901234567,\"7\"\n16777216,1\n1,2\n3,4\n",
+          "Title;\nb;y\n1,5;1.200\n25 %;true\n",
+          "# note\n 1   2\n3.5 4\n",
           "sep=|\n|n|x\n0|\"a\nb\"|1\n1|Average|2\n2|Average|4\n",
           "\xff\xfe"
           "y\0\n\0\x31\0\n\0\"\0\"\0"s};
