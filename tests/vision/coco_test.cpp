@@ -89,9 +89,11 @@ TEST_CASE("COCO's images are found in the usual places") {
           coco.folder / images / "a.jpg");
   }
   const CocoScratch coco("elsewhere/");
-  CHECK_THROWS_WITH(coco.read(), ContainsSubstring("such as 'a.jpg'") && ContainsSubstring("image_folder"));
-  CHECK(coco.read(coco_sample, {.image_folder = coco.folder / "elsewhere"}).images.size() == 3);
-  CHECK(coco.read(coco_sample, {.check_images = false}).images.at(0).width == 40);
+  CHECK(coco.read().images.at(0).path == coco.folder / "elsewhere/a.jpg");
+  const std::filesystem::path far = test::write_below(coco.folder, "far/away/set.json", coco_sample);
+  CHECK_THROWS_WITH(read_coco(far), ContainsSubstring("such as 'a.jpg'") && ContainsSubstring("image_folder"));
+  CHECK(read_coco(far, {.image_folder = coco.folder / "elsewhere"}).images.size() == 3);
+  CHECK(read_coco(far, {.check_images = false}).images.at(0).width == 40);
 }
 
 TEST_CASE("COCO's categories are matched to given classes by name") {

@@ -35,7 +35,7 @@ TEST_CASE("splits: neither the test split nor one that is trained on is chosen f
 
   write_listed_voc(folder, {"trainval", "train", "val"});
   const vision::FolderSplits without_test(folder.path());
-  CHECK_FALSE(without_test.is_coco());
+  CHECK(without_test.format() == vision::AnnotationFormat::voc);
   CHECK(without_test.training().value() == "train");
   CHECK(without_test.training(false).value() == "trainval");
   CHECK(without_test.validation("train").value() == "val");
@@ -67,10 +67,10 @@ TEST_CASE("splits: a COCO file belongs to the split of its name, or else of its 
   CHECK(vision::holds_coco_results(folder / "test.json"));
   CHECK(vision::FolderSplits(folder.path()).training().value() == "Valid/_annotations.coco.json");
 
-  write_below(folder, "annotations/instances_train2014.json", "{}");
-  write_below(folder, "annotations/instances_train2017.json", "{}");
+  write_below(folder, "annotations/instances_train2014.json", R"({"images": []})");
+  write_below(folder, "annotations/instances_train2017.json", R"({"images": []})");
   const vision::FolderSplits splits(folder.path());
-  CHECK(splits.is_coco());
+  CHECK(splits.format() == vision::AnnotationFormat::coco);
   CHECK(splits.coco_files().size() == 3);
   CHECK_FALSE(splits.training());
   CHECK(splits.test().value() == "Valid/_annotations.coco.json");
@@ -80,8 +80,8 @@ TEST_CASE("splits: a COCO file belongs to the split of its name, or else of its 
         "annotations/instances_train2017.json");
 
   write_listed_voc(folder, {});
-  CHECK_FALSE(vision::FolderSplits(folder.path()).is_coco());
-  CHECK(vision::FolderSplits(folder.path(), {.coco = true}).is_coco());
+  CHECK(vision::FolderSplits(folder.path()).format() == vision::AnnotationFormat::voc);
+  CHECK(vision::FolderSplits(folder.path(), {.format = vision::AnnotationFormat::coco}).coco_files().size() == 3);
 }
 
 TEST_CASE("list_pictures: it also names the pictures that cannot be read") {

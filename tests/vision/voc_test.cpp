@@ -216,7 +216,7 @@ TEST_CASE("the XML of labelImg, CVAT, Roboflow and VOC2012 is read as meant") {
 TEST_CASE("VOC boxes with no area are dropped and counted, and doubtful ones are noted") {
   const VocScratch voc;
   voc.add("a.jpg", "a.xml",
-          voc_size(80, 40) + voc_object("cat", {5, 5, 5, 5}) + voc_object("cat", {9, 9, 3, 3}) +
+          voc_size(80, 40) + voc_object("cat", {5, 5, 5, 5}) + voc_object("cat", {9, 9, 9, 3}) +
               voc_object("cat", {90, 0, 99, 9}) + voc_object("background") + voc_object("Cat", {0.1, 0.1, 0.5, 0.5}));
   const Annotations read = voc.read();
   CHECK(read.dropped_boxes == 3);

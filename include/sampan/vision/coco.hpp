@@ -29,10 +29,13 @@ struct CocoOptions {
   bool skip_bad_files = false;
   /// Finds missing and truncated images. Without it only headers are read, and an absent image has the size given.
   bool check_images = true;
+  /// How the images are read, now and by a DetectionDataset.
+  ImageOptions image{};
 };
 
-/// Images are in the order of their ids. Labels run from 1 in the order of the categories' ids, and `category_ids`
-/// leads back. The file is streamed, and polygons are not kept. Throws IoError at the first fault.
+/// Images are in the order of their ids. Labels run from 1 in the order of the categories' ids (of the file, for
+/// texts), and `category_ids` leads back. The file is streamed, and polygons are not kept. Throws IoError at the first
+/// fault.
 Annotations read_coco(const std::filesystem::path& path, const CocoOptions& options = {});
 
 }  // namespace sampan::vision

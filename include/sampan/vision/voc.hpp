@@ -28,6 +28,8 @@ struct VocOptions {
   bool skip_bad_files = false;
   /// Finds truncated images too. Without it only their headers are read.
   bool check_images = true;
+  /// How the images are read, now and by a DetectionDataset.
+  ImageOptions image{};
 };
 
 /// Coordinates are taken as they are written, and clipped to the image. Throws IoError at the first faulty file.

@@ -27,14 +27,16 @@ struct NotedCases {
 class AnnotationReview {
  public:
   /// `annotations` must outlive the review.
-  AnnotationReview(vision::Annotations& annotations, bool skip_bad_files, bool check_images);
+  AnnotationReview(vision::Annotations& annotations, bool skip_bad_files, bool check_images,
+                   const vision::ImageOptions& image);
 
   /// Throws, or under `skip_bad_files` notes the reason.
   void tolerate(std::string_view reason);
 
   /// The image comes with the size that its annotation declares, or zeros, and leaves with its own, and with
-  /// boxes that are scaled to that. Throws IoError.
-  void measure(vision::AnnotatedImage& image);
+  /// boxes that are scaled to that and have their corners in order. Boxes `in_fractions` are those of the upright
+  /// image. Throws IoError.
+  void measure(vision::AnnotatedImage& image, bool in_fractions = false);
 
   /// Clips the boxes, drops those that are no object, and writes the notes. `source` is named if no image is left.
   void finish(const std::filesystem::path& source);
@@ -60,6 +62,7 @@ class AnnotationReview {
   bool saw_upright_ = false;
   Index boxes_ = 0;
   Index boxes_before_origin_ = 0;  ///< wholly above or left of their image
+  NotedCases reversed_;
   NotedCases empty_;
   NotedCases background_;
   NotedCases tiny_;

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <sampan/vision/detection/box.hpp>
+#include <sampan/vision/images/image_info.hpp>
 #include <string>
 #include <vector>
 
@@ -36,6 +38,10 @@ struct Annotations {
   Index dropped_boxes = 0;         ///< those with no area
   Index skipped_images = 0;        ///< those left out under `skip_bad_files`
   std::vector<std::string> notes;  ///< what was derived, dropped or skipped, in sentences for the user
+
+  /// The ids that a COCO file gives as texts, by the negative numbers that stand for them above.
+  std::map<std::int64_t, std::string> text_ids{};
+  ImageOptions image_options{};  ///< with which the images are to be read
 };
 
 }  // namespace sampan::vision

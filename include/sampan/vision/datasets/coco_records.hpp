@@ -9,6 +9,8 @@
 #include <filesystem>
 #include <functional>
 #include <istream>
+#include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <sampan/io/files/line_reader.hpp>
@@ -55,6 +57,22 @@ struct CocoRecord {
   static std::optional<double> number_in(const Json& value);
   [[noreturn]] void mistyped(std::string_view key, const char* wanted) const;
 };
+
+/// Gives each id that is a text a number, far below those that files have.
+class CocoIds {
+ public:
+  /// `texts` has them by number. It gains the new ones, and must outlive this.
+  explicit CocoIds(std::map<std::int64_t, std::string>& texts);
+
+  std::int64_t of(const CocoRecord& record, std::string_view key);
+
+ private:
+  std::map<std::int64_t, std::string>& texts_;
+  std::map<std::string, std::int64_t> numbers_;
+};
+
+/// As JSON.
+std::string written_coco_id(std::int64_t id, const std::map<std::int64_t, std::string>& texts);
 
 /// Hands over each item of "images", "annotations" and "categories", or of the one list that a results file is.
 class CocoRecordStream {

@@ -3,12 +3,22 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace sampan::detail {
 
 /// Whether `word` is in `name` with no letter on either side, unless "set" or "data" follows it.
 bool has_split_word(std::string_view name, std::string_view word);
+
+/// In lower case, with "train", "val" and "test" for their other spellings.
+std::string usual_split_name(std::string_view name);
+
+/// Whether its usual name is one of those three or "trainval".
+bool is_split_name(std::string_view name);
+
+/// The usual name of the one split that is a word of `name`, as in "coco_train2017"; or else nothing.
+std::string split_in_name(std::string_view name);
 
 }  // namespace sampan::detail
 

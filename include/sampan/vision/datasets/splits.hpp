@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <sampan/vision/coco.hpp>
+#include <sampan/vision/datasets/annotation_format.hpp>
 #include <sampan/vision/image_files.hpp>
 #include <sampan/vision/voc.hpp>
 #include <set>
@@ -22,26 +23,27 @@ bool holds_coco_results(const std::filesystem::path& path);
 
 /// Options of FolderSplits.
 struct FolderSplitsOptions {
-  /// Takes the folder for COCO's even if it has XML files.
-  bool coco = false;
+  /// The one to read if the folder has several. Without it, the one that labels most images is.
+  std::optional<AnnotationFormat> format{};
   /// Only a COCO file whose name ends in this, such as "2017", can be a split's.
   std::string year{};
   /// As for read_voc and read_coco.
   bool skip_bad_files = false;
+  ImageOptions image{};
 };
 
-/// The splits of a folder in Pascal VOC's or COCO's format. Each is given as a *list*, which `read` takes: a VOC
-/// split's name, the path of a list file or a COCO file, or an empty text for all of a VOC folder.
+/// The splits of a folder in any AnnotationFormat. Each is given as a *list*, which `read` takes: a split's name; the
+/// path of a list file, a COCO or CVAT file, or a sub-folder of annotations; or an empty text for all of the folder.
 ///
-/// Splits are known in any case, and also as "training", "valid", "validation" and "testing". A COCO file, in the
-/// folder or one below it, belongs to the split that its name or else its folder's names.
+/// Splits are known in any case, and also as "training", "valid", "validation" and "testing". A COCO or CVAT file
+/// belongs to the split that its name or else its folder's names.
 class FolderSplits {
  public:
-  /// Throws IoError if the folder cannot be listed.
+  /// Throws IoError if the folder cannot be listed, or the file that names its splits is faulty.
   explicit FolderSplits(std::filesystem::path folder, FolderSplitsOptions options = {});
 
-  bool is_coco() const { return is_coco_; }
-  /// All that were found, relative to the folder.
+  AnnotationFormat format() const { return format_; }
+  /// All that were found, if the format is COCO, relative to the folder.
   const std::vector<std::string>& coco_files() const { return coco_files_; }
 
   /// "trainval" or else "train", but "train" first if only "val" is left to evaluate on and `needs_held_out`. Without
@@ -60,23 +62,26 @@ class FolderSplits {
   /// The list that a user means by a split's name or a file's.
   std::string list_for(const std::string& given) const;
 
-  /// With read_voc or read_coco. A path is relative to the folder, or else to the working directory.
+  /// Throws IoError, which names a format that is not read. A path is relative to the folder, or else to the working
+  /// directory.
   Annotations read(const std::string& list, const std::vector<std::string>& classes = {}) const;
 
  private:
-  static std::string usual_name(const std::string& name);
+  using Files = std::vector<std::filesystem::path>;
+
   std::optional<std::string> first_of(std::initializer_list<std::string> splits) const;
-  bool has_xml() const;
+  void choose_format(const std::map<AnnotationFormat, Files>& sets, const Files& everything);
 
   /// A split is named by its file, as in instances_train2017.json or train.json, or else by its folder.
-  void add_coco_files(std::vector<std::filesystem::path> files, const std::string& folder_name);
+  void add_coco_files(Files files);
 
   std::filesystem::path folder_;
   FolderSplitsOptions options_;
-  bool is_coco_ = false;
+  AnnotationFormat format_ = AnnotationFormat::voc;
+  std::string fault_;  ///< why there is nothing to read
+  std::vector<std::string> notes_;
   std::map<std::string, std::string> lists_;
   std::vector<std::string> coco_files_;
-  std::vector<std::string> ambiguous_;
 };
 
 /// `training` without the images that `held_out` has too, under whatever path.

@@ -3,6 +3,8 @@
 
 #include <sampan/vision/coco.hpp>
 #include <sampan/vision/datasets/coco_records.hpp>
+#include <sampan/vision/datasets/label_folder.hpp>
+#include <sampan/vision/datasets/split_folders.hpp>
 
 namespace sampan::detail {
 
@@ -14,13 +16,15 @@ class CocoReader {
   CocoReader(Path path, vision::CocoOptions options)
       : path_(std::move(path)),
         options_(std::move(options)),
-        review_(result_, options_.skip_bad_files, options_.check_images) {}
+        review_(result_, options_.skip_bad_files, options_.check_images, options_.image) {}
 
   vision::Annotations read() && {
     const std::vector<std::string> lists = CocoRecordStream::read(path_, CocoRecordStream::Kind::instances,
                                                                   [&](const CocoRecord& record) { add(record); });
     for (const char* needed : {"images", "categories"}) {
       if (std::ranges::count(lists, needed) == 0) {
+        const FileKind kind = kind_of_file(path_);
+        if (!kind.unread.empty()) fail<IoError>(name_, ": ", unread_format_reason(kind.unread));
         fail<IoError>(name_, ": it has no '", needed, "'; expected COCO's instances format");
       }
     }
@@ -28,8 +32,8 @@ class CocoReader {
     decltype(places_)().swap(places_);
     std::ranges::sort(result_.images, {}, &vision::AnnotatedImage::id);
     choose_classes();
-    const Path folder = options_.image_folder.empty() ? find_image_folder() : options_.image_folder;
-    for (vision::AnnotatedImage& image : result_.images) complete(image, folder);
+    locate_images();
+    for (vision::AnnotatedImage& image : result_.images) complete(image);
     result_.skipped_images += static_cast<Index>(
         std::erase_if(result_.images, [&](const vision::AnnotatedImage& image) { return faulty_.contains(image.id); }));
     review_.finish(path_);
@@ -40,15 +44,18 @@ class CocoReader {
   struct Category {
     std::string name;
     std::string parent;
+    Index place = 0;
     Index label = 0;
   };
+
+  std::string shown(std::int64_t id) const { return printable(written_coco_id(id, result_.text_ids)); }
 
   void add(const CocoRecord& record) {
     if (record.list == "categories") return add_category(record);
     const bool is_image = record.list == "images";
     std::optional<std::int64_t> id;
     try {
-      id = record.whole(is_image ? "id" : "image_id");
+      id = ids_.of(record, is_image ? "id" : "image_id");
       is_image ? describe(image_with(*id), record) : add_object(image_with(*id), record);
     } catch (const IoError& error) {
       review_.tolerate(error.what());
@@ -64,10 +71,10 @@ class CocoReader {
   void add_category(const CocoRecord& record) {
     const nlohmann::json& parent = record.at("supercategory");
     const Category category{tidy_class_name(record.name("name")),
-                            tidy_class_name(parent.is_string() ? parent.get<std::string>() : "")};
-    const auto [first, is_new] = categories_.emplace(record.whole("id"), category);
+                            tidy_class_name(parent.is_string() ? parent.get<std::string>() : ""), record.place};
+    const auto [first, is_new] = categories_.emplace(ids_.of(record, "id"), category);
     if (!is_new && first->second.name != category.name) {
-      record.refuse("the id ", first->first, " already belongs to ", in_quotes(first->second.name));
+      record.refuse("the id ", shown(first->first), " already belongs to ", in_quotes(first->second.name));
     }
   }
 
@@ -78,8 +85,9 @@ class CocoReader {
     return result_.images[place->second];
   }
 
-  static void describe(vision::AnnotatedImage& image, const CocoRecord& record) {
-    if (!image.path.empty()) record.refuse("the id ", image.id, " already belongs to ", display_name(image.path));
+  void describe(vision::AnnotatedImage& image, const CocoRecord& record) const {
+    if (!image.path.empty())
+      record.refuse("the id ", shown(image.id), " already belongs to ", display_name(image.path));
     std::string name = record.name("file_name");
     std::ranges::replace(name, '\\', '/');
     image.path = name;
@@ -89,7 +97,8 @@ class CocoReader {
 
   /// Until the categories are known, an object's label is its category's id.
   void add_object(vision::AnnotatedImage& image, const CocoRecord& record) {
-    vision::Object object{.box = record.box(), .label = record.whole("category_id"), .crowd = record.flag("iscrowd")};
+    vision::Object object{
+        .box = record.box(), .label = ids_.of(record, "category_id"), .crowd = record.flag("iscrowd")};
     // Tools that draw only boxes write a zero.
     if (record.has("area") && record.real("area") > 0) object.area = record.real("area");
     used_.insert(object.label);
@@ -105,7 +114,7 @@ class CocoReader {
   }
 
   void choose_classes() {
-    std::vector<std::string> names;
+    std::map<std::pair<bool, std::int64_t>, std::string> ordered;
     std::set<std::string> seen;
     for (auto entry = categories_.begin(); entry != categories_.end();) {
       auto& [id, category] = *entry;
@@ -116,30 +125,39 @@ class CocoReader {
         continue;
       }
       while (!seen.insert(category.name).second) {
-        category.name += text(" (", id, ")");
+        category.name += text(" (", shown(id), ")");
         result_.notes.push_back(text("Two categories share a name, so one is called ", in_quotes(category.name), "."));
       }
-      if (!is_background_name(category.name)) names.push_back(category.name);
+      // Texts have no order but the file's.
+      const bool is_text = result_.text_ids.contains(id);
+      if (!is_background_name(category.name)) ordered[{is_text, is_text ? category.place : id}] = category.name;
       ++entry;
     }
+    std::vector<std::string> names;
+    names.reserve(ordered.size());
+    for (const auto& [order, name] : ordered) names.push_back(name);
     if (names.empty()) fail<IoError>(name_, ": 'categories' names no class");
     const ClassLabels labels(options_.classes.empty() ? names : options_.classes, "the classes that were given");
     result_.classes = labels.names();
     result_.category_ids.assign(result_.classes.size(), vision::no_category);
     for (auto& [id, category] : categories_) {
       const std::optional<Index> label = labels.find(category.name);
-      if (!label && used_.contains(id)) labels.refuse_unknown(text(name_, ": category ", id), category.name);
+      if (!label && used_.contains(id)) labels.refuse_unknown(text(name_, ": category ", shown(id)), category.name);
       category.label = label.value_or(0);
       if (category.label > 0) result_.category_ids[static_cast<std::size_t>(category.label)] = id;
     }
   }
 
+  Path folder_above() const {
+    const Path beside = path_.parent_path();
+    return beside.has_filename() && beside.filename() != "." && beside.filename() != ".." ? beside.parent_path()
+                                                                                          : beside / "..";
+  }
+
   /// Of the usual places, the one that has most of the first images.
   Path find_image_folder() const {
     const Path beside = path_.parent_path();
-    const Path above = beside.has_filename() && beside.filename() != "." && beside.filename() != ".."
-                           ? beside.parent_path()
-                           : beside / "..";
+    const Path above = folder_above();
     const std::string stem = (path_.extension() == ".gz" ? path_.stem() : path_).stem().native();
     std::vector<Path> places;
     // A split's own folder comes first, since splits can use the same names.
@@ -156,29 +174,82 @@ class CocoReader {
       std::error_code ignored;
       return std::ranges::count_if(names, [&](const Path& name) { return is_regular_file(place / name, ignored); });
     };
-    Path best = std::ranges::max(places, {}, images_in);
-    if (names.empty() || images_in(best) > 0) return best;
-    if (!options_.check_images) return path_.parent_path();
-    fail<IoError>(name_, ": found its images, such as ", in_quotes(names.front().native()),
-                  ", in no folder beside it or near it; give their folder as image_folder");
+    const Path best = std::ranges::max(places, {}, images_in);
+    return images_in(best) > 0 ? best : beside;
   }
 
-  void complete(vision::AnnotatedImage& image, const Path& folder) {
+  void locate_images() {
+    const Path folder = options_.image_folder.empty() ? find_image_folder() : options_.image_folder;
+    std::vector<std::pair<vision::AnnotatedImage*, std::string>> lost;
+    for (vision::AnnotatedImage& image : result_.images) {
+      if (image.path.empty()) continue;
+      const Path path = folder / image.path;
+      if (!is_existing_file(path)) lost.emplace_back(&image, std::move(image.path));
+      // A copy has no spare room.
+      image.path = path.c_str();
+    }
+    if (lost.empty()) return;
+    const std::size_t found = search_for(lost);
+    if (found == 0 && lost.size() == result_.images.size() && options_.check_images && options_.image_folder.empty()) {
+      fail<IoError>(name_, ": found its images, such as ", in_quotes(lost.front().second),
+                    ", in no folder beside it or near it; give their folder as image_folder");
+    }
+  }
+
+  /// Looks through the data set's folder for images whose paths are from another machine. Tells how many it found.
+  std::size_t search_for(const std::vector<std::pair<vision::AnnotatedImage*, std::string>>& lost) {
+    const std::string own = lowercased(path_.parent_path().filename().native());
+    const bool has_only_labels =
+        own.find("annot") != std::string::npos || own.starts_with("label") || own.starts_with("json");
+    Path root = options_.image_folder;
+    if (root.empty()) root = has_only_labels ? folder_above() : path_.parent_path();
+    std::optional<LabelFolder> folder;
+    try {
+      folder.emplace(root.empty() ? "." : root, vision::AnnotationFormat::coco);
+    } catch (const IoError&) {
+      return 0;  // Each image is reported as it is read.
+    }
+    const std::string named = split_in_name(path_.stem().native());
+    // One file does not stand in for two images.
+    std::map<Path, Index> claims;
+    std::vector<std::vector<Path>> candidates;
+    for (const auto& [image, written] : lost) {
+      candidates.push_back(folder->files_called(written, path_, named.empty() ? folder->split_of(path_) : named));
+      if (candidates.back().size() == 1) ++claims[candidates.back().front().lexically_normal()];
+    }
+    for (const vision::AnnotatedImage& image : result_.images) {
+      if (const auto claim = claims.find(Path(image.path).lexically_normal()); claim != claims.end()) ++claim->second;
+    }
+    std::size_t found = 0;
+    for (std::size_t at = 0; at < lost.size(); ++at) {
+      const std::vector<Path>& files = candidates[at];
+      if (files.empty()) continue;
+      ++found;
+      if (files.size() == 1 && claims[files.front().lexically_normal()] == 1) {
+        lost[at].first->path = files.front();
+      } else if (options_.check_images && faulty_.insert(lost[at].first->id).second) {
+        review_.tolerate(text(name_, ": the image ", in_quotes(lost[at].second), " can be ", display_name(files[0]),
+                              files.size() > 1 ? " or " + display_name(files[1]) : ", but so can another",
+                              "; correct its 'file_name'"));
+      }
+    }
+    return found;
+  }
+
+  void complete(vision::AnnotatedImage& image) {
     if (faulty_.contains(image.id)) return;
     try {
       if (image.path.empty()) {
-        fail<IoError>(name_, ": an annotation has the image_id ", image.id, ", which is not in 'images'");
+        fail<IoError>(name_, ": an annotation has the image_id ", shown(image.id), ", which is not in 'images'");
       }
       for (vision::Object& object : image.objects) {
         const auto category = categories_.find(object.label);
         if (category == categories_.end()) {
-          fail<IoError>(name_, ": an annotation of image ", image.id, " has the category_id ", object.label,
-                        ", which is not in 'categories'");
+          fail<IoError>(name_, ": an annotation of image ", shown(image.id), " has the category_id ",
+                        shown(object.label), ", which is not in 'categories'");
         }
         object.label = category->second.label;
       }
-      // A copy has no spare room.
-      image.path = (folder / image.path).c_str();
       review_.measure(image);
     } catch (const IoError& error) {
       review_.tolerate(error.what());
@@ -191,6 +262,7 @@ class CocoReader {
   vision::CocoOptions options_;
   vision::Annotations result_;
   AnnotationReview review_;
+  CocoIds ids_{result_.text_ids};
   std::unordered_map<std::int64_t, std::size_t> places_;  ///< of the images, by id
   std::map<std::int64_t, Category> categories_;
   std::set<std::int64_t> used_;    ///< categories with an annotation

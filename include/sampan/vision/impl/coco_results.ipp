@@ -22,7 +22,8 @@ SAMPAN_BODY void write_coco_results(const std::filesystem::path& path, const Ann
       if (category == no_category) continue;
       const Box box = detection.box.clipped(static_cast<double>(image.width), static_cast<double>(image.height))
                           .scaled(1 / image.scale_x, 1 / image.scale_y);
-      pending += detail::text(separator, R"({"image_id": )", image.id, R"(, "category_id": )", category,
+      pending += detail::text(separator, R"({"image_id": )", detail::written_coco_id(image.id, annotations.text_ids),
+                              R"(, "category_id": )", detail::written_coco_id(category, annotations.text_ids),
                               R"(, "bbox": [)", box.xmin, ", ", box.ymin, ", ", box.width(), ", ", box.height(),
                               R"(], "score": )", detection.score, "}");
       separator = ",\n";
@@ -44,11 +45,14 @@ SAMPAN_BODY std::vector<std::vector<Detection>> read_coco_results(const std::fil
     labels[annotations.category_ids[label]] = static_cast<Index>(label);
   }
   std::vector<std::vector<Detection>> detections(annotations.images.size());
+  std::map<std::int64_t, std::string> texts = annotations.text_ids;
+  detail::CocoIds ids(texts);
+  const auto shown = [&](std::int64_t id) { return detail::printable(detail::written_coco_id(id, texts)); };
   detail::CocoRecordStream::read(path, detail::CocoRecordStream::Kind::results, [&](const detail::CocoRecord& record) {
-    const std::int64_t image = record.whole("image_id");
-    const std::int64_t category = record.whole("category_id");
-    if (!places.contains(image)) record.refuse("the annotations have no image with the id ", image);
-    if (!labels.contains(category)) record.refuse("the annotations have no category with the id ", category);
+    const std::int64_t image = ids.of(record, "image_id");
+    const std::int64_t category = ids.of(record, "category_id");
+    if (!places.contains(image)) record.refuse("the annotations have no image with the id ", shown(image));
+    if (!labels.contains(category)) record.refuse("the annotations have no category with the id ", shown(category));
     const AnnotatedImage& annotated = annotations.images[places[image]];
     detections[places[image]].push_back(
         {record.box().scaled(annotated.scale_x, annotated.scale_y), labels[category], record.real("score")});

@@ -18,7 +18,7 @@ SAMPAN_BODY DetectionDataset::DetectionDataset(Annotations annotations, const In
 SAMPAN_BODY DetectionSample DetectionDataset::operator[](Index index) const {
   detail::check_sample("DetectionDataset", index, size());
   const AnnotatedImage& annotated = annotations_->images[index];
-  const Image image = read_image(annotated.path);
+  const Image image = read_image(annotated.path, annotations_->image_options);
   if (image.size() != ImageSize{annotated.width, annotated.height}) {
     detail::fail<IoError>(detail::display_name(annotated.path), ": the image is ", image.width(), "x", image.height(),
                           ", but its boxes are for one of ", annotated.width, "x", annotated.height,

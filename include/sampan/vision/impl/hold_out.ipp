@@ -34,6 +34,8 @@ SAMPAN_BODY AnnotationSplit hold_out(Annotations annotations, double fraction, s
   AnnotationSplit split{std::move(annotations), {}};
   split.held_out.classes = split.training.classes;
   split.held_out.category_ids = split.training.category_ids;
+  split.held_out.text_ids = split.training.text_ids;
+  split.held_out.image_options = split.training.image_options;
   for (AnnotatedImage& image : images) {
     Annotations& part = drawn.contains(ticket(image)) ? split.held_out : split.training;
     part.images.push_back(std::move(image));

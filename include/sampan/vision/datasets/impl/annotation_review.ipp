@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <sampan/core/exact_math.hpp>
 #include <sampan/vision/datasets/annotation_review.hpp>
 
 namespace sampan::detail {
@@ -14,8 +15,11 @@ SAMPAN_BODY void NotedCases::report(std::string_view what, std::vector<std::stri
   if (count > 0) notes.push_back(text(what, ": ", count, " (first: ", first, ")."));
 }
 
-SAMPAN_BODY AnnotationReview::AnnotationReview(vision::Annotations& annotations, bool skip_bad_files, bool check_images)
-    : annotations_(annotations), skips_(skip_bad_files), checks_(check_images) {}
+SAMPAN_BODY AnnotationReview::AnnotationReview(vision::Annotations& annotations, bool skip_bad_files, bool check_images,
+                                               const vision::ImageOptions& image)
+    : annotations_(annotations), skips_(skip_bad_files), checks_(check_images) {
+  annotations_.image_options = image;
+}
 
 SAMPAN_BODY void AnnotationReview::tolerate(std::string_view reason) {
   if (!skips_) fail<IoError>(reason, " (skip_bad_files would leave it out)");
@@ -29,16 +33,34 @@ inline bool has_proportions_of(vision::ImageSize a, vision::ImageSize b) {
          static_cast<double>(std::max({a.width, a.height, b.width, b.height}));
 }
 
-SAMPAN_BODY void AnnotationReview::measure(vision::AnnotatedImage& image) {
+SAMPAN_BODY void AnnotationReview::measure(vision::AnnotatedImage& image, bool in_fractions) {
+  for (vision::Object& object : image.objects) {
+    vision::Box& box = object.box;
+    if (!is_finite(box.width() + box.height())) {
+      fail<IoError>(display_name(image.path), ": one of its boxes is too large to compute with");
+    }
+    if (box.xmin > box.xmax || box.ymin > box.ymax) reversed_.add(image.path);
+    if (box.xmin > box.xmax) std::swap(box.xmin, box.xmax);
+    if (box.ymin > box.ymax) std::swap(box.ymin, box.ymax);
+  }
   const vision::ImageSize declared{image.width, image.height};
   const bool is_declared = image.width > 0 && image.height > 0;
   std::error_code ignored;
   if (!checks_ && is_declared && !std::filesystem::exists(image.path, ignored)) return;
-  const vision::ImageInfo info = checks_ ? vision::check_image(image.path) : vision::read_image_info(image.path);
+  const vision::ImageOptions& options = annotations_.image_options;
+  const vision::ImageInfo info =
+      checks_ ? vision::check_image(image.path, options) : vision::read_image_info(image.path, options);
   const vision::ImageSize upright{info.width, info.height};
   const vision::ImageSize stored{info.stored_width, info.stored_height};
   image.width = info.width;
   image.height = info.height;
+  if (in_fractions) {
+    for (vision::Object& object : image.objects) {
+      object.box = object.box.scaled(static_cast<double>(info.width), static_cast<double>(info.height));
+    }
+    if (is_turned(info)) assumed_upright_.add(image.path);
+    return;
+  }
 
   bool suits_upright = declared == upright;
   bool suits_stored = declared == stored;
@@ -72,9 +94,7 @@ SAMPAN_BODY void AnnotationReview::finish(const std::filesystem::path& source) {
   }
   std::vector<std::string>& notes = annotations_.notes;
   if (annotations_.images.empty()) {
-    fail<IoError>(display_name(source), ": it gives no image that can be used.",
-                  faults_ > 0 ? " " + notes.back()
-                              : " Export the labels as Pascal VOC, with an XML file for each image, or as COCO.");
+    fail<IoError>(display_name(source), ": it gives no image that can be used.", faults_ > 0 ? " " + notes.back() : "");
   }
   // Shrinking an image leaves boxes only below it and to its right. Cutting it into tiles leaves them on every side.
   if (boxes_before_origin_ * 10 < beyond_.count) {
@@ -85,6 +105,7 @@ SAMPAN_BODY void AnnotationReview::finish(const std::filesystem::path& source) {
   refuse_if_common(tiny_, "lie within the first pixel, as fractions of the image would; give them in pixels");
   if (annotations_.skipped_images > 0) notes.push_back(text("Images skipped: ", annotations_.skipped_images, "."));
   annotations_.dropped_boxes += empty_.count;
+  reversed_.report("Boxes with their corners the other way round, which were put in order", notes);
   empty_.report("Boxes dropped for having no area within their image", notes);
   background_.report("Boxes left out because their class is the background", notes);
   tiny_.report("Boxes within the first pixel, which may be fractions of the image instead of pixels", notes);

@@ -46,7 +46,6 @@ SAMPAN_BODY std::vector<std::string> class_names_in(const std::filesystem::path&
   while (const std::optional<std::string_view> line = lines.next()) {
     const std::string name = tidy_class_name(is_label_map ? line->substr(0, line->find(':')) : *line);
     if (name.empty() || name.starts_with("# ") || (is_label_map && name.starts_with('#'))) continue;
-    if (!is_utf8(name)) lines.refuse_at(lines.number(), in_quotes(name), " is not UTF-8; save the file as UTF-8");
     if (const auto [first, is_new] = first_lines.emplace(name, lines.number()); !is_new) {
       lines.refuse_at(lines.number(), "the class ", in_quotes(name), " is already on line ", first->second);
     }

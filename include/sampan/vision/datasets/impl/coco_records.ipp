@@ -1,6 +1,7 @@
 // The bodies of vision/datasets/coco_records.hpp.
 #pragma once
 
+#include <sampan/io/files/decoded_text.hpp>
 #include <sampan/vision/datasets/coco_records.hpp>
 
 namespace sampan::detail {
@@ -8,31 +9,23 @@ namespace sampan::detail {
 /// A file as UTF-8, also from UTF-16 or gzip. Unlike LineReader, it takes a line of any length.
 class DecodedFileBuffer : public std::streambuf {
  public:
-  explicit DecodedFileBuffer(const ByteSource& source) : source_(source), stream_(source) {}
+  explicit DecodedFileBuffer(const ByteSource& source) : source_(source), decoded_(source) {}
 
  private:
   int_type underflow() override {
     text_.clear();
     while (text_.empty()) {
-      bytes_.resize(std::size_t{1} << 16);
-      bytes_.resize(stream_.read(bytes_.data(), bytes_.size()));
-      if (!std::exchange(begun_, true) && (bytes_.starts_with("\xff\xfe") || bytes_.starts_with("\xfe\xff"))) {
-        utf16_.emplace(bytes_[0] == '\xfe');
-      }
-      if (utf16_ && !utf16_->decode(bytes_, text_)) source_.refuse("its UTF-16 is damaged or cut short");
-      if (bytes_.empty()) return traits_type::eof();
-      if (!utf16_) text_.swap(bytes_);
+      if (decoded_.read(text_)) continue;
+      if (!decoded_.fault().empty()) source_.refuse(decoded_.fault());
+      return traits_type::eof();
     }
     setg(text_.data(), text_.data(), text_.data() + text_.size());
     return traits_type::to_int_type(text_[0]);
   }
 
   const ByteSource& source_;
-  UnpackingStream stream_;
-  std::optional<Utf16Decoder> utf16_;
-  std::string bytes_;
+  DecodedText decoded_;
   std::string text_;
-  bool begun_ = false;
 };
 
 SAMPAN_BODY const CocoRecord::Json& CocoRecord::at(std::string_view key) const {
@@ -90,6 +83,23 @@ SAMPAN_BODY std::optional<double> CocoRecord::number_in(const Json& value) {
 
 SAMPAN_BODY void CocoRecord::mistyped(std::string_view key, const char* wanted) const {
   refuse("'", key, "' is ", has(key) ? printable(at(key).dump(), 60) : "missing", "; expected ", wanted);
+}
+
+SAMPAN_BODY CocoIds::CocoIds(std::map<std::int64_t, std::string>& texts) : texts_(texts) {
+  for (const auto& [number, given] : texts_) numbers_.emplace(given, number);
+}
+
+SAMPAN_BODY std::int64_t CocoIds::of(const CocoRecord& record, std::string_view key) {
+  if (!record.at(key).is_string() || written_integer(record.name(key))) return record.whole(key);
+  const std::int64_t next = std::numeric_limits<std::int64_t>::min() + 1 + std::ssize(numbers_);
+  const auto [entry, is_new] = numbers_.emplace(record.name(key), next);
+  if (is_new) texts_.emplace(next, entry->first);
+  return entry->second;
+}
+
+SAMPAN_BODY std::string written_coco_id(std::int64_t id, const std::map<std::int64_t, std::string>& texts) {
+  const auto found = texts.find(id);
+  return found != texts.end() ? nlohmann::json(found->second).dump() : text(id);
 }
 
 SAMPAN_BODY std::vector<std::string> CocoRecordStream::read(const std::filesystem::path& path, Kind kind,

@@ -20,6 +20,28 @@ SAMPAN_BODY bool has_split_word(std::string_view name, std::string_view word) {
   return !is_letter(at + word.size()) || rest.starts_with("set") || rest.starts_with("data");
 }
 
+SAMPAN_BODY std::string usual_split_name(std::string_view name) {
+  const std::string lower = lowercased(name);
+  if (lower == "training") return "train";
+  if (lower == "valid" || lower == "validation") return "val";
+  return lower == "testing" ? "test" : lower;
+}
+
+SAMPAN_BODY bool is_split_name(std::string_view name) {
+  const std::string usual = usual_split_name(name);
+  return usual == "train" || usual == "trainval" || usual == "val" || usual == "test";
+}
+
+SAMPAN_BODY std::string split_in_name(std::string_view name) {
+  std::string split;
+  for (const char* word : {"train", "training", "trainval", "val", "valid", "validation", "test", "testing"}) {
+    if (!has_split_word(lowercased(name), word)) continue;
+    if (!split.empty()) return {};
+    split = usual_split_name(word);
+  }
+  return split;
+}
+
 }  // namespace sampan::detail
 
 namespace sampan::vision {
