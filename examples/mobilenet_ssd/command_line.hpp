@@ -32,13 +32,13 @@ inline std::array<double, 3> three_numbers(const std::string& flag, const std::s
 
 inline void add_data_flags(CLI::App& app, Flags& flags) {
   app.add_option("--dataset", flags.dataset,
-                 "The format, which is also found by itself; coco2014 and coco2017 also name COCO's own files")
-      ->check(CLI::IsMember({"pascalvoc", "coco", "coco2014", "coco2017"}))
+                 "The format to read, if the folder has several; coco2014 and coco2017 also name COCO's own files")
+      ->check(CLI::IsMember({"auto", "pascalvoc", "coco", "coco2014", "coco2017", "yolo", "labelme", "cvat"}))
       ->capture_default_str();
   app.add_option("--data_dir", flags.data_dir,
                  "The labelled images; by default data/pascalvoc or data/coco, or else generated ones");
   app.add_option("--train_list", flags.train_list,
-                 "A list file, a split's name or a COCO file; by default it is found");
+                 "A list file, a split's name, a COCO or CVAT file, or a sub-folder; by default it is found");
   CLI::Option* const test_list = app.add_option("--test_list", flags.test_list, "Likewise, for evaluation");
   examples::add_number(
       app, "--val_fraction", flags.val_fraction, 0.0, 0.99,

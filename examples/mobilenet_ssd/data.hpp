@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <map>
 #include <optional>
 #include <sampan/models/ssd/detector_settings.hpp>
 #include <sampan/vision/datasets/splits.hpp>
@@ -21,7 +22,7 @@ using namespace sampan;
 
 inline std::filesystem::path data_folder(const Flags& flags) {
   if (!flags.data_dir.empty()) return flags.data_dir;
-  std::filesystem::path usual = flags.dataset == "pascalvoc" ? "data/pascalvoc" : "data/coco";
+  std::filesystem::path usual = flags.dataset.starts_with("coco") ? "data/coco" : "data/pascalvoc";
   const std::filesystem::path list = flags.train_list.empty() ? flags.test_list : flags.train_list;
   return !exists(usual) && is_regular_file(list) ? absolute(list).parent_path() : usual;
 }
@@ -35,10 +36,7 @@ class DataFolder {
   /// classes in another order, they take that order. The training images are added to its `trained_on`.
   vision::AnnotationSplit for_training(models::DetectorSettings& model) {
     const std::string list = training_list();
-    vision::AnnotationSplit split{read(list, {}), {}};
-    if (split.training.classes != model.classes && std::ranges::is_permutation(split.training.classes, model.classes)) {
-      split.training = read(list, model.classes);
-    }
+    vision::AnnotationSplit split{read_in_order_of(model, list), {}};
     const std::optional<std::string> validation = flags_.val_fraction ? std::nullopt : validation_list(list);
     const std::optional<std::string> test = evaluation_list();
     const bool has_test = test && *test != list && !splits_.is_validation(*test);
@@ -61,6 +59,25 @@ class DataFolder {
     model.trained_on.add(split.training);
     split.held_out = shortened(unseen_by(model, std::move(split.held_out)));
     return split;
+  }
+
+  /// For a checkpoint that has no record of its images. Its run trained on the whole list wherever there were test
+  /// images, and validated on those. It goes on so, and without a record, by which it is known the next time.
+  vision::AnnotationSplit for_unrecorded_run(models::DetectorSettings& model) {
+    const std::string list = training_list();
+    vision::AnnotationSplit split{read_in_order_of(model, list), {}};
+    model.trained_on = {};
+    std::optional<std::string> scored = flags_.test_list.empty() ? splits_.validation(list) : evaluation_list();
+    if (const auto test = splits_.test(); !scored && test && *test != list && !splits_.is_validation(*test))
+      scored = test;
+    if (scored && !flags_.val_fraction) {
+      say("this run chooses its best model on " + *scored + ", as it did before the checkpoint");
+      split.held_out = read(*scored, split.training.classes);
+      set_aside(split.held_out, split.training);
+    } else {
+      split = vision::hold_out(std::move(split.training), flags_.val_fraction.value_or(0.2));
+    }
+    return {shortened(std::move(split.training)), shortened(std::move(split.held_out))};
   }
 
   vision::Annotations for_evaluation(const models::DetectorSettings& model) {
@@ -89,15 +106,23 @@ class DataFolder {
   }
 
   static vision::FolderSplitsOptions split_options(const Flags& flags) {
-    const bool coco = flags.dataset.starts_with("coco");
-    return {.coco = coco, .year = coco ? flags.dataset.substr(4) : "", .skip_bad_files = flags.skip_bad_files};
+    using enum vision::AnnotationFormat;
+    const std::map<std::string, vision::AnnotationFormat> formats{
+        {"pascalvoc", voc}, {"coco", coco}, {"yolo", yolo}, {"labelme", labelme}, {"cvat", cvat}};
+    const bool is_coco = flags.dataset.starts_with("coco");
+    vision::FolderSplitsOptions options{
+        .year = is_coco ? flags.dataset.substr(4) : "", .skip_bad_files = flags.skip_bad_files, .image = flags.image};
+    if (flags.dataset != "auto") options.format = formats.at(is_coco ? "coco" : flags.dataset);
+    return options;
   }
 
   std::string training_list() const {
     if (!flags_.train_list.empty()) return splits_.list_for(flags_.train_list);
     if (const std::optional<std::string> list = splits_.training(flags_.test_list.empty())) return *list;
-    throw IoError(folder_.string() + ": it has " + std::to_string(splits_.coco_files().size()) +
-                  " JSON files and no training split; name the COCO files with --train_list and --test_list");
+    const std::vector<std::string>& files = splits_.coco_files();
+    throw IoError(folder_.string() + ": it has " + std::to_string(files.size()) + " COCO files, such as " +
+                  files.at(0) + " and " + files.at(1) +
+                  ", and no one of them is named for training; choose with --train_list and --test_list");
   }
 
   std::optional<std::string> evaluation_list() const {
@@ -135,6 +160,13 @@ class DataFolder {
     for (const std::string& note : annotations.notes) say(note);
     say((list.empty() ? folder_.string() : list) + ": " + std::to_string(annotations.images.size()) + " images");
     return annotations;
+  }
+
+  vision::Annotations read_in_order_of(const models::DetectorSettings& model, const std::string& list) {
+    const vision::Annotations images = read(list, {});
+    const bool is_reordered =
+        images.classes != model.classes && std::ranges::is_permutation(images.classes, model.classes);
+    return is_reordered ? read(list, model.classes) : images;
   }
 
   vision::Annotations shortened(vision::Annotations annotations) const {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <optional>
+#include <sampan/vision/images/image_info.hpp>
 #include <string>
 
 #include "common/job_flags.hpp"
@@ -12,7 +13,7 @@ namespace ssd {
 struct Flags : examples::JobFlags {
   std::string task = "train";
 
-  std::string dataset = "pascalvoc";
+  std::string dataset = "auto";
   std::string data_dir;
   std::string train_list;
   std::string test_list;
@@ -20,6 +21,7 @@ struct Flags : examples::JobFlags {
   bool score_trained_images = false;
   sampan::Index is_toy = 0;
   bool skip_bad_files = false;
+  sampan::vision::ImageOptions image;
   int workers = 1;
 
   std::optional<double> width;

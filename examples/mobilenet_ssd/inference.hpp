@@ -42,7 +42,7 @@ inline std::vector<std::filesystem::path> usable_pictures(const Flags& flags) {
   for (const std::filesystem::path& picture : all) {
     drawing_of(picture, flags);
     try {
-      vision::check_image(picture);
+      vision::check_image(picture, flags.image);
       usable.push_back(picture);
     } catch (const IoError& error) {
       if (!flags.skip_bad_files) throw;
@@ -76,7 +76,7 @@ inline void infer(const Flags& flags, const Model& model) {
     write_json(listing, report);
   }
   for (const std::filesystem::path& picture : pictures) {
-    vision::Image image = vision::read_image(picture);
+    vision::Image image = vision::read_image(picture, flags.image);
     const Model::Found found = model.detect(image);
     Json boxes = Json::array();
     for (const auto& [box, label, score] : found) {

@@ -27,6 +27,20 @@ void report_missed_classes(const vision::Annotations& training, const models::De
   }
 }
 
+/// Those of the checkpoint that the run resumes from, if any.
+std::optional<models::DetectorSettings> resumed_settings(const Flags& flags) {
+  if (!flags.resume || !std::filesystem::is_directory(flags.checkpoint_dir)) return {};
+  std::vector<io::CheckpointInfo> checkpoints = io::list_checkpoints(flags.checkpoint_dir);
+  for (; !checkpoints.empty(); checkpoints.pop_back()) {
+    try {
+      return models::PretrainedSsd(checkpoints.back().path).settings();
+    } catch (const IoError&) {
+      continue;  // Resuming says what is damaged.
+    }
+  }
+  return {};
+}
+
 Plan make_plan(const Flags& flags) {
   Plan plan;
   if (!flags.pretrained_model.empty()) plan.settings = plan.pretrained.emplace(flags.pretrained_model).settings();
@@ -34,7 +48,10 @@ Plan make_plan(const Flags& flags) {
   if (flags.width && plan.pretrained && plan.settings.extras != models::ssd_extras(*flags.width)) {
     throw ValueError("--width: the pretrained model has another; leave the flag out to take that");
   }
-  vision::AnnotationSplit split = DataFolder(flags).for_training(plan.settings);
+  const std::optional<models::DetectorSettings> resumed = resumed_settings(flags);
+  DataFolder data(flags);
+  vision::AnnotationSplit split = resumed && resumed->trained_on.empty() ? data.for_unrecorded_run(plan.settings)
+                                                                         : data.for_training(plan.settings);
   plan.training = std::move(split.training);
   plan.validation = std::move(split.held_out);
   if (std::ranges::all_of(plan.training.images, [](const auto& image) { return image.objects.empty(); })) {
@@ -43,8 +60,9 @@ Plan make_plan(const Flags& flags) {
   plan.settings.classes = plan.training.classes;
   plan.settings.input = with_flags(plan.settings.input, flags);
   const bool fits_priors = flags.fit_priors.value_or(!plan.pretrained || !plan.pretrained->has_heads());
-  if (fits_priors) plan.settings = models::with_fitted_priors(plan.settings, plan.training);
-  report_missed_classes(plan.training, plan.settings, fits_priors);
+  const bool had_these_priors = resumed && !flags.fit_priors && resumed->priors == plan.settings.priors;
+  if (fits_priors && !had_these_priors) plan.settings = models::with_fitted_priors(plan.settings, plan.training);
+  report_missed_classes(plan.training, plan.settings, fits_priors && !had_these_priors);
   return plan;
 }
 
@@ -97,7 +115,7 @@ void run_demo(const CLI::App& app, Flags flags, const Backend& backend, examples
 
 bool has_no_data(const Flags& flags) {
   return flags.task != "infer" && flags.data_dir.empty() && flags.train_list.empty() && flags.test_list.empty() &&
-         flags.dataset == "pascalvoc" && !exists(data_folder(flags));
+         (flags.dataset == "auto" || flags.dataset == "pascalvoc") && !exists(data_folder(flags));
 }
 
 }  // namespace

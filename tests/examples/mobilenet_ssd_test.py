@@ -264,6 +264,16 @@ class SsdTest(unittest.TestCase):
         self.assertIn("11 training and 3 validation", self.run_task(*TINY, "--iterations=0"))
         self.assertIn("on 11 images", self.run_task("--task=eval", "--test_list=train", "--score_trained_images"))
 
+    def test_yolo_files_are_found_and_a_resume_keeps_its_priors(self):
+        for xml in self.data.glob("*.xml"):
+            xml.with_suffix(".txt").write_text("0 0.5 0.5 0.05 0.05\n")
+            xml.unlink()
+        (self.data / "classes.txt").write_text("speck\n")
+        flags = [*TINY, "--checkpoint_dir=run", "--resume"]
+        self.assertIn("4 validation images, 1 classes", self.run_task(*flags, "--iterations=1", "--fit_priors=false"))
+        self.assertIn("resuming from", self.run_task(*flags, "--iterations=2"))
+        self.assertIn("'priors' was", self.run_task(*flags, "--iterations=3", "--fit_priors=true", status=1))
+
     def test_nothing_of_the_user_is_replaced(self):
         self.run_task(*TINY, "--iterations=1")
         first = (self.folder / "model/best_model/model.safetensors").read_bytes()
