@@ -68,6 +68,7 @@ void export_vectors(const Flags& flags, const models::Matcher<Device>& matcher) 
 template <class Device>
 void predict(models::AnyQConfig config, const models::Matcher<Device>& matcher) {
   config.net = matcher.net.options();
+  config.use_labels(matcher.labels);
   const TestSet test_set(config, matcher.vocabulary);
   io::AtomicFile file(config.result_file);
   const Predictions found = test_set.predict(matcher.net);

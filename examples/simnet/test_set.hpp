@@ -4,10 +4,12 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <iomanip>
 #include <iostream>
 #include <sampan/data/loader.hpp>
 #include <sampan/metrics/classification.hpp>
 #include <sampan/metrics/ranking.hpp>
+#include <sampan/metrics/spearman.hpp>
 #include <sampan/models/simnet/anyq_config.hpp>
 #include <sampan/ops/top_k.hpp>
 #include <string>
@@ -30,8 +32,17 @@ inline std::string one_cell(std::string cell) {
   return cell;
 }
 
-inline void report_skipped(const std::filesystem::path& path, Index count) {
-  if (count > 0) std::cout << "skipped " << count << " malformed line(s) of " << path << std::endl;
+void report_skipped(const std::filesystem::path& path, const auto& source) {
+  if (source.skipped() > 0) std::cout << "skipped " << source.skipped() << " malformed line(s) of " << path << std::endl;
+  if (source.unlabeled() > 0) std::cout << "left out " << source.unlabeled() << " pair(s) without a label in " << path << std::endl;
+}
+
+inline void report_labels(const text::PairLabels& labels) {
+  if (labels.scores) std::cout << "scores from " << labels.scores->lowest << " to " << labels.scores->highest << std::endl;
+  if (labels.names.empty()) return;
+  std::cout << labels.names.size() << " classes:";
+  for (const std::string& name : labels.names) std::cout << ' ' << std::quoted(name);
+  std::cout << std::endl;
 }
 
 /// A vocabulary for other data would leave every text empty, without a word of complaint.
@@ -64,20 +75,22 @@ struct Predictions {
 class TestSet {
  public:
   TestSet(const models::AnyQConfig& config, const text::Vocabulary& vocabulary)
-      : batch_size_(config.batch_size), of_ids_(vocabulary.takes_ids()) {
+      : batch_size_(config.batch_size), of_ids_(vocabulary.takes_ids()), meaning_{config.label_names, config.loss.regression} {
     text::PairReader reader(config.test_file, config.test_options());
     has_labels_ = reader.has_labels();
     has_query_ids_ = reader.has_query_ids();
+    has_scores_ = meaning_.scores || (reader.has_scores() && config.net.mode == models::SimNetMode::pairwise);
     const auto keep = [&](const text::PairLine& line) {
-      pairs_.push_back(encode(line, vocabulary));
-      labels_.push_back(line.label);
+      pairs_.push_back(text::encode<float>(line, vocabulary));
+      labels_.push_back(line.score);
+      has_scores_ = has_scores_ || line.score != std::floor(line.score);
       groups_.push_back(line.group);
       texts_.push_back(one_cell(line.texts[0]) + '\t' + one_cell(line.texts[1]));
     };
     if (!reader.read(keep)) reader.refuse_as_empty();
     while (reader.read(keep)) {
     }
-    report_skipped(config.test_file, reader.skipped());
+    report_skipped(config.test_file, reader);
     report_unknown(config.test_file, config.test_options(), vocabulary);
   }
 
@@ -96,13 +109,21 @@ class TestSet {
     return found;
   }
 
-  /// Prints the metrics that are defined. Returns the AUC, which may be NaN.
+  const char* metric() const { return has_scores_ ? "spearman" : "auc"; }
+
+  /// Prints the metrics that are defined. Returns `metric`, which may be NaN.
   double report(const Predictions& found) const {
     if (!has_labels_) return NAN;
+    if (has_scores_) {
+      metrics::Spearman spearman;
+      spearman.update(found.scores, labels_);
+      std::cout << "test spearman " << spearman.value() << std::endl;
+      return spearman.value();
+    }
     metrics::Auc auc;
     // With more classes, the score is still that of class 1.
-    std::vector<Index> positives = labels_;
-    for (Index& label : positives) label = found.pairwise || label == 1 ? label : 0;
+    std::vector<double> positives = labels_;
+    for (double& label : positives) label = found.pairwise || label == 1 ? label : 0;
     auc.update(found.scores, positives);
     std::cout << "test auc " << auc.value();
     if (!found.pairwise) {
@@ -124,14 +145,16 @@ class TestSet {
   std::string result_file(const Predictions& found) const {
     std::string lines;
     for (std::size_t i = 0; i < pairs_.size(); ++i) {
-      const std::string label = has_labels_ ? std::to_string(labels_[i]) + '\t' : "";
+      const std::string label = has_labels_ ? written(labels_[i]) + '\t' : "";
       const float score = found.scores[i];
-      if (found.pairwise && has_query_ids_) {
+      if (const auto& range = meaning_.scores) {
+        lines += texts_[i] + '\t' + label + exact(static_cast<float>(range->lowest + score * (range->highest - range->lowest)));
+      } else if (found.pairwise && has_query_ids_) {
         lines += one_cell(groups_[i]) + '\t' + label + exact(score);
       } else if (found.pairwise) {
         lines += texts_[i] + '\t' + label + exact(found.cosines ? (score + 1) / 2 : score);
       } else {
-        lines += (of_ids_ && has_labels_ ? "" : texts_[i] + '\t') + label + std::to_string(found.classes[i]);
+        lines += (of_ids_ && has_labels_ ? "" : texts_[i] + '\t') + label + written(static_cast<double>(found.classes[i]));
       }
       lines += '\n';
     }
@@ -139,12 +162,19 @@ class TestSet {
   }
 
  private:
+  std::string written(double label) const {
+    if (!meaning_.names.empty()) return one_cell(meaning_.names.at(static_cast<std::size_t>(label)));
+    return has_scores_ ? exact(static_cast<float>(label)) : std::to_string(std::llround(label));
+  }
+
   Index batch_size_;
   bool of_ids_;
+  text::PairLabels meaning_;
+  bool has_scores_ = false;
   bool has_labels_ = false;
   bool has_query_ids_ = false;
-  std::vector<text::Pair> pairs_;
-  std::vector<Index> labels_;
+  std::vector<text::ScoredPair> pairs_;
+  std::vector<double> labels_;
   std::vector<std::string> groups_;
   std::vector<std::string> texts_;
 };

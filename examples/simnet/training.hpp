@@ -68,14 +68,14 @@ struct EpochLoss {
 template <class Device>
 class Training {
  public:
-  Training(const Flags& flags, const models::AnyQConfig& config, examples::Team& team,
+  Training(const Flags& flags, models::AnyQConfig config, examples::Team& team,
            const std::vector<Device>& devices)
-      : flags_(flags), config_(config), team_(team), matcher_(team.job().build([&] { return fresh_matcher(config); })) {
+      : flags_(flags), config_(std::move(config)), team_(team), matcher_(team.job().build([&] { return fresh_matcher(config_); })) {
     if (devices.size() > 1) replicas_.emplace(matcher_.net, devices);
-    if (config.test_file.empty() || !exists(config.test_file)) {
-      std::cout << "there is no test file " << config.test_file << ", so no metrics are printed" << std::endl;
+    if (config_.test_file.empty() || !exists(config_.test_file)) {
+      std::cout << "there is no test file " << config_.test_file << ", so no metrics are printed" << std::endl;
     } else {
-      test_set_.emplace(config, matcher_.vocabulary);
+      test_set_.emplace(config_, matcher_.vocabulary);
     }
   }
 
@@ -86,10 +86,10 @@ class Training {
     if (config_.stream_buffer > 0) {
       const data::StreamSampler sampler{
           config_.batch_size, {.shuffle_buffer = config_.shuffle ? config_.stream_buffer : 1, .shard = shard}};
-      train(data::DataLoader{text::PairStream(config_.train_file, matcher_.vocabulary, config_.train_options()),
+      train(data::DataLoader{text::ScoredPairStream(config_.train_file, matcher_.vocabulary, config_.train_options()),
                              sampler, options});
     } else {
-      const text::PairDataset samples(config_.train_file, matcher_.vocabulary, config_.train_options());
+      const text::ScoredPairDataset samples(config_.train_file, matcher_.vocabulary, config_.train_options());
       train(data::DataLoader{
           samples, data::BatchSampler{examples::Order{samples.size(), config_.shuffle, shard}, config_.batch_size},
           options});
@@ -97,16 +97,24 @@ class Training {
   }
 
  private:
-  static models::Matcher<Device> fresh_matcher(const models::AnyQConfig& config) {
+  /// Its labels are floats, so that one loop serves classes and scores.
+  template <class On>
+  using Batch = models::PairBatch<On, float>;
+
+  static models::Matcher<Device> fresh_matcher(models::AnyQConfig& config) {
+    text::PairLabels labels = config.find_labels();
+    config.use_labels(labels);
+    if (config.in_batch_negatives && config.batch_size == 1 && !text::PairReader(config.train_file, config.train_options()).has_negatives())
+      throw IoError(config.train_file.string() + ": it has positives alone, so batch_size must be 2 or more");
     text::Vocabulary vocabulary = config.make_vocabulary();
     models::SimNetOptions options = config.net;
     options.vocabulary_size = vocabulary.size();
-    return {models::SimNet<Device>(options), std::move(vocabulary)};
+    return {models::SimNet<Device>(options), std::move(vocabulary), std::move(labels)};
   }
 
   /// The batch stays on the host: each replica takes its share to its own device.
-  examples::Pace::Loss step_on(const models::PairBatch<>& batch) {
-    const auto loss_of = [&](const models::SimNet<Device>& net, const models::PairBatch<Device>& share) {
+  examples::Pace::Loss step_on(const Batch<Cpu>& batch) {
+    const auto loss_of = [&](const models::SimNet<Device>& net, const Batch<Device>& share) {
       return config_.in_batch_negatives ? config_.loss.with_batch_negatives(net, share, batch)
                                         : config_.loss(net, share);
     };
@@ -121,9 +129,13 @@ class Training {
     };
     uLong checksum = extended(0, matcher_.vocabulary.to_json());
     for (auto lines = io::TextLines(config_.train_file).open(); const auto line = lines.next();) {
-      checksum = extended(checksum, *line + '\n');
+      const std::size_t first = line->find_first_not_of(" \t");
+      if (first == std::string::npos) continue;
+      checksum = extended(checksum, line->substr(first, line->find_last_not_of(" \t") + 1 - first) + '\n');
     }
-    const std::string loss = config_.loss.pairwise == models::PairwiseLoss::hinge ? "hinge" : "log";
+    for (const std::string& name : matcher_.labels.names) checksum = extended(checksum, name + '\n');
+    std::string loss = config_.loss.pairwise == models::PairwiseLoss::hinge ? "hinge" : "log";
+    if (config_.loss.regression) loss = "squared error";
     return {{{"the checksum of the training data and the vocabulary", std::to_string(checksum)},
              {"the pairwise loss", loss + (config_.in_batch_negatives ? " with in-batch negatives" : "")}}};
   }
@@ -146,17 +158,18 @@ class Training {
     }
   }
 
-  /// Returns the AUC, which may be NaN.
+  /// Returns the test metric, which may be NaN.
   double save_and_test(Index epoch, Index step) {
     examples::save_model(output_, model_file(epoch), model_writer());
-    const double auc = test_set_ ? test_set_->report(test_set_->predict(matcher_.net)) : NAN;
-    if (!std::isnan(auc)) log_.evaluation(step, "auc", auc);
-    return auc;
+    const double value = test_set_ ? test_set_->report(test_set_->predict(matcher_.net)) : NAN;
+    if (!std::isnan(value)) log_.evaluation(step, test_set_->metric(), value);
+    return value;
   }
 
   template <class Loader>
   void train(Loader loader) {
-    report_skipped(config_.train_file, loader.dataset().skipped());
+    report_skipped(config_.train_file, loader.dataset());
+    report_labels(matcher_.labels);
     report_unknown(config_.train_file, config_.train_options(), matcher_.vocabulary);
     std::cout << loader.dataset().size() << " training samples, " << matcher_.vocabulary.size() << " ids; training on "
               << Device{}.memory().name() << " with " << (replicas_ ? replicas_->size() : 1) << " replica(s)"
@@ -197,7 +210,7 @@ class Training {
   }
 
   const Flags& flags_;
-  const models::AnyQConfig& config_;
+  models::AnyQConfig config_;
   examples::Team& team_;
   io::RunOutput output_ = io::RunOutput::folder(config_.model_folder, {.standby = team_.rank() != 0});
   models::Matcher<Device> matcher_;

@@ -20,6 +20,7 @@
 #include <sampan/metrics/classification.hpp>
 #include <sampan/metrics/ranking.hpp>
 #include <sampan/metrics/regression.hpp>
+#include <sampan/metrics/spearman.hpp>
 #include <sampan/nn/activations.hpp>
 #include <sampan/nn/attention.hpp>
 #include <sampan/nn/conv.hpp>

@@ -97,7 +97,7 @@ TEST_CASE("a matcher of format 1 still loads, and a false one is refused") {
 TEST_CASE("a vocabulary too large for a header is saved as a tensor, in format 2") {
   const auto first = models::Matcher<>::load(test::stored_file("models/cases/matcher-v1.safetensors"));
   const test::ScratchFolder folder;
-  detail::matcher_writer(detail::collect_state(first.net), first.net.options(), first.vocabulary, 10)
+  detail::matcher_writer(detail::collect_state(first.net), first.net.options(), first.vocabulary, {}, 10)
       .save(folder / "v2");
   CHECK_FALSE(io::SafetensorsReader(folder / "v2").metadata().contains("vocabulary"));
   for (const std::filesystem::path& path :

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <sampan/io/weights/weights.hpp>
 #include <sampan/models/simnet/simnet.hpp>
+#include <sampan/text/pair_labels.hpp>
 #include <sampan/text/vocabulary.hpp>
 #include <string>
 #include <string_view>
@@ -20,11 +21,12 @@ inline constexpr std::size_t largest_header_vocabulary = 40'000'000;
 
 /// Format 1 has the vocabulary in the metadata. A larger one than `largest` becomes a tensor, in format 2.
 io::SafetensorsWriter matcher_writer(const std::vector<StateEntry>& weights, const models::SimNetOptions& options,
-                                     const sampan::text::Vocabulary& vocabulary,
+                                     const sampan::text::Vocabulary& vocabulary, const sampan::text::PairLabels& labels,
                                      std::size_t largest = largest_header_vocabulary);
 
 sampan::text::Vocabulary saved_vocabulary(const io::SafetensorsReader& file, const std::string& origin);
 models::SimNetOptions saved_options(const io::SafetensorsReader& file, const std::string& origin);
+sampan::text::PairLabels saved_labels(const io::SafetensorsReader& file, const std::string& origin);
 
 }  // namespace detail
 
@@ -45,6 +47,7 @@ class Matcher {
 
   SimNet<Device> net;
   text::Vocabulary vocabulary;
+  text::PairLabels labels{};
 
   /// From a file, or from the folder that has it.
   static Matcher load(std::filesystem::path path) {
@@ -54,18 +57,18 @@ class Matcher {
     const std::string origin = detail::display_name(path);
     const SimNetOptions options = detail::saved_options(file, origin);
     const detail::PrivateRandom random({});  // so that loading does not move the program's random stream
-    Matcher loaded{SimNet<Device>(options), detail::saved_vocabulary(file, origin)};
+    Matcher loaded{SimNet<Device>(options), detail::saved_vocabulary(file, origin), detail::saved_labels(file, origin)};
     io::load_weights(file, loaded.net, {.map = io::WeightMap{}.ignore("vocabulary")});
     return loaded;
   }
 
-  /// One safetensors file, with the options and the vocabulary. It replaces `path` as save_weights does.
+  /// One safetensors file, with the options, the vocabulary and the labels. It replaces `path` as save_weights does.
   void save(const std::filesystem::path& path) const {
     if (vocabulary.size() > net.options().vocabulary_size) {
       detail::fail<ValueError>("Matcher: the vocabulary has ", vocabulary.size(), " ids, but the network has rows for ",
                                net.options().vocabulary_size);
     }
-    detail::matcher_writer(detail::collect_state(net), net.options(), vocabulary).save(path);
+    detail::matcher_writer(detail::collect_state(net), net.options(), vocabulary, labels).save(path);
   }
 
   /// [texts, width], on the host. A pairwise model's have length one, so that their dot products are its scores.

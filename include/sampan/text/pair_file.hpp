@@ -1,10 +1,12 @@
-// Files of text pairs and triples, as SimNet has them: a sample a line, with tabs between the columns.
+// Files of text pairs and triples, with a sample a line: tables and JSON Lines.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <sampan/text/pair_labels.hpp>
 #include <sampan/text/pair_layout.hpp>
 #include <sampan/text/vocabulary.hpp>
 #include <string>
@@ -13,15 +15,25 @@
 
 namespace sampan::text {
 
+/// A class, or a score. A float holds a class below 2^24 too.
+template <class T>
+concept PairLabel = std::same_as<T, std::int64_t> || std::same_as<T, float>;
+
 /// One sample. In a batch its fields are three RaggedIds and a tensor.
-struct Pair {
+template <PairLabel Label>
+struct BasicPair {
   std::vector<std::int64_t> query{};
   std::vector<std::int64_t> title{};     ///< in a triple, the positive
   std::vector<std::int64_t> negative{};  ///< only in a triple
-  std::int64_t label = 0;
+  Label label = 0;
 
-  friend bool operator==(const Pair&, const Pair&) = default;
+  friend bool operator==(const BasicPair&, const BasicPair&) = default;
 };
+
+/// A sample whose label is a class.
+using Pair = BasicPair<std::int64_t>;
+/// A sample whose label is any number.
+using ScoredPair = BasicPair<float>;
 
 /// One line, before a vocabulary has seen it.
 struct PairLine {
@@ -30,6 +42,7 @@ struct PairLine {
   std::int64_t label = 0;
   /// Names the lines of one query: by the file's id if it has one, and else by the query's text.
   std::string group{};
+  double score = 0;  ///< the label as a real number; in a file of scores, only this is set
 };
 
 /// Reads a file's lines in order.
@@ -39,21 +52,27 @@ class PairReader {
 
   bool has_labels() const { return layout_.place_of(PairColumn::label).has_value(); }
   bool has_query_ids() const { return layout_.place_of(PairColumn::query_id).has_value(); }
+  bool has_negatives() const { return layout_.place_of(PairColumn::negative).has_value(); }
+  /// Whether the labels are from a column that is known to hold scores.
+  bool has_scores() const { return layout_.has_scores(); }
   Index skipped() const { return skipped_; }
+  /// How many pairs were left out because the file marks them as having no label.
+  Index unlabeled() const { return unlabeled_; }
 
   /// Calls `use(PairLine&)` on the next line that is well formed, and returns false if there is none. A ValueError from
   /// `use` makes the line a malformed one.
   template <class Use>
   bool read(const Use& use) {
-    while (table_.next(row_)) {
-      if (!layout_.is_data(row_)) continue;
+    while (rows_.next(row_, layout_.width())) {
+      if (!layout_.is_data(row_.table)) continue;
       try {
-        PairLine line = parse();
-        use(line);
+        std::optional<PairLine> line = parse();
+        if (!line) continue;
+        use(*line);
         return true;
       } catch (const ValueError& error) {
-        if (!options_.skip_bad_lines) table_.lines().refuse_at(row_.line, error.what());
-        if (skipped_++ == 0) first_fault_ = detail::text("line ", row_.line, ": ", error.what());
+        if (!options_.skip_bad_lines) rows_.lines().refuse_at(row_.table.line, error.what());
+        if (skipped_++ == 0) first_fault_ = detail::text("line ", row_.table.line, ": ", error.what());
       }
     }
     return false;
@@ -63,48 +82,89 @@ class PairReader {
   [[noreturn]] void refuse_as_empty() const;
 
  private:
-  PairLine parse();
+  friend PairLabels find_labels(const std::filesystem::path& path, const PairFileOptions& options);
+
+  std::optional<PairLine> parse();
+  void parse_label(const std::string& cell, PairLine& line);
+  Index class_named(const std::string& cell);
 
   PairFileOptions options_;
   detail::PairLayout layout_;
-  detail::TableReader table_;
-  detail::TableRow row_;
+  detail::PairRows rows_;
+  detail::PairRow row_;
+  detail::WordNumbers classes_;  ///< by their names in lower case
+  bool collects_names_ = false;
   Index skipped_ = 0;
+  Index unlabeled_ = 0;
   std::string first_fault_;
 };
 
 /// A line's texts as token ids.
-Pair encode(const PairLine& line, const Vocabulary& vocabulary);
+template <PairLabel Label = std::int64_t>
+BasicPair<Label> encode(const PairLine& line, const Vocabulary& vocabulary) {
+  BasicPair<Label> pair{vocabulary.encode(line.texts.at(0)), vocabulary.encode(line.texts.at(1))};
+  if (line.texts.size() > 2) pair.negative = vocabulary.encode(line.texts[2]);
+  if constexpr (std::same_as<Label, float>) {
+    pair.label = static_cast<float>(line.score);
+  } else {
+    if (line.score != 0 && line.label == 0) detail::fail<ValueError>("a score needs a ScoredPair, not a Pair");
+    pair.label = line.label;
+  }
+  return pair;
+}
 
 /// A whole file in memory, as a data set.
-class PairDataset {
+template <PairLabel Label>
+class BasicPairDataset {
  public:
-  PairDataset(const std::filesystem::path& path, const Vocabulary& vocabulary, const PairFileOptions& options = {});
+  BasicPairDataset(const std::filesystem::path& path, const Vocabulary& vocabulary, const PairFileOptions& options = {}) {
+    PairReader reader(path, options);
+    while (reader.read([&](const PairLine& line) { pairs_.push_back(encode<Label>(line, vocabulary)); })) {
+    }
+    if (pairs_.empty()) reader.refuse_as_empty();
+    skipped_ = reader.skipped();
+    unlabeled_ = reader.unlabeled();
+  }
 
   Index size() const { return std::ssize(pairs_); }
-  const Pair& operator[](Index index) const { return pairs_.at(static_cast<std::size_t>(index)); }
+  const BasicPair<Label>& operator[](Index index) const { return pairs_.at(static_cast<std::size_t>(index)); }
   Index skipped() const { return skipped_; }
+  Index unlabeled() const { return unlabeled_; }
 
  private:
-  std::vector<Pair> pairs_;
+  std::vector<BasicPair<Label>> pairs_;
   Index skipped_ = 0;
+  Index unlabeled_ = 0;
 };
 
 /// The same as a data::Stream, for a file that is larger than memory. It checks and counts the lines when it is made.
-class PairStream {
+template <PairLabel Label>
+class BasicPairStream {
  public:
-  PairStream(std::filesystem::path path, Vocabulary vocabulary, const PairFileOptions& options = {});
+  BasicPairStream(std::filesystem::path path, Vocabulary vocabulary, PairFileOptions options = {})
+      : path_(std::move(path)), vocabulary_(std::make_shared<const Vocabulary>(std::move(vocabulary))), options_(std::move(options)) {
+    Reader reader = open();
+    while (reader.next()) ++size_;
+    if (size_ == 0) reader.lines.refuse_as_empty();
+    skipped_ = reader.lines.skipped();
+    unlabeled_ = reader.lines.unlabeled();
+  }
 
   struct Reader {
     PairReader lines;
     std::shared_ptr<const Vocabulary> vocabulary;
 
-    std::optional<Pair> next();
+    std::optional<BasicPair<Label>> next() {
+      std::optional<BasicPair<Label>> pair;
+      lines.read([&](const PairLine& line) { pair = encode<Label>(line, *vocabulary); });
+      return pair;
+    }
   };
   Reader open() const { return {{path_, options_}, vocabulary_}; }
 
   Index size() const { return size_; }
   Index skipped() const { return skipped_; }
+  Index unlabeled() const { return unlabeled_; }
 
  private:
   std::filesystem::path path_;
@@ -112,7 +172,21 @@ class PairStream {
   PairFileOptions options_;
   Index size_ = 0;
   Index skipped_ = 0;
+  Index unlabeled_ = 0;
 };
+
+/// A data set of Pair.
+using PairDataset = BasicPairDataset<std::int64_t>;
+/// A data set of ScoredPair.
+using ScoredPairDataset = BasicPairDataset<float>;
+/// A stream of Pair.
+using PairStream = BasicPairStream<std::int64_t>;
+/// A stream of ScoredPair.
+using ScoredPairStream = BasicPairStream<float>;
+
+/// From a training file: the range of its scores; or, if its labels are words, their names for the option
+/// `label_names`. Those are in alphabetical order, but of two, one such as "not_entailment" or "irrelevant" is class 0.
+PairLabels find_labels(const std::filesystem::path& path, const PairFileOptions& options);
 
 /// From the texts of a file.
 Vocabulary build_vocabulary(const std::filesystem::path& path, const PairFileOptions& options,

@@ -2,16 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <filesystem>
-#include <initializer_list>
 #include <optional>
-#include <sampan/io/tables/table_reader.hpp>
-#include <sampan/io/tables/written_numbers.hpp>
+#include <sampan/text/pair_columns.hpp>
+#include <sampan/text/pair_rows.hpp>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace sampan {
@@ -22,15 +19,15 @@ enum class PairKind : std::uint8_t {
   triples,        ///< query, positive, negative
   labeled,        ///< query, title, label; or query id, label, query, title
   maybe_labeled,  ///< either of those, or query and title alone
+  scored,         ///< as `labeled`, with any real number for a label
+  maybe_scored,   ///< that, or query and title alone
+  positives,      ///< query and positive, with or without a negative
 };
-
-/// In a triple, the title is the positive.
-enum class PairColumn : std::uint8_t { query, title, negative, label, query_id, ignored };
 
 /// Options of the readers of pair files.
 struct PairFileOptions {
   PairKind kind = PairKind::labeled;
-  Index classes = Index{1} << 31;  ///< labels are from 0 up to this
+  Index classes = Index{1} << 31;  ///< labels that are numbers are from 0 up to this
   /// Passes over a malformed line, and counts it. By default it is an IoError.
   bool skip_bad_lines = false;
 
@@ -38,15 +35,20 @@ struct PairFileOptions {
   std::vector<PairColumn> columns{};
   std::optional<bool> header = std::nullopt;
   std::optional<char> delimiter = std::nullopt;
+
+  /// For labels that are words: the name of each class, in any letter case. See find_labels.
+  std::vector<std::string> label_names{};
 };
 
 }  // namespace text
 
 namespace detail {
 
-std::optional<Index> written_label(std::string_view cell);
+inline bool wants_scores(sampan::text::PairKind kind) {
+  return kind == sampan::text::PairKind::scored || kind == sampan::text::PairKind::maybe_scored;
+}
 
-/// What the options and the first rows show.
+/// What the options and the first rows show. It refuses a file whose roles they leave open.
 class PairLayout {
   using Column = sampan::text::PairColumn;
   using Kind = sampan::text::PairKind;
@@ -55,39 +57,53 @@ class PairLayout {
  public:
   PairLayout(const std::filesystem::path& path, const sampan::text::PairFileOptions& options);
 
-  char delimiter() const { return delimiter_; }
-  Index width() const { return std::ssize(columns_); }
+  std::size_t width() const { return columns_.size(); }
   /// A header can come again, where files have been joined.
-  bool is_data(const TableRow& row) const { return row.line > header_.line && row.cells != header_.cells; }
+  bool is_data(const TableRow& row) const {
+    return header_.line == 0 || (row.line > header_.line && row.cells != header_.cells);
+  }
+  /// Gives the row a cell for each column, or throws a ValueError.
+  void fit(PairRow& row) const;
 
+  /// The label or the score that is used, whichever it is, has the role `label`.
   std::optional<std::size_t> place_of(Column column) const;
-  std::string names() const;
+  bool has_scores() const { return has_scores_; }
+  bool has_word_labels() const { return has_word_labels_; }
+  /// Whether a label's cell is a mark for a pair on which the annotators did not agree, or that was not scored.
+  bool marks_no_label(std::string_view cell) const;
 
  private:
   using Rows = std::span<const TableRow>;
 
   Index count(Column column) const { return std::ranges::count(columns_, column); }
+  bool needs_label() const { return kind_ == Kind::labeled || kind_ == Kind::scored; }
+  bool takes_label() const { return kind_ != Kind::triples && kind_ != Kind::positives; }
+  std::string names(std::string_view quote = "") const;
 
-  static bool mostly(Rows rows, std::size_t place, bool (*test)(std::string_view));
-  static bool is_ids(std::string_view cell);
-  static bool is_label(std::string_view cell) { return written_label(cell).has_value(); }
-  static bool is_grade(std::string_view cell) { return written_label(cell).value_or(10) < 10; }
-  static bool is_word(std::string_view cell) { return cell.find(' ') == std::string_view::npos; }
+  /// Returns the rows below it.
+  Rows find_header(Rows rows, std::optional<bool> stated);
 
-  /// Usual names; or any names, if one of them stands above numbers.
-  static bool is_header(const TableRow& row, Rows below);
+  // These set the likeliest roles, and return what leaves them in doubt, or nothing.
+  std::string assign_by_names(Rows rows);
+  std::string assign_by_content(Rows rows);
 
-  std::vector<Column> by_names(Rows rows, Kind kind) const;
+  /// AnyQ's layouts, where a text can be one number. False if it is none of them.
+  bool assign_to_token_ids(Rows rows);
+  /// Gives the titles their roles by their order.
+  void order_texts(std::vector<std::size_t> places);
+  void choose_label(Rows rows);
+  std::string misfit() const;
 
-  /// Of three columns that should all be texts. Those can be single ids too, but hardly beside words, or hardly ever
-  /// any but the lowest ones.
-  static bool holds_labels(Rows rows, std::size_t place);
-
-  static std::vector<Column> by_content(Rows rows, Kind kind);
-
-  char delimiter_;
+  Kind kind_;
   std::vector<Column> columns_;
   TableRow header_;
+  std::string separators_;  ///< as a message calls them
+  bool has_keys_ = false;
+  bool has_notes_ = false;  ///< any further cells, after the last column
+  bool has_scores_ = false;
+  bool has_word_labels_ = false;
+  bool is_inference_ = false;
+  std::size_t first_annotator_ = 0;  ///< if positive, as many labels as there were annotators start here
 };
 
 }  // namespace detail

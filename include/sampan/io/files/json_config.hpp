@@ -55,6 +55,8 @@ class JsonConfig {
 
   bool flag(const std::string& key, bool fallback) const;
   std::string string(const std::string& key) const;
+  /// An absent list is empty.
+  std::vector<std::string> strings(const std::string& key) const;
 
   /// The place of the value among `names`, whatever its case.
   std::size_t choice(const std::string& key, Names names) const { return place_among(names, string(key), key, ""); }

@@ -24,22 +24,32 @@ void for_each_size(Options& options, const Visit& visit) {
   }
 }
 
-inline std::string to_json(const models::SimNetOptions& options, Index format) {
+inline bool fits(const sampan::text::PairLabels& labels, const models::SimNetOptions& options) {
+  const bool has_classes = options.mode == models::SimNetMode::pointwise && options.classes > 1;
+  return (labels.names.empty() || !has_classes || std::ssize(labels.names) == options.classes) &&
+         std::ranges::all_of(labels.names, is_utf8) && (!labels.scores || labels.scores->lowest < labels.scores->highest);
+}
+
+inline std::string to_json(const models::SimNetOptions& options, const sampan::text::PairLabels& labels, Index format) {
+  if (!fits(labels, options))
+    fail<ValueError>("Matcher: its labels need a name in UTF-8 for each class, and a lowest score below the highest");
   constexpr std::array kinds{"bow", "cnn", "gru", "lstm", "mm_dnn"};
   JsonConfig::Json json{{"format", format},
                         {"kind", kinds.at(static_cast<std::size_t>(options.kind))},
                         {"mode", options.mode == models::SimNetMode::pairwise ? "pairwise" : "pointwise"},
                         {"head_relu", options.head_relu}};
   for_each_size(options, [&](const std::string& key, Index size) { json[key] = size; });
+  if (!labels.names.empty()) json["labels"] = labels.names;
+  if (labels.scores) json["score_range"] = {labels.scores->lowest, labels.scores->highest};
   return json.dump();
 }
 
 SAMPAN_BODY io::SafetensorsWriter matcher_writer(const std::vector<StateEntry>& weights,
                                                  const models::SimNetOptions& options,
-                                                 const sampan::text::Vocabulary& vocabulary, std::size_t largest) {
+                                                 const sampan::text::Vocabulary& vocabulary, const sampan::text::PairLabels& labels, std::size_t largest) {
   const std::string json = vocabulary.to_json();
-  if (json.size() <= largest) return weights_writer(weights, {{"simnet", to_json(options, 1)}, {"vocabulary", json}});
-  io::SafetensorsWriter writer = weights_writer(weights, {{"simnet", to_json(options, 2)}});
+  if (json.size() <= largest) return weights_writer(weights, {{"simnet", to_json(options, labels, 1)}, {"vocabulary", json}});
+  io::SafetensorsWriter writer = weights_writer(weights, {{"simnet", to_json(options, labels, 2)}});
   const Array bytes(Cpu::memory(), DType::u8, Dims{std::ssize(json)});
   json.copy(bytes.data<char>(), json.size());
   WriterAccess::add(writer, "vocabulary", bytes);
@@ -85,6 +95,19 @@ SAMPAN_BODY models::SimNetOptions saved_options(const io::SafetensorsReader& fil
   for (const io::TensorInfo& tensor : file.tensors()) held += static_cast<double>(tensor.dims.product());
   if (largest_tensor(options) > held) fail<IoError>(origin, ": its metadata describes a larger network than it holds");
   return options;
+}
+
+SAMPAN_BODY sampan::text::PairLabels saved_labels(const io::SafetensorsReader& file, const std::string& origin) {
+  const auto saved = JsonConfig::parse(file.metadata().at("simnet"), origin);
+  sampan::text::PairLabels labels{saved.strings("labels")};
+  if (saved.has("score_range")) {
+    const JsonConfig::Json& range = saved.at("score_range");
+    if (!range.is_array() || range.size() != 2 || !range[0].is_number() || !range[1].is_number())
+      saved.refuse("score_range", "must be two numbers");
+    labels.scores = {range[0].get<double>(), range[1].get<double>()};
+  }
+  if (!fits(labels, saved_options(file, origin))) fail<IoError>(origin, ": its labels do not fit its network");
+  return labels;
 }
 
 }  // namespace sampan::detail

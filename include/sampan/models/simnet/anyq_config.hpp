@@ -44,6 +44,13 @@ struct AnyQConfig {
   std::vector<text::PairColumn> train_columns{};
   std::vector<text::PairColumn> test_columns{};
   std::optional<bool> header{};
+  std::vector<std::string> label_names{};
+  bool states_classes = false;  ///< or else the labels' names give their number
+
+  /// Those of the training file, or the config's names.
+  text::PairLabels find_labels() const;
+  /// Sets the names, the number of classes and the loss's range, from a training file's labels or a saved model's.
+  void use_labels(const text::PairLabels& labels);
 
   text::PairFileOptions train_options() const;
   text::PairFileOptions test_options() const;

@@ -42,7 +42,7 @@ struct SimNetOptions {
   Index recurrent = 128;  ///< gru, lstm and mm_dnn
   Index filters = 256;    ///< cnn and mm_dnn
   Index window = 3;       ///< cnn
-  Index classes = 2;      ///< pointwise
+  Index classes = 2;      ///< pointwise; with 1, the one output is the score
   bool head_relu = true;  ///< all but mm_dnn, whose head has tanh
   MatchAxis left{};       ///< mm_dnn
   MatchAxis right{};
@@ -71,8 +71,8 @@ class SimNet {
   explicit SimNet(const SimNetOptions& options)
       : embedding(options.vocabulary_size, options.embedding), options_(options) {
     const bool pointwise = options.mode == SimNetMode::pointwise;
-    if (pointwise && options.classes < 2)
-      detail::fail<ValueError>("SimNet: needs 2 classes or more, but got ", options.classes);
+    if (pointwise && options.classes < 1)
+      detail::fail<ValueError>("SimNet: needs 1 class or more, but got ", options.classes);
     const Index width = make_encoder();
     head.emplace(pointwise && !bilstm ? 2 * width : width, options.hidden);
     if (pointwise || bilstm) output.emplace(options.hidden, pointwise ? options.classes : 1);
@@ -118,7 +118,8 @@ class SimNet {
 
   /// Of what either of those gives.
   Scores scores(const Vectors& outputs) const {
-    return options_.mode == SimNetMode::pairwise ? select<1>(outputs, 0) : select<1>(softmax(outputs), 1);
+    const bool is_score = options_.mode == SimNetMode::pairwise || options_.classes == 1;
+    return is_score ? select<1>(outputs, 0) : select<1>(softmax(outputs), 1);
   }
 
   /// The scores of the positives and of the negatives, for a pairwise model. The query is encoded once.

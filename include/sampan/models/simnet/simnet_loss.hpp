@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <sampan/data/batch.hpp>
 #include <sampan/models/simnet/simnet.hpp>
 #include <sampan/nn/cross_entropy.hpp>
 #include <sampan/nn/pairwise_losses.hpp>
+#include <sampan/text/pair_labels.hpp>
 #include <set>
 #include <utility>
 #include <vector>
@@ -14,19 +16,26 @@
 namespace sampan {
 namespace models {
 
-/// What a loader makes of text::Pair: queries, titles or positives, negatives, and labels.
-template <AnyDevice Device = Cpu>
-using PairBatch =
-    data::Batch<RaggedIds<Device>, RaggedIds<Device>, RaggedIds<Device>, Tensor<Shape<dyn>, std::int64_t, Device>>;
+/// What a loader makes of text::Pair: queries, titles or positives, negatives, and labels. Those of text::ScoredPair
+/// are float.
+template <AnyDevice Device = Cpu, Element Label = std::int64_t>
+using PairBatch = data::Batch<RaggedIds<Device>, RaggedIds<Device>, RaggedIds<Device>, Tensor<Shape<dyn>, Label, Device>>;
 
 }  // namespace models
 
 namespace detail {
 
+/// The positives, and then the negatives unless the batch has none.
+template <AnyDevice Device, Element Label>
+RaggedIds<Device> titles_in_batch(const models::PairBatch<Device, Label>& whole) {
+  const RaggedIds<Device>& negatives = whole.template get<2>();
+  return negatives.values().size() == 0 ? whole.template get<1>() : concat(whole.template get<1>(), negatives);
+}
+
 /// [count, candidates]: whether a candidate is a negative for the query at `first + row`. No text is that the batch
 /// gives as a positive of the same query.
-template <AnyDevice Device>
-Tensor<Shape<dyn, dyn>, bool> negatives_in_batch(const models::PairBatch<Device>& whole, Index first, Index count) {
+template <AnyDevice Device, Element Label>
+Tensor<Shape<dyn, dyn>, bool> negatives_in_batch(const models::PairBatch<Device, Label>& whole, Index first, Index count) {
   std::map<std::vector<std::int64_t>, std::size_t> numbers;
   const auto numbered = [&](const RaggedIds<Device>& texts) {
     std::vector<std::size_t> found;
@@ -35,7 +44,7 @@ Tensor<Shape<dyn, dyn>, bool> negatives_in_batch(const models::PairBatch<Device>
     return found;
   };
   const std::vector<std::size_t> queries = numbered(whole.template get<0>());
-  const std::vector<std::size_t> candidates = numbered(concat(whole.template get<1>(), whole.template get<2>()));
+  const std::vector<std::size_t> candidates = numbered(titles_in_batch(whole));
   std::set<std::pair<std::size_t, std::size_t>> matches;
   for (std::size_t i = 0; i < queries.size(); ++i) matches.emplace(queries[i], candidates[i]);
   auto mask = Tensor<Shape<dyn, dyn>, bool>::zeros({count, candidates.size()});
@@ -60,26 +69,35 @@ enum class PairwiseLoss : std::uint8_t {
 struct SimNetLoss {
   PairwiseLoss pairwise = PairwiseLoss::hinge;
   double margin = 0.1;
+  /// If set, the loss is the squared error of the model's score, against the label scaled from this range to [0, 1].
+  std::optional<text::ScoreRange> regression{};
 
-  template <AnyDevice Device>
-  Loss<float, Device> operator()(const SimNet<Device>& net, const PairBatch<Device>& batch) const {
+  template <AnyDevice Device, Element Label>
+  Loss<float, Device> operator()(const SimNet<Device>& net, const PairBatch<Device, Label>& batch) const {
     const auto& [queries, titles, negatives, labels] = batch;
-    if (net.options().mode == SimNetMode::pointwise) return cross_entropy(net(queries, titles), labels);
+    if (regression) {
+      const auto targets = (cast<float>(labels) - regression->lowest) / (regression->highest - regression->lowest);
+      return mse_loss(net.scores(net(queries, titles)), targets);
+    }
+    if (net.options().mode == SimNetMode::pointwise) {
+      if (net.options().classes < 2) detail::fail<ValueError>("SimNet: one class needs SimNetLoss::regression");
+      return cross_entropy(net(queries, titles), cast<std::int64_t>(labels));
+    }
     const auto [positive, negative] = net.contrast(queries, titles, negatives);
     return mean_loss(of_scores(positive, negative));
   }
 
   /// Sets each query of `share` against every other title of the `whole` batch, of which it is a slice. Replicas
-  /// therefore give the loss that one does, and each encodes all the titles.
-  template <AnyDevice Device, AnyDevice Home>
-  Loss<float, Device> with_batch_negatives(const SimNet<Device>& net, const PairBatch<Device>& share,
-                                           const PairBatch<Home>& whole) const {
+  /// therefore give the loss that one does, and each encodes all the titles. The batch needs no negatives of its own.
+  template <AnyDevice Device, AnyDevice Home, Element Label>
+  Loss<float, Device> with_batch_negatives(const SimNet<Device>& net, const PairBatch<Device, Label>& share,
+                                           const PairBatch<Home, Label>& whole) const {
     if (net.options().mode != SimNetMode::pairwise)
       detail::fail<ValueError>("SimNet: in-batch negatives need a pairwise model");
-    const PairBatch<Home> real = whole.real();
+    const PairBatch<Home, Label> real = whole.real();
     const Index count = share.size() - share.fillers();
     const Index first = count > 0 ? share.position(0) - real.position(0) : 0;
-    const auto titles = to_device(concat(real.template get<1>(), real.template get<2>()), net.device());
+    const auto titles = to_device(detail::titles_in_batch(real), net.device());
     const auto units = net.unit_vectors(concat(share.real().template get<0>(), titles));
     const auto queries = slice<0>(units, 0, count);
     const auto all = linear(queries, slice<0>(units, count, count + titles.size()));

@@ -5,14 +5,35 @@
 
 namespace sampan::models {
 
+SAMPAN_BODY text::PairLabels AnyQConfig::find_labels() const {
+  text::PairLabels labels = text::find_labels(train_file, train_options());
+  const Index found = std::ssize(labels.names);
+  if (train_options().kind == text::PairKind::labeled && (found == 1 || (states_classes && found > net.classes))) {
+    detail::fail<IoError>(detail::display_name(train_file), ": its labels are ",
+                          detail::printable(detail::JsonConfig::Json(labels.names).dump()), ", but ",
+                          found == 1 ? "it needs two or more" : detail::text("n_class is ", net.classes));
+  }
+  return labels;
+}
+
+SAMPAN_BODY void AnyQConfig::use_labels(const text::PairLabels& labels) {
+  loss.regression = labels.scores;
+  if (labels.names.empty()) return;
+  label_names = labels.names;
+  if (train_options().kind == text::PairKind::labeled) net.classes = std::ssize(label_names);
+}
+
 SAMPAN_BODY text::PairFileOptions AnyQConfig::train_options() const {
-  return {net.mode == SimNetMode::pairwise ? text::PairKind::triples : text::PairKind::labeled, net.classes,
-          skip_bad_lines, train_columns, header};
+  using enum text::PairKind;
+  const text::PairKind of_mode = net.mode == SimNetMode::pointwise ? labeled : in_batch_negatives ? positives : triples;
+  return {loss.regression ? scored : of_mode, net.classes, skip_bad_lines, train_columns, header, {}, label_names};
 }
 
 SAMPAN_BODY text::PairFileOptions AnyQConfig::test_options() const {
-  return {text::PairKind::maybe_labeled, net.mode == SimNetMode::pairwise ? text::Vocabulary::largest : net.classes,
-          skip_bad_lines, test_columns, header};
+  text::PairFileOptions options = train_options();
+  options.kind = options.kind == text::PairKind::labeled ? text::PairKind::maybe_labeled : text::PairKind::maybe_scored;
+  options.columns = test_columns;
+  return options;
 }
 
 SAMPAN_BODY text::Vocabulary AnyQConfig::make_vocabulary() const {
@@ -56,7 +77,7 @@ inline models::SimNetOptions read_anyq_net(const JsonConfig& top) {
   o.filters = size(net, "num_filters", o.filters);
   o.window = size(net, "filter_size", o.window);
   o.head_relu = net.flag("head_relu", o.head_relu);
-  if (o.mode == models::SimNetMode::pointwise) o.classes = top.whole("n_class", 2, o.classes, Index{1} << 20);
+  if (o.mode == models::SimNetMode::pointwise) o.classes = top.whole("n_class", 1, o.classes, Index{1} << 20);
   for (const auto& [side, axis] : {std::pair("left", &o.left), std::pair("right", &o.right)}) {
     axis->window = size(net, text("window_size_", side), axis->window);
     axis->cells = size(net, text("dpool_size_", side), axis->cells);
@@ -68,17 +89,20 @@ inline models::SimNetOptions read_anyq_net(const JsonConfig& top) {
 
 inline void read_anyq_loss(const JsonConfig& loss, models::AnyQConfig& config) {
   loss.allow_only({"module_name", "class_name", "margin", "in_batch_negatives"});
-  const std::size_t kind = named_part(loss, {"hinge_loss", "log_loss", "softmax_cross_entropy_loss"},
-                                      {"HingeLoss", "LogLoss", "SoftmaxCrossEntropyLoss"});
+  const std::size_t kind = named_part(loss, {"hinge_loss", "log_loss", "softmax_cross_entropy_loss", "mse_loss"},
+                                      {"HingeLoss", "LogLoss", "SoftmaxCrossEntropyLoss", "MSELoss"});
   const bool pairwise = config.net.mode == models::SimNetMode::pairwise;
-  if (pairwise != (kind < 2)) {
+  const bool is_regression = kind == 3;
+  if (!is_regression && pairwise != (kind < 2)) {
     loss.refuse(loss.has("class_name") ? "class_name" : "module_name", "does not suit the task_mode, which needs ",
-                pairwise ? "HingeLoss or LogLoss" : "SoftmaxCrossEntropyLoss");
+                pairwise ? "HingeLoss, LogLoss or MSELoss" : "SoftmaxCrossEntropyLoss or MSELoss");
   }
   config.loss = {kind == 1 ? models::PairwiseLoss::sigmoid : models::PairwiseLoss::hinge, loss.real("margin", 0.1)};
+  if (is_regression) config.loss.regression.emplace();
+  if (is_regression && !pairwise) config.net.classes = 1;
   config.in_batch_negatives = loss.flag("in_batch_negatives", false);
-  if (config.in_batch_negatives && (!pairwise || config.net.kind == models::SimNetKind::mm_dnn)) {
-    loss.refuse("in_batch_negatives", "needs the pairwise mode, and a network other than MM-DNN");
+  if (config.in_batch_negatives && (!pairwise || is_regression || config.net.kind == models::SimNetKind::mm_dnn)) {
+    loss.refuse("in_batch_negatives", "needs HingeLoss or LogLoss, and a network other than MM-DNN");
   }
 }
 
@@ -135,7 +159,8 @@ SAMPAN_BODY AnyQConfig read_anyq_config(const std::filesystem::path& path) {
                   "stream_buffer",
                   "skip_bad_lines",
                   "columns",
-                  "header"});
+                  "header",
+"labels"});
   const auto path_if_any = [&](const std::string& key) {
     return top.has(key) ? top.path(key) : std::filesystem::path();
   };
@@ -151,6 +176,9 @@ SAMPAN_BODY AnyQConfig read_anyq_config(const std::filesystem::path& path) {
                     .stream_buffer = top.whole("stream_buffer", 0, 0),
                     .skip_bad_lines = top.flag("skip_bad_lines", false)};
   detail::read_anyq_loss(top.child("loss"), config);
+  if (config.net.classes < 2 && !config.loss.regression) top.refuse("n_class", "must be 2 or more, but for MSELoss");
+  config.states_classes = top.has("n_class");
+  config.label_names = top.strings("labels");
   config.use_epoch = top.whole("use_epoch", 0, config.epochs - 1);
   config.states_use_epoch = top.has("use_epoch");
   if (top.has("use_cuda")) config.use_cuda = top.flag("use_cuda", false);
@@ -161,7 +189,7 @@ SAMPAN_BODY AnyQConfig read_anyq_config(const std::filesystem::path& path) {
     for (const auto& [file, list] :
          {std::pair("train", &config.train_columns), std::pair("test", &config.test_columns)}) {
       for (const std::size_t role :
-           columns.choices(file, {"query", "title", "negative", "label", "query_id", "ignored"})) {
+           columns.choices(file, {"query", "title", "negative", "label", "query_id", "ignored", "score"})) {
         list->push_back(static_cast<text::PairColumn>(role));
       }
     }

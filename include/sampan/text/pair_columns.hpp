@@ -1,0 +1,63 @@
+// What one column of a pair file shows of its role: by its name, and by its first cells.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <sampan/io/tables/table_reader.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace sampan {
+namespace text {
+
+/// In a triple, the title is the positive. A label and a score stand in for each other where a file has only one.
+enum class PairColumn : std::uint8_t { query, title, negative, label, query_id, ignored, score };
+
+}  // namespace text
+
+namespace detail {
+
+std::optional<Index> written_label(std::string_view cell);
+
+/// A comma is a decimal mark, since scores do not run into thousands.
+std::optional<double> written_score(std::string_view cell);
+
+struct ColumnName {
+  explicit ColumnName(std::string_view cell);
+
+  std::string stem;    ///< "sentence", of "Sentence_B"
+  std::string suffix;  ///< its "b", or a number
+  /// Nothing for an unknown name. Any text but a query or a negative is a title here.
+  std::optional<sampan::text::PairColumn> role;
+};
+
+enum class ColumnContent : std::uint8_t {
+  empty,
+  texts,        ///< words, or several token ids
+  wholes,       ///< labels, scores or single token ids
+  reals,        ///< scores
+  categories,   ///< a few words, again and again
+  identifiers,  ///< such as row numbers, or "doc-17"
+};
+
+/// What most of a column's cells are.
+ColumnContent column_content(std::span<const TableRow> rows, std::size_t place);
+
+/// Whether more than half of the column's cells that are not empty pass.
+bool mostly(std::span<const TableRow> rows, std::size_t place, bool (*test)(std::string_view));
+
+/// As row numbers do.
+bool counts_upwards(std::span<const TableRow> rows, std::size_t place);
+
+bool is_token_ids(std::string_view cell);
+/// One word of ASCII.
+bool is_plain_word(std::string_view cell);
+
+}  // namespace detail
+}  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED_TEXT)
+#include <sampan/text/impl/pair_columns.ipp>
+#endif
