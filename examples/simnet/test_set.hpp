@@ -33,12 +33,15 @@ inline std::string one_cell(std::string cell) {
 }
 
 void report_skipped(const std::filesystem::path& path, const auto& source) {
-  if (source.skipped() > 0) std::cout << "skipped " << source.skipped() << " malformed line(s) of " << path << std::endl;
-  if (source.unlabeled() > 0) std::cout << "left out " << source.unlabeled() << " pair(s) without a label in " << path << std::endl;
+  if (source.skipped() > 0)
+    std::cout << "skipped " << source.skipped() << " malformed line(s) of " << path << std::endl;
+  if (source.unlabeled() > 0)
+    std::cout << "left out " << source.unlabeled() << " pair(s) without a label in " << path << std::endl;
 }
 
 inline void report_labels(const text::PairLabels& labels) {
-  if (labels.scores) std::cout << "scores from " << labels.scores->lowest << " to " << labels.scores->highest << std::endl;
+  if (labels.scores)
+    std::cout << "scores from " << labels.scores->lowest << " to " << labels.scores->highest << std::endl;
   if (labels.names.empty()) return;
   std::cout << labels.names.size() << " classes:";
   for (const std::string& name : labels.names) std::cout << ' ' << std::quoted(name);
@@ -75,7 +78,9 @@ struct Predictions {
 class TestSet {
  public:
   TestSet(const models::AnyQConfig& config, const text::Vocabulary& vocabulary)
-      : batch_size_(config.batch_size), of_ids_(vocabulary.takes_ids()), meaning_{config.label_names, config.loss.regression} {
+      : batch_size_(config.batch_size),
+        of_ids_(vocabulary.takes_ids()),
+        meaning_{config.label_names, config.loss.regression} {
     text::PairReader reader(config.test_file, config.test_options());
     has_labels_ = reader.has_labels();
     has_query_ids_ = reader.has_query_ids();
@@ -148,13 +153,15 @@ class TestSet {
       const std::string label = has_labels_ ? written(labels_[i]) + '\t' : "";
       const float score = found.scores[i];
       if (const auto& range = meaning_.scores) {
-        lines += texts_[i] + '\t' + label + exact(static_cast<float>(range->lowest + score * (range->highest - range->lowest)));
+        lines += texts_[i] + '\t' + label +
+                 exact(static_cast<float>(range->lowest + score * (range->highest - range->lowest)));
       } else if (found.pairwise && has_query_ids_) {
         lines += one_cell(groups_[i]) + '\t' + label + exact(score);
       } else if (found.pairwise) {
         lines += texts_[i] + '\t' + label + exact(found.cosines ? (score + 1) / 2 : score);
       } else {
-        lines += (of_ids_ && has_labels_ ? "" : texts_[i] + '\t') + label + written(static_cast<double>(found.classes[i]));
+        lines +=
+            (of_ids_ && has_labels_ ? "" : texts_[i] + '\t') + label + written(static_cast<double>(found.classes[i]));
       }
       lines += '\n';
     }

@@ -68,9 +68,11 @@ struct EpochLoss {
 template <class Device>
 class Training {
  public:
-  Training(const Flags& flags, models::AnyQConfig config, examples::Team& team,
-           const std::vector<Device>& devices)
-      : flags_(flags), config_(std::move(config)), team_(team), matcher_(team.job().build([&] { return fresh_matcher(config_); })) {
+  Training(const Flags& flags, models::AnyQConfig config, examples::Team& team, const std::vector<Device>& devices)
+      : flags_(flags),
+        config_(std::move(config)),
+        team_(team),
+        matcher_(team.job().build([&] { return fresh_matcher(config_); })) {
     if (devices.size() > 1) replicas_.emplace(matcher_.net, devices);
     if (config_.test_file.empty() || !exists(config_.test_file)) {
       std::cout << "there is no test file " << config_.test_file << ", so no metrics are printed" << std::endl;
@@ -104,7 +106,8 @@ class Training {
   static models::Matcher<Device> fresh_matcher(models::AnyQConfig& config) {
     text::PairLabels labels = config.find_labels();
     config.use_labels(labels);
-    if (config.in_batch_negatives && config.batch_size == 1 && !text::PairReader(config.train_file, config.train_options()).has_negatives())
+    if (config.in_batch_negatives && config.batch_size == 1 &&
+        !text::PairReader(config.train_file, config.train_options()).has_negatives())
       throw IoError(config.train_file.string() + ": it has positives alone, so batch_size must be 2 or more");
     text::Vocabulary vocabulary = config.make_vocabulary();
     models::SimNetOptions options = config.net;

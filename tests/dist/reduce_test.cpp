@@ -2,6 +2,7 @@
 #include <sampan/metrics/classification.hpp>
 #include <sampan/metrics/ranking.hpp>
 #include <sampan/metrics/regression.hpp>
+#include <sampan/metrics/spearman.hpp>
 #include <sampan/tensor/parameter.hpp>
 #include <string>
 #include <vector>
@@ -24,12 +25,14 @@ struct ReducedMetrics {
     auc.update(score, label);
     ranking.update(score, label, std::vector{queries[pick(3, 4)]});
     regression.update(score, label);
+    spearman.update(score, label);
   }
 
   metrics::Accuracy accuracy;
   metrics::Auc auc;
   metrics::Ranking ranking;
   metrics::Regression regression;
+  metrics::Spearman spearman;
 };
 
 template <class Counts>
@@ -60,13 +63,14 @@ TEST_CASE("A reduced metric is that of one process on all the samples", "[thread
       if (sample * sample % ranks == job.rank()) own.update(trial, sample);
     }
     found[job.rank()] = {dist::reduce(job, own.accuracy), dist::reduce(job, own.auc), dist::reduce(job, own.ranking),
-                         dist::reduce(job, own.regression)};
+                         dist::reduce(job, own.regression), dist::reduce(job, own.spearman)};
   });
   REQUIRE(errors == std::vector<std::string>(ranks));
   for (const ReducedMetrics& each : found) {
     CHECK(each.accuracy.count() == samples);
     CHECK(each.accuracy.value() == whole.accuracy.value());
     CHECK(each.auc.value() == whole.auc.value());
+    CHECK(each.spearman.value() == whole.spearman.value());
     CHECK(each.ranking.value().queries == whole.ranking.value().queries);
     CHECK(each.ranking.value().order_ratio == whole.ranking.value().order_ratio);
     CHECK(each.ranking.value().map == Approx(whole.ranking.value().map).epsilon(1e-12));

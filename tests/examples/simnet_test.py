@@ -5,6 +5,8 @@ import json
 import os
 import random
 import re
+import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,6 +18,8 @@ PROGRAM = BIN / "simnet_cpu"
 # Its GPU code, built for the model of CUDA.
 ON_MODEL = BIN / "model" / "simnet"
 POINTWISE = {"task_mode": "pointwise", "loss": {"class_name": "SoftmaxCrossEntropyLoss"}, "train_file_path": "labelled"}
+SCORED = {"loss": {"class_name": "MSELoss"}, "train_file_path": "scored", "test_file_path": "scored"}
+POSITIVES = {"loss": {"class_name": "HingeLoss", "in_batch_negatives": True}, "train_file_path": "positives"}
 
 
 def small(network):
@@ -35,6 +39,8 @@ class SimNetTest(unittest.TestCase):
         self.write("triples", [(text(), text(), text()) for _ in range(33)])
         self.write("labelled", [(text(), text(), i % 2) for i in range(33)])
         self.write("ranked", [(f"q{i // 3}", i % 2, text(), text()) for i in range(12)])
+        self.write("scored", [(text(), text(), 1 + i / 8) for i in range(33)])
+        self.write("positives", [(text(), text()) for _ in range(33)])
 
     def write(self, name, rows):
         (self.folder / name).write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
@@ -87,7 +93,8 @@ class SimNetTest(unittest.TestCase):
         in_batch = {"loss": {"class_name": "HingeLoss", "in_batch_negatives": True}}
         lazy = {"optimizer": {"class_name": "AdamOptimizer", "learning_rate": 0.01, "lazy_mode": True}}
         seen = []
-        for changes in ({}, in_batch, lazy, {"stream_buffer": 8}, POINTWISE | small("lstm"), small("cnn")):
+        streamed = {"stream_buffer": 8}
+        for changes in ({}, in_batch, lazy, streamed, POINTWISE | small("lstm"), small("cnn"), SCORED, POSITIVES):
             alone = self.losses(changes, "--workers=0")
             self.assertNotIn(alone, seen)
             seen.append(alone)
@@ -98,13 +105,13 @@ class SimNetTest(unittest.TestCase):
     @unittest.skipUnless(ON_MODEL.exists(), "the model of CUDA is not built")
     def test_two_modelled_gpus_have_the_losses_of_the_cpu(self):
         sgd = {"optimizer": {"class_name": "SGDOptimizer", "learning_rate": 0.1}}
-        runs = [small(network) for network in ("bow", "cnn", "gru", "lstm", "mm_dnn")]
+        runs = [small(network) for network in ("bow", "cnn", "gru", "lstm", "mm_dnn")] + [SCORED, POSITIVES]
         for changes in [*runs, POINTWISE, {"loss": {"class_name": "LogLoss", "in_batch_negatives": True}}]:
             with self.subTest(changes=changes):
                 self.assert_close(self.losses(changes | sgd, "--gpus=2", program=ON_MODEL), self.losses(changes | sgd))
 
     def test_a_resumed_run_equals_an_unbroken_one(self):
-        for number, changes in enumerate(({}, {"stream_buffer": 8})):
+        for number, changes in enumerate(({}, SCORED, {"stream_buffer": 8})):
             self.run_with(changes, f"--metrics_file=whole{number}")
             model = (self.folder / "models/bow/1/model.safetensors").read_bytes()
             (self.folder / "models/bow/1/model.safetensors").unlink()
@@ -131,6 +138,35 @@ class SimNetTest(unittest.TestCase):
         self.run_with(pointwise)
         self.assertIn("accuracy 1.0000", self.run_with(pointwise, "--task_type=predict"))
         self.assertEqual(self.cells("result"), [[row[2], row[2]] for row in self.cells("labelled")])
+
+    def test_scores_are_learnt_and_predicted_on_their_own_scale(self):
+        for mode in ("pairwise", "pointwise"):
+            changes = SCORED | {"task_mode": mode, "epoch_num": 40, "use_epoch": 39}
+            self.run_with(changes, f"--metrics_file={mode}")
+            self.run_with(changes, "--task_type=predict")
+            targets, found = zip(*((float(row[2]), float(row[3])) for row in self.cells("result")), strict=True)
+            self.assertEqual(targets, tuple(1 + i / 8 for i in range(33)))
+            self.assertLess(statistics.median(abs(a - b) for a, b in zip(targets, found, strict=True)), 0.3)
+            ranks = [sorted(found).index(each) + (found.count(each) - 1) / 2 for each in found]
+            logged = json.loads((self.folder / mode).read_text().splitlines()[-1])["spearman"]
+            self.assertAlmostEqual(logged, statistics.correlation(ranks, range(33)), delta=1e-6)
+        self.assertIn("test spearman", self.run_with({"test_file_path": "scored"}))
+        self.assertIn("with the loss MSELoss", self.run_with({"train_file_path": "scored"}, status=1))
+        self.assertIn("batch_size must be 2 or more", self.run_with(POSITIVES, "--batch_size=1", status=1))
+
+    def test_the_model_keeps_the_names_of_its_classes(self):
+        names = ["neutral", "entailment", "contradiction"]
+        rows = [(*row[:2], names[i % 3]) for i, row in enumerate(self.cells("labelled"))]
+        self.write("labelled", [("premise", "hypothesis", "label"), *rows, ("1", "2", "-")])
+        self.write("test", rows[:1])
+        changes = POINTWISE | {"test_file_path": "test", "epoch_num": 30, "use_epoch": 29}
+        self.assertIn("but n_class is 2", self.run_with(changes | {"n_class": 2}, status=1))
+        self.assertRegex(self.run_with(changes), r"(?s)left out 1 pair.*3 classes.*33 training samples")
+        (self.folder / "labelled").unlink()
+        self.run_with(changes, "--task_type=predict")
+        self.assertEqual(self.cells("result"), [["neutral", "neutral"]])
+        self.write("test", [*rows, ("1", "2", "neutral.")])
+        self.assertIn("line 34: the label 'neutral.' is none", self.run_with(changes, "--task_type=predict", status=1))
 
     def test_the_demo_learns_and_its_model_ranks_and_exports(self):
         printed = self.launch()
@@ -171,6 +207,20 @@ class SimNetTest(unittest.TestCase):
         self.write("words", [[word] for word in words])
         self.run_with({"vocabulary": {"path": "words"}}, "--iterations=1")
         self.assertIn("wrote 12 results", self.run_with({}, "--task_type=predict"))
+
+    def test_hostile_json_lines_are_refused_in_little_memory(self):
+        self.run_with({}, "--iterations=0")
+        for start, unit, message in (('{"a":', "[", "64 deep"), ('["a",', "0,", "1000 items"), ('{"a":[', "0,", "JSON")):
+            (self.folder / "triples").write_text(start + unit * 8_000_000)
+            done = subprocess.run(
+                [PROGRAM, "--conf_file_path=config.json", "--threads=1"],
+                cwd=self.folder,
+                capture_output=True,
+                text=True,
+                timeout=60,
+                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (160 << 20, 160 << 20)),
+            )
+            self.assertIn(message, done.stderr)
 
     def test_bad_input_exits_1_and_a_bad_flag_2(self):
         self.assertIn("'epochs' is no key", self.run_with({"epochs": 1}, status=1))

@@ -4,6 +4,7 @@
 #include <sampan/metrics/classification.hpp>
 #include <sampan/metrics/ranking.hpp>
 #include <sampan/metrics/regression.hpp>
+#include <sampan/metrics/spearman.hpp>
 #include <string>
 #include <vector>
 
@@ -144,6 +145,32 @@ TEST_CASE("the order ratio of real-valued labels counts every pair") {
   ranking.update(scores, labels, std::vector<int>(scores.size()));
   const auto pairs = count_every_pair(scores, labels);
   CHECK(ranking.value().order_ratio == pairs.right / pairs.wrong);
+}
+
+TEST_CASE("Spearman's correlation is Pearson's of the mean ranks") {
+  metrics::Spearman spearman;
+  metrics::Spearman rest;
+  CHECK(std::isnan(spearman.value()));
+  spearman.update(Reals{1, 2, 99}, Reals{5, 6, 0}, 1);
+  rest.update(Tensor<Shape<3, 1>>{{3}, {40}, {500}}, Reals{7, 8, 7});
+  spearman.merge(rest);
+  // The targets' ranks are 1, 2, 3.5, 5 and 3.5.
+  CHECK_THAT(spearman.value(), WithinAbs(8 / std::sqrt(10 * 9.5), 1e-15));
+  CHECK_THROWS_WITH(spearman.update(Reals{NAN}, Reals{1}), ContainsSubstring("is NaN"));
+  CHECK(spearman.count() == 5);
+
+  // Without ties it is 1 - 6 sum(d^2) / (n (n^2 - 1)). Multiplying by 37 permutes the numbers below 101.
+  metrics::Spearman permuted;
+  metrics::Spearman constant;
+  double squares = 0;
+  for (int i = 0; i < 101; ++i) {
+    const double other = i * 37 % 101;
+    permuted.update(Reals{std::exp(i)}, Reals{other - 50});
+    constant.update(Reals{1}, Reals{other});
+    squares += (i - other) * (i - other);
+  }
+  CHECK_THAT(permuted.value(), WithinAbs(1 - 6 * squares / (101 * (101 * 101 - 1)), 1e-14));
+  CHECK(std::isnan(constant.value()));
 }
 
 TEST_CASE("accuracies of different top_k are not merged") {

@@ -70,6 +70,34 @@ TEST_CASE("a saved matcher ranks as its network scores, whatever else is in the 
   }
 }
 
+TEST_CASE("the losses on scores and on positives alone follow from the network's scores") {
+  const RaggedIds<> queries{{1}, {2, 3}};
+  const RaggedIds<> titles{{1, 2}, {3}};
+  const models::PairBatch<Cpu, float> batch({{0, 1}}, queries, titles, RaggedIds<>{{}, {}}, Tensor<Shape<dyn>>{2, 5});
+  const models::SimNet<> net = small_matcher(models::SimNetKind::bow, models::SimNetMode::pairwise).net;
+  const std::vector<float> own = net.scores(net(queries, titles)).to_vector();
+  const std::vector<float> other = net.scores(net(queries, RaggedIds<>{{3}, {1, 2}})).to_vector();
+  const models::SimNetLoss squared{.regression = text::ScoreRange{1, 5}};
+  CHECK_THAT(squared(net, batch).item(), WithinAbs((std::pow(own[0] - 0.25, 2) + std::pow(own[1] - 1, 2)) / 2, 1e-6));
+  const models::SimNetLoss hinge{.margin = 2};
+  CHECK_THAT(hinge.with_batch_negatives(net, batch, batch).item(),
+             WithinAbs(2 + (other[0] - own[0] + other[1] - own[1]) / 2, 1e-6));
+  CHECK(hinge.with_batch_negatives(net, batch.slice(0, 1), batch.slice(0, 1)).item() == 0);
+}
+
+TEST_CASE("a saved matcher keeps its labels") {
+  const test::ScratchFolder folder;
+  models::Matcher<> made = small_matcher(models::SimNetKind::bow, models::SimNetMode::pointwise);
+  for (const text::PairLabels& labels :
+       {text::PairLabels{{"no", "sí"}}, text::PairLabels{{}, text::ScoreRange{-1, 0.1}}}) {
+    made.labels = labels;
+    made.save(folder / "model");
+    CHECK(models::Matcher<>::load(folder / "model").labels == labels);
+  }
+  made.labels = {{"one"}};
+  CHECK_THROWS_WITH(made.save(folder / "model"), ContainsSubstring("for each class"));
+}
+
 TEST_CASE("a matcher of format 1 still loads, and a false one is refused") {
   const std::filesystem::path stored = sampan::test::stored_file("models/cases/matcher-v1.safetensors");
   const auto matcher = models::Matcher<>::load(stored);

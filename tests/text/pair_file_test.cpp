@@ -92,8 +92,8 @@ TEST_CASE("columns are never taken for what they are not") {
   };
   refused("1\tred\tcar\n0\tcar\tred\n", triples, "this file has labels, in column 1");
   refused("red\tcar\t2.0\ncar\tred\t0.0\n", triples, "this file has labels, in column 3");
-  refused("red car\tcar\t1\t7\n", {}, "line 1: the label must be");
-  refused("query\ttitle\tlabel\tsource\nred\tcar\t1\tweb\n", {}, "taken for query, title, label, title; set columns");
+  refused("red car\tcar\t1\t7\n", {}, "and one label or score, but its columns seem to be");
+  refused("query\ttitle\tlabel\ttext\nred\tcar\t1\tweb\n", {}, "seem to be query, title, label, title");
   refused("red\tcar\tNaN\nred\tcar\t1\nred\tcar\t0\n", {}, "line 1: the label must be");
   refused("red car\tcar\tyes\nred\tcar\t1\nred\tcar\t0\n", {}, "line 1: the label must be");
 }
@@ -112,9 +112,10 @@ TEST_CASE("a malformed line is named, or on request skipped") {
   refused("1\t2\t0\t5", "needs 3 columns");
   refused("1\t2\t2", "the label must be a whole number in [0, 2), but it is '2'");
   refused("1\t2\t0.5", "the label must be");
-  refused("1\t\xff\t0", "the text '\\xff' is not UTF-8");
+  CHECK_THROWS_WITH(pairs_in("1\t2\t0\n1\t\xff\t0\n", ten_ids),
+                    ContainsSubstring("line 2: ") && ContainsSubstring("'\\xff' is not UTF-8"));
   CHECK_THROWS_WITH(pairs_in("\n", ten_ids), ContainsSubstring("it has no lines"));
-  CHECK_THROWS_WITH(pairs_in("1\t2 x\t0\n", ten_ids, {.skip_bad_lines = true}),
+  CHECK_THROWS_WITH(pairs_in("1\t2 10\t0\n", ten_ids, {.skip_bad_lines = true}),
                     ContainsSubstring("no sample that is well formed; line 1"));
 }
 

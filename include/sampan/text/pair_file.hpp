@@ -117,7 +117,8 @@ BasicPair<Label> encode(const PairLine& line, const Vocabulary& vocabulary) {
 template <PairLabel Label>
 class BasicPairDataset {
  public:
-  BasicPairDataset(const std::filesystem::path& path, const Vocabulary& vocabulary, const PairFileOptions& options = {}) {
+  BasicPairDataset(const std::filesystem::path& path, const Vocabulary& vocabulary,
+                   const PairFileOptions& options = {}) {
     PairReader reader(path, options);
     while (reader.read([&](const PairLine& line) { pairs_.push_back(encode<Label>(line, vocabulary)); })) {
     }
@@ -142,7 +143,9 @@ template <PairLabel Label>
 class BasicPairStream {
  public:
   BasicPairStream(std::filesystem::path path, Vocabulary vocabulary, PairFileOptions options = {})
-      : path_(std::move(path)), vocabulary_(std::make_shared<const Vocabulary>(std::move(vocabulary))), options_(std::move(options)) {
+      : path_(std::move(path)),
+        vocabulary_(std::make_shared<const Vocabulary>(std::move(vocabulary))),
+        options_(std::move(options)) {
     Reader reader = open();
     while (reader.next()) ++size_;
     if (size_ == 0) reader.lines.refuse_as_empty();

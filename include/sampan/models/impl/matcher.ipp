@@ -27,7 +27,8 @@ void for_each_size(Options& options, const Visit& visit) {
 inline bool fits(const sampan::text::PairLabels& labels, const models::SimNetOptions& options) {
   const bool has_classes = options.mode == models::SimNetMode::pointwise && options.classes > 1;
   return (labels.names.empty() || !has_classes || std::ssize(labels.names) == options.classes) &&
-         std::ranges::all_of(labels.names, is_utf8) && (!labels.scores || labels.scores->lowest < labels.scores->highest);
+         std::ranges::all_of(labels.names, is_utf8) &&
+         (!labels.scores || labels.scores->lowest < labels.scores->highest);
 }
 
 inline std::string to_json(const models::SimNetOptions& options, const sampan::text::PairLabels& labels, Index format) {
@@ -46,9 +47,11 @@ inline std::string to_json(const models::SimNetOptions& options, const sampan::t
 
 SAMPAN_BODY io::SafetensorsWriter matcher_writer(const std::vector<StateEntry>& weights,
                                                  const models::SimNetOptions& options,
-                                                 const sampan::text::Vocabulary& vocabulary, const sampan::text::PairLabels& labels, std::size_t largest) {
+                                                 const sampan::text::Vocabulary& vocabulary,
+                                                 const sampan::text::PairLabels& labels, std::size_t largest) {
   const std::string json = vocabulary.to_json();
-  if (json.size() <= largest) return weights_writer(weights, {{"simnet", to_json(options, labels, 1)}, {"vocabulary", json}});
+  if (json.size() <= largest)
+    return weights_writer(weights, {{"simnet", to_json(options, labels, 1)}, {"vocabulary", json}});
   io::SafetensorsWriter writer = weights_writer(weights, {{"simnet", to_json(options, labels, 2)}});
   const Array bytes(Cpu::memory(), DType::u8, Dims{std::ssize(json)});
   json.copy(bytes.data<char>(), json.size());

@@ -19,7 +19,8 @@ namespace models {
 /// What a loader makes of text::Pair: queries, titles or positives, negatives, and labels. Those of text::ScoredPair
 /// are float.
 template <AnyDevice Device = Cpu, Element Label = std::int64_t>
-using PairBatch = data::Batch<RaggedIds<Device>, RaggedIds<Device>, RaggedIds<Device>, Tensor<Shape<dyn>, Label, Device>>;
+using PairBatch =
+    data::Batch<RaggedIds<Device>, RaggedIds<Device>, RaggedIds<Device>, Tensor<Shape<dyn>, Label, Device>>;
 
 }  // namespace models
 
@@ -35,7 +36,8 @@ RaggedIds<Device> titles_in_batch(const models::PairBatch<Device, Label>& whole)
 /// [count, candidates]: whether a candidate is a negative for the query at `first + row`. No text is that the batch
 /// gives as a positive of the same query.
 template <AnyDevice Device, Element Label>
-Tensor<Shape<dyn, dyn>, bool> negatives_in_batch(const models::PairBatch<Device, Label>& whole, Index first, Index count) {
+Tensor<Shape<dyn, dyn>, bool> negatives_in_batch(const models::PairBatch<Device, Label>& whole, Index first,
+                                                 Index count) {
   std::map<std::vector<std::int64_t>, std::size_t> numbers;
   const auto numbered = [&](const RaggedIds<Device>& texts) {
     std::vector<std::size_t> found;

@@ -37,7 +37,7 @@ inline std::optional<sampan::text::PairColumn> role_of_stem(std::string_view ste
   if (is_listed(stem, " qid queryid questionid ")) return is_numbered ? ignored : query_id;
   // Numbered labels are those of single annotators.
   if (is_listed(stem,
-                " label labels goldlabel gold class target relevance relevant isduplicate duplicate quality "
+                " label labels goldlabel relevance relevant isduplicate duplicate quality "
                 "entailment entailmentlabel entailmentjudgment entailmentjudgement isparaphrase ")) {
     return is_numbered ? ignored : label;
   }
@@ -119,12 +119,14 @@ SAMPAN_BODY ColumnContent column_content(std::span<const TableRow> rows, std::si
   const auto is = [&](bool (*test)(std::string_view)) { return mostly(rows, place, test); };
   if (is([](std::string_view cell) { return written_label(cell).has_value(); })) {
     const bool is_large = is([](std::string_view cell) { return written_label(cell) > 100; });
-    return is_large || counts_upwards(rows, place) || (distinct > 20 && distinct == cells.size()) ? identifiers : wholes;
+    return is_large || counts_upwards(rows, place) || (distinct > 20 && distinct == cells.size()) ? identifiers
+                                                                                                  : wholes;
   }
   if (is([](std::string_view cell) { return written_score(cell).has_value(); })) return reals;
   if (is(is_token_ids)) return texts;
   if (is([](std::string_view cell) {
-        return is_listed(lowercased(cell), " entailment not_entailment neutral contradiction yes no positive negative ");
+        return is_listed(lowercased(cell),
+                         " entailment not_entailment neutral contradiction yes no positive negative ");
       })) {
     return categories;
   }

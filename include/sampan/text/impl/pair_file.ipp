@@ -16,8 +16,9 @@ inline std::string listed_names(const std::vector<std::string>& names) {
 
 inline bool denies(std::string_view name) {
   const std::string lower = lowercased(name);
-  return std::ranges::any_of(std::initializer_list<std::string_view>{"no", "neg", "un", "ir", "inc", "dis", "diff", "mis", "contra"},
-                             [&](std::string_view start) { return lower.starts_with(start); });
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{"no", "neg", "un", "ir", "inc", "dis", "diff", "mis", "contra"},
+      [&](std::string_view start) { return lower.starts_with(start); });
 }
 
 }  // namespace sampan::detail
@@ -34,7 +35,10 @@ SAMPAN_BODY PairReader::PairReader(const std::filesystem::path& path, const Pair
 
 SAMPAN_BODY void PairReader::refuse_as_empty() const {
   rows_.lines().refuse_file("it has no sample",
-                            skipped_ > 0 ? " that is well formed; " : unlabeled_ > 0 ? " with a label" : "", first_fault_);
+                            skipped_ > 0     ? " that is well formed; "
+                            : unlabeled_ > 0 ? " with a label"
+                                             : "",
+                            first_fault_);
 }
 
 SAMPAN_BODY std::optional<PairLine> PairReader::parse() {
@@ -51,7 +55,8 @@ SAMPAN_BODY std::optional<PairLine> PairReader::parse() {
   }
   line.group = cells[*layout_.place_of(has_query_ids() ? query_id : query)];
   for (const PairColumn column : {query, title, negative}) {
-    if (const std::optional<std::size_t> place = layout_.place_of(column)) line.texts.push_back(std::move(cells[*place]));
+    if (const std::optional<std::size_t> place = layout_.place_of(column))
+      line.texts.push_back(std::move(cells[*place]));
   }
   return line;
 }
@@ -90,9 +95,11 @@ SAMPAN_BODY Index PairReader::class_named(const std::string& cell) {
     detail::fail<ValueError>("the label ", detail::in_quotes(cell), " is none of the classes, which are ",
                              detail::listed_names(options_.label_names));
   }
-  if (detail::is_missing_value(cell) || detail::written_score(cell) || !detail::is_utf8(cell) || cell.size() > detail::longest_label_name) {
-    detail::fail<ValueError>("the label ", detail::in_quotes(cell),
-                             " is no name of a class like the others; if it is one, list them all in \"labels\" (label_names)");
+  if (detail::is_missing_value(cell) || detail::written_score(cell) || !detail::is_utf8(cell) ||
+      cell.size() > detail::longest_label_name) {
+    detail::fail<ValueError>(
+        "the label ", detail::in_quotes(cell),
+        " is no name of a class like the others; if it is one, list them all in \"labels\" (label_names)");
   }
   if (classes_.size() == detail::most_label_names) {
     rows_.lines().refuse_at(row_.table.line, "there are more than ", detail::most_label_names,

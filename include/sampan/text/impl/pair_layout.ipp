@@ -18,7 +18,7 @@ inline std::vector<TableRow> first_pair_rows(PairRows& source) {
   std::vector<TableRow> rows;
   PairRow first_faulty;
   PairRow row;
-  for (std::size_t seen = 0; seen < sampled_rows && source.next(row); ++seen) {
+  for (std::size_t seen = 0; seen < sampled_rows && source.next(row, rows.empty() ? 0 : rows[0].cells.size()); ++seen) {
     if (row.table.cells.size() > most_pair_columns)
       source.lines().refuse_at(row.table.line, "a pair file can have ", most_pair_columns, " columns at most");
     if (row.fault.empty()) {
@@ -67,19 +67,25 @@ inline bool is_pair_header(const TableRow& row, std::span<const TableRow> below)
   return all_names && (usual_names > 1 || above_numbers);
 }
 
-/// Of a row that is not known for a header: whether it is far shorter than the texts below, as names are.
+/// Of a row that is not known for a header: whether its cells are like names, or far shorter than the texts below.
 inline bool may_be_header(const TableRow& row, std::span<const TableRow> below) {
   Index columns_of_texts = 0;
+  bool has_name = false;
+  bool all_words = true;
   for (std::size_t place = 0; place < static_cast<std::size_t>(row.width()); ++place) {
     const std::string& cell = row.cells[place];
     if (is_token_ids(cell) || cell.size() > 20 || std::ranges::count(cell, ' ') > 1) return false;
+    const ColumnName name(cell);
+    has_name = has_name || (name.role && !name.stem.empty()) ||
+               (place == 1 && name.suffix == "2" && ColumnName(row.cells[0]).suffix == "1");
+    all_words = all_words && is_plain_word(cell);
     const bool is_sentence = mostly(below, place, [](std::string_view text) {
       return std::ranges::count(text, ' ') > 1 || (text.size() > 20 && !is_plain_word(text));
     });
     const bool is_phrase = mostly(below, place, [](std::string_view text) { return !is_plain_word(text); });
     columns_of_texts += is_sentence || (is_phrase && is_plain_word(cell) && below.size() > 2) ? 1 : 0;
   }
-  return columns_of_texts > 1;
+  return columns_of_texts > 1 || (has_name && all_words);
 }
 
 SAMPAN_BODY PairLayout::PairLayout(const std::filesystem::path& path, const sampan::text::PairFileOptions& options)
@@ -123,8 +129,9 @@ SAMPAN_BODY PairLayout::PairLayout(const std::filesystem::path& path, const samp
                                "ignored), correct this line and add it to the config:\n  \"columns\": {\"",
                                is_test ? "test" : "train", "\": [", names("\""), "]}");
   }
-  if (const std::optional<std::size_t> place = place_of(label);
-      place && !wants_scores(kind_) && options.label_names.empty() && column_content(rows, *place) == ColumnContent::reals) {
+  if (const std::optional<std::size_t> place = place_of(label); place && !wants_scores(kind_) &&
+                                                                options.label_names.empty() &&
+                                                                column_content(rows, *place) == ColumnContent::reals) {
     source.lines().refuse_file("column ", *place + 1, " holds real-valued scores, not classes; train on them with the ",
                                "loss MSELoss (PairKind::scored). The first rows are:", first_rows);
   }
@@ -191,27 +198,36 @@ SAMPAN_BODY std::string PairLayout::assign_by_content(Rows rows) {
   std::vector<ColumnContent> contents;
   for (std::size_t place = 0; place < cells; ++place) contents.push_back(column_content(rows, place));
   // Spreadsheets leave empty columns at the end.
-  while (contents.size() > 2 && contents.back() == empty && std::ranges::count(contents, texts) > 1) contents.pop_back();
+  while (contents.size() > 2 && contents.back() == empty && std::ranges::count(contents, texts) > 1)
+    contents.pop_back();
   columns_.assign(contents.size(), ignored);
   if (std::ranges::count(contents, reals) == 0 && assign_to_token_ids(rows)) return "";
 
   const auto is_target = [&](std::size_t place) {
     return contents[place] == wholes || contents[place] == reals || contents[place] == categories;
   };
-  // The layouts that the manual gives come first. In them, a query may repeat like a category.
-  if (width() == 3 && takes_label() && mostly(rows, 2, is_score) && !is_target(1) && !mostly(rows, 0, is_token_ids)) {
-    if (contents[0] == categories) contents[0] = texts;
-    if (!wants_scores(kind_) && contents[2] == identifiers) contents[2] = wholes;
-  }
+  // As in AnyQ's layout, a last column can hold any classes.
+  if (width() == 3 && takes_label() && !wants_scores(kind_) && mostly(rows, 2, is_whole_label) &&
+      contents[0] != wholes && contents[1] != wholes)
+    contents[2] = wholes;
   if (width() == 4 && takes_label()) {
-    const auto number = [](const TableRow& row) { return row.cells.empty() ? 0 : written_label(row.cells[0]).value_or(0); };
-    const bool is_label_second = mostly(rows, 1, is_score) && contents[1] != identifiers && !is_target(3);
+    const auto number = [](const TableRow& row) {
+      return row.cells.empty() ? 0 : written_label(row.cells[0]).value_or(0);
+    };
+    const bool is_label_second = mostly(rows, 1, is_score) && contents[1] != identifiers && !mostly(rows, 3, is_score);
     const bool is_label_last = is_target(3) && contents[0] != reals && mostly(rows, 0, is_plain_word) &&
                                (!mostly(rows, 0, is_grade) || std::ranges::is_sorted(rows, {}, number));
     if (is_label_second || is_label_last) columns_[0] = query_id;
   }
+  // Short texts can repeat like a category. Beside a label they are texts, if the pair needs them.
+  const std::size_t first = columns_[0] == query_id ? 1 : 0;
+  const auto held = [&](ColumnContent content) {
+    return std::ranges::count(std::span(contents).subspan(first), content);
+  };
+  if (held(wholes) + held(reals) == 1 && held(texts) + held(categories) == 2)
+    std::ranges::replace(contents, categories, texts);
   std::vector<std::size_t> titles;
-  for (std::size_t place = columns_[0] == query_id ? 1 : 0; place < width(); ++place) {
+  for (std::size_t place = first; place < width(); ++place) {
     if (is_target(place)) columns_[place] = contents[place] == reals ? score : label;
     if (contents[place] == texts) titles.push_back(place);
   }
@@ -254,7 +270,8 @@ SAMPAN_BODY void PairLayout::order_texts(std::vector<std::size_t> places) {
 }
 
 SAMPAN_BODY void PairLayout::choose_label(Rows rows) {
-  if (count(label) > 0 && count(score) > 0) std::ranges::replace(columns_, wants_scores(kind_) ? label : score, ignored);
+  if (count(label) > 0 && count(score) > 0)
+    std::ranges::replace(columns_, wants_scores(kind_) ? label : score, ignored);
   has_scores_ = count(score) > 0;
   std::ranges::replace(columns_, score, label);
   const std::optional<std::size_t> place = place_of(label);
@@ -305,10 +322,12 @@ SAMPAN_BODY void PairLayout::fit(PairRow& row) const {
   if (has_keys_) row.cell_faults.resize(width(), "is missing");
   for (std::size_t place = 0; place < std::min(width(), row.cell_faults.size()); ++place) {
     if (columns_[place] == ignored || row.cell_faults[place].empty()) continue;
-    fail<ValueError>(has_keys_ ? in_quotes(header_.cells[place]) : text("item ", place + 1), " ", row.cell_faults[place]);
+    fail<ValueError>(has_keys_ ? in_quotes(header_.cells[place]) : text("item ", place + 1), " ",
+                     row.cell_faults[place]);
   }
   if (row.table.filled() < 2 && (width() > 2 || !takes_label()))
-    fail<ValueError>(cells[*place_of(query)].empty() && cells[*place_of(title)].empty() ? "its texts are empty" : "it has only one text");
+    fail<ValueError>(cells[*place_of(query)].empty() && cells[*place_of(title)].empty() ? "its texts are empty"
+                                                                                        : "it has only one text");
 }
 
 SAMPAN_BODY bool PairLayout::marks_no_label(std::string_view cell) const {

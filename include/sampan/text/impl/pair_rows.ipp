@@ -186,7 +186,8 @@ SAMPAN_BODY void PairRows::join_lines(TableRow& row, std::size_t width) {
   bool is_open = opens_quote(cells.back());
   for (TableRow more; is_open && cells.size() < width && next_cells(more);) {
     const bool closes = closes_quote(more.cells[0]);
-    if (more.line - row.line > most_lines || (closes ? cells.size() + more.cells.size() - 1 > width : more.cells.size() > 1)) {
+    if (more.line - row.line > most_lines ||
+        (closes ? cells.size() + more.cells.size() - 1 > width : more.cells.size() > 1)) {
       held_ = std::move(more);
       return;
     }

@@ -104,7 +104,8 @@ SAMPAN_BODY std::string JsonConfig::string(const std::string& key) const {
 SAMPAN_BODY std::vector<std::string> JsonConfig::strings(const std::string& key) const {
   if (!has(key)) return {};
   const auto is_string = [](const Json& item) { return item.is_string(); };
-  if (!at(key).is_array() || !std::all_of(at(key).begin(), at(key).end(), is_string)) mistyped(key, "a list of strings");
+  if (!at(key).is_array() || !std::all_of(at(key).begin(), at(key).end(), is_string))
+    mistyped(key, "a list of strings");
   return at(key).get<std::vector<std::string>>();
 }
 

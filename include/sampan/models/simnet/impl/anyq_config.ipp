@@ -160,7 +160,7 @@ SAMPAN_BODY AnyQConfig read_anyq_config(const std::filesystem::path& path) {
                   "skip_bad_lines",
                   "columns",
                   "header",
-"labels"});
+                  "labels"});
   const auto path_if_any = [&](const std::string& key) {
     return top.has(key) ? top.path(key) : std::filesystem::path();
   };
