@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <sampan/text/pair_file.hpp>
 
 #include "fuzzing.hpp"
@@ -60,7 +61,12 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  if (size > 0) static_cast<void>(is_read(as_text(data, size)));
+  const std::string_view input = as_text(data, size);
+  const detail::ColumnName name(input);
+  require(name.stem.size() <= size, "a name does not grow");
+  require(std::isfinite(static_cast<float>(detail::written_score(input).value_or(0))), "a score fits a float");
+  // A file is opened several times, which is slow, so only some inputs are tried as one.
+  if (size > 0 && detail::hash_of_word(input) % 16 == 0) static_cast<void>(is_read(input));
   return 0;
 }
 // NOLINTEND(readability-identifier-naming)

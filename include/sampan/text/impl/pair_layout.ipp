@@ -276,9 +276,12 @@ SAMPAN_BODY void PairLayout::choose_label(Rows rows) {
   std::ranges::replace(columns_, score, label);
   const std::optional<std::size_t> place = place_of(label);
   if (!place) return;
-  has_word_labels_ = mostly(rows, *place, [](std::string_view cell) {
-    return !is_token_ids(cell) && !is_score(cell) && !is_missing_value(cell);
-  });
+  Index lead_of_words = 0;
+  for (const TableRow& row : rows) {
+    if (*place >= row.cells.size() || is_missing_value(row.cells[*place])) continue;
+    lead_of_words += is_token_ids(row.cells[*place]) || is_score(row.cells[*place]) ? -1 : 1;
+  }
+  has_word_labels_ = lead_of_words > 0;
   // Published test sets hide their labels behind one of these.
   const auto is_hidden = [&](const TableRow& row) {
     return *place < row.cells.size() && (written_score(row.cells[*place]) == -1 || row.cells[*place] == "hidden");
