@@ -83,25 +83,28 @@ class Training {
 
   void run() {
     opt_.attach(team_.job(), matcher_.net);
+    if (config_.loss.regression) return load_and_train<float>();
+    load_and_train<std::int64_t>();
+  }
+
+ private:
+  template <class Label>
+  void load_and_train() {
     const auto [shard, seed] = team_.share_work(false);
     const data::LoaderOptions options{.workers = flags_.workers, .seed = seed};
     if (config_.stream_buffer > 0) {
       const data::StreamSampler sampler{
           config_.batch_size, {.shuffle_buffer = config_.shuffle ? config_.stream_buffer : 1, .shard = shard}};
-      train(data::DataLoader{text::ScoredPairStream(config_.train_file, matcher_.vocabulary, config_.train_options()),
-                             sampler, options});
+      train(data::DataLoader{
+          text::BasicPairStream<Label>(config_.train_file, matcher_.vocabulary, config_.train_options()), sampler,
+          options});
     } else {
-      const text::ScoredPairDataset samples(config_.train_file, matcher_.vocabulary, config_.train_options());
+      const text::BasicPairDataset<Label> samples(config_.train_file, matcher_.vocabulary, config_.train_options());
       train(data::DataLoader{
           samples, data::BatchSampler{examples::Order{samples.size(), config_.shuffle, shard}, config_.batch_size},
           options});
     }
   }
-
- private:
-  /// Its labels are floats, so that one loop serves classes and scores.
-  template <class On>
-  using Batch = models::PairBatch<On, float>;
 
   static models::Matcher<Device> fresh_matcher(models::AnyQConfig& config) {
     text::PairLabels labels = config.find_labels();
@@ -116,8 +119,9 @@ class Training {
   }
 
   /// The batch stays on the host: each replica takes its share to its own device.
-  examples::Pace::Loss step_on(const Batch<Cpu>& batch) {
-    const auto loss_of = [&](const models::SimNet<Device>& net, const Batch<Device>& share) {
+  template <class Label>
+  examples::Pace::Loss step_on(const models::PairBatch<Cpu, Label>& batch) {
+    const auto loss_of = [&](const models::SimNet<Device>& net, const models::PairBatch<Device, Label>& share) {
       return config_.in_batch_negatives ? config_.loss.with_batch_negatives(net, share, batch)
                                         : config_.loss(net, share);
     };

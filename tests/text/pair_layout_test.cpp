@@ -150,6 +150,9 @@ TEST_CASE("a score, a label, an id or a header never becomes a text") {
   check_refusal(Kind::scored, "1~a b~c d\n2~e f~g h\n3~i j~k l\n", "one label or score");
   check_refusal(Kind::maybe_labeled, "a b~c d~1~0\ne f~g h~0~0\n", R"("columns": {"test": [)");
   check_refusal(Kind::labeled, "a b,c d,4.5\ne f,g h,0.5\n", "column 3 holds real-valued scores");
+  check_refusal(Kind::scored, "text1,text2,score\na,b,4.5\nTotal,,4.5\n", "line 3: it is a summary");
+  check_refusal(Kind::labeled, "text1,text2,label\na,b,yes\nc,d,yes.\n", "line 3: the label 'yes.' differs");
+  check_samples(Kind::triples, "a|b|c|;", {"query,positive,negative,remark\na,b,c,d e\n"});
   check_refusal(Kind::triples, "a b~c d\n", "set loss.in_batch_negatives");
   check_samples(Kind::positives, "a b|c d|;", {"a b~c d\n", "anchor,positive\na b,c d\n", R"(["a b", "c d"])"});
   using enum text::PairColumn;

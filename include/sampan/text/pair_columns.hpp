@@ -51,6 +51,9 @@ bool mostly(std::span<const TableRow> rows, std::size_t place, bool (*test)(std:
 /// As row numbers do.
 bool counts_upwards(std::span<const TableRow> rows, std::size_t place);
 
+/// `words` has a space before and after each.
+bool is_listed(std::string_view word, std::string_view words);
+
 bool is_token_ids(std::string_view cell);
 /// One word of ASCII.
 bool is_plain_word(std::string_view cell);

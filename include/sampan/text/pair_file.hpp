@@ -15,7 +15,7 @@
 
 namespace sampan::text {
 
-/// A class, or a score. A float holds a class below 2^24 too.
+/// A class, or a score.
 template <class T>
 concept PairLabel = std::same_as<T, std::int64_t> || std::same_as<T, float>;
 

@@ -26,8 +26,7 @@ SAMPAN_BODY std::optional<double> written_score(std::string_view cell) {
   return value && std::abs(*value) < 1e30 ? value : std::nullopt;
 }
 
-/// `words` has a space before and after each.
-inline bool is_listed(std::string_view word, std::string_view words) {
+SAMPAN_BODY bool is_listed(std::string_view word, std::string_view words) {
   return word.size() < 30 && is_plain_word(word) && words.find(' ' + std::string(word) + ' ') != std::string_view::npos;
 }
 

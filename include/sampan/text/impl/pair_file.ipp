@@ -101,6 +101,9 @@ SAMPAN_BODY Index PairReader::class_named(const std::string& cell) {
         "the label ", detail::in_quotes(cell),
         " is no name of a class like the others; if it is one, list them all in \"labels\" (label_names)");
   }
+  if (classes_.contains(name.ends_with('.') ? name.substr(0, name.size() - 1) : name + '.')) {
+    detail::fail<ValueError>("the label ", detail::in_quotes(cell), " differs from an earlier one only by a full stop");
+  }
   if (classes_.size() == detail::most_label_names) {
     rows_.lines().refuse_at(row_.table.line, "there are more than ", detail::most_label_names,
                             " different labels; if their column holds texts, set columns");

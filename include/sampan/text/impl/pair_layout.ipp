@@ -165,7 +165,7 @@ SAMPAN_BODY std::string PairLayout::assign_by_names(Rows rows) {
 
   // A column of an unknown name counts only where the known ones leave a role open.
   const Index named_texts = count(query) + count(title) + count(negative);
-  const bool lacks_label = count(label) + count(score) == 0;
+  const bool lacks_label = count(label) + count(score) + count(negative) == 0;
   const bool lacks_text = named_texts < (kind_ == Kind::triples ? 3 : 2);
   std::string doubt;
   std::vector<std::size_t> titles;
@@ -328,9 +328,13 @@ SAMPAN_BODY void PairLayout::fit(PairRow& row) const {
     fail<ValueError>(has_keys_ ? in_quotes(header_.cells[place]) : text("item ", place + 1), " ",
                      row.cell_faults[place]);
   }
+  const std::string& left = cells[*place_of(query)];
+  const std::string& right = cells[*place_of(title)];
+  if (!left.empty() && !right.empty()) return;
   if (row.table.filled() < 2 && (width() > 2 || !takes_label()))
-    fail<ValueError>(cells[*place_of(query)].empty() && cells[*place_of(title)].empty() ? "its texts are empty"
-                                                                                        : "it has only one text");
+    fail<ValueError>(left.empty() && right.empty() ? "its texts are empty" : "it has only one text");
+  if (place_of(label) && is_listed(lowercased(left + right), " total sum average mean "))
+    fail<ValueError>("it is a summary, not a pair; delete it");
 }
 
 SAMPAN_BODY bool PairLayout::marks_no_label(std::string_view cell) const {
