@@ -137,7 +137,8 @@ foreach(source IN LISTS fuzz_sources)
     target_compile_options(${name} PRIVATE -fsanitize=fuzzer)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
     add_dependencies(sampan_tests ${name})
-    add_test(NAME "fuzz: ${name}" COMMAND ${name} -runs=20000 -seed=1 -max_len=4096)
+    # The entropic schedule takes most of the time of a target with many branches.
+    add_test(NAME "fuzz: ${name}" COMMAND ${name} -runs=20000 -seed=1 -max_len=4096 -entropic=0)
     set_tests_properties("fuzz: ${name}" PROPERTIES LABELS fuzz COST 100)
   else()
     # For clang-tidy.

@@ -210,7 +210,11 @@ class SimNetTest(unittest.TestCase):
 
     def test_hostile_json_lines_are_refused_in_little_memory(self):
         self.run_with({}, "--iterations=0")
-        for start, unit, message in (('{"a":', "[", "64 deep"), ('["a",', "0,", "1000 items"), ('{"a":[', "0,", "JSON")):
+        for start, unit, message in (
+            ('{"a":', "[", "64 deep"),
+            ('["a",', "0,", "1000 items"),
+            ('{"a":[', "0,", "JSON"),
+        ):
             (self.folder / "triples").write_text(start + unit * 8_000_000)
             done = subprocess.run(
                 [PROGRAM, "--conf_file_path=config.json", "--threads=1"],

@@ -52,14 +52,15 @@ void check_refusal(Kind kind, const std::string& content, const std::string& mes
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): the lines of one file
 TEST_CASE("files of scores are read in their published layouts") {
   check_samples(
       Kind::scored, "a b|c d|4.5;e f|g h|0;",
       {"main-captions~MSRvid~2012test~0001~4.500~a b~c d\nmain-forum~x~2016~0002~0~e f~g h~one source~another\n",
        "index~genre~filename~year~old_index~source1~source2~sentence1~sentence2~score\n"
        "0~main-news~x~2014~0001~none~none~a b~c d~4.500\n1~main-news~x~2014~0004~none~none~e f~g h~0.000\n",
-       "pair_ID~sentence_A~sentence_B~relatedness_score~entailment_judgment\n1~a b~c d~4.5~NEUTRAL\n2~e f~g "
-       "h~0~NEUTRAL\n",
+       "pair_ID~sentence_A~sentence_B~relatedness_score~entailment_judgment\n"
+       "1~a b~c d~4.5~NEUTRAL\n2~e f~g h~0~NEUTRAL\n",
        "split~genre~dataset~year~sid~score~sentence1~sentence2\ndev~g~d~2012~1~4.5~a b~c d\ndev~g~d~2012~2~0~e f~g h\n",
        "4.5~a b~c d\n0~e f~g h\n", "a b,c d,4.5\ne f,g h,0.0\n",
        "Sentence2;Score;Sentence1\nc d;4,500;a b\ng h;0;e f\n", "0,1,2\na b,c d,4.5\ne f,g h,0\n",
@@ -91,7 +92,7 @@ TEST_CASE("files of classes are read in their published layouts") {
        "1~8~slate~i j~k l~neutral~-\n2~9~slate~e f~g h\"~neutral~neutral~neutral~neutral~neutral~entailment\n",
        R"({"annotator_labels": ["x"], "gold_label": "neutral", "pairID": "1n", "sentence1": "\"a b", "sentence2": "c d"}
           {"annotator_labels": ["x"], "gold_label": "-", "pairID": "2c", "sentence1": "i j", "sentence2": "k l"}
-          {"annotator_labels": [], "gold_label": "entailment", "pairID": "3e", "sentence1": "e f", "sentence2": "g h\""})",
+          {"gold_label": "entailment", "pairID": "3e", "sentence1": "e f", "sentence2": "g h\""})",
        "neutral~\"a b~c d\n-~i j~k l\nentailment~e f~g h\"\n"});
   check_samples(
       Kind::labeled, "a b|c d|1;e f|g h|0;",
@@ -110,6 +111,7 @@ TEST_CASE("files of classes are read in their published layouts") {
                 "line 3: the label must be a whole number");
   check_refusal(Kind::labeled, "query~title~label\na b~c d~1\n~~0\n", "line 3: its texts are empty");
 }
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 TEST_CASE("labels that are words get names, and an unseen one is refused by name") {
   const test::ScratchFolder folder;
@@ -211,7 +213,8 @@ TEST_CASE("any texts come back from any order of named columns, in a table or in
       for (const std::string& name : names) {
         std::string cell = "x";
         for (auto count = random() % 6; count > 0; --count) cell += pieces[random() % pieces.size()];
-        cell = name == "score" ? detail::text(static_cast<double>(random() % 41) / 4 - 5) : cell + 'y';
+        cell += 'y';
+        if (name == "score") cell = detail::text(static_cast<double>(random() % 41) / 4 - 5);
         row[name] = cell;
         if (!is_json)
           content += '"' + test::replaced(cell, "\"", "\"\"") + '"' + (name == names.back() ? '\n' : delimiter);

@@ -242,23 +242,20 @@ SAMPAN_BODY bool PairLayout::assign_to_token_ids(Rows rows) {
     if (mostly(rows, place, [](std::string_view cell) { return !is_token_ids(cell); })) return false;
   }
   const auto is_single = [&](std::size_t place) { return mostly(rows, place, is_whole_label); };
+  const auto is_bit = [](std::string_view cell) { return written_label(cell).value_or(2) < 2; };
   if (width() == 2) {
     columns_ = {query, title};
   } else if (width() == 4 && takes_label() && is_single(1)) {
     columns_ = {query_id, label, query, title};
-  } else if (width() == 3 && takes_label() && is_single(2)) {
+  } else if (width() == 3 && (takes_label() ? is_single(2) : rows.size() > 1 && mostly(rows, 2, is_bit))) {
     columns_ = {query, title, label};
-  } else if (width() == 3 && !takes_label() && !(rows.size() > 1 && mostly(rows, 2, [](std::string_view cell) {
-                                                   return written_label(cell).value_or(2) < 2;
-                                                 }))) {
+  } else if (width() == 3 && !takes_label()) {
     // Texts are hardly ever the lowest ids alone, or a count, beside longer ones.
     for (std::size_t place = 0; place < 3 && rows.size() > 9; ++place) {
       const bool is_odd = mostly(rows, place, is_grade) || counts_upwards(rows, place);
       if (is_odd && !is_single((place + 1) % 3) && !is_single((place + 2) % 3)) return false;
     }
     columns_ = {query, title, negative};
-  } else if (width() == 3 && !takes_label()) {
-    columns_ = {query, title, label};
   }
   return count(query) > 0;
 }
