@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/job_command_line.hpp"
+#include "common/pixel_range.hpp"
 #include "mobilenet_ssd/flags.hpp"
 
 namespace ssd {
@@ -50,6 +51,7 @@ inline void add_data_flags(CLI::App& app, Flags& flags) {
                        "Use only the first so many images; 0 for all");
   examples::add_switch(app, "--skip_bad_files", flags.skip_bad_files,
                        "Leave out and count faulty files instead of stopping");
+  examples::add_pixel_range(app, flags.image);
   examples::add_number(app, "--workers", flags.workers, 0, 256, "Threads that decode and augment");
   examples::add_switch(
       app, "--use_multiprocess", [&flags](bool on) { flags.workers = on ? flags.workers : 0; },

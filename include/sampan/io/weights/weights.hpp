@@ -8,6 +8,7 @@
 #include <sampan/io/weights/hidden_settings.hpp>
 #include <sampan/io/weights/load_plan.hpp>
 #include <sampan/io/weights/safetensors.hpp>
+#include <sampan/io/weights/saved_categories.hpp>
 #include <sampan/tensor/state.hpp>
 #include <span>
 #include <string>
@@ -39,6 +40,13 @@ std::string find_weights(const io::SafetensorsReader& reader, const std::string&
 io::LoadReport load_state(const io::SafetensorsReader& reader, std::vector<StateEntry> entries,
                           const io::LoadOptions& options);
 
+template <Module M>
+io::Metadata metadata_for(const M& model, const io::Metadata& given) {
+  io::Metadata all = with_hidden_settings(given, detail::collect_hidden_settings(model));
+  if (const auto members = detail::collect_categories(model); !members.empty()) return with_categories(all, members);
+  return all;
+}
+
 }  // namespace detail
 
 namespace io {
@@ -47,14 +55,14 @@ namespace io {
 /// place of finite ones. A tied tensor is written under each of its names.
 template <Module M>
 void save_weights(const std::filesystem::path& path, const M& model, const Metadata& metadata = {}) {
-  const Metadata all = detail::with_hidden_settings(metadata, detail::collect_hidden_settings(model));
+  const Metadata all = detail::metadata_for(model, metadata);
   detail::weights_writer(detail::collect_state(model), all).save(path);
 }
 
 /// The bytes that save_weights would write.
 template <Module M>
 std::vector<std::byte> weights_to_bytes(const M& model, const Metadata& metadata = {}) {
-  const Metadata all = detail::with_hidden_settings(metadata, detail::collect_hidden_settings(model));
+  const Metadata all = detail::metadata_for(model, metadata);
   return detail::weights_writer(detail::collect_state(model), all).to_bytes();
 }
 
@@ -66,7 +74,13 @@ LoadReport load_weights(const SafetensorsReader& reader, M& model, const LoadOpt
   if (const auto settings = detail::collect_hidden_settings(model); !settings.empty()) {
     detail::check_hidden_settings(reader, detail::find_weights(reader, options.model), settings);
   }
-  return detail::load_state(reader, detail::collect_state(model), options);
+  const auto members = detail::collect_categories(model);
+  if (members.empty()) return detail::load_state(reader, detail::collect_state(model), options);
+  auto changes =
+      detail::categories_to_load(reader, detail::find_weights(reader, options.model), members, options.partial);
+  LoadReport report = detail::load_state(reader, detail::collect_state(model), options);
+  for (auto& [member, saved] : changes) *member = std::move(saved);
+  return report;
 }
 
 template <Module M>
@@ -79,6 +93,10 @@ template <Module M>
 LoadReport load_weights(std::span<const std::byte> bytes, M& model, const LoadOptions& options = {}) {
   return io::load_weights(SafetensorsReader(bytes), model, options);
 }
+
+/// The Categories of the model in a file of weights or a checkpoint, for when its sizes depend on them. `model` is as
+/// in LoadOptions.
+Categories load_categories(const std::filesystem::path& path, const std::string& model = {});
 
 }  // namespace io
 }  // namespace sampan

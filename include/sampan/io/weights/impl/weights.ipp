@@ -45,3 +45,16 @@ SAMPAN_BODY io::LoadReport load_state(const io::SafetensorsReader& reader, std::
 }
 
 }  // namespace sampan::detail
+
+namespace sampan::io {
+
+SAMPAN_BODY Categories load_categories(const std::filesystem::path& path, const std::string& model) {
+  const SafetensorsReader file(path);
+  const auto saved = detail::saved_categories(file, detail::find_weights(file, model));
+  if (saved.size() == 1) return saved.begin()->second;
+  detail::ReaderAccess::source(file).refuse(
+      saved.empty() ? "it has no categories; before saving, give the model an io::Categories in SAMPAN_MEMBERS"
+                    : "it has several sets of categories; load the weights into a model with those members");
+}
+
+}  // namespace sampan::io
