@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "common/gpu_driver.hpp"
-#include "common/subprocess.hpp"
+#include "subprocess.hpp"
 #include "trial.hpp"
 
 namespace {
@@ -67,7 +67,7 @@ std::optional<std::string> missing_library(const std::string& errors) {
 bool try_gpus(const gpu::Diagnosis& driver) {
   const std::filesystem::path program =
       std::filesystem::canonical("/proc/self/exe").replace_filename("sampan_doctor_gpu");
-  const auto result = examples::run_program({program}, std::size_t{1} << 20, 120);
+  const auto result = doctor::run_program({program}, std::size_t{1} << 20, 120);
   if (!result) {
     print_row("GPU", "FAILED: " + program.string() + " is missing; keep it beside sampan_doctor");
     return false;

@@ -16,7 +16,7 @@
 #include <system_error>
 #include <vector>
 
-namespace examples {
+namespace doctor {
 
 struct ProgramResult {
   bool succeeded = false;
@@ -101,4 +101,4 @@ inline std::optional<ProgramResult> run_program(std::vector<std::string> command
   return result;
 }
 
-}  // namespace examples
+}  // namespace doctor
