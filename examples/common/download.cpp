@@ -15,6 +15,14 @@
 #include <thread>
 
 namespace examples {
+namespace {
+
+std::string variable_or(const char* name, const std::string& usual) {
+  const char* const value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : usual;
+}
+
+}  // namespace
 
 #ifdef SAMPAN_EXAMPLES_DOWNLOADS
 namespace {
@@ -62,8 +70,9 @@ Reply request(const std::string& url, std::size_t max_bytes) {
 #endif
   // The curl program and Python's clients read these, but libcurl does not.
   for (const char* const variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const char* const file = std::getenv(variable); file != nullptr && *file != '\0') set(CURLOPT_CAINFO, file);
+    if (const std::string file = variable_or(variable, ""); !file.empty()) set(CURLOPT_CAINFO, file.c_str());
   }
+  if (const std::string folder = variable_or("SSL_CERT_DIR", ""); !folder.empty()) set(CURLOPT_CAPATH, folder.c_str());
   set(CURLOPT_USERAGENT, "sampan");
   set(CURLOPT_FOLLOWLOCATION, 1L);
   set(CURLOPT_MAXREDIRS, 20L);
@@ -133,15 +142,6 @@ std::string fetch(const std::string& url, std::size_t /*max_bytes*/) {
 
 void check_sha256(const std::string& url, std::string_view /*content*/, std::string_view /*sha256*/) { fetch(url, 0); }
 #endif
-
-namespace {
-
-std::string variable_or(const char* name, const std::string& usual) {
-  const char* const value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : usual;
-}
-
-}  // namespace
 
 std::filesystem::path hub_file(const std::string& model, const std::string& name, std::size_t size,
                                std::string_view sha256) {

@@ -213,7 +213,8 @@ class ExampleTest(TwinTest):
         with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             hub, cache = f"http://127.0.0.1:{server.server_port}", self.folder / "cache"
-            complaint = self.run_example("a.png", code=1, HF_ENDPOINT=hub, XDG_CACHE_HOME=str(cache), no_proxy="*")
+            variables = {"HF_ENDPOINT": hub, "HF_HUB_OFFLINE": "0", "XDG_CACHE_HOME": str(cache), "no_proxy": "*"}
+            complaint = self.run_example("a.png", code=1, **variables)
             server.shutdown()
         self.assertIn("its content has the SHA-256", complaint)
         self.assertEqual([path for path in cache.rglob("*") if path.is_file()], [])
