@@ -137,6 +137,50 @@ TEST_CASE("an index or a shard that is wrong is named, and nothing is loaded") {
   CHECK_THAT(shard_refusal(folder / "model-00001-of-00002.safetensors"), ContainsSubstring("one of several shards"));
 }
 
+TEST_CASE("a folder with weights under another name says which") {
+  const ShardFolder folder;
+  CHECK_THAT(shard_refusal(folder.path()), ContainsSubstring("a folder with no model.safetensors"));
+  folder.shard("unet-1.safetensors", {{"a", 1}});
+  CHECK_THAT(shard_refusal(folder.path()), ContainsSubstring("such as 'unet-1.safetensors'"));
+  folder.write("unet.safetensors.index.json", "{}");
+  CHECK_THAT(shard_refusal(folder.path()), ContainsSubstring("such as 'unet.safetensors.index.json'"));
+}
+
+TEST_CASE("categories come through shards and a map, or are refused or reported") {
+  struct Named {
+    io::Categories names;
+    ShardedNet net;
+    SAMPAN_MEMBERS(names, net)
+  };
+  struct Outer {
+    Named inner;
+    SAMPAN_MEMBERS(inner)
+  };
+  struct TwoSets {
+    Named inner;
+    io::Categories more;
+    SAMPAN_MEMBERS(inner, more)
+  };
+  using Columns = io::Categories::Columns;
+  const io::Categories trees(Columns{{"y", {"ash", "elm"}}}), swapped(Columns{{"y", {"elm", "ash"}}});
+  const ShardFolder folder;
+  io::save_weights(folder / "named", Named{trees, {}});
+  const auto index = folder.index(R"("net.a": "named", "net.b": "named")");
+  const auto map = io::WeightMap{}.rename("*", "inner.*");
+
+  Outer outer;
+  CHECK(io::load_weights(index, outer, {.map = map}).complete());
+  CHECK(outer.inner.names == trees);
+  outer.inner.names = swapped;
+  CHECK_THROWS_WITH(io::load_weights(index, outer, {.map = map}), ContainsSubstring("'ash' in the file, but 'elm'"));
+  CHECK(io::load_weights(index, outer, {.partial = true, .map = map}).unexpected == std::vector<std::string>{"names"});
+  CHECK(io::load_weights(index, outer.inner, {.partial = true}).to_string() ==
+        "  'names' is one set of names in the file, but another in the model\n");
+  CHECK(outer.inner.names == swapped);
+  TwoSets two;
+  CHECK_THROWS_WITH(io::load_weights(index, two, {.map = map}), ContainsSubstring("it has the categories 'names'"));
+}
+
 TEST_CASE("an index past its limits is refused, with little memory") {
   const auto is_refused_for = [](const std::filesystem::path& path, const char* limit) {
     return holds_in_child([&] {

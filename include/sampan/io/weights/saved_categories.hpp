@@ -4,9 +4,11 @@
 #include <concepts>
 #include <map>
 #include <sampan/io/tables/categories.hpp>
+#include <sampan/io/weights/load_report.hpp>
 #include <sampan/io/weights/safetensors_reader.hpp>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 namespace sampan::detail {
 
@@ -28,12 +30,21 @@ io::Metadata with_categories(io::Metadata metadata, const std::map<std::string, 
 /// By the member's name. `prefix` is that of a model's tensors in a checkpoint, and is empty for a file of weights.
 std::map<std::string, io::Categories> saved_categories(const io::SafetensorsReader& file, const std::string& prefix);
 
-/// What the members are to become once the tensors have loaded. Other names than a member's own are refused; a
-/// `partial` load, as for a new head, leaves the member as it is.
-std::map<io::Categories*, io::Categories> categories_to_load(const io::SafetensorsReader& file,
-                                                             const std::string& prefix,
-                                                             const std::map<std::string, io::Categories*>& members,
-                                                             bool partial);
+/// What loading a file does to a model's Categories. Names that do not fit are refused; a `partial` load, as for a new
+/// head, leaves the member as it is and reports that.
+class CategoriesPlan {
+ public:
+  CategoriesPlan(const io::SafetensorsReader& file, const std::string& prefix,
+                 const std::map<std::string, io::Categories*>& members, bool partial);
+
+  /// For when the tensors have loaded. Adds what it leaves out to their `report`.
+  io::LoadReport apply(io::LoadReport report) const;
+
+ private:
+  std::map<io::Categories*, io::Categories> changes_;
+  std::vector<std::string> unexpected_;
+  std::vector<std::string> conflicting_;
+};
 
 }  // namespace sampan::detail
 

@@ -25,6 +25,9 @@ struct ShardIndex {
 /// there is none, it is `path`.
 std::filesystem::path weights_file_at(const std::filesystem::path& path);
 
+/// For a folder in which weights_file_at has found nothing. Names a file that may be meant.
+[[noreturn]] void refuse_folder(const std::filesystem::path& folder);
+
 /// `source` is the open file at `path`.
 bool is_index(const std::filesystem::path& path, const ByteSource& source);
 ShardIndex read_index(const std::filesystem::path& path, const ByteSource& source);

@@ -76,11 +76,9 @@ LoadReport load_weights(const SafetensorsReader& reader, M& model, const LoadOpt
   }
   const auto members = detail::collect_categories(model);
   if (members.empty()) return detail::load_state(reader, detail::collect_state(model), options);
-  auto changes =
-      detail::categories_to_load(reader, detail::find_weights(reader, options.model), members, options.partial);
-  LoadReport report = detail::load_state(reader, detail::collect_state(model), options);
-  for (auto& [member, saved] : changes) *member = std::move(saved);
-  return report;
+  const detail::CategoriesPlan categories(reader, detail::find_weights(reader, options.model), members,
+                                          options.partial);
+  return categories.apply(detail::load_state(reader, detail::collect_state(model), options));
 }
 
 template <Module M>

@@ -30,6 +30,7 @@ SAMPAN_BODY const TensorInfo* SafetensorsReader::find(std::string_view name) con
 SAMPAN_BODY SafetensorsReader::SafetensorsReader(const std::filesystem::path& path)
     : source_(std::span<const std::byte>()) {
   const std::filesystem::path file = detail::safetensors::weights_file_at(path);
+  if (std::error_code ignored; is_directory(file, ignored)) detail::safetensors::refuse_folder(file);
   source_ = detail::ByteSource(file);
   if (detail::safetensors::is_index(file, source_)) {
     open_shards(file);

@@ -1,6 +1,7 @@
 // The bodies of io/weights/saved_categories.hpp.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <sampan/io/checkpoint/format.hpp>
 #include <sampan/io/weights/saved_categories.hpp>
@@ -36,21 +37,37 @@ SAMPAN_BODY std::map<std::string, io::Categories> saved_categories(const io::Saf
   return saved;
 }
 
-SAMPAN_BODY std::map<io::Categories*, io::Categories> categories_to_load(
-    const io::SafetensorsReader& file, const std::string& prefix, const std::map<std::string, io::Categories*>& members,
-    bool partial) {
-  std::map<io::Categories*, io::Categories> changes;
-  for (auto& [name, saved] : saved_categories(file, prefix)) {
-    const auto member = members.find(name);
-    if (member == members.end()) continue;
-    const std::string conflict = member->second->conflict_with(saved);
-    if (conflict.empty()) {
-      changes[member->second] = std::move(saved);
-    } else if (!partial) {
-      ReaderAccess::source(file).refuse(conflict);
+SAMPAN_BODY CategoriesPlan::CategoriesPlan(const io::SafetensorsReader& file, const std::string& prefix,
+                                           const std::map<std::string, io::Categories*>& members, bool partial) {
+  const ByteSource& source = ReaderAccess::source(file);
+  const std::map<std::string, io::Categories> all = saved_categories(file, prefix);
+  const auto unmatched = std::ranges::find_if(members, [&](const auto& own) { return !all.contains(own.first); });
+  // A WeightMap renames only tensors. Where the whole model is loaded, the only set of each side is the same one.
+  const bool is_the_only_set = !partial && all.size() == 1 && members.size() == 1;
+  for (const auto& [name, saved] : all) {
+    const auto member = is_the_only_set ? members.begin() : members.find(name);
+    if (member == members.end()) {
+      if (unmatched == members.end()) continue;
+      if (!partial) {
+        source.refuse("it has the categories ", in_quotes(name), ", but the model has ", in_quotes(unmatched->first),
+                      "; give the members the file's names, or pass {.partial = true} to keep the model's categories");
+      }
+      unexpected_.push_back(name);
+    } else if (const std::string conflict = member->second->conflict_with(saved); conflict.empty()) {
+      changes_[member->second] = saved;
+    } else if (partial) {
+      conflicting_.push_back(name);
+    } else {
+      source.refuse(conflict);
     }
   }
-  return changes;
+}
+
+SAMPAN_BODY io::LoadReport CategoriesPlan::apply(io::LoadReport report) const {
+  for (const auto& [member, saved] : changes_) *member = saved;
+  for (const std::string& name : unexpected_) report.unexpected.push_back(name);
+  for (const std::string& name : conflicting_) report.mismatched.push_back({name, "one set of names", "another"});
+  return report;
 }
 
 }  // namespace sampan::detail

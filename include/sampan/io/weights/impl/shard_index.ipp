@@ -7,7 +7,9 @@
 #include <sampan/io/files/line_reader.hpp>
 #include <sampan/io/weights/safetensors_header.hpp>
 #include <sampan/io/weights/shard_index.hpp>
+#include <system_error>
 #include <utility>
+#include <vector>
 
 namespace sampan::detail::safetensors {
 
@@ -96,6 +98,22 @@ SAMPAN_BODY std::filesystem::path weights_file_at(const std::filesystem::path& p
   if (exists(file, ignored)) return file;
   file += ".index.json";
   return exists(file, ignored) ? file : path;
+}
+
+SAMPAN_BODY void refuse_folder(const std::filesystem::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error); entry != end(entry); entry.increment(error)) {
+    names.push_back(entry->path().filename().string());
+  }
+  std::ranges::sort(names);
+  const std::string fault =
+      text(display_name(folder), ": this is a folder with no model.safetensors or model.safetensors.index.json; ");
+  for (const std::string_view ending : {".safetensors.index.json", ".safetensors"}) {
+    const auto found = std::ranges::find_if(names, [&](const std::string& name) { return name.ends_with(ending); });
+    if (found != names.end()) fail<IoError>(fault, "give the path of the file to read, such as ", in_quotes(*found));
+  }
+  fail<IoError>(fault, "give a safetensors file. PyTorch writes one with safetensors.torch.save_file");
 }
 
 SAMPAN_BODY bool is_index(const std::filesystem::path& path, const ByteSource& source) {
