@@ -29,6 +29,7 @@ struct Plan {
 inline vision::InputFormat with_flags(vision::InputFormat input, const Flags& flags) {
   input.height = flags.resize_h.value_or(input.height);
   input.width = flags.resize_w.value_or(input.width);
+  if (flags.image.range) input.pixel_range = flags.image.range;
   for (std::size_t channel = 0; channel < 3; ++channel)
     input.mean.at(channel) = flags.mean.at(channel).value_or(input.mean.at(channel));
   return input;

@@ -22,7 +22,7 @@ using namespace sampan;
 inline std::vector<std::filesystem::path> pictures_at(const std::filesystem::path& path) {
   if (!is_directory(path)) return {path};
   std::vector<std::filesystem::path> pictures = vision::list_pictures(path);
-  if (pictures.empty()) throw IoError(path.string() + ": the folder has no JPEG or PNG file");
+  if (pictures.empty()) throw IoError(path.string() + ": the folder has no picture");
   return pictures;
 }
 

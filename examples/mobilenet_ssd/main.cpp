@@ -41,7 +41,7 @@ std::optional<models::DetectorSettings> resumed_settings(const Flags& flags) {
   return {};
 }
 
-Plan make_plan(const Flags& flags) {
+Plan make_plan(Flags flags) {
   Plan plan;
   if (!flags.pretrained_model.empty()) plan.settings = plan.pretrained.emplace(flags.pretrained_model).settings();
   if (flags.width && !plan.pretrained) plan.settings.set_width(*flags.width);
@@ -49,6 +49,9 @@ Plan make_plan(const Flags& flags) {
     throw ValueError("--width: the pretrained model has another; leave the flag out to take that");
   }
   const std::optional<models::DetectorSettings> resumed = resumed_settings(flags);
+  if (resumed && !flags.image.range) flags.image.range = resumed->input.pixel_range;
+  // A pretrained model's range may be another camera's, which would turn these pictures black or white.
+  plan.settings.input.pixel_range.reset();
   DataFolder data(flags);
   vision::AnnotationSplit split = resumed && resumed->trained_on.empty() ? data.for_unrecorded_run(plan.settings)
                                                                          : data.for_training(plan.settings);
@@ -80,10 +83,11 @@ void evaluate(const Flags& flags, const Model& model) {
   if (!flags.result_file.empty()) vision::write_coco_results(flags.result_file, truth, found);
 }
 
-void run(const Flags& flags, const Backend& backend, examples::Team& team) {
+void run(Flags flags, const Backend& backend, examples::Team& team) {
   if (flags.task == "train") return backend.train(flags, make_plan(flags), team);
   const Model model =
       backend.load(flags, flags.model_dir.empty() ? flags.model_save_dir + "/best_model" : flags.model_dir);
+  flags.image.range = model.settings.input.pixel_range;
   flags.task == "eval" ? evaluate(flags, model) : infer(flags, model);
 }
 

@@ -32,7 +32,10 @@ Names class_names(const Flags& flags, const io::SafetensorsReader& file) {
   const Index classes = file.read<Shape<dyn>>("fc.bias").size();
   Names names;
   if (!flags.labels.empty()) {
-    for (auto lines = io::TextLines(flags.labels).open(); const auto line = lines.next();) names.push_back(*line);
+    for (auto lines = io::TextLines(flags.labels).open(); const auto line = lines.next();) {
+      const std::size_t first = line->find_first_not_of(" \t");
+      names.push_back(line->substr(first, line->find_last_not_of(" \t") + 1 - first));
+    }
   } else if (const auto saved = file.metadata().find("classes"); saved != file.metadata().end()) {
     names = nlohmann::json::parse(saved->second).get<Names>();
   } else if (flags.weights.empty()) {

@@ -7,10 +7,12 @@ import os
 import re
 import shutil
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
 import unittest
+import zlib
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -59,6 +61,15 @@ def floats_in(path, name):
     start = 8 + int.from_bytes(content[:8], "little")
     first, last = header_of(path)[name]["data_offsets"]
     return memoryview(content[start + first : start + last]).cast("f")
+
+
+def grey_png(rows, bits):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = struct.pack(">IIB4x", len(rows[0]), len(rows), bits)
+    pixels = b"".join(b"\0" + b"".join(value.to_bytes(bits // 8, "big") for value in row) for row in rows)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, (b"IHDR" + header, b"IDAT" + zlib.compress(pixels), b"IEND")))
 
 
 def iou(a, b):
@@ -273,6 +284,26 @@ class SsdTest(unittest.TestCase):
         self.assertIn("4 validation images, 1 classes", self.run_task(*flags, "--iterations=1", "--fit_priors=false"))
         self.assertIn("resuming from", self.run_task(*flags, "--iterations=2"))
         self.assertIn("'priors' was", self.run_task(*flags, "--iterations=3", "--fit_priors=true", status=1))
+
+    def test_a_model_and_its_checkpoints_keep_the_range_of_16_bit_pictures(self):
+        self.data = self.folder / "thermal"
+        self.data.mkdir()
+        for number in range(10):
+            rows = [[(x * y + number) % 256 for x in range(24)] for y in range(16)]
+            (self.data / f"{number}.png").write_bytes(grey_png([[7700 + value for value in row] for row in rows], 16))
+            (self.data / f"{number}.txt").write_text("0 0.5 0.5 0.5 0.5\n")
+        (self.folder / "shades.png").write_bytes(grey_png(rows, 8))
+        flags = [*TINY, "--checkpoint_dir=run", "--resume"]
+        self.assertIn("--pixel_range=77", self.run_task(*flags, "--iterations=1", status=1))
+        self.run_task(*flags, "--iterations=1", "--pixel_range=7700,7955")
+        self.assertIn("resuming from", self.run_task(*flags, "--iterations=2"))
+        self.assertIn("[7700,7955]", self.run_task(*flags, "--iterations=3", "--pixel_range=0,9000", status=1))
+        self.assertIn("on 2 images", self.run_task("--task=eval"))
+        drawings = []
+        for picture in (self.data / "9.png", self.folder / "shades.png"):
+            self.run_task("--task=infer", f"--image_path={picture}")
+            drawings.append((self.folder / "detections" / picture.name).read_bytes())
+        self.assertEqual(*drawings)
 
     def test_nothing_of_the_user_is_replaced(self):
         self.run_task(*TINY, "--iterations=1")

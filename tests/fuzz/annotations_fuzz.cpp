@@ -49,7 +49,7 @@ bool is_read(std::string_view input) {
   require(::ftruncate(file, 0) == 0 && ::pwrite(file, input.data(), input.size(), 0) == std::ssize(input),
           "the file is written");
   try {
-    if (parser == 0) check(detail::read_yolo_labels(path, false));
+    if (parser == 0) check(detail::read_yolo_labels(path, detail::yolo_files_have_keypoints({path})));
     if (parser == 1) check(detail::read_labelme_json(path));
     if (parser == 2) {
       for (const detail::CvatImage& image : detail::read_cvat_xml(path).images) check(image.labels);

@@ -191,6 +191,9 @@ class ExampleTest(TwinTest):
         self.assertIn("the lesser first", self.run_example(*flags, "--pixel_range=7900,7700", code=2))
         self.run_example(*flags, "--pixel_range=7700,7900")
         self.assertRegex(self.run_example("--weights=resnet.safetensors", "thermal/a/0.png"), r"\d a\n")
+        (self.folder / "names").write_text("\tcold\t\n\t\nwarm \t\n")
+        printed = self.run_example("--weights=resnet.safetensors", "--labels=names", "thermal/a/0.png")
+        self.assertRegex(printed, r"\d cold\n")
 
     def test_it_finds_split_folders_and_scores_no_picture_that_was_trained_on(self):
         for number, name in enumerate(

@@ -170,6 +170,23 @@ TEST_CASE("a detector is the same from a file, from memory and from a checkpoint
   CHECK_THROWS_WITH(models::save_detector(folder / "saved", net, settings), ContainsSubstring("the settings name 2"));
 }
 
+TEST_CASE("a detector and its checkpoints keep the range of 16-bit pictures") {
+  models::DetectorSettings settings = narrow_settings();
+  const test::ScratchFolder folder;
+  io::save_checkpoint(folder / "none", settings);
+  settings.input.pixel_range = {20000, 30000};
+  models::save_detector(folder / "saved", models::mobilenet_ssd(settings), settings);
+  const auto detector = models::Detector<>::load(folder / "saved");
+  const std::string picture = test::stored_file("vision/cases/images/grey_16.png");
+  const auto found = detector.detect(test::bytes_of(test::read_file(picture)), anything);
+  CHECK(found == detector.detect(vision::read_image(picture, {.range = {{20000, 30000}}}), anything));
+  CHECK(found != detector.detect(vision::read_image(picture), anything));
+
+  CHECK_THROWS_WITH(io::load_checkpoint(folder / "none", settings), ContainsSubstring("[20000,30000]"));
+  settings.input.pixel_range = {0, 65535};
+  CHECK_NOTHROW(io::load_checkpoint(folder / "none", settings));
+}
+
 TEST_CASE("a detector serves several threads at once", "[threads]") {
   const auto detector = models::Detector<>::load(stored_detector);
   const auto run = [&](Index scene) {

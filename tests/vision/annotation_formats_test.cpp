@@ -303,6 +303,40 @@ TEST_CASE("YOLO: a line is a box, a polygon or a pose, or is refused") {
   }
 }
 
+TEST_CASE("YOLO: keypoints are not taken for a polygon's corners, nor turned boxes for keypoints") {
+  std::mt19937 random(18);
+  const auto between = [&](double low, double high) {
+    return low + (high - low) * static_cast<double>(random() % 1000) / 1000;
+  };
+  const Labelled set({{"a.jpg", ""}, {"classes.txt", "cat"}});
+  for (const int keypoints : {1, 2, 4, 17}) {
+    std::string lines;
+    for (int line = 0; line < 20; ++line) {
+      const double x = between(0.2, 0.8);
+      const double y = between(0.2, 0.8);
+      lines += text("\n0 ", x, " ", y, " 0.3 0.4");
+      for (int point = 0; point < keypoints; ++point)
+        lines += point == 3 ? " 0 0" : text(" ", x + between(-0.15, 0.15), " ", y + between(-0.2, 0.2));
+    }
+    set.write("a.txt", lines);
+    CHECK_THROWS_WITH(set.read(), ContainsSubstring(text("'kpt_shape: [", keypoints, ", 2]'")));
+  }
+  for (const auto& [line, box] :
+       std::map<std::string, std::string>{{"0 0.5 0.5 0.5 0.5 0.3 0.4 1 0.6 0.6 1", "10 5 30 15"},
+                                          {"0 0.5 0.4 0.6 0.5 0.5 0.6 0.4 0.5", "16 8 24 12"},
+                                          {"0 0.1 0.1 0.9 0.1 0.5 0.5 0.9 0.9 0.1 0.9", "4 2 36 18"}}) {
+    set.write("a.txt", line);
+    CHECK(set.boxes() == Names{"a cat " + box});
+  }
+#if defined(SAMPAN_WITH_YAML)
+  set.write("a.txt", "0 0.5 0.5 0.5 0.5 0.3 0.4");
+  set.write("data.yaml", "kpt_shape: [1, 2]");
+  CHECK(set.boxes() == Names{"a cat 10 5 30 15"});
+  set.write("data.yaml", "task: segment");
+  CHECK(set.boxes() == Names{"a cat 12 8 20 10"});
+#endif
+}
+
 TEST_CASE("LabelMe: circles, grouped polygons and points") {
   const Labelled set({{"a.jpg", ""}, {"labels.txt", "__ignore__\n_background_\ncat"}, {"settings.json", "{}"}});
   set.write("a.json", labelme_file(R"({"label": "cat", "shape_type": "circle", "points": [[10, 10], [13, 14]]},

@@ -160,6 +160,13 @@ TEST_CASE("A folder of splits is not taken for one of classes") {
   CHECK((other == "Valid" ? splits.validation : splits.test) == folder / other);
 }
 
+TEST_CASE("Splits without one for training are not taken for classes") {
+  const std::string other = GENERATE("val", "Validation", "seg_val", "test");
+  const test::ScratchFolder folder;
+  put_pictures(folder, {"test/cats/1.png", other + "/cats/2.png", other + "/dogs/3.png"});
+  CHECK_THROWS_WITH(picture_folder(folder.path()), ContainsSubstring("splits, not classes"));
+}
+
 TEST_CASE("A train among other classes is a class") {
   const test::ScratchFolder folder;
   put_pictures(folder, {"train/1.png", "steam_train/2.png", "test_tube/3.png"});

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <random>
+#include <sampan/vision/detection_dataset.hpp>
 #include <sampan/vision/image_folder.hpp>
 #include <sampan/vision/image_io.hpp>
 #include <string>
@@ -114,6 +115,43 @@ TEST_CASE("A 16-bit PNG keeps its contrast, or is refused with the way to state 
   CHECK(vision::ImageFolder(folder.path(), contrast, {.image = {.range = {{7700, 7900}}}})[0].first == 255);
 }
 
+TEST_CASE("A DetectionDataset reads 16-bit pictures with its format's range, and lets no other be lost") {
+  const test::ScratchFolder folder;
+  vision::Annotations set;
+  set.classes = {"background"};
+  set.images.push_back({folder.write("a.png", png_of_values({7700, 7900})), 0, 2, 1, {}});
+  vision::InputFormat format{
+      .width = 2, .height = 1, .mean = {0, 0, 0}, .scale = {1, 1, 1}, .pixel_range = {{7700, 7900}}};
+  const auto [pixels, boxes, labels] = vision::DetectionDataset(set, format)[0];
+  CHECK(pixels.to_vector() == std::vector<float>{0, 0, 0, 255, 255, 255});
+  set.image_options.range = std::exchange(format.pixel_range, std::nullopt);
+  CHECK_THROWS_WITH(vision::DetectionDataset(set, format),
+                    ContainsSubstring("7700 to 7900, but the InputFormat has none"));
+}
+
+TEST_CASE("Random pixels come back from a TIFF and a BMP") {
+  if (!reads_every_format) SKIP_TEST(lacks_a_format);
+  std::mt19937 random(18);
+  for (int round = 0; round < 30; ++round) {
+    const std::size_t width = 1 + random() % 9;
+    const std::size_t height = 1 + random() % 9;
+    CAPTURE(width, height);
+    const vision::Image image = test::noise_image(static_cast<Index>(width), static_cast<Index>(height));
+    std::vector<int> values(image.data(), image.data() + 3 * width * height);
+    for (int& value : values) value *= 257;
+    CHECK(test::decode_bytes(tiff_of_values(values, {{256, width}, {257, height}, {262, 2}, {277, 3}})) == image);
+
+    // Rows go from the bottom up, with blue first, and are padded to four bytes.
+    std::string bmp = test::overwritten(optional_case("rgb.bmp").substr(0, 54), 18,
+                                        little_endian_bytes(width, 4) + little_endian_bytes(height, 4));
+    for (std::size_t y = height; y-- > 0; bmp.append(width % 4, '\0')) {
+      for (std::size_t at = 3 * width * y; at < 3 * width * (y + 1); ++at)
+        bmp += static_cast<char>(image.data()[at + 2 - 2 * (at % 3)]);
+    }
+    CHECK(test::decode_bytes(bmp) == image);
+  }
+}
+
 TEST_CASE("A 16-bit TIFF keeps its contrast, or is refused with the way to state its range") {
   if (!reads_every_format) SKIP_TEST(lacks_a_format);
   check_16_bit_values([](const std::vector<int>& values) { return tiff_of_values(values); });
@@ -200,6 +238,17 @@ TEST_CASE("A huge WebP, TIFF, BMP or EXIF profile needs little memory") {
     });
   };
   CHECK(with_spare_memory(7 << 20, [&] { return test::decode_bytes(png).width() == 1; }));
+  const test::ScratchFolder folder;
+  const auto webp =
+      folder.write("a.webp", test::overwritten(optional_case("lossy.webp"), 4, little_endian_bytes(1 << 30, 4)));
+  std::filesystem::resize_file(webp, (1 << 30) + 8);
+  CHECK(with_spare_memory(32 << 20, [&] {
+    try {
+      return vision::read_image(webp).empty();
+    } catch (const IoError& error) {
+      return std::string(error.what()).find("limit of 1 GiB") != std::string::npos;
+    }
+  }));
   for (const auto& file : files) {
     CAPTURE(file.second);
     CHECK(with_spare_memory(32 << 20, [&] {

@@ -94,7 +94,7 @@ class Detector {
 
   /// From the content of an image file. Boxes are in the upright picture, as decode_image gives it.
   std::vector<NamedDetection> detect(std::span<const std::byte> encoded, const DetectOptions& options = {}) const {
-    return detect(vision::decode_image(encoded).view(), options);
+    return detect(vision::decode_image(encoded, {.range = settings_.input.pixel_range}).view(), options);
   }
 
  private:

@@ -5,7 +5,9 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <sampan/tensor/tensor.hpp>
+#include <sampan/vision/images/image_info.hpp>
 #include <sampan/vision/images/resampler.hpp>
 #include <vector>
 
@@ -23,6 +25,8 @@ struct InputFormat {
   std::array<double, 3> mean = {127.5, 127.5, 127.5};            ///< red, green, blue, whatever the order
   std::array<double, 3> scale = {0.007843, 0.007843, 0.007843};  ///< likewise
   ResizeFilter filter = ResizeFilter::lanczos;
+  /// With which a DetectionDataset and a Detector decode 16-bit files; see ImageOptions::range.
+  std::optional<PixelRange> pixel_range{};
 
   static constexpr Index longest_side = 16384;
 
@@ -33,7 +37,7 @@ struct InputFormat {
   friend bool operator==(const InputFormat& a, const InputFormat& b) {
     return a.width == b.width && a.height == b.height &&
            (a.order == ChannelOrder::rgb) == (b.order == ChannelOrder::rgb) && a.mean == b.mean && a.scale == b.scale &&
-           a.filter == b.filter;
+           a.filter == b.filter && a.pixel_range == b.pixel_range;
   }
 };
 

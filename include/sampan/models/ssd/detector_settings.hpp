@@ -60,7 +60,10 @@ inline void models::DetectorSettings::save_state(StateWriter& writer) const {
 }
 
 inline void models::DetectorSettings::load_state(StateReader& reader) const {
-  const DetectorSettings saved = detail::parse_detector_settings(reader.text("settings"), "its settings");
+  DetectorSettings saved = detail::parse_detector_settings(reader.text("settings"), "its settings");
+  // The full range gives the pixels that no range gave, to within 1.
+  if (!saved.input.pixel_range && input.pixel_range == vision::PixelRange{})
+    saved.input.pixel_range = input.pixel_range;
   const auto before = detail::detector_json(saved);
   const auto now = detail::detector_json(*this);
   std::string changes;

@@ -16,7 +16,7 @@ struct YoloConfig {
   std::string names_file{};                                  ///< Darknet's, as it is written
   std::string base{};                                        ///< `path`, which the splits' are relative to
   std::map<std::string, std::vector<std::string>> splits{};  ///< folders or lists of images, by the usual name
-  bool has_keypoints = false;
+  std::optional<bool> has_keypoints{};                       ///< empty if the file does not say
 
   /// The file or folder that an entry means, even if it was written on another machine.
   std::optional<std::filesystem::path> locate(const std::string& entry) const;

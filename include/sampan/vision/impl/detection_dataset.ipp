@@ -11,6 +11,12 @@ SAMPAN_BODY DetectionDataset::DetectionDataset(Annotations annotations, const In
       format_(detail::with_detector_order(format)),
       augmentation_(std::move(augmentation)) {
   format_.validate();
+  // The format is what a saved detector keeps, so a range that only the annotations had would be lost.
+  if (const auto& range = annotations_->image_options.range; range && range != format_.pixel_range) {
+    detail::fail<ValueError>("DetectionDataset: the annotations were read with the range ", range->black, " to ",
+                             range->white, ", but the InputFormat has ", format_.pixel_range ? "another" : "none",
+                             "; set its `pixel_range` to the same");
+  }
   if (augmentation_) augmentation_->validate();
   for (const AnnotatedImage& image : annotations_->images) check_objects(image);
 }
@@ -18,7 +24,9 @@ SAMPAN_BODY DetectionDataset::DetectionDataset(Annotations annotations, const In
 SAMPAN_BODY DetectionSample DetectionDataset::operator[](Index index) const {
   detail::check_sample("DetectionDataset", index, size());
   const AnnotatedImage& annotated = annotations_->images[index];
-  const Image image = read_image(annotated.path, annotations_->image_options);
+  ImageOptions options = annotations_->image_options;
+  options.range = format_.pixel_range;
+  const Image image = read_image(annotated.path, options);
   if (image.size() != ImageSize{annotated.width, annotated.height}) {
     detail::fail<IoError>(detail::display_name(annotated.path), ": the image is ", image.width(), "x", image.height(),
                           ", but its boxes are for one of ", annotated.width, "x", annotated.height,

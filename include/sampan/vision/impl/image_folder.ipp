@@ -5,6 +5,20 @@
 
 namespace sampan::detail {
 
+/// If the root's `folders` are splits: the one for training, or the first where there is none.
+inline std::optional<std::filesystem::path> split_among(const std::filesystem::path& root,
+                                                        std::vector<std::filesystem::path> folders) {
+  if (const std::optional<vision::SplitFolders> splits = vision::find_split_folders(root)) return splits->training;
+  // Among other folders, a single such name is a class's.
+  const std::size_t needed = std::min<std::size_t>(folders.size(), 2);
+  std::erase_if(folders, [](const std::filesystem::path& folder) {
+    const std::string name = folder.filename();
+    return !is_split_name(name) && (split_in_name(name).empty() || visible_entries(folder).folders.size() < 2);
+  });
+  if (folders.size() < needed) return {};
+  return folders.front();
+}
+
 SAMPAN_BODY ImageFolderListing::ImageFolderListing(const std::filesystem::path& root,
                                                    const vision::ImageFolderOptions& options)
     : classes(options.classes) {
@@ -27,9 +41,9 @@ SAMPAN_BODY void ImageFolderListing::list(const std::filesystem::path& root) {
   }
   std::sort(folders.begin(), folders.end());
   if (classes.empty()) {
-    if (const std::optional<vision::SplitFolders> splits = vision::find_split_folders(root)) {
-      fail<IoError>(display_name(root), ": its sub-folders are splits, not classes; open ",
-                    display_name(splits->training), " instead. If they are classes, list them with {.classes = {...}}");
+    if (const std::optional<std::filesystem::path> split = split_among(root, folders)) {
+      fail<IoError>(display_name(root), ": its sub-folders are splits, not classes; open ", display_name(*split),
+                    " instead. If they are classes, list them with {.classes = {...}}");
     }
     for (const std::filesystem::path& folder : folders) classes.push_back(folder.filename().string());
   }

@@ -15,6 +15,7 @@ SAMPAN_BODY void InputFormat::validate() const {
     detail::fail<ValueError>("InputFormat: ", static_cast<int>(order), " is no ChannelOrder");
   }
   detail::check_resize_filter("InputFormat", filter);
+  detail::check_image_options({.range = pixel_range});
   for (std::size_t channel = 0; channel < 3; ++channel) {
     if (!detail::is_within(mean[channel], 0, 255)) {
       detail::fail<ValueError>("InputFormat: mean[", channel, "] is ", mean[channel],

@@ -38,6 +38,7 @@ SAMPAN_BODY JsonConfig::Json detector_json(const models::DetectorSettings& setti
             {"priors", Json::array()},
             {"extras", Json::array()},
             {"mobilenet", nullptr}};
+  if (const auto& range = input.pixel_range) json["input"]["pixel_range"] = std::array{range->black, range->white};
   for (const vision::PriorShapes& level : settings.priors) {
     if (level.size() > most_priors_in_a_cell)
       fail<ValueError>("a saved detector has at most ", most_priors_in_a_cell, " priors in a cell");
@@ -67,12 +68,18 @@ T detector_field(const JsonConfig& object, const std::string& key, const char* f
 }
 
 inline vision::InputFormat parse_input_format(const JsonConfig& input) {
+  std::optional<vision::PixelRange> range;
+  if (input.has("pixel_range")) {
+    const auto [black, white] = detector_field<std::array<int, 2>>(input, "pixel_range", "[black, white]");
+    range = {black, white};
+  }
   return {.width = input.whole("width", 1),
           .height = input.whole("height", 1),
           .order = static_cast<vision::ChannelOrder>(input.choice("order", {"rgb", "bgr"})),
           .mean = detector_field<std::array<double, 3>>(input, "mean", "three numbers"),
           .scale = detector_field<std::array<double, 3>>(input, "scale", "three numbers"),
-          .filter = static_cast<vision::ResizeFilter>(input.choice("filter", {"bilinear", "bicubic", "lanczos"}))};
+          .filter = static_cast<vision::ResizeFilter>(input.choice("filter", {"bilinear", "bicubic", "lanczos"})),
+          .pixel_range = range};
 }
 
 SAMPAN_BODY models::DetectorSettings parse_detector_settings(std::string_view json, const std::string& origin) {

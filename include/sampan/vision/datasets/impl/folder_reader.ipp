@@ -44,6 +44,10 @@ class FolderReader {
   }
 
   vision::Annotations read() && {
+    if (format_ == yolo) {
+      has_keypoints_ =
+          config_.has_keypoints ? *config_.has_keypoints : yolo_files_have_keypoints(folder_.annotations());
+    }
     const std::vector<ListEntry> entries = choose_entries();
     const ClassLabels labels = choose_classes(entries);
     result_.classes = labels.names();
@@ -238,7 +242,7 @@ class FolderReader {
 
   ImageLabels parse(const Path& file) const {
     try {
-      if (format_ == yolo) return file.empty() ? ImageLabels{} : read_yolo_labels(file, config_.has_keypoints);
+      if (format_ == yolo) return file.empty() ? ImageLabels{} : read_yolo_labels(file, has_keypoints_);
       return format_ == labelme ? read_labelme_json(file) : read_voc_xml(file);
     } catch (const IoError&) {
       const std::string_view unread = kind_of_file(file).unread;
@@ -373,6 +377,7 @@ class FolderReader {
   std::map<Path, Path> owners_;  ///< the file that labels each image
 
   YoloConfig config_;
+  bool has_keypoints_ = false;
   std::map<std::string, std::vector<Path>> configured_;  ///< its splits that are there
   std::map<Path, YoloNames> yolo_lists_;                 ///< empty if it has names
 

@@ -82,6 +82,8 @@ class YoloYaml {
     if (name == "nc") count_ = written_integer(value.Scalar());
     if (name == "path") config_.base = with_slashes(scalar(value, key, "a folder"));
     if (name == "kpt_shape") config_.has_keypoints = true;
+    if (name == "task" && lowercased(value.Scalar()) == "segment" && !config_.has_keypoints)
+      config_.has_keypoints = false;
     if (!is_split_name(name)) return;
     std::vector<std::string>& entries = config_.splits[usual_split_name(name)];
     if (!entries.empty()) refuse(key.Mark(), "the split ", in_quotes(name), " is given twice");
