@@ -209,6 +209,7 @@ TEST_CASE("YOLO: data.yaml names the classes and the splits, wherever it was wri
        {"train: images/train\nval: images/val\ntest:\nnames:\n  1: dog\n  0: cat\n",
         "path: ../datasets/pets\ntrain: [images/train/]\nval: images/val\nnc: 2\nnames: ['cat', dog]",
         "train: /content/pets/images/train\nval: D:\\pets\\images\\val\nnames:\n- cat\n- dog",
+        "train: Images/Train\nval: IMAGES/val\nnames: [cat, dog]",
         "path: .\nTrain: lists/first.txt\nValidation: ./images/val\nnames: {'0': cat, '1': dog}"}) {
     INFO(yaml);
     set.write("pets.yaml", yaml);
@@ -285,7 +286,7 @@ TEST_CASE("YOLO: Darknet's and CVAT's obj.data, and labelImg's class lists") {
 TEST_CASE("YOLO: a line is a box, a polygon or a pose, or is refused") {
   const Labelled set({{"a.jpg", ""}, {"b.jpg", ""}, {"b.txt", yolo_line}, {"classes.txt", "cat"}});
   for (const char* line :
-       {"0.0e+00\t5e-1 .5 0.5 0.5", "0,0.5,0.5,0.5,0.5", "0, 0.5, 0.5, 0.5, 0.5", "0 0,5 0,5 0,5 0,5",
+       {"0.0e+00\t5e-1 .5 0.5 0.5", "0,0.5,0.5,0.5,0.5\n,,,,", "0, 0.5, 0.5, 0.5, 0.5", "0 0,5 0,5 0,5 0,5",
         "0 0.5 0.5 0.5 0.5 17", "0 0.25 0.5 0.5 0.25 0.75 0.5 0.5 0.75", "0 0.5 0.5 0.5 0.5 0.1 0.1 2 0 0 0"}) {
     set.write("a.txt", line);
     CHECK(set.boxes().at(0) == "a cat 10 5 30 15");
@@ -335,6 +336,22 @@ TEST_CASE("YOLO: keypoints are not taken for a polygon's corners, nor turned box
   set.write("data.yaml", "task: segment");
   CHECK(set.boxes() == Names{"a cat 12 8 20 10"});
 #endif
+}
+
+TEST_CASE("YOLO: corners in place of centres, and a title above the classes, are refused") {
+  const Labelled set({{"a.jpg", ""}, {"a.txt", yolo_line}, {"classes.txt", "Class names\ncat"}});
+  CHECK_THROWS_WITH(set.read(), ContainsSubstring("classes.txt: 'Class names' looks like a title"));
+  set.write("classes.txt", "name\nphoto");
+  std::string large;
+  std::string corners;
+  for (int line = 0; line < 5; ++line) {
+    large += "1 0.5 0.5 0.9 0.9\n";
+    corners += "1 0.25 0.25 0.75 0.75\n";
+  }
+  set.write("a.txt", large);
+  CHECK(set.read().classes == Names{"background", "name", "photo"});
+  set.write("a.txt", corners);
+  CHECK_THROWS_WITH(set.read(), ContainsSubstring("look like two corners"));
 }
 
 TEST_CASE("LabelMe: circles, grouped polygons and points") {
@@ -389,12 +406,14 @@ TEST_CASE("COCO: ids can be texts, which results keep") {
 }
 
 TEST_CASE("COCO: a path from another machine leads to its own image, and to no namesake") {
-  const Labelled set({{"photos/mon/a.jpg", ""}, {"photos/tue/a.jpg", ""}, {"photos/train/b.jpg", ""}});
+  const Labelled set(
+      {{"photos/mon/a.jpg", ""}, {"photos/tue/a.jpg", ""}, {"photos/train/b.jpg", ""}, {"photos/c d.jpg", ""}});
   const auto read = [&](const Names& images) {
     set.write("annotations/set.json", coco_file(images));
     return set.read("annotations/set.json");
   };
   CHECK(read({R"(C:\\data\\Tue\\A.JPG)", "../../x/mon/a.jpg"}).images.at(0).path == set.folder / "photos/tue/a.jpg");
+  CHECK(read({"/data/local-files/?d=c%20d.jpg"}).images.at(0).path == set.folder / "photos/c d.jpg");
   CHECK_THROWS_WITH(read({"/data/a.jpg"}), ContainsSubstring("mon/a.jpg or "));
   CHECK_THROWS_WITH(read({"/x/b.jpg", "/y/b.jpg"}), ContainsSubstring("but so can another"));
   CHECK_THROWS_WITH(read({"/x/mon/a.jpg", "/x/val/b.jpg"}), ContainsSubstring("val/b.jpg: cannot open"));

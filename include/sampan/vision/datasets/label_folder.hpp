@@ -56,7 +56,7 @@ class LabelFolder {
 
   /// The images or annotations that a path from another machine can mean: those with its name, and with most of its
   /// last folders; and of these the nearest to the file that has the path. None is of another split than `split`.
-  Paths files_called(const Path& written, const Path& from, const std::string& split) const;
+  Paths files_called(const Path& given, const Path& from, const std::string& split) const;
 
   /// In lower case, as Windows compares names. That of cat.jpg.xml is "cat".
   static std::string stem_of(const Path& file);

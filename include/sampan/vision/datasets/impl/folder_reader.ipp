@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -44,10 +45,7 @@ class FolderReader {
   }
 
   vision::Annotations read() && {
-    if (format_ == yolo) {
-      has_keypoints_ =
-          config_.has_keypoints ? *config_.has_keypoints : yolo_files_have_keypoints(folder_.annotations());
-    }
+    if (format_ == yolo) inspect_yolo_files();
     const std::vector<ListEntry> entries = choose_entries();
     const ClassLabels labels = choose_classes(entries);
     result_.classes = labels.names();
@@ -90,6 +88,26 @@ class FolderReader {
       YoloNames& names = yolo_lists_[list];
       for (std::string& name : class_names_in(list)) names.emplace(std::ssize(names), std::move(name));
     }
+  }
+
+  /// For the mistakes that no single line shows.
+  void inspect_yolo_files() {
+    require_centred_yolo_boxes(folder_.annotations());
+    has_keypoints_ = config_.has_keypoints ? *config_.has_keypoints : yolo_files_have_keypoints(folder_.annotations());
+    // A title would give each class the name of the one before it, and leave the last without a box.
+    for (const auto& [list, names] : yolo_lists_) {
+      if (!is_title(names.at(0)) || names_in(folder_.annotations()).contains(text(names.size() - 1))) continue;
+      fail<IoError>(display_name(list), ": ", in_quotes(names.at(0)), " looks like a title, since no box has the last ",
+                    "class; remove that line, or if it is a class, give the 'names' in data.yaml");
+    }
+  }
+
+  static bool is_title(const std::string& line) {
+    constexpr std::array<std::string_view, 8> words{"name",  "names",  "class",    "classes",
+                                                    "label", "labels", "category", "categories"};
+    const std::string lower = lowercased(line);
+    const auto is_word = [&](std::string_view cell) { return std::ranges::count(words, cell) > 0; };
+    return lower.ends_with(':') || std::ranges::all_of(cells_of(lower, " _"), is_word);
   }
 
   /// A list that is a CVAT file or a folder is the only one read.
@@ -212,10 +230,7 @@ class FolderReader {
     return {std::move(names), display_name(list)};
   }
 
-  /// From all the folder's files, so that every split has the same labels.
-  std::vector<std::string> derive_classes(const std::vector<ListEntry>& entries) {
-    std::set<Path> files(folder_.annotations().begin(), folder_.annotations().end());
-    for (const ListEntry& entry : entries) files.insert(entry.labels);
+  std::set<std::string> names_in(const std::vector<Path>& files) const {
     std::set<std::string> found;
     for (const Path& file : files) {
       try {
@@ -224,6 +239,14 @@ class FolderReader {
         continue;  // It is reported when its own split is read.
       }
     }
+    return found;
+  }
+
+  /// From all the folder's files, so that every split has the same labels.
+  std::vector<std::string> derive_classes(const std::vector<ListEntry>& entries) {
+    std::set<Path> files(folder_.annotations().begin(), folder_.annotations().end());
+    for (const ListEntry& entry : entries) files.insert(entry.labels);
+    const std::set<std::string> found = names_in({files.begin(), files.end()});
     std::vector<std::string> names(found.begin(), found.end());
     std::erase_if(names, is_background_name);
     // These are numbers.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <functional>
 #include <sampan/io/files/line_reader.hpp>
 #include <sampan/vision/datasets/label_folder.hpp>
@@ -50,6 +51,18 @@ inline auto file_nearness(const std::filesystem::path& file, const std::filesyst
 
 inline bool are_other_splits(const std::string& a, const std::string& b) {
   return is_split_name(a) && is_split_name(b) && usual_split_name(a) != usual_split_name(b);
+}
+
+/// With a space for each %20 and so on, and without the query by which Label Studio serves local files.
+inline std::string path_in_url(std::string url) {
+  if (const std::size_t query = url.find("?d="); query != std::string::npos) url.erase(0, query + 3);
+  for (std::size_t at = 0; at + 2 < url.size(); ++at) {
+    unsigned char code = 0;
+    const char* const digits = url.data() + at + 1;
+    if (url[at] == '%' && std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2)
+      url.replace(at, 3, 1, static_cast<char>(code));
+  }
+  return url;
 }
 
 SAMPAN_BODY LabelFolder::LabelFolder(Path root, vision::AnnotationFormat format)
@@ -190,8 +203,10 @@ SAMPAN_BODY std::string LabelFolder::why_no_image(const Path& annotation, const 
               display_name(root_));
 }
 
-SAMPAN_BODY LabelFolder::Paths LabelFolder::files_called(const Path& written, const Path& from,
+SAMPAN_BODY LabelFolder::Paths LabelFolder::files_called(const Path& given, const Path& from,
                                                          const std::string& split) const {
+  const bool is_known = images_.contains(stem_of(given)) || annotations_by_stem_.contains(stem_of(given));
+  const Path written = is_known ? given : Path(path_in_url(given));
   // CVAT names the frames of a video without an ending.
   const bool is_annotation = lower_extension(written) == format_extension(format_);
   const bool has_ending = is_annotation || has_picture_extension(written);

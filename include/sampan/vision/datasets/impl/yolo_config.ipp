@@ -16,6 +16,23 @@
 
 namespace sampan::detail {
 
+/// The path, with its parts in the letter case that they have on the disk. Windows and macOS take any.
+inline std::filesystem::path in_stored_case(const std::filesystem::path& path) {
+  std::filesystem::path stored;
+  for (const std::filesystem::path& part : path) {
+    std::error_code error;
+    std::filesystem::path name = part;
+    if (!exists(stored / part, error)) {
+      for (std::filesystem::directory_iterator entry(stored / ".", error), end; !error && entry != end;
+           entry.increment(error)) {
+        if (lowercased(entry->path().filename().native()) == lowercased(part.native())) name = entry->path().filename();
+      }
+    }
+    stored /= name;
+  }
+  return stored;
+}
+
 SAMPAN_BODY std::optional<std::filesystem::path> YoloConfig::locate(const std::string& entry) const {
   using Path = std::filesystem::path;
   const Path beside = file.parent_path();
@@ -33,6 +50,7 @@ SAMPAN_BODY std::optional<std::filesystem::path> YoloConfig::locate(const std::s
     if (first + 2 >= parts.size() && is_split_name(parts[first - 1]) && !is_split_name(parts.back())) break;
     places.push_back(beside / written.substr(static_cast<std::size_t>(parts[first].data() - written.data())));
   }
+  std::ranges::transform(places, places.begin(), in_stored_case);
   std::error_code ignored;
   const auto found = std::ranges::find_if(places, [&](const Path& place) { return exists(place, ignored); });
   if (found == places.end()) return {};

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <sampan/io/files/line_reader.hpp>
 #include <sampan/vision/datasets/yolo_labels.hpp>
 
@@ -59,7 +60,7 @@ inline std::optional<YoloLine> next_yolo_line(io::LineReader& lines) {
     if (lines.number() > most_lines)
       lines.refuse_file("it has more than ", most_lines, " lines; expected one image's boxes");
     const std::string_view line = trimmed(raw->substr(0, raw->find('#')));
-    if (!line.empty()) return parse_yolo_line(lines, line);
+    if (line.find_first_not_of(" \t,;") != std::string_view::npos) return parse_yolo_line(lines, line);
   }
   return {};
 }
@@ -99,12 +100,13 @@ SAMPAN_BODY ImageLabels read_yolo_labels(const std::filesystem::path& path, bool
   return labels;
 }
 
+inline bool starts_with_box_in_image(std::span<const double> shape) {
+  return std::max(std::abs(shape[0] - 0.5) + shape[2] / 2, std::abs(shape[1] - 0.5) + shape[3] / 2) <= 0.55;
+}
+
 /// Whether it can be a box in the image, and then keypoints of `width` values that lie mostly in or near the box.
 inline bool fits_pose(std::span<const double> shape, std::size_t width) {
-  if ((shape.size() - 4) % width != 0) return false;
-  for (std::size_t axis = 0; axis < 2; ++axis) {
-    if (std::abs(shape[axis] - 0.5) + shape[axis + 2] / 2 > 0.55) return false;
-  }
+  if ((shape.size() - 4) % width != 0 || !starts_with_box_in_image(shape)) return false;
   Index inside = 0;
   Index outside = 0;
   for (std::size_t at = 4; at < shape.size(); at += width) {
@@ -133,7 +135,7 @@ inline bool turns_both_ways(std::span<const double> points) {
   return left && right;
 }
 
-/// Those of the first lines, if each has the same number of values and more than a box, as poses do. Or else none.
+/// Those of the first lines, if each has the same number of values, as those of boxes and of poses do. Or else none.
 inline std::vector<std::vector<double>> alike_yolo_shapes(const std::vector<std::filesystem::path>& files) {
   constexpr std::size_t most_shapes = 200;
   constexpr std::size_t most_values = 3000;
@@ -143,7 +145,7 @@ inline std::vector<std::vector<double>> alike_yolo_shapes(const std::vector<std:
       io::LineReader lines(file);
       while (std::optional<YoloLine> line = next_yolo_line(lines)) {
         const std::size_t size = line->shape.size();
-        if (size < 6 || size > most_values || (!shapes.empty() && size != shapes.front().size())) return {};
+        if (size > most_values || (!shapes.empty() && size != shapes.front().size())) return {};
         shapes.push_back(std::move(line->shape));
         if (shapes.size() == most_shapes) return shapes;
       }
@@ -154,9 +156,21 @@ inline std::vector<std::vector<double>> alike_yolo_shapes(const std::vector<std:
   return shapes;
 }
 
+SAMPAN_BODY void require_centred_yolo_boxes(const std::vector<std::filesystem::path>& files) {
+  const std::vector<std::vector<double>> shapes = alike_yolo_shapes(files);
+  const auto can_be_corners = [](const std::vector<double>& shape) {
+    return shape.size() == 4 && shape[0] < shape[2] && shape[1] < shape[3] && std::max(shape[2], shape[3]) <= 1;
+  };
+  const auto past_edge = std::ranges::count_if(shapes, std::not_fn(starts_with_box_in_image));
+  if (past_edge < 5 || 4 * past_edge < std::ssize(shapes) || !std::ranges::all_of(shapes, can_be_corners)) return;
+  fail<IoError>(display_name(files.front().parent_path()), ": its lines look like two corners, since as YOLO's boxes ",
+                past_edge, " of the first ", shapes.size(),
+                " reach far past the edge; convert them to the centre's x and y, ", "the width and the height");
+}
+
 SAMPAN_BODY bool yolo_files_have_keypoints(const std::vector<std::filesystem::path>& files) {
   const std::vector<std::vector<double>> shapes = alike_yolo_shapes(files);
-  if (shapes.empty()) return false;
+  if (shapes.empty() || shapes.front().size() < 6) return false;
   const auto mostly_fit = [&](std::size_t width) {
     const auto fits = [&](const std::vector<double>& shape) { return fits_pose(shape, width); };
     return 5 * std::ranges::count_if(shapes, fits) >= 4 * std::ssize(shapes);
