@@ -135,7 +135,7 @@ class Training {
       return ::crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
     };
     uLong checksum = extended(0, matcher_.vocabulary.to_json());
-    for (auto lines = io::TextLines(config_.train_file).open(); const auto line = lines.next();) {
+    for (auto lines = io::TextLines(config_.train_file, config_.encoding).open(); const auto line = lines.next();) {
       const std::size_t first = line->find_first_not_of(" \t");
       if (first == std::string::npos) continue;
       checksum = extended(checksum, line->substr(first, line->find_last_not_of(" \t") + 1 - first) + '\n');

@@ -113,7 +113,7 @@ TEST_CASE("a malformed line is named, or on request skipped") {
   refused("1\t2\t2", "the label must be a whole number in [0, 2), but it is '2'");
   refused("1\t2\t0.5", "the label must be");
   CHECK_THROWS_WITH(pairs_in("1\t2\t0\n1\t\xff\t0\n", ten_ids),
-                    ContainsSubstring("line 2: ") && ContainsSubstring("'\\xff' is not UTF-8"));
+                    ContainsSubstring("line 2: '\\xff\\x090' is not UTF-8"));
   CHECK_THROWS_WITH(pairs_in("\n", ten_ids), ContainsSubstring("it has no lines"));
   CHECK_THROWS_WITH(pairs_in("1\t2 10\t0\n", ten_ids, {.skip_bad_lines = true}),
                     ContainsSubstring("no sample that is well formed; line 1"));

@@ -180,6 +180,18 @@ TEST_CASE("a fault in JSON Lines is named with its line, or on request skipped")
   check_refusal(Kind::triples, "[\n" + good + "]\n", "it is one JSON document");
 }
 
+TEST_CASE("pair files and vocabulary files are read in their stated encoding") {
+  for (const char* content : {"query,title\nth\xe9,\x80\n", "{\"query\": \"th\xe9\", \"title\": \"\x80\"}"}) {
+    CHECK(samples_in(content, {.kind = Kind::positives, .encoding = "CP1252"}) == "thé|€|;");
+    check_refusal(Kind::positives, content, "is not UTF-8; save the file as UTF-8, or set the option encoding");
+  }
+  const test::ScratchFolder folder;
+  const auto words = folder.write("words", "\xd6\xd0\t7\n");
+  CHECK(text::read_vocabulary(words, {}, "GBK").encode("中") == std::vector<std::int64_t>{7});
+  CHECK_THROWS_WITH(text::read_vocabulary(words),
+                    ContainsSubstring("line 1: ") && ContainsSubstring("option encoding"));
+}
+
 TEST_CASE("a pair file past a limit is refused where it passes it") {
   // Each ends in a syntax error, which a parser that built the whole value would name instead.
   check_refusal(Kind::triples, R"({"a":)" + std::string(100'000, '['), "nested more than 64 deep");

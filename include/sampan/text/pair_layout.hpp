@@ -38,6 +38,7 @@ struct PairFileOptions {
 
   /// For labels that are words: the name of each class, in any letter case. See find_labels.
   std::vector<std::string> label_names{};
+  std::string encoding = "UTF-8";  ///< a name from `iconv -l`
 };
 
 }  // namespace text

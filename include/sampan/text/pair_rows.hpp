@@ -32,7 +32,7 @@ class PairRows {
   static constexpr int deepest_json = 64;
 
   /// With a delimiter, the file is a table whatever it starts with.
-  PairRows(const std::filesystem::path& path, std::optional<char> delimiter);
+  PairRows(const std::filesystem::path& path, std::optional<char> delimiter, const std::string& encoding);
 
   /// Between tabs, a quote may belong to the text and never close. So it only joins cells, or lines, in a row that
   /// would otherwise not have `width` cells. A width of 0 is not known.

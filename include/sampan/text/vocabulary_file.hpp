@@ -11,8 +11,10 @@
 
 namespace sampan::text {
 
-/// Each line is a word and its id, or only a word, whose id is then its place from 1.
-Vocabulary read_vocabulary(const std::filesystem::path& path, const TokenOptions& options = {});
+/// Each line is a word and its id, or only a word, whose id is then its place from 1. `encoding` is a name from `iconv
+/// -l`.
+Vocabulary read_vocabulary(const std::filesystem::path& path, const TokenOptions& options = {},
+                           const std::string& encoding = "UTF-8");
 
 }  // namespace sampan::text
 

@@ -20,6 +20,7 @@ struct VocabularySource {
   Index hash_size = 0;
   text::VocabularyLimits limits{};
   text::TokenOptions tokens{};
+  std::string encoding = "UTF-8";  ///< of `path`
 };
 
 /// A path that the file does not give is empty.
@@ -45,7 +46,8 @@ struct AnyQConfig {
   std::vector<text::PairColumn> test_columns{};
   std::optional<bool> header{};
   std::vector<std::string> label_names{};
-  bool states_classes = false;  ///< or else the labels' names give their number
+  bool states_classes = false;     ///< or else the labels' names give their number
+  std::string encoding = "UTF-8";  ///< of the training file and the test file
 
   /// Those of the training file, or the config's names.
   text::PairLabels find_labels() const;

@@ -26,7 +26,7 @@ inline bool denies(std::string_view name) {
 namespace sampan::text {
 
 SAMPAN_BODY PairReader::PairReader(const std::filesystem::path& path, const PairFileOptions& options)
-    : options_(options), layout_(path, options), rows_(path, options.delimiter) {
+    : options_(options), layout_(path, options), rows_(path, options.delimiter, options.encoding) {
   for (const std::string& name : options.label_names) {
     if (!classes_.emplace(detail::lowercased(name), std::ssize(classes_)).second)
       detail::fail<ValueError>("PairReader: the label ", detail::in_quotes(name), " is named twice");
@@ -95,8 +95,7 @@ SAMPAN_BODY Index PairReader::class_named(const std::string& cell) {
     detail::fail<ValueError>("the label ", detail::in_quotes(cell), " is none of the classes, which are ",
                              detail::listed_names(options_.label_names));
   }
-  if (detail::is_missing_value(cell) || detail::written_score(cell) || !detail::is_utf8(cell) ||
-      cell.size() > detail::longest_label_name) {
+  if (detail::is_missing_value(cell) || detail::written_score(cell) || cell.size() > detail::longest_label_name) {
     detail::fail<ValueError>(
         "the label ", detail::in_quotes(cell),
         " is no name of a class like the others; if it is one, list them all in \"labels\" (label_names)");

@@ -90,7 +90,7 @@ inline bool may_be_header(const TableRow& row, std::span<const TableRow> below) 
 
 SAMPAN_BODY PairLayout::PairLayout(const std::filesystem::path& path, const sampan::text::PairFileOptions& options)
     : kind_(options.kind), columns_(options.columns) {
-  PairRows source(path, options.delimiter);
+  PairRows source(path, options.delimiter, options.encoding);
   const std::vector<TableRow> sampled = first_pair_rows(source);
   const char delimiter = source.delimiter();
   separators_ = source.is_json() ? "commas" : delimiter == '\t' ? "tabs" : in_quotes({&delimiter, 1});

@@ -84,8 +84,8 @@ class JsonCells {
 };
 
 /// Looks at several lines, so that a title or a damaged line does not get JSON cut at its commas.
-inline bool holds_json_lines(const std::filesystem::path& path) {
-  io::LineReader lines(path);
+inline bool holds_json_lines(const std::filesystem::path& path, const std::string& encoding) {
+  io::LineReader lines(path, encoding);
   for (int seen = 0; seen < 5;) {
     const std::optional<std::string_view> next = lines.next();
     if (!next) break;
@@ -122,17 +122,18 @@ inline bool has_odd_quotes(std::string_view cell) { return std::ranges::count(ce
 inline bool opens_quote(std::string_view cell) { return cell.starts_with('"') && has_odd_quotes(cell); }
 inline bool closes_quote(std::string_view cell) { return cell.ends_with('"') && has_odd_quotes(cell); }
 
-SAMPAN_BODY PairRows::PairRows(const std::filesystem::path& path, std::optional<char> delimiter) {
-  if (!delimiter && holds_json_lines(path)) {
-    json_.emplace(path);
+SAMPAN_BODY PairRows::PairRows(const std::filesystem::path& path, std::optional<char> delimiter,
+                               const std::string& encoding) {
+  if (!delimiter && holds_json_lines(path, encoding)) {
+    json_.emplace(path, encoding);
     return;
   }
-  delimiter_ = delimiter ? *delimiter : find_delimiter(path, "\t;|,").value_or('\t');
-  table_.emplace(path, delimiter_);
+  delimiter_ = delimiter ? *delimiter : find_delimiter(path, "\t;|,", 0, encoding).value_or('\t');
+  table_.emplace(path, delimiter_, encoding);
   std::u8string name = path.filename().u8string();
   if (const std::size_t at = name.find(u8".input."); at != std::u8string::npos && name.starts_with(u8"STS")) {
     const std::filesystem::path scores = path.parent_path() / name.replace(at, 7, u8".gs.");
-    if (std::error_code absent; exists(scores, absent)) scores_.emplace(scores);
+    if (std::error_code absent; exists(scores, absent)) scores_.emplace(scores, encoding);
   }
 }
 

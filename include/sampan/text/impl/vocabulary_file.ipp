@@ -5,10 +5,12 @@
 
 namespace sampan::text {
 
-SAMPAN_BODY Vocabulary read_vocabulary(const std::filesystem::path& path, const TokenOptions& options) {
-  const char delimiter = detail::find_delimiter(path, "\t;, ").value_or('\t');
-  const bool has_ids = detail::usual(detail::TableReader(path, delimiter).first_rows(), &detail::TableRow::width) > 1;
-  detail::TableReader reader(path, delimiter);
+SAMPAN_BODY Vocabulary read_vocabulary(const std::filesystem::path& path, const TokenOptions& options,
+                                       const std::string& encoding) {
+  const char delimiter = detail::find_delimiter(path, "\t;, ", 0, encoding).value_or('\t');
+  const bool has_ids =
+      detail::usual(detail::TableReader(path, delimiter, encoding).first_rows(), &detail::TableRow::width) > 1;
+  detail::TableReader reader(path, delimiter, encoding);
   std::vector<std::pair<std::string, Index>> words;
   std::unordered_map<Index, std::size_t> owners;
   const auto is_heading = [](const std::string& cell) {
@@ -22,7 +24,6 @@ SAMPAN_BODY Vocabulary read_vocabulary(const std::filesystem::path& path, const 
     if (row.width() != (has_ids ? 2 : 1))
       refuse("needs a word", has_ids ? " and its id" : "", ", but it has ", row.width(), " cells");
     if (word.empty()) refuse("it has an id, but no word");
-    if (!detail::is_utf8(word)) refuse(detail::in_quotes(word), " is not UTF-8; convert the file, as with iconv");
     const std::optional<Index> id = has_ids ? detail::written_integer(row.cells[1]) : std::ssize(words) + 1;
     if (!id && is_first && is_heading(row.cells[1])) continue;
     if (!id || *id < 0 || *id >= Vocabulary::largest) {

@@ -26,7 +26,14 @@ SAMPAN_BODY void AnyQConfig::use_labels(const text::PairLabels& labels) {
 SAMPAN_BODY text::PairFileOptions AnyQConfig::train_options() const {
   using enum text::PairKind;
   const text::PairKind of_mode = net.mode == SimNetMode::pointwise ? labeled : in_batch_negatives ? positives : triples;
-  return {loss.regression ? scored : of_mode, net.classes, skip_bad_lines, train_columns, header, {}, label_names};
+  return {loss.regression ? scored : of_mode,
+          net.classes,
+          skip_bad_lines,
+          train_columns,
+          header,
+          {},
+          label_names,
+          encoding};
 }
 
 SAMPAN_BODY text::PairFileOptions AnyQConfig::test_options() const {
@@ -38,7 +45,8 @@ SAMPAN_BODY text::PairFileOptions AnyQConfig::test_options() const {
 
 SAMPAN_BODY text::Vocabulary AnyQConfig::make_vocabulary() const {
   if (!vocabulary) return text::Vocabulary::of_ids(net.vocabulary_size);
-  if (!vocabulary->path.empty()) return text::read_vocabulary(vocabulary->path, vocabulary->tokens);
+  if (!vocabulary->path.empty())
+    return text::read_vocabulary(vocabulary->path, vocabulary->tokens, vocabulary->encoding);
   if (vocabulary->hash_size > 0) return text::Vocabulary::hashed(vocabulary->hash_size, vocabulary->tokens);
   return text::build_vocabulary(train_file, train_options(), vocabulary->limits, vocabulary->tokens);
 }
@@ -116,18 +124,26 @@ inline std::variant<optim::Sgd, optim::Adam> read_anyq_optimizer(const JsonConfi
                      given.real("epsilon", usual.epsilon), given.flag("lazy_mode", false)};
 }
 
+inline std::string stated_encoding(const JsonConfig& given) {
+  return given.has("encoding") ? given.string("encoding") : "UTF-8";
+}
+
 inline models::VocabularySource read_anyq_vocabulary(const JsonConfig& given) {
-  given.allow_only({"path", "hash_size", "min_count", "max_size", "lowercase", "characters", "keep_unknown"});
+  given.allow_only(
+      {"path", "hash_size", "min_count", "max_size", "lowercase", "characters", "keep_unknown", "encoding"});
   const bool builds = given.has("min_count") || given.has("max_size");
   if (given.has("path") ? given.has("hash_size") || builds : given.has("hash_size") && builds) {
     given.refuse(given.has("path") ? "path" : "hash_size",
                  "leaves no use for another of path, hash_size, min_count and max_size");
   }
+  if (given.has("encoding") && !given.has("path"))
+    given.refuse("encoding", "is that of a vocabulary file; state that of the pair files beside train_file_path");
   constexpr Index largest = sampan::text::Vocabulary::largest;
   return {given.has("path") ? given.path("path") : "",
           given.whole("hash_size", 2, 0, largest),
           {given.whole("min_count", 1, 1), given.whole("max_size", 2, largest, largest)},
-          {given.flag("lowercase", false), given.flag("characters", false), given.flag("keep_unknown", false)}};
+          {given.flag("lowercase", false), given.flag("characters", false), given.flag("keep_unknown", false)},
+          stated_encoding(given)};
 }
 
 }  // namespace sampan::detail
@@ -160,7 +176,8 @@ SAMPAN_BODY AnyQConfig read_anyq_config(const std::filesystem::path& path) {
                   "skip_bad_lines",
                   "columns",
                   "header",
-                  "labels"});
+                  "labels",
+                  "encoding"});
   const auto path_if_any = [&](const std::string& key) {
     return top.has(key) ? top.path(key) : std::filesystem::path();
   };
@@ -179,6 +196,7 @@ SAMPAN_BODY AnyQConfig read_anyq_config(const std::filesystem::path& path) {
   if (config.net.classes < 2 && !config.loss.regression) top.refuse("n_class", "must be 2 or more, but for MSELoss");
   config.states_classes = top.has("n_class");
   config.label_names = top.strings("labels");
+  config.encoding = detail::stated_encoding(top);
   config.use_epoch = top.whole("use_epoch", 0, config.epochs - 1);
   config.states_use_epoch = top.has("use_epoch");
   if (top.has("use_cuda")) config.use_cuda = top.flag("use_cuda", false);
