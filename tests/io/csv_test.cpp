@@ -82,6 +82,19 @@ TEST_CASE("what only looks like a CSV category is refused") {
   check_table_refused("n,x\na,1\nb,2\nTotal,3\n", {}, "line 4: the last row is a total");
 }
 
+TEST_CASE("two spellings of one CSV category never become two") {
+  for (const auto& [one, other] :
+       {std::pair("café", "cafe\u0301"), std::pair("Été", "été"), std::pair("ДА", "да"),
+        std::pair("Việt", "vie\u0323\u0302t"), std::pair("ŁÓDŹ", "łódź"), std::pair("バス", "ハ\u3099ス"),
+        std::pair("한", "\u1112\u1161\u11ab"), std::pair("a b", "a\u00a0 b")}) {
+    INFO(one);
+    const char* const cause = "only in letter case, spaces or the Unicode form";
+    check_table_refused(detail::text("x,y\n1,", one, "\n2,", other), {}, cause);
+    check_table_refused(detail::text("x,y\n1,", other), {.known = io::Categories({{"y", {one}}})}, cause);
+  }
+  CHECK(table_of("x,y\n1,schon\n2,schön\n3,мой\n4,мои\n5,バス\n6,パス\n").categories["y"].size() == 6);
+}
+
 TEST_CASE("a second CSV file keeps the numbers of the first, and a class that is new is refused by name") {
   io::CsvOptions options{.targets = {"y"}};
   options.known = table_of("x,y\n1,ash\n2,elm\n", options).categories;

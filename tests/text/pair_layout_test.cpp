@@ -121,6 +121,7 @@ TEST_CASE("labels that are words get names, and an unseen one is refused by name
   using Names = std::vector<std::string>;
   CHECK(names_of("entailment", "not_entailment") == Names{"not_entailment", "entailment"});
   CHECK(names_of("TRUE", "FALSE").empty());
+  CHECK(names_of("Égal", "e\u0301gal") == Names{"Égal"});
   CHECK(names_of("Yes", "no") == Names{"no", "Yes"});
   const text::Vocabulary words = text::build_vocabulary(folder / "pairs", {});
   CHECK(words.size() == 5);

@@ -10,6 +10,7 @@
 #include <sampan/text/pair_layout.hpp>
 #include <sampan/text/vocabulary.hpp>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -92,7 +93,7 @@ class PairReader {
   detail::PairLayout layout_;
   detail::PairRows rows_;
   detail::PairRow row_;
-  detail::WordNumbers classes_;  ///< by their names in lower case
+  std::unordered_map<std::u32string, Index> classes_;  ///< by their folded names
   bool collects_names_ = false;
   Index skipped_ = 0;
   Index unlabeled_ = 0;

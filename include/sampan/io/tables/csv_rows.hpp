@@ -21,9 +21,6 @@ enum class NumberRange { of_float, of_double };
 
 using WordIndex = std::map<std::string, Index, std::less<>>;
 
-/// In lower case and without full stops at its end: the same for two spellings of what is probably one class.
-std::string loosely_spelt(std::string_view word);
-
 /// A *place* counts a row's cells, and a *column* those that are read: the features, and then the targets.
 class CsvRows {
  public:

@@ -1,6 +1,7 @@
 // The bodies of text/pair_file.hpp.
 #pragma once
 
+#include <sampan/io/tables/spelling.hpp>
 #include <sampan/text/pair_file.hpp>
 
 namespace sampan::detail {
@@ -28,7 +29,7 @@ namespace sampan::text {
 SAMPAN_BODY PairReader::PairReader(const std::filesystem::path& path, const PairFileOptions& options)
     : options_(options), layout_(path, options), rows_(path, options.delimiter, options.encoding) {
   for (const std::string& name : options.label_names) {
-    if (!classes_.emplace(detail::lowercased(name), std::ssize(classes_)).second)
+    if (!classes_.emplace(detail::folded(name), std::ssize(classes_)).second)
       detail::fail<ValueError>("PairReader: the label ", detail::in_quotes(name), " is named twice");
   }
 }
@@ -47,7 +48,7 @@ SAMPAN_BODY std::optional<PairLine> PairReader::parse() {
   std::vector<std::string>& cells = row_.table.cells;
   PairLine line{.number = row_.table.line};
   if (const std::optional<std::size_t> place = layout_.place_of(label)) {
-    if (layout_.marks_no_label(cells[*place]) && !classes_.contains(cells[*place])) {
+    if (layout_.marks_no_label(cells[*place]) && !classes_.contains(detail::folded(cells[*place]))) {
       ++unlabeled_;
       return std::nullopt;
     }
@@ -89,7 +90,7 @@ SAMPAN_BODY void PairReader::parse_label(const std::string& cell, PairLine& line
 }
 
 SAMPAN_BODY Index PairReader::class_named(const std::string& cell) {
-  std::string name = detail::lowercased(cell);
+  std::u32string name = detail::folded(cell);
   if (const auto known = classes_.find(name); known != classes_.end()) return known->second;
   if (!collects_names_) {
     detail::fail<ValueError>("the label ", detail::in_quotes(cell), " is none of the classes, which are ",
@@ -100,7 +101,7 @@ SAMPAN_BODY Index PairReader::class_named(const std::string& cell) {
         "the label ", detail::in_quotes(cell),
         " is no name of a class like the others; if it is one, list them all in \"labels\" (label_names)");
   }
-  if (classes_.contains(name.ends_with('.') ? name.substr(0, name.size() - 1) : name + '.')) {
+  if (classes_.contains(name.ends_with(U'.') ? name.substr(0, name.size() - 1) : name + U'.')) {
     detail::fail<ValueError>("the label ", detail::in_quotes(cell), " differs from an earlier one only by a full stop");
   }
   if (classes_.size() == detail::most_label_names) {

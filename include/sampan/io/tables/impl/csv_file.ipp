@@ -3,6 +3,7 @@
 
 #include <map>
 #include <sampan/io/tables/csv_file.hpp>
+#include <sampan/io/tables/spelling.hpp>
 #include <utility>
 
 namespace sampan::detail {
@@ -70,12 +71,13 @@ SAMPAN_BODY void CsvFile::check_names(const std::string& column, const WordIndex
     layout_.refuse("column ", in_quotes(column), " has ", first_lines.size(), " different texts in ", rows,
                    " rows, as names, ids or dates do; list it in ignore, or in categories if they are classes");
   }
-  std::map<std::string, const std::string*> spellings;
+  std::map<std::u32string, const std::string*> spellings;
   for (const auto& [name, line] : first_lines) {
     const auto [other, is_new] = spellings.emplace(loosely_spelt(name), &name);
     if (is_new || is_missing_value(name)) continue;
     layout_.refuse("line ", std::max(line, first_lines.at(*other->second)), ": column ", in_quotes(column),
-                   " has both ", in_quotes(*other->second), " and ", in_quotes(name),
+                   " has both ", in_quotes(*other->second), " and ", in_quotes(name), ", which differs only in ",
+                   spelling_difference(*other->second, name),
                    "; join them with aliases, or list the column in categories if they are two classes");
   }
 }

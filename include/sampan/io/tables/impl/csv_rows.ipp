@@ -6,14 +6,10 @@
 #include <limits>
 #include <sampan/io/tables/csv_rows.hpp>
 #include <sampan/io/tables/plain_number.hpp>
+#include <sampan/io/tables/spelling.hpp>
 #include <utility>
 
 namespace sampan::detail {
-
-SAMPAN_BODY std::string loosely_spelt(std::string_view word) {
-  const std::size_t last = word.find_last_not_of('.');
-  return lowercased(last == std::string_view::npos ? word : word.substr(0, last + 1));
-}
 
 SAMPAN_BODY CsvRows::CsvRows(const std::filesystem::path& path, const io::CsvOptions& options, const CsvLayout& layout,
                              NumberRange range, const std::vector<WordIndex>* codes)
@@ -280,14 +276,14 @@ SAMPAN_BODY CsvRows::Fault CsvRows::parse_word(std::size_t column, std::string_v
     return {"a number among words; list the column in categories if it holds classes", false};
   }
   if (codes_ == nullptr) return {};
-  const std::string loose = loosely_spelt(*word);
+  const std::u32string loose = loosely_spelt(*word);
   std::string names;
   for (const auto& entry : (*codes_)[column]) {
     const std::string& name = entry.first;
     if (loosely_spelt(name) == loose) {
       return {text("which training never saw; it differs from ", in_quotes(name), " only in ",
-                   name.size() == word->size() ? "letter case" : "the full stop at its end",
-                   ", so correct the file, or set aliases = {{\"", printable(*word), "\", \"", printable(name), "\"}}"),
+                   spelling_difference(name, *word), ", so correct the file, or set aliases = {{\"", printable(*word),
+                   "\", \"", printable(name), "\"}}"),
               false};
     }
     if (names.size() < 200) names += (names.empty() ? "" : ", ") + in_quotes(name);
