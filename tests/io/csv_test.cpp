@@ -109,13 +109,31 @@ TEST_CASE("a second CSV file keeps the numbers of the first, and a class that is
   CHECK(table_of("x,y\n1,elm.\n", options).targets.to_vector() == Floats{1});
 }
 
+TEST_CASE("a second CSV file gives its features in the order of the first") {
+  io::CsvOptions options{.targets = {"y"}};
+  const io::Categories trained = table_of("a,b,B,y\n1,2,3,4\n", options).categories;
+  const io::Categories reordered = table_of("a,B,y,c\n1,2,3,4\n", options).categories;
+  CHECK_THAT(reordered.conflict_with(trained),
+             ContainsSubstring("number 2 of the features is 'B' in the file, but 'c'"));
+  options.known = io::Categories::from_json(trained.to_json());
+  const auto table = table_of("B,y,b,A\n3,4,2,1\n", options);
+  CHECK(table.features.to_vector() == Floats{1, 2, 3});
+  CHECK(table.feature_names == Words{"A", "b", "B"});
+  check_table_refused("c,b,B,y\n1,2,3,4\n", options, "training had the feature 'a', but this file has no such");
+  check_table_refused("id,a,b,B,y\n0,1,2,3,4\n", options, "column 'id' was no feature in training");
+  CHECK(table_of("1,2,3\n", {.known = trained}).features.to_vector() == Floats{1, 2, 3});
+
+  const io::Categories soils = table_of("soil,x\nclay,1\nsand,2\n").categories;
+  CHECK(table_of("x,soil\n7,sand\n", {.known = soils, .one_hot = true}).features.to_vector() == Floats{0, 1, 7});
+}
+
 TEST_CASE("a model keeps its categories in files of weights and in checkpoints") {
   const test::ScratchFolder folder;
   const TreeClassifier trained{table_of("y\nélm\nash\n").categories, {}};
   io::save_weights(folder / "weights", trained);
   io::save_checkpoint(folder / "checkpoint", trained);
   CHECK(io::SafetensorsReader(folder / "weights").metadata().at("state/categories.categories") ==
-        R"({"columns":{"y":["ash","élm"]},"format":1})");
+        R"({"columns":{"y":["ash","élm"]},"features":["y"],"format":1})");
 
   TreeClassifier other{table_of("y\nash\noak\n").categories, {}};
   const Floats before = other.linear.weight.to_vector();

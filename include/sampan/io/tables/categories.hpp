@@ -1,4 +1,4 @@
-// The names that a table's columns of words can hold.
+// The names in a table that a model depends on: of its features, and those that its columns of words can hold.
 #pragma once
 
 #include <map>
@@ -10,18 +10,20 @@
 
 namespace sampan::io {
 
-/// The names of each column of words. A name's number is its place in its list. As a member of a model, in
-/// SAMPAN_MEMBERS, it is saved with the weights and in checkpoints. A load fills an empty one, and refuses a file whose
-/// names differ from those of one that is filled.
+/// The order of a table's features, and the names of each column of words. A name's number is its place in its list. As
+/// a member of a model, in SAMPAN_MEMBERS, it is saved with the weights and in checkpoints. A load fills an empty one,
+/// and refuses a file whose names differ from those of one that is filled.
 class Categories {
  public:
   using Columns = std::map<std::string, std::vector<std::string>>;
 
   Categories() = default;
   /// A column has at least one name, and none twice.
-  explicit Categories(Columns columns);
+  explicit Categories(Columns columns, std::vector<std::string> features = {});
 
   const Columns& columns() const { return columns_; }
+  /// The columns that the features come from, in order. Empty if the table had no header.
+  const std::vector<std::string>& features() const { return features_; }
   /// The names of a column, whose own name can be in any case. Null if it has none.
   const std::vector<std::string>* find(const std::string& column) const;
   /// The same, but it throws a ValueError.
@@ -33,7 +35,7 @@ class Categories {
   void save_state(StateWriter& writer) const;
   void load_state(StateReader& reader);
 
-  /// `{"format": 1, "columns": {"kind": ["ash", "elm"]}}`
+  /// `{"format": 1, "columns": {"kind": ["ash", "elm"]}, "features": ["height"]}`
   std::string to_json() const;
   /// Throws an IoError.
   static Categories from_json(std::string_view json);
@@ -43,6 +45,7 @@ class Categories {
 
  private:
   Columns columns_;
+  std::vector<std::string> features_;
 };
 
 }  // namespace sampan::io

@@ -77,7 +77,7 @@ struct CsvTable {
   std::vector<std::string> target_names;
   Index skipped = 0;        ///< bad lines
   Index missing = 0;        ///< values that the samples lack
-  Categories categories{};  ///< what the numbers stand for in the columns of words
+  Categories categories{};  ///< for the option `known` of a test file
 
   Index size() const { return features.dims()[0]; }
   auto operator[](Index row) const { return data::TensorDataset{features, targets}[row]; }

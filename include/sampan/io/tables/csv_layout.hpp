@@ -37,7 +37,8 @@ struct CsvOptions {
 
   /// Columns whose cells are classes or categories, even if they look like numbers. Those of words alone are found.
   std::vector<std::string> categories{};
-  /// The names that training saw, for any other file. Each keeps its number, and a new one is refused.
+  /// The names that training saw, for any other file. Each keeps its number, and a new one is refused. Features come in
+  /// the order of training.
   std::optional<Categories> known = std::nullopt;
   std::map<std::string, std::string> aliases{};  ///< other spellings, each with the name that it stands for
   bool one_hot = false;  ///< a feature of words becomes a 0 or 1 for each of its names, instead of one number
@@ -71,6 +72,9 @@ class CsvLayout {
   /// Its name, or else its number.
   std::string label(std::size_t place) const { return names_[place].empty() ? text(place + 1) : names_[place]; }
 
+  /// Of the columns of features. Empty without a header.
+  std::vector<std::string> feature_labels() const;
+
   /// A header can come again, where files have been joined. It refuses a comment that would do as a row.
   bool is_data(const TableRow& row) const;
 
@@ -94,6 +98,7 @@ class CsvLayout {
   bool is_header(const TableRow& row, std::span<const TableRow> below, const io::CsvOptions& options) const;
   std::size_t place_of(const std::string& wanted) const;
   void choose_columns(const io::CsvOptions& options, std::span<const TableRow> rows);
+  void order_features(const std::vector<std::string>& trained);
   void find_kinds(const io::CsvOptions& options, std::span<const TableRow> rows);
   bool holds_words(std::size_t place, std::span<const TableRow> rows) const;
   static bool starts_with_row_names(std::span<const TableRow> rows);
@@ -103,6 +108,7 @@ class CsvLayout {
   char delimiter_;
   std::optional<char> decimal_;
   std::optional<bool> comments_;
+  bool has_header_ = false;
   Index first_line_ = 0;
   Index expected_rows_ = 0;
   std::vector<std::string> header_;

@@ -39,7 +39,7 @@ SAMPAN_BODY io::Categories CsvFile::learn_categories() const {
   for (std::size_t column = 0; column < layout_.columns().size(); ++column) {
     if (layout_.has_words(column)) columns.emplace_back(column, &first_lines[layout_.label(layout_.columns()[column])]);
   }
-  if (columns.empty()) return {};
+  if (columns.empty()) return io::Categories({}, layout_.feature_labels());
   CsvRows rows(path_, options_, layout_, range_, nullptr);
   Index names = 0;
   std::size_t bytes = 0;
@@ -62,7 +62,7 @@ SAMPAN_BODY io::Categories CsvFile::learn_categories() const {
   for (const auto& [column, seen] : first_lines) {
     for (const auto& entry : seen) sorted[column].push_back(entry.first);
   }
-  return io::Categories(std::move(sorted));
+  return io::Categories(std::move(sorted), layout_.feature_labels());
 }
 
 SAMPAN_BODY void CsvFile::check_names(const std::string& column, const WordIndex& first_lines, Index rows) const {

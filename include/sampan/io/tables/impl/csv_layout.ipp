@@ -23,12 +23,19 @@ SAMPAN_BODY CsvLayout::CsvLayout(const std::filesystem::path& path, const io::Cs
   if (rows.empty()) refuse("it has no rows");
   find_header(rows, options);
   choose_columns(options, rows);
+  if (options.known && has_header_ && !options.known->features().empty()) order_features(options.known->features());
   find_kinds(options, rows);
   bytes = 0;
   for (const TableRow& row : rows) bytes += row.bytes();
   const std::size_t row_bytes = bytes / std::max<std::size_t>(rows.size(), 1);
   expected_rows_ = static_cast<Index>(ByteSource(path).size() / 10 * 11 / std::max(row_bytes, names_.size() + 1));
   decimal_ = options.decimal ? options.decimal : shown_decimal(rows);
+}
+
+SAMPAN_BODY std::vector<std::string> CsvLayout::feature_labels() const {
+  std::vector<std::string> labels;
+  for (std::size_t column = 0; has_header_ && column < features_; ++column) labels.push_back(label(columns_[column]));
+  return labels;
 }
 
 SAMPAN_BODY bool CsvLayout::is_data(const TableRow& row) const {
@@ -61,20 +68,20 @@ SAMPAN_BODY void CsvLayout::find_header(std::vector<TableRow>& rows, const io::C
   // A title is narrower than the table. It is passed over only if a header follows.
   const auto first = std::ranges::find_if(
       rows, [&](const TableRow& row) { return row.width() >= width || numbers_in(row) == row.filled(); });
-  const bool has_header = options.header ? *options.header : is_header(*first, {first + 1, rows.end()}, options);
-  const auto start = has_header ? first + 1 : options.header ? rows.begin() : first;
-  if (first != rows.begin() && (has_header ? numbers_in(*first) == first->filled() : start != rows.begin())) {
+  has_header_ = options.header ? *options.header : is_header(*first, {first + 1, rows.end()}, options);
+  const auto start = has_header_ ? first + 1 : options.header ? rows.begin() : first;
+  if (first != rows.begin() && (has_header_ ? numbers_in(*first) == first->filled() : start != rows.begin())) {
     refuse("line ", rows[0].line, ": it has ", rows[0].width(), " cells, but the rows below have ", width,
            "; set skip_lines if it is a title, or delimiter if it is the header of one column");
   }
-  first_line_ = (has_header ? first->line : options.skip_lines) + 1;
-  if (has_header && numbers_in(*first) < first->filled()) header_ = first->cells;
+  first_line_ = (has_header_ ? first->line : options.skip_lines) + 1;
+  if (has_header_ && numbers_in(*first) < first->filled()) header_ = first->cells;
   // Without a header, a last column whose values are mostly missing shows only in the rows that have one.
   const Index cells = usual(rows, [](const TableRow& row) { return std::ssize(row.cells); });
   Index widest = width;
   for (const TableRow& row : rows) widest = std::ssize(row.cells) == cells ? std::max(widest, row.width()) : widest;
-  for (Index place = 0; place < (has_header ? first->width() : widest); ++place) {
-    names_.push_back(has_header ? first->cells[place] : text(place + 1));
+  for (Index place = 0; place < (has_header_ ? first->width() : widest); ++place) {
+    names_.push_back(has_header_ ? first->cells[place] : text(place + 1));
   }
   rows.erase(rows.begin(), start);
 }
@@ -152,6 +159,22 @@ SAMPAN_BODY void CsvLayout::choose_columns(const io::CsvOptions& options, std::s
   }
   features_ = columns_.size();
   columns_.insert(columns_.end(), others.end() - std::ssize(options.targets), others.end());
+}
+
+SAMPAN_BODY void CsvLayout::order_features(const std::vector<std::string>& trained) {
+  std::multimap<std::string, std::size_t> unused;
+  for (std::size_t column = 0; column < features_; ++column)
+    unused.emplace(lowercased(label(columns_[column])), columns_[column]);
+  for (std::size_t column = 0; column < trained.size(); ++column) {
+    const std::string& wanted = trained[column];
+    const auto [first, last] = unused.equal_range(lowercased(wanted));
+    if (first == last) refuse("training had the feature ", in_quotes(wanted), ", but this file has no such feature");
+    const auto exact = std::find_if(first, last, [&](const auto& entry) { return label(entry.second) == wanted; });
+    columns_[column] = unused.extract(exact != last ? exact : first).mapped();
+  }
+  if (!unused.empty())
+    refuse("column ", in_quotes(label(unused.begin()->second)),
+           " was no feature in training; list it in ignore or targets");
 }
 
 SAMPAN_BODY void CsvLayout::find_kinds(const io::CsvOptions& options, std::span<const TableRow> rows) {
