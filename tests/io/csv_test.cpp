@@ -11,6 +11,7 @@
 
 #include "support/files.hpp"
 #include "support/kernel_check.hpp"
+#include "support/memory_cap.hpp"
 
 using namespace sampan;
 
@@ -204,12 +205,24 @@ TEST_CASE("a CSV number is the one that strtod gives, in any form") {
   CHECK((table_of<double>(content).features.to_vector() == expected));
 }
 
-TEST_CASE("a CSV file is read in its encoding, and refused past its limits") {
+TEST_CASE("a CSV file is read in its encoding") {
   CHECK(table_of("x;y\n1;h\xe9ron\n", {.encoding = "CP1252"}).categories["y"] == Words{"héron"});
   check_table_refused("x;y\n1;h\xe9ron\n", {},
                       "line 2: '\\xe9ron' is not UTF-8; save the file as UTF-8, or set the option");
-  check_table_refused(std::string(1'000'001, ','), {.delimiter = ','}, "line 1: a row can have 1000000 cells");
+}
+
+TEST_CASE("a CSV file past a limit is refused in little memory") {
+  const test::ScratchFolder folder;
+  const auto refused = [&](const std::string& content, const io::CsvOptions& options, const char* message) {
+    INFO(message);
+    const auto path = folder.write("t.csv", content);
+    CHECK(test::is_refused_within(384, message, [&] { io::read_csv(path, options); }));
+  };
+  // As cells, these would take a GiB.
+  refused(std::string(17 << 20, ','), {.delimiter = ','}, "line 1: a row can have 1000000 cells");
+  refused("a,\"b\n" + rows_repeated(std::string(4000, 'c') + '\n', 1001), {.delimiter = ','},
+          "line 1: a quote is opened here, and never closed");
   std::string essays = "y\n" + rows_repeated("z\n", 200);
   for (char letter = 'a'; letter < 'a' + 9; ++letter) essays += std::string(4 << 20, letter) + '\n';
-  check_table_refused(essays, {.delimiter = ',', .header = true}, "a table can have 1000000 categories, of 32 MiB");
+  refused(essays, {.delimiter = ',', .header = true}, "a table can have 1000000 categories, of 32 MiB");
 }

@@ -7,6 +7,7 @@
 
 #include "support/catch.hpp"
 #include "support/files.hpp"
+#include "support/memory_cap.hpp"
 #include "support/saved_forms.hpp"
 
 using namespace sampan;
@@ -61,12 +62,18 @@ TEST_CASE("files of scores are read in their published layouts") {
        "0~main-news~x~2014~0001~none~none~a b~c d~4.500\n1~main-news~x~2014~0004~none~none~e f~g h~0.000\n",
        "pair_ID~sentence_A~sentence_B~relatedness_score~entailment_judgment\n"
        "1~a b~c d~4.5~NEUTRAL\n2~e f~g h~0~NEUTRAL\n",
+       "pair_ID~sentence_A~sentence_B~entailment_label~relatedness_score~entailment_AB~entailment_BA~"
+       "sentence_A_original~sentence_B_original~sentence_A_dataset~sentence_B_dataset~SemEval_set\n"
+       "1~a b~c d~NEUTRAL~4.5~A_neutral_B~B_neutral_A~i j~k l~FLICKR~FLICKR~TRAIN\n"
+       "2~e f~g h~NEUTRAL~0~A_neutral_B~B_neutral_A~i j~k l~FLICKR~FLICKR~TRIAL\n",
        "split~genre~dataset~year~sid~score~sentence1~sentence2\ndev~g~d~2012~1~4.5~a b~c d\ndev~g~d~2012~2~0~e f~g h\n",
        "4.5~a b~c d\n0~e f~g h\n", "a b,c d,4.5\ne f,g h,0.0\n",
        "Sentence2;Score;Sentence1\nc d;4,500;a b\ng h;0;e f\n", "0,1,2\na b,c d,4.5\ne f,g h,0\n",
        R"({"sentence_pair_id": "0", "sentence1": "a b", "sentence2": "c d", "label": 4.5})"
        "\n"
        R"({"label": 0.0, "sentence2": "g h", "sentence1": "e f", "sentence_pair_id": "1", "more": [{}]})"});
+
+  check_samples(Kind::scored, "a b|c d|4;e f|g h|0;1", {"4~a b~c d\n~i j~k l\n0~e f~g h\n"});
 
   const test::ScratchFolder folder;
   const auto input = folder.write("STS2016.input.news.txt", "a b\tc d\tx\ty\ni j\tk l\tx\ty\ne f\tg h\tx\ty\n");
@@ -103,6 +110,8 @@ TEST_CASE("files of classes are read in their published layouts") {
        "Pairs, exported\n\nquery,title,label,source\na b,c d,1,web\ne f,g h,0,web\n", "q1~a b~c d~1\nq1~e f~g h~0\n"});
   check_samples(Kind::labeled, "a\n\"b\"|c d|1;e\tf|g|0;",
                 {"id~qid1~qid2~question1~question2~is_duplicate\n0~1~2~\"a\n\"\"b\"\"\n\"~c d~1\n1~3~4~\"e~f\"~g~0\n"});
+  check_samples(Kind::labeled, "a|b\nc\nd|1;e|\"f|0;g|h|1;", {"label~text1~text2\n1~a~\"b\nc\nd\"\n0~e~\"f\n1~g~h\n"});
+  check_refusal(Kind::labeled, "label~text1~text2\n1~a~\"b\nc\n0~e~f\n", "line 2: a quote is opened here");
   check_samples(Kind::labeled, "a b|c d|2;1", {"premise,hypothesis,label\na b,c d,2\ne f,g h,-1\n"});
   check_samples(Kind::maybe_labeled, "a b|c d|;e f|g h|;",
                 {"sentence1,sentence2,label,idx\na b,c d,-1,0\ne f,g h,-1,1\n",
@@ -194,8 +203,14 @@ TEST_CASE("pair files and vocabulary files are read in their stated encoding") {
 }
 
 TEST_CASE("a pair file past a limit is refused where it passes it") {
+  const test::ScratchFolder folder;
+  const auto refused = [&](Kind kind, const std::string& content, const char* message) {
+    INFO(message);
+    const auto path = folder.write("pairs", content);
+    CHECK(test::is_refused_within(384, message, [&] { samples_at(path, {kind}); }));
+  };
   // Each ends in a syntax error, which a parser that built the whole value would name instead.
-  check_refusal(Kind::triples, R"({"a":)" + std::string(100'000, '['), "nested more than 64 deep");
+  refused(Kind::triples, R"({"a":)" + std::string(100'000, '['), "nested more than 64 deep");
   std::string keys = "{";
   std::string items = R"(["a",)";
   std::string labels = "query,title,label\n";
@@ -204,10 +219,14 @@ TEST_CASE("a pair file past a limit is refused where it passes it") {
     items += "0,";
     labels += detail::text("a,b,class", i, "\n");
   }
-  check_refusal(Kind::triples, keys, "1000 keys at most");
-  check_refusal(Kind::triples, items, "1000 items at most");
-  check_refusal(Kind::triples, std::string(2000, '~') + "a~b", "1000 columns at most");
-  check_refusal(Kind::labeled, labels, "line 10002: there are more than 10000 different labels");
+  refused(Kind::triples, keys, "1000 keys at most");
+  refused(Kind::triples, items, "1000 items at most");
+  refused(Kind::triples, std::string(2000, '\t') + "a\tb", "1000 columns at most");
+  // As cells, these would take a GiB.
+  const auto commas = folder.write("commas", std::string(17 << 20, ','));
+  CHECK(test::is_refused_within(384, "line 1: a row can have 1000000 cells",
+                                [&] { samples_at(commas, {.delimiter = ','}); }));
+  refused(Kind::labeled, labels, "line 10002: there are more than 10000 different labels");
 }
 
 TEST_CASE("any texts come back from any order of named columns, in a table or in JSON Lines") {

@@ -16,7 +16,7 @@ inline constexpr std::size_t most_pair_columns = 1000;
 
 struct PairRow {
   TableRow table{};
-  std::string fault{};  ///< why the line is not JSON
+  std::string fault{};  ///< why the line is not JSON, or no whole row
   /// In JSON, for each cell: why it has no value, or nothing.
   std::vector<std::string_view> cell_faults{};
 };
@@ -35,7 +35,7 @@ class PairRows {
   PairRows(const std::filesystem::path& path, std::optional<char> delimiter, const std::string& encoding);
 
   /// Between tabs, a quote may belong to the text and never close. So it only joins cells, or lines, in a row that
-  /// would otherwise not have `width` cells. A width of 0 is not known.
+  /// would otherwise not have `width` cells, or be followed by a line of one cell. A width of 0 is not known.
   bool next(PairRow& row, std::size_t width = 0);
 
   bool is_json() const { return json_.has_value(); }
@@ -48,7 +48,7 @@ class PairRows {
  private:
   bool next_json(PairRow& row);
   bool next_cells(TableRow& row);
-  void join_lines(TableRow& row, std::size_t width);
+  void join_lines(PairRow& row, std::size_t width);
   void add_score(TableRow& row);
 
   std::optional<io::LineReader> json_;

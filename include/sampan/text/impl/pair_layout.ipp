@@ -13,9 +13,11 @@ inline bool is_whole_label(std::string_view cell) { return written_label(cell).h
 inline bool is_score(std::string_view cell) { return written_score(cell).has_value(); }
 inline bool is_grade(std::string_view cell) { return written_label(cell).value_or(10) < 10; }
 
-/// Those that are not malformed JSON, unless all are.
+/// Those that are not malformed, unless all are.
 inline std::vector<TableRow> first_pair_rows(PairRows& source) {
+  constexpr std::size_t most_bytes = std::size_t{16} << 20;
   std::vector<TableRow> rows;
+  std::size_t bytes = 0;
   PairRow first_faulty;
   PairRow row;
   for (std::size_t seen = 0; seen < sampled_rows && source.next(row, rows.empty() ? 0 : rows[0].cells.size()); ++seen) {
@@ -23,6 +25,8 @@ inline std::vector<TableRow> first_pair_rows(PairRows& source) {
       source.lines().refuse_at(row.table.line, "a pair file can have ", most_pair_columns, " columns at most");
     if (row.fault.empty()) {
       rows.push_back(row.table);
+      bytes += row.table.bytes();
+      if (bytes > most_bytes && rows.size() > 2) break;
     } else if (first_faulty.fault.empty()) {
       first_faulty = row;
     }
@@ -335,8 +339,10 @@ SAMPAN_BODY void PairLayout::fit(PairRow& row) const {
 }
 
 SAMPAN_BODY bool PairLayout::marks_no_label(std::string_view cell) const {
+  // SemEval's scores come first, and in 2016 they are whole numbers.
+  const bool is_score_column = has_scores_ || (wants_scores(kind_) && columns_[0] == label);
   // Elsewhere -1 can mean "not alike", so only Hugging Face's inference sets are taken at their word.
-  return cell == "-" || (cell.empty() && has_scores_) || (is_inference_ && written_label(cell) == -1);
+  return cell == "-" || (cell.empty() && is_score_column) || (is_inference_ && written_label(cell) == -1);
 }
 
 SAMPAN_BODY std::optional<std::size_t> PairLayout::place_of(Column column) const {

@@ -138,6 +138,7 @@ SAMPAN_BODY PairRows::PairRows(const std::filesystem::path& path, std::optional<
 }
 
 SAMPAN_BODY bool PairRows::next(PairRow& row, std::size_t width) {
+  row.fault.clear();
   if (json_) return next_json(row);
   if (!next_cells(row.table)) {
     while (const std::optional<std::string_view> more = scores_ ? scores_->next() : std::nullopt) {
@@ -148,8 +149,8 @@ SAMPAN_BODY bool PairRows::next(PairRow& row, std::size_t width) {
   std::vector<std::string>& cells = row.table.cells;
   if (scores_) {
     add_score(row.table);
-  } else if (delimiter_ == '\t' && cells.size() < width) {
-    join_lines(row.table, width);
+  } else if (delimiter_ == '\t' && cells.size() <= width && width > 1) {
+    join_lines(row, width);
   } else if (delimiter_ == '\t' && width > 0 && cells.size() > width) {
     const auto first = static_cast<std::size_t>(std::ranges::find_if(cells, opens_quote) - cells.begin());
     const std::size_t last = first + cells.size() - width;
@@ -163,7 +164,6 @@ SAMPAN_BODY bool PairRows::next_json(PairRow& row) {
     const std::string_view line = trimmed(*next);
     if (line.empty()) continue;
     row.table.line = json_->number();
-    row.fault.clear();
     JsonCells cells(row, keys_);
     if (line[0] == '{' || (line[0] == '[' && keys_.names.empty())) {
       static_cast<void>(nlohmann::json::sax_parse(line, &cells));
@@ -181,13 +181,13 @@ SAMPAN_BODY bool PairRows::next_cells(TableRow& row) {
   return true;
 }
 
-SAMPAN_BODY void PairRows::join_lines(TableRow& row, std::size_t width) {
+SAMPAN_BODY void PairRows::join_lines(PairRow& row, std::size_t width) {
   constexpr Index most_lines = 100;
-  std::vector<std::string>& cells = row.cells;
+  std::vector<std::string>& cells = row.table.cells;
   bool is_open = opens_quote(cells.back());
-  for (TableRow more; is_open && cells.size() < width && next_cells(more);) {
+  for (TableRow more; is_open && next_cells(more);) {
     const bool closes = closes_quote(more.cells[0]);
-    if (more.line - row.line > most_lines ||
+    if (more.line - row.table.line > most_lines ||
         (closes ? cells.size() + more.cells.size() - 1 > width : more.cells.size() > 1)) {
       held_ = std::move(more);
       return;
@@ -195,8 +195,10 @@ SAMPAN_BODY void PairRows::join_lines(TableRow& row, std::size_t width) {
     const std::size_t open = cells.size() - 1;
     if (!closes) {
       cells[open] += '\n' + more.cells[0];
+      row.fault = "a quote is opened here, and never closed";
       continue;
     }
+    row.fault.clear();
     std::ranges::move(more.cells, std::back_inserter(cells));
     join_quoted(cells, open, open + 1, '\n');
     is_open = cells.size() > open + 1 && opens_quote(cells.back());

@@ -120,18 +120,23 @@ SAMPAN_BODY void TableReader::split(std::string_view line, TableRow& row) {
 
 SAMPAN_BODY std::vector<TableRow> TableReader::first_rows() {
   std::vector<TableRow> rows;
-  for (TableRow row; rows.size() < sampled_rows && next(row);) rows.push_back(row);
+  std::size_t bytes = 0;
+  for (TableRow row; !is_enough_to_judge(rows.size(), bytes) && next(row);) {
+    bytes += row.bytes();
+    rows.push_back(std::exchange(row, {}));
+  }
   return rows;
 }
 
 SAMPAN_BODY void TableReader::finish_quoted(std::string joined, TableRow& row) {
-  do {
+  while (true) {
     const std::optional<std::string_view> more = lines_.next();
     if (!more || lines_.number() - row.line >= most_lines_in_a_row || joined.size() > io::LineReader::longest_line) {
       lines_.refuse_at(row.line, "a quote is opened here, and never closed");
     }
     joined.append("\n").append(*more);
-  } while (!split_cells(joined, delimiter_, row.cells));
+    if (more->find('"') != std::string_view::npos && split_cells(joined, delimiter_, row.cells)) return;
+  }
 }
 
 }  // namespace sampan::detail

@@ -1,0 +1,33 @@
+// Shows that input past a limit is refused before it takes much memory.
+#pragma once
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <sampan/core/error.hpp>
+#include <string_view>
+
+#include "support/forked_child.hpp"
+
+namespace sampan::test {
+
+/// Whether `read` throws an IoError with this message, in a child whose address space can grow by `mebibytes` at most.
+template <class Read>
+bool is_refused_within(rlim_t mebibytes, std::string_view message, const Read& read) {
+  return holds_in_child([&] {
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlim_t most = pages * static_cast<rlim_t>(::sysconf(_SC_PAGESIZE)) + (mebibytes << 20);
+    const rlimit cap{most, most};
+    if (::setrlimit(RLIMIT_AS, &cap) != 0) return false;
+    try {
+      read();
+    } catch (const IoError& error) {
+      return std::string_view(error.what()).find(message) != std::string_view::npos;
+    }
+    return false;
+  });
+}
+
+}  // namespace sampan::test
