@@ -155,6 +155,11 @@ TEST_CASE("a score, a label, an id or a header never becomes a text") {
                   "the role of the column 'source' is not known");
     check_refusal(kind, "frage~gut~schlecht\na b c~d e f~g h i\n", "line 1: this may be a header");
   }
+  check_refusal(Kind::positives, "My export, final\nanchor,positive\na b,c d\n",
+                "line 1: it stands above the header in line 2");
+  check_refusal(Kind::positives, "My export\na b,c d\ne f,g h\n", "but it has 1; if it is a title, delete it");
+  check_samples(Kind::labeled, "a b|c d|1;",
+                {"Source:~the web\nid~qid1~qid2~question1~question2~is_duplicate\n0~1~2~a b~c d~1\n"});
   check_refusal(Kind::triples, "word1~word2~word3\ncar~auto~tree\n", "line 1: this may be a header");
   check_samples(Kind::labeled, "car|a b|1;car|c d|0;tree|e f|1;",
                 {"car~a b~1\ncar~c d~0\ntree~e f~1\n", "0~1~car~a b\n0~0~car~c d\n1~1~tree~e f\n",

@@ -82,7 +82,7 @@ class PairLayout {
   std::string names(std::string_view quote = "") const;
 
   /// Returns the rows below it.
-  Rows find_header(Rows rows, std::optional<bool> stated);
+  Rows find_header(Rows rows, std::optional<bool> stated, const io::LineReader& lines);
 
   // These set the likeliest roles, and return what leaves them in doubt, or nothing.
   std::string assign_by_names(Rows rows);
@@ -98,6 +98,7 @@ class PairLayout {
   Kind kind_;
   std::vector<Column> columns_;
   TableRow header_;
+  Index title_line_ = 0;    ///< a first row of one cell, which no header follows
   std::string separators_;  ///< as a message calls them
   bool has_keys_ = false;
   bool has_notes_ = false;  ///< any further cells, after the last column

@@ -13,6 +13,11 @@ inline bool is_whole_label(std::string_view cell) { return written_label(cell).h
 inline bool is_score(std::string_view cell) { return written_score(cell).has_value(); }
 inline bool is_grade(std::string_view cell) { return written_label(cell).value_or(10) < 10; }
 
+inline bool names_a_text(std::string_view cell) {
+  const std::optional<sampan::text::PairColumn> role = ColumnName(cell).role;
+  return role == sampan::text::PairColumn::query || role == sampan::text::PairColumn::title;
+}
+
 /// Those that are not malformed, unless all are.
 inline std::vector<TableRow> first_pair_rows(PairRows& source) {
   constexpr std::size_t most_bytes = std::size_t{16} << 20;
@@ -100,7 +105,7 @@ SAMPAN_BODY PairLayout::PairLayout(const std::filesystem::path& path, const samp
   separators_ = source.is_json() ? "commas" : delimiter == '\t' ? "tabs" : in_quotes({&delimiter, 1});
   has_keys_ = !source.keys().empty();
   header_.cells = source.keys();
-  const Rows rows = source.is_json() ? sampled : find_header(sampled, options.header);
+  const Rows rows = source.is_json() ? sampled : find_header(sampled, options.header, source.lines());
   if (rows.empty()) source.lines().refuse_file("it has no sample below its header");
   const bool has_names = !header_.cells.empty();
   std::string first_rows = has_names ? shown_row(header_) : "";
@@ -141,21 +146,35 @@ SAMPAN_BODY PairLayout::PairLayout(const std::filesystem::path& path, const samp
   }
 }
 
-SAMPAN_BODY PairLayout::Rows PairLayout::find_header(Rows rows, std::optional<bool> stated) {
+SAMPAN_BODY PairLayout::Rows PairLayout::find_header(Rows rows, std::optional<bool> stated,
+                                                     const io::LineReader& lines) {
   if (stated == false) return rows;
   // A title is passed over only if a header follows, and has fewer cells than that.
   const Index usual_cells = usual(rows, &TableRow::filled);
+  const auto is_full = [&](const TableRow& row) { return row.filled() >= std::max<Index>(usual_cells, 2); };
+  // A row that names two texts comes before any other, since a title can look like a header, or like a pair.
+  constexpr Index longest_title = 10;
+  for (auto row = rows.begin(); row != rows.end() && row - rows.begin() <= longest_title; ++row) {
+    const Rows below{row + 1, rows.end()};
+    if (std::ranges::count_if(row->cells, names_a_text) < 2 || !is_pair_header(*row, below)) continue;
+    if (const auto full = std::find_if(rows.begin(), row, is_full); full != row) {
+      lines.refuse_at(full->line, "it stands above the header in line ", row->line,
+                      "; delete it if it is a title, or set \"header\" to false if both lines are pairs");
+    }
+    header_ = *row;
+    return below;
+  }
   Index widest_above = 1;
   for (auto row = rows.begin(); row != rows.end(); ++row) {
     const Rows below{row + 1, rows.end()};
-    const bool is_full = row->filled() >= std::max<Index>(usual_cells, 2);
-    if (row->filled() > widest_above && ((stated && is_full) || is_pair_header(*row, below))) {
+    if (row->filled() > widest_above && ((stated && is_full(*row)) || is_pair_header(*row, below))) {
       header_ = *row;
       return below;
     }
-    if (is_full) break;
+    if (is_full(*row)) break;
     widest_above = std::max(widest_above, row->filled());
   }
+  if (rows[0].filled() == 1) title_line_ = rows[0].line;
   return rows;
 }
 
@@ -313,6 +332,7 @@ SAMPAN_BODY std::string PairLayout::misfit() const {
 SAMPAN_BODY void PairLayout::fit(PairRow& row) const {
   if (!row.fault.empty()) fail<ValueError>(row.fault);
   std::vector<std::string>& cells = row.table.cells;
+  const char* const hint = row.table.line == title_line_ ? "; if it is a title, delete it" : "";
   if (first_annotator_ > 0 && !has_keys_ && separators_ == "tabs" && cells.size() > first_annotator_) {
     // GLUE has the gold label after the annotators', and the original files have it first.
     if (columns_.back() == label && cells.size() > width()) cells[width() - 1] = std::string(cells.back());
@@ -321,7 +341,7 @@ SAMPAN_BODY void PairLayout::fit(PairRow& row) const {
   if (has_keys_ || (has_notes_ && cells.size() > width())) cells.resize(width());
   if (cells.size() < width() || row.table.width() > std::ssize(columns_)) {
     fail<ValueError>("needs ", width(), " columns (", names(), ") between ", separators_, ", but it has ",
-                     cells.size() < width() ? std::ssize(cells) : row.table.width());
+                     cells.size() < width() ? std::ssize(cells) : row.table.width(), hint);
   }
   if (has_keys_) row.cell_faults.resize(width(), "is missing");
   for (std::size_t place = 0; place < std::min(width(), row.cell_faults.size()); ++place) {
@@ -333,7 +353,7 @@ SAMPAN_BODY void PairLayout::fit(PairRow& row) const {
   const std::string& right = cells[*place_of(title)];
   if (!left.empty() && !right.empty()) return;
   if (row.table.filled() < 2 && (width() > 2 || !takes_label()))
-    fail<ValueError>(left.empty() && right.empty() ? "its texts are empty" : "it has only one text");
+    fail<ValueError>(left.empty() && right.empty() ? "its texts are empty" : "it has only one text", hint);
   if (place_of(label) && is_listed(lowercased(left + right), " total sum average mean "))
     fail<ValueError>("it is a summary, not a pair; delete it");
 }
