@@ -168,6 +168,14 @@ class SimNetTest(unittest.TestCase):
         self.write("test", [*rows, ("1", "2", "neutral.")])
         self.assertIn("line 34: the label 'neutral.' is none", self.run_with(changes, "--task_type=predict", status=1))
 
+    def test_the_config_states_the_encodings(self):
+        (self.folder / "pairs").write_text("中 文\t文 字\t1\n字 典\t中 文\t0\n", encoding="gbk")
+        (self.folder / "words").write_text("中\n文\n字\n典\n", encoding="big5")
+        changes = POINTWISE | {"train_file_path": "pairs", "test_file_path": "pairs"}
+        changes["vocabulary"] = {"path": "words", "encoding": "BIG5"}
+        self.assertIn("set the option encoding", self.run_with(changes, status=1))
+        self.assertNotIn("unknown", self.run_with(changes | {"encoding": "GBK"}))
+
     def test_the_demo_learns_and_its_model_ranks_and_exports(self):
         printed = self.launch()
         self.assertIn("generated data", printed)

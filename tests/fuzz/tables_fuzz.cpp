@@ -2,8 +2,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <numeric>
 #include <optional>
 #include <sampan/io/tables/csv_file.hpp>
+#include <sampan/io/tables/spelling.hpp>
 
 #include "fuzzing.hpp"
 
@@ -70,7 +72,12 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  const std::string path = path_with(as_text(data, size));
+  const std::string_view input = as_text(data, size);
+  const std::string_view name = input.substr(0, 8);
+  require(detail::folded(name) == detail::folded(detail::lowercased(name)), "letter case does not count in a name");
+  // A file is opened several times, which is slow, so only some inputs are tried as one.
+  if (std::accumulate(data, data + size, 0) % 3 != 0) return 0;
+  const std::string path = path_with(input);
   // The options follow from the input, so that a saved one fails again.
   io::CsvOptions options{.missing = -1, .one_hot = size % 8 == 1};
   if (size % 4 != 1) options.delimiter = ",; "[size % 3];

@@ -39,7 +39,7 @@ class UnpackingStream {
   const ByteSource& source_;
   bool is_packed_;
   std::uint64_t position_ = 0;
-  std::vector<Bytef> input_ = std::vector<Bytef>(block);
+  std::vector<Bytef> input_ = std::vector<Bytef>(is_packed_ ? block : 0);
   z_stream zlib_{};
   bool member_ended_ = false;
 };
