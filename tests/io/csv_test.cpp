@@ -91,7 +91,8 @@ TEST_CASE("two spellings of one CSV category never become two") {
     INFO(one);
     const char* const cause = "only in letter case, spaces or the Unicode form";
     check_table_refused(detail::text("x,y\n1,", one, "\n2,", other), {}, cause);
-    check_table_refused(detail::text("x,y\n1,", other), {.known = io::Categories({{"y", {one}}})}, cause);
+    check_table_refused(detail::text("x,y\n1,", other),
+                        {.known = io::Categories(io::Categories::Columns{{"y", {one}}})}, cause);
   }
   CHECK(table_of("x,y\n1,schon\n2,schön\n3,мой\n4,мои\n5,バス\n6,パス\n").categories["y"].size() == 6);
 }
