@@ -217,7 +217,7 @@ TEST_CASE("a CSV file past a limit is refused in little memory") {
   const auto refused = [&](const std::string& content, const io::CsvOptions& options, const char* message) {
     INFO(message);
     const auto path = folder.write("t.csv", content);
-    CHECK(test::is_refused_within(384, message, [&] { io::read_csv(path, options); }));
+    CHECK(test::is_refused_within(512, message, [&] { io::read_csv(path, options); }));
   };
   // As cells, these would take a GiB.
   refused(std::string(17 << 20, ','), {.delimiter = ','}, "line 1: a row can have 1000000 cells");

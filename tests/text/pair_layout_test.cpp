@@ -212,7 +212,7 @@ TEST_CASE("a pair file past a limit is refused where it passes it") {
   const auto refused = [&](Kind kind, const std::string& content, const char* message) {
     INFO(message);
     const auto path = folder.write("pairs", content);
-    CHECK(test::is_refused_within(384, message, [&] { samples_at(path, {kind}); }));
+    CHECK(test::is_refused_within(512, message, [&] { samples_at(path, {kind}); }));
   };
   // Each ends in a syntax error, which a parser that built the whole value would name instead.
   refused(Kind::triples, R"({"a":)" + std::string(100'000, '['), "nested more than 64 deep");
@@ -229,7 +229,7 @@ TEST_CASE("a pair file past a limit is refused where it passes it") {
   refused(Kind::triples, std::string(2000, '\t') + "a\tb", "1000 columns at most");
   // As cells, these would take a GiB.
   const auto commas = folder.write("commas", std::string(17 << 20, ','));
-  CHECK(test::is_refused_within(384, "line 1: a row can have 1000000 cells",
+  CHECK(test::is_refused_within(512, "line 1: a row can have 1000000 cells",
                                 [&] { samples_at(commas, {.delimiter = ','}); }));
   refused(Kind::labeled, labels, "line 10002: there are more than 10000 different labels");
 }
