@@ -12,15 +12,22 @@
 
 namespace sampan::test {
 
-/// Whether `read` throws an IoError with this message, in a child whose address space can grow by `mebibytes` at most.
-template <class Read>
-bool is_refused_within(rlim_t mebibytes, std::string_view message, const Read& read) {
+/// Whether `check` holds in a child whose address space can grow by `mebibytes` at most.
+template <class Check>
+bool holds_within(rlim_t mebibytes, const Check& check) {
   return holds_in_child([&] {
     rlim_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages;
     const rlim_t most = pages * static_cast<rlim_t>(::sysconf(_SC_PAGESIZE)) + (mebibytes << 20);
     const rlimit cap{most, most};
-    if (::setrlimit(RLIMIT_AS, &cap) != 0) return false;
+    return ::setrlimit(RLIMIT_AS, &cap) == 0 && check();
+  });
+}
+
+/// Whether `read` throws an IoError with this message in such a child.
+template <class Read>
+bool is_refused_within(rlim_t mebibytes, std::string_view message, const Read& read) {
+  return holds_within(mebibytes, [&] {
     try {
       read();
     } catch (const IoError& error) {

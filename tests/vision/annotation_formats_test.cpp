@@ -1,5 +1,3 @@
-#include <sys/resource.h>
-
 #include <array>
 #include <cmath>
 #include <filesystem>
@@ -12,7 +10,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
-#include "support/forked_child.hpp"
+#include "support/memory_cap.hpp"
 #include "vision/annotation_checks.hpp"
 
 namespace sampan::test::formats {
@@ -479,19 +477,7 @@ TEST_CASE("formats: a file past its limit is refused within little memory") {
     INFO(message);
     const Labelled set({{"a.jpg", ""}, {name, content}});
     if (name == "all.xml") std::filesystem::resize_file(set.folder / name, std::size_t{1} << 30);
-    CHECK(holds_in_child([&set, &wanted = message] {
-      rlim_t pages = 0;
-      std::ifstream("/proc/self/statm") >> pages;
-      const rlim_t most = pages * static_cast<rlim_t>(::sysconf(_SC_PAGESIZE)) + (rlim_t{64} << 20);
-      const rlimit limit{most, most};
-      if (::setrlimit(RLIMIT_AS, &limit) != 0) return false;
-      try {
-        set.read();
-      } catch (const IoError& error) {
-        return std::string(error.what()).find(wanted) != std::string::npos;
-      }
-      return false;
-    }));
+    CHECK(is_refused_within(64, message, [&] { return set.read(); }));
   }
 }
 

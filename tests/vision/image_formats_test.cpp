@@ -1,5 +1,4 @@
 // WebP, TIFF and BMP, and 16-bit values.
-#include <sys/resource.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -14,7 +13,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
-#include "support/forked_child.hpp"
+#include "support/memory_cap.hpp"
 #include "vision/image_cases.hpp"
 
 using namespace sampan;
@@ -229,34 +228,14 @@ TEST_CASE("A huge WebP, TIFF, BMP or EXIF profile needs little memory") {
   };
   const std::string profile = std::string("Raw profile type exif\0\0", 23) + deflated(std::string(8 << 20, '0'));
   const std::string png = png_of_values({0}).insert(33, png_chunk("zTXt", profile));
-  const auto with_spare_memory = [](rlim_t bytes, const auto& body) {
-    return test::holds_in_child([&] {
-      rlim_t pages = 0;
-      std::ifstream("/proc/self/statm") >> pages;
-      const rlimit cap{pages * ::sysconf(_SC_PAGESIZE) + bytes, RLIM_INFINITY};
-      return ::setrlimit(RLIMIT_AS, &cap) == 0 && body();
-    });
-  };
-  CHECK(with_spare_memory(7 << 20, [&] { return test::decode_bytes(png).width() == 1; }));
+  CHECK(test::holds_within(7, [&] { return test::decode_bytes(png).width() == 1; }));
   const test::ScratchFolder folder;
   const auto webp =
       folder.write("a.webp", test::overwritten(optional_case("lossy.webp"), 4, little_endian_bytes(1 << 30, 4)));
   std::filesystem::resize_file(webp, (1 << 30) + 8);
-  CHECK(with_spare_memory(32 << 20, [&] {
-    try {
-      return vision::read_image(webp).empty();
-    } catch (const IoError& error) {
-      return std::string(error.what()).find("limit of 1 GiB") != std::string::npos;
-    }
-  }));
+  CHECK(test::is_refused_within(32, "limit of 1 GiB", [&] { return vision::read_image(webp); }));
   for (const auto& file : files) {
     CAPTURE(file.second);
-    CHECK(with_spare_memory(32 << 20, [&] {
-      try {
-        return test::decode_bytes(file.first).empty();
-      } catch (const IoError& error) {
-        return std::string(error.what()).find(file.second) != std::string::npos;
-      }
-    }));
+    CHECK(test::is_refused_within(32, file.second, [&] { return test::decode_bytes(file.first); }));
   }
 }
