@@ -18,15 +18,17 @@ using namespace sampan::test::fuzzing;
 
 /// The first byte chooses the parser.
 std::vector<std::string> sound_files() {
+  const std::string cvat =
+      R"(2<annotations><meta><job><labels><label><name>a</name></label></labels></job></meta><image name="a">)"
+      R"(<box label="a" xtl="1" ytl="2" xbr="3" ybr="4" rotation="9"/><polygon label="a" group_id="1" )"
+      R"(points="1,2;3,4"/></image></annotations>)";
+  const std::string voc =
+      "3<annotation><object><name>a</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax>"
+      "</bndbox></object></annotation>";
   return {
     "00 0.5 0.5 0.2 0.2\n1 0 0 1 0 1 1 7\n2 0.5 0.5 1 1 0.1 0.1 2\n",
         R"(1{"shapes":[{"label":"a","group_id":1,"points":[[1,2],[3,4]],"shape_type":"circle"}],"imagePath":"a"})",
-        R"(2<annotations><meta><job><labels><label><name>a</name></label></labels></job></meta><image name="a">)"
-        R"(<box label="a" xtl="1" ytl="2" xbr="3" ybr="4" rotation="9"/><polygon label="a" group_id="1" )"
-        R"(points="1,2;3,4"/></image></annotations>)",
-        "3<annotation><object><name>a</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax>"
-        "</bndbox></object></annotation>",
-        "4names = obj.names\ntrain = train.txt\n",
+        cvat, voc, "4names = obj.names\ntrain = train.txt\n",
 #if defined(SAMPAN_WITH_YAML)
         "5path: .\ntrain: [a, b]\nval: &v c\nnc: 2\nnames: {0: a, 1: *v}\n",
 #endif

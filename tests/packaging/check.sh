@@ -147,7 +147,7 @@ way_detector() {
   cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
   local package=(-DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=vision)
   refused libpugixml-dev configure "${package[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_pugixml=ON
-  local way flags without=(-DCMAKE_DISABLE_FIND_PACKAGE_{WebP,TIFF,Stb,yaml-cpp}=ON)
+  local way flags without=(-DCMAKE_DISABLE_FIND_PACKAGE_{WebP,TIFF,Stb,yaml-cpp}"=ON")
   for way in "${package[0]}" "-DSAMPAN_FOLDER=$root"; do
     configure "$way" -DWANTED_COMPONENTS=vision -DSAMPAN_CUDA=OFF "${without[@]}"
     flags=$(grep '"command".*/detector_user\.cpp' build/compile_commands.json)
