@@ -11,6 +11,8 @@
 #include <sampan/engine/cpu/parallel.hpp>
 #include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/update.hpp>
+#include <span>
+#include <utility>
 
 namespace sampan::detail {
 namespace cpu {
@@ -25,36 +27,46 @@ SAMPAN_INLINE StateLanes<L, false> state_lanes(const Partial<L>& run, typename L
   return {states + run.start, stride, run.count};
 }
 
-/// Updates the elements in `range`. A null `gradient` stands for zeros; otherwise it belongs to the first of them.
-/// Meanwhile it fetches those that lie `ahead` elements further on.
+/// Neighbouring elements of a parameter.
+template <class T>
+struct Stretch {
+  Range range;
+  const T* gradient;  ///< that of the first element; null stands for zeros
+  Index ahead;        ///< the elements this much further on come soon, and the hardware cannot foresee them
+};
+
 template <class T, class Program, bool Moves>
-SAMPAN_NOINLINE void update_range(const typename Program::Prepared& shared_prepared, const UpdateTarget& target,
-                                  Range range, const T* gradient, Index ahead) {
+SAMPAN_NOINLINE void update_stretches(const typename Program::Prepared& shared_prepared, const UpdateTarget& target,
+                                      std::span<const Stretch<T>> stretches) {
   with_lanes<T>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    // Local copies, which the stores cannot alias, let the compiler hoist every constant out of the loop.
+    // Local copies, which the stores cannot alias, let the compiler hoist every constant out of the loops.
     const typename Program::Prepared prepared = shared_prepared;
-    T* const values = static_cast<T*>(target.value) + range.begin;
-    T* const states =
-        Program::states > 0 && target.state != nullptr ? static_cast<T*>(target.state) + range.begin : values;
-    const T* const gradients = gradient;
+    T* const all_values = static_cast<T*>(target.value);
+    T* const all_states = Program::states > 0 && target.state != nullptr ? static_cast<T*>(target.state) : all_values;
     const Index stride = target.state_stride;
     const int held = state_position(Program::states, target.absent_states);
     // Other threads may be reading a frozen parameter.
     const bool stores = Moves || !target.settings.is_buffer;
 
-    for_each_run<L>(range.size(), [&](auto run) SAMPAN_INLINE_LAMBDA {
-      if (ahead != 0) {
-        __builtin_prefetch(values + ahead + run.start, 1);
-        SAMPAN_UNROLL
-        for (int slot = 0; slot < Program::states; ++slot) {
-          if (slot < held) __builtin_prefetch(states + slot * stride + ahead + run.start, 1);
+    for (const Stretch<T>& stretch : stretches) {
+      T* const values = all_values + stretch.range.begin;
+      T* const states = all_states + stretch.range.begin;
+      const T* const gradients = stretch.gradient;
+      const Index ahead = stretch.ahead;
+      for_each_run<L>(stretch.range.size(), [&](auto run) SAMPAN_INLINE_LAMBDA {
+        if (ahead != 0) {
+          __builtin_prefetch(values + ahead + run.start, 1);
+          SAMPAN_UNROLL
+          for (int slot = 0; slot < Program::states; ++slot) {
+            if (slot < held) __builtin_prefetch(states + slot * stride + ahead + run.start, 1);
+          }
         }
-      }
-      L value = run.load(values);
-      const L slope = Moves && gradients != nullptr ? run.load(gradients) : L(0);
-      Program::template apply<Moves>(prepared, value, slope, state_lanes(run, states, stride));
-      if (stores) run.store(values, value);
-    });
+        L value = run.load(values);
+        const L slope = Moves && gradients != nullptr ? run.load(gradients) : L(0);
+        Program::template apply<Moves>(prepared, value, slope, state_lanes(run, states, stride));
+        if (stores) run.store(values, value);
+      });
+    }
   });
 }
 
@@ -103,13 +115,12 @@ SAMPAN_NOINLINE void measure_range(const typename Program::Prepared& shared_prep
   for (int i = 0; i < sums_per_pass; ++i) all[i] += sums[i];
 }
 
-/// Covers one part's share of a parameter with calls of `visit(range, gradient, ahead)`. For absent rows the gradient
-/// is null. For a present one, `ahead` leads to another that comes soon, and that the hardware cannot foresee.
+/// Covers one part's share of a parameter with calls of `visit(stretch)`. Absent rows have no gradient.
 template <class T, class Visit>
 void for_each_stretch(const UpdateTarget& target, int part, int parts, const Visit& visit) {
   const auto* const gradient = static_cast<const T*>(target.gradient);
   const auto stretch = [&](Range range, const T* from, Index ahead = 0) {
-    if (range.size() > 0) visit(range, from, ahead);
+    if (range.size() > 0) visit(Stretch<T>{range, from, ahead});
   };
   if (target.size == 0) return;
   if (target.row_width == 0) {
@@ -130,6 +141,26 @@ void for_each_stretch(const UpdateTarget& target, int part, int parts, const Vis
     stretch({*row * width, next * width}, gradient + (row - target.rows) * width, (soon - *row) * width);
   }
   stretch({next * width, share.end * width}, nullptr);
+}
+
+template <class T, class Program>
+void update_share(const typename Program::Prepared& prepared, const UpdateTarget& target, int part, int parts) {
+  // A table's rows are short, so the kernel is set up once for many of them.
+  std::array<Stretch<T>, 64> moving;
+  std::size_t count = 0;
+  const auto move = [&] {
+    update_stretches<T, Program, true>(prepared, target, {moving.data(), std::exchange(count, 0)});
+  };
+  for_each_stretch<T>(target, part, parts, [&](Stretch<T> stretch) {
+    if (prepared.moves_absent_rows) stretch.ahead = 0;
+    if (stretch.gradient != nullptr || prepared.moves_absent_rows) {
+      if (count == moving.size()) move();
+      moving[count++] = stretch;
+    } else if constexpr (Program::has_followers) {
+      if (prepared.follows) update_stretches<T, Program, false>(prepared, target, {&stretch, 1});
+    }
+  });
+  if (count > 0) move();
 }
 
 /// Calls `body(part, position, prepared)` for each of `parts` and each target.
@@ -247,9 +278,9 @@ void launch(Cpu /*device*/, const Measure<T, Program, Pass>& measure) {
   cpu::for_each_share(measure, parts, false, [&](int part, Index position, const auto& prepared) {
     const UpdateTarget& target = measure.targets[position];
     std::array<double, sums_per_pass> sums{};
-    cpu::for_each_stretch<T>(target, part, parts, [&](cpu::Range range, const T* gradient, Index /*ahead*/) {
-      if (gradient == nullptr && !prepared.moves_absent_rows) return;
-      cpu::measure_range<T, Program, Pass>(prepared, target, range, gradient, sums.data());
+    cpu::for_each_stretch<T>(target, part, parts, [&](const cpu::Stretch<T>& stretch) {
+      if (stretch.gradient == nullptr && !prepared.moves_absent_rows) return;
+      cpu::measure_range<T, Program, Pass>(prepared, target, stretch.range, stretch.gradient, sums.data());
     });
     std::copy(sums.begin(), sums.end(), &partial[part * row + position * sums_per_pass]);
   });
@@ -264,15 +295,7 @@ void launch(Cpu /*device*/, const Update<T, Program>& update) {
   if (!update.tables.skips()) {
     const int parts = cpu::part_count(update.targets, Program::states);
     cpu::for_each_share(update, parts, true, [&](int part, Index position, const auto& prepared) {
-      const UpdateTarget& target = update.targets[position];
-      cpu::for_each_stretch<T>(target, part, parts, [&](cpu::Range range, const T* gradient, Index ahead) {
-        if (gradient != nullptr || prepared.moves_absent_rows) {
-          cpu::update_range<T, Program, true>(prepared, target, range, gradient,
-                                              prepared.moves_absent_rows ? 0 : ahead);
-        } else if constexpr (Program::has_followers) {
-          if (prepared.follows) cpu::update_range<T, Program, false>(prepared, target, range, gradient, 0);
-        }
-      });
+      cpu::update_share<T, Program>(prepared, update.targets[position], part, parts);
     });
   }
   update.tables.finish(update.scaling);
