@@ -77,6 +77,7 @@ SAMPAN_GPU_PROBLEM(CheckTruths<float>);
 SAMPAN_GPU_PROBLEM(MatchPriors<float>);
 SAMPAN_GPU_PROBLEM(EachItem<functor::LabelPriors>);
 SAMPAN_GPU_PROBLEM(RowWise<float, functor::BestWindow<float>>);
-SAMPAN_GPU_PROBLEM(RowWise<double, functor::RunningSum<double>>);
+SAMPAN_GPU_PROBLEM(RowWise<double, functor::RunningSum<float, 1>>);
+SAMPAN_GPU_PROBLEM(RowWise<double, functor::RunningSum<double, 1>>);
 
 }  // namespace sampan::detail

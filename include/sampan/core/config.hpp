@@ -30,6 +30,16 @@
 #define SAMPAN_DECL inline
 #endif
 
+// Register tiles are arrays, which stay in registers only if every loop over them is unrolled; -O2 does not do that.
+#if defined(__CUDA_ARCH__)
+#define SAMPAN_UNROLL
+#elif defined(__CUDACC__)
+// nvcc hands the pragma on to the host compiler, but warns that it does not know it.
+#define SAMPAN_UNROLL _Pragma("nv_diag_suppress 1675") _Pragma("GCC unroll 32")
+#else
+#define SAMPAN_UNROLL _Pragma("GCC unroll 32")
+#endif
+
 namespace sampan {
 
 /// The type of extents, strides and positions.

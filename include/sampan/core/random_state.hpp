@@ -29,6 +29,7 @@ SAMPAN_HD RandomBlock philox(std::uint64_t key, std::uint64_t counter_low, std::
   auto d = static_cast<std::uint32_t>(counter_high >> 32);
   auto key_low = static_cast<std::uint32_t>(key);
   auto key_high = static_cast<std::uint32_t>(key >> 32);
+  SAMPAN_UNROLL
   for (int round = 0; round < 10; ++round) {
     const std::uint64_t from_a = std::uint64_t{0xD2511F53U} * a;
     const std::uint64_t from_c = std::uint64_t{0xCD9E8D57U} * c;

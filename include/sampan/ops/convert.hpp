@@ -66,8 +66,9 @@ auto zeros_like(const X& x) {
 template <Element T = std::int64_t, AnyDevice Device = Cpu>
 Tensor<Shape<dyn>, T, Device> arange(Index count) {
   const detail::Array host = detail::allocate<T>(Cpu{}, {count});
-  for (Index i = 0; i < count; ++i) host.data<T>()[i] = detail::convert<T>(i);
-  return {host.data<T>(), host.dims()};
+  T* const values = host.data<T>();
+  for (Index i = 0; i < count; ++i) values[i] = detail::convert<T>(i);
+  return detail::make_tensor<Shape<dyn>, T, Device>({std::same_as<Device, Cpu> ? host : host.copied_to(Device{}.memory())});
 }
 
 namespace detail {

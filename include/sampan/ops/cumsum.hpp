@@ -21,19 +21,19 @@ auto cumsum(const X& x) {
 
 namespace detail {
 
-/// Sums in double, since the rounding errors of a long run would pile up.
 template <Element Out, Element T, AnyDevice Device>
 Array running_sums(Device device, const Array& x, int axis, bool from_the_end) {
-  const Array wide = converted<double, T>(device, x);
-  const Array y = allocate<double>(device, x.dims());
+  using C = std::conditional_t<Floating<T>, Compute<T>, double>;
+  constexpr Index strip = std::same_as<Device, Cpu> ? 32 : 1;  // a core takes whole cache lines
+  const Array wide = converted<C, T>(device, x);
+  const Array y = allocate<C>(device, x.dims());
   const Index extent = x.dims()[axis];
   const Index inner = x.dims().product(axis + 1, x.rank());
-  launch(device, RowWise<double, functor::RunningSum<double>>{
-                     {extent, inner, from_the_end, wide.data<double>(), y.data<double>()},
-                     x.dims().product(0, axis),
-                     inner,
-                     extent});
-  return converted<Out, double>(device, y);
+  launch(device, RowWise<double, functor::RunningSum<C, strip>>{{extent, inner, from_the_end, wide.data<C>(), y.data<C>()},
+                                                                x.dims().product(0, axis),
+                                                                divide_up(inner, strip),
+                                                                extent * std::min(inner, strip)});
+  return converted<Out, C>(device, y);
 }
 
 namespace op {

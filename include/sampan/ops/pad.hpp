@@ -3,8 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <sampan/ops/gather.hpp>
 #include <sampan/ops/ranges.hpp>
-#include <sampan/ops/resample.hpp>
+#include <sampan/ops/take_rows.hpp>
 #include <vector>
 
 namespace sampan {
@@ -44,7 +45,8 @@ auto pad(const X& x, Index before, Index after, const PadOptions& options = {}) 
 
 namespace detail {
 
-std::vector<Tap> padding_taps(PadMode mode, const Dims& dims, int axis, Index before, Index after);
+/// For each position of the padded axis, the one that it repeats.
+std::vector<Index> padding_sources(PadMode mode, const Dims& dims, int axis, Index before, Index after);
 
 namespace op {
 
@@ -80,10 +82,11 @@ Value pad_value(const Value& x, int axis, Index before, Index after, const PadOp
   if (before < 0 || after < 0) {
     fail<ValueError>("pad: cannot add ", before, " and ", after, " positions; to remove some, use slice");
   }
-  const Index padded = checked_size({before}) + x.dims()[axis] + checked_size({after});
+  checked_size({checked_size({before}) + x.dims()[axis] + checked_size({after})});
   if (options.mode != PadMode::constant) {
     if constexpr (Floating<T>) {
-      return resample<T, Device>("pad", x, axis, padded, padding_taps(options.mode, x.dims(), axis, before, after));
+      const Value sources{index_array(x.array.memory(), padding_sources(options.mode, x.dims(), axis, before, after))};
+      return apply(op::Pick<T, Device>{"pad", axis, false}, {&x, &sources});
     } else {
       fail<ValueError>("pad: a tensor of ", name_of(dtype_of<T>), " takes only a constant; cast it to float");
     }

@@ -1,5 +1,4 @@
-// Linear maps along one axis, by a list that the host works out: what upsampling, adaptive pooling and mirrored
-// padding are made of.
+// Linear maps along one axis, by a list that the host works out: what upsampling and adaptive pooling are made of.
 #pragma once
 
 #include <concepts>

@@ -14,7 +14,8 @@ struct ScatterValues;
 
 namespace detail {
 template <int Axis, bool PerElement, AnyTensor X, AnyTensor Positions, AnyTensor Values>
-auto apply_scatter(const char* operation, const X& x, const Positions& positions, const Values& values);
+auto apply_scatter(const char* operation, const X& x, const Positions& positions, const Values& values,
+                   bool averages = false);
 }  // namespace detail
 
 /// A copy of `x` in which, for axis 1 of a matrix, result[i][positions[i][j]] += values[i][j].
@@ -33,13 +34,7 @@ auto index_add(const X& x, const Positions& positions, const Values& values) {
 /// several times gets the mean of its values.
 template <int Axis, AnyTensor X, AnyTensor Positions, AnyTensor Values>
 auto scatter(const X& x, const Positions& positions, const Values& values) {
-  using T = detail::ElementOf<X>;
-  detail::require_same_kind<X, Values>();
-  const auto wide = cast<Compute<T>>(values);
-  const auto nothing = zeros_like(cast<Compute<T>>(x.detach()));
-  const auto sums = detail::apply_scatter<Axis, true>("scatter", nothing, positions, wide);
-  const auto counts = detail::apply_scatter<Axis, true>("scatter", nothing, positions, full_like(wide, 1));
-  return where(counts > 0, cast<T>(sums / maximum(counts, 1)), x);
+  return detail::apply_scatter<Axis, true>("scatter", x, positions, values, true);
 }
 
 namespace detail {
@@ -53,7 +48,19 @@ struct Scatter {
   const char* name;
   int axis;
   bool per_element;
-  SAMPAN_ATTRIBUTES(axis, per_element)
+  bool averages;  ///< and replaces, instead of adding
+  SAMPAN_ATTRIBUTES(axis, per_element, averages)
+
+  /// For each position of an array of `dims`, the sum of the values that go there.
+  Array sums_of(Device device, const Dims& dims, const Array& positions, const Array& values) const {
+    Array sums = zeros<Compute<T>>(device, dims);
+    add_picked<Compute<T>>(device, picks_along(name, dims, axis, positions.dims()[axis], true), sums, positions, values);
+    return sums;
+  }
+
+  Array counts_of(Device device, const Dims& dims, const Array& positions) const {
+    return sums_of(device, dims, positions, filled<Compute<T>>(device, positions.dims(), 1));
+  }
 
   Array forward(ForwardStep& step) const {
     const auto device = step.device<Device>();
@@ -65,19 +72,36 @@ struct Scatter {
       fail<ShapeError>(name, ": the values ", values.dims(), " and the positions ", positions.dims(),
                        " do not fit along axis ", axis, " of ", x.dims());
     }
-    Array y = map<T>(device, x.dims(), functor::Identity{}, x);
-    add_picked<T>(device, picks_along(name, x.dims(), axis, dims[axis], per_element), y, positions,
-                  contiguous<T>(device, values));
     step.keep({&positions});
+    if constexpr (!std::same_as<Device, Cpu>) {
+      if (averages) {
+        using C = Compute<T>;
+        const Array counts = counts_of(device, x.dims(), positions);
+        const Array sums = sums_of(device, x.dims(), positions, converted<C, T>(device, values));
+        const Array means = map<C>(device, x.dims(), functor::DivideOrZero{}, sums, counts);
+        return Mapper<C, T, C, C, T>::make(device, x.dims(), functor::Select{}, counts, means, x);
+      }
+    }
+    Array y = map<T>(device, x.dims(), functor::Identity{}, x);
+    Picks picks = picks_along(name, x.dims(), axis, dims[axis], per_element);
+    picks.positions = positions.data<std::int64_t>();
+    const Array dense = contiguous<T>(device, values);
+    launch(device, ScatterAdd<T>{.picks = picks, .picked = dense.data<T>(), .source = y.data<T>(), .averages = averages});
     return y;
   }
 
   void backward(BackwardStep& step) const {
-    const Array& dy = step.gradient();
-    if (step.wants(0)) step.give(0, dy);
+    using C = Compute<T>;
+    const auto device = step.device<Device>();
+    Array dy = step.gradient();
+    const Array counts = averages ? counts_of(device, dy.dims(), step.kept(0)) : Array{};
+    if (step.wants(0)) {
+      step.give(0, averages ? Mapper<C, T, C, T>::make(device, dy.dims(), functor::KeepWhere<false>{}, counts, dy) : dy);
+    }
     if (!step.wants(1)) return;
+    if (averages) dy = Mapper<C, T, T, C>::make(device, dy.dims(), functor::DivideOrZero{}, dy, counts);
     const Picks picks = picks_along(name, dy.dims(), axis, step.dims(1)[axis], per_element);
-    step.give(1, pick<T>(step.device<Device>(), picks, dy, step.kept(0), step.dims(1)));
+    step.give(1, pick<T>(device, picks, dy, step.kept(0), step.dims(1)));
   }
 };
 
@@ -86,7 +110,7 @@ struct Scatter {
 SAMPAN_OPERATION(op::Scatter<float, Cpu>);
 
 template <int Axis, bool PerElement, AnyTensor X, AnyTensor Positions, AnyTensor Values>
-auto apply_scatter(const char* operation, const X& x, const Positions& positions, const Values& values) {
+auto apply_scatter(const char* operation, const X& x, const Positions& positions, const Values& values, bool averages) {
   using S = ShapeOf<X>;
   static_assert(FloatingTensor<X>, "this operation needs floating-point elements: convert the tensor with cast<float>");
   require_same_kind<X, Values>();
@@ -94,7 +118,7 @@ auto apply_scatter(const char* operation, const X& x, const Positions& positions
   constexpr Index count = extent_of<ShapeOf<Positions>, std::min(resolve_axis<S, Axis>(), Positions::rank - 1)>;
   require_shapes<diagnostic::ScatterValues, WithExtent<S, Axis, count>, ShapeOf<Values>>();
   const Value places = positions_for<X>(positions);
-  return tensor_like<X>(apply(op::Scatter<ElementOf<X>, DeviceOf<X>>{operation, resolve_axis<S, Axis>(), PerElement},
+  return tensor_like<X>(apply(op::Scatter<ElementOf<X>, DeviceOf<X>>{operation, resolve_axis<S, Axis>(), PerElement, averages},
                               {&value_of(x), &value_of(values), &places}));
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <sampan/engine/cpu/bands.hpp>
+#include <sampan/engine/cpu/copy_tile.hpp>
 #include <sampan/engine/cpu/depthwise.hpp>
 #include <sampan/engine/cpu/depthwise_line.hpp>
 #include <sampan/engine/cpu/gemm.hpp>
@@ -78,7 +79,7 @@ class Filters {
   void pack(Index group_stride, const Matrix& matrix, C* packed) const {
     if (groups_.is_depthwise()) {
       for (Index tap = 0; tap < taps_; ++tap) {
-        convert_run(packed + tap * groups_.count, 1, matrix(tap).data, group_stride, groups_.count);
+        copy_tile<sizeof(C)>(packed + tap * groups_.count, {0, 1}, matrix(tap).data, {0, group_stride}, 1, groups_.count);
       }
       return;
     }

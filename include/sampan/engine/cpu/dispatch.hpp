@@ -8,16 +8,6 @@
 #include <sampan/engine/cpu/lanes.hpp>
 #include <type_traits>
 
-// Register tiles are arrays, which stay in registers only if every loop over them is unrolled; -O2 does not do that.
-#if defined(__CUDA_ARCH__)
-#define SAMPAN_UNROLL
-#elif defined(__CUDACC__)
-// nvcc hands the pragma on to the host compiler, but warns that it does not know it.
-#define SAMPAN_UNROLL _Pragma("nv_diag_suppress 1675") _Pragma("GCC unroll 32")
-#else
-#define SAMPAN_UNROLL _Pragma("GCC unroll 32")
-#endif
-
 namespace sampan::detail::cpu {
 
 /// Carries a lane type into a generic lambda.
@@ -58,6 +48,19 @@ void with_lanes(const Kernel& kernel) {
     if (set == InstructionSet::avx512) return run_avx512(kernel);
     if (set == InstructionSet::avx2) return run_avx2(kernel);
 #endif
+    run_baseline(kernel);
+  } else
+#endif
+  {
+    kernel(LaneTag<Lane<C>>{});
+  }
+}
+
+/// The same with the lanes that every machine has, for results that must not depend on the instruction set.
+template <class C, class Kernel>
+void with_baseline_lanes(const Kernel& kernel) {
+#if !defined(__CUDA_ARCH__)
+  if constexpr (std::same_as<C, float>) {
     run_baseline(kernel);
   } else
 #endif

@@ -202,6 +202,13 @@ template <class C>
 void multiply_serially(const MatrixProduct<C>& product) {
   if (product.rows == 0 || product.columns == 0) return;
   const Index lanes = lane_width<C>();
+  if (product.columns == 1 && product.rows > 1 && product.c_stride == 1 && product.b.row_stride == 1 &&
+      product.b_norm.is_identity()) {
+    // A matrix times a vector is that row times the transpose.
+    multiply_serially<C>({1, product.rows, product.depth, {product.b.data, product.depth, 1}, product.a.transposed(),
+                          product.c, product.rows});
+    return product.finish_in_place();
+  }
   const bool by_dots = product.b_norm.is_identity() && product.suits_dots();
   if (product.depth > longest_product * (by_dots ? lanes : 1)) return multiply_by_halves(product);
   if (!product.b_norm.is_identity()) return multiply_blocked(product);

@@ -3,12 +3,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <sampan/core/device.hpp>
 #include <sampan/core/error.hpp>
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/engine/cpu/sort.hpp>
 #include <sampan/engine/cpu/widened.hpp>
 #include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/indexing.hpp>
@@ -18,19 +18,66 @@
 namespace sampan::detail {
 namespace cpu {
 
-inline void check_positions(const Picks& picks) {
+/// A template, so that only programs that pick compile it.
+template <class P>
+SAMPAN_NOINLINE void check_positions(const P& picks) {
   const Index count = picks.per_element ? picks.outer * picks.count * picks.inner : picks.count;
-  for (Index i = 0; i < count; ++i) {
-    if (picks.positions[i] >= 0 && picks.positions[i] < picks.extent) continue;
+  const auto is_outside = [extent = static_cast<std::uint64_t>(picks.extent)](std::int64_t position)
+                              SAMPAN_INLINE_LAMBDA { return static_cast<std::uint64_t>(position) >= extent; };
+  Index passed = 0;
+  with_lanes<float>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    Index first = 0;
+    for (; first + element_block <= count; first += element_block) {
+      Index outside = 0;
+      for (Index i = 0; i < element_block; ++i) outside += is_outside(picks.positions[first + i]) ? 1 : 0;
+      if (outside > 0) break;
+    }
+    passed = first;
+  });
+  for (Index i = passed; i < count; ++i) {
+    if (!is_outside(picks.positions[i])) continue;
     fail<ValueError>(picks.operation, ": found the index ", picks.positions[i], " at element ", i,
                      " of the indices, but they must be in [0, ", picks.extent, ")");
   }
 }
 
+/// Short runs are not worth a call.
+template <class T>
+SAMPAN_INLINE void copy_run(T* to, const T* from, Index count) {
+  if (count > 4) return convert_run(to, from, count);
+  SAMPAN_UNROLL
+  for (Index i = 0; i < 4; ++i) {
+    if (i < count) to[i] = from[i];
+  }
+}
+
+/// Covers some of the picked array's outer * count rows.
+template <class T>
+void gather_rows(const Gather<T>& gather, Range rows) {
+  const auto [operation, outer, extent, count, inner, per_element, positions] = gather.picks;
+  const T* source = gather.source + rows.begin / count * extent * inner;
+  Index first = rows.begin % count;
+  for (Index row = rows.begin; row < rows.end; source += extent * inner, first = 0) {
+    const Index picks = std::min(count - first, rows.end - row);
+    const std::int64_t* const own = positions + (per_element ? row * inner : first);
+    T* const picked = gather.picked + row * inner;
+    if (inner == 1) {
+      for (Index pick = 0; pick < picks; ++pick) picked[pick] = source[own[pick]];
+    } else if (per_element) {
+      for (Index at = 0; at < picks * inner; at += inner) {
+        for (Index i = 0; i < inner; ++i) picked[at + i] = source[own[at + i] * inner + i];
+      }
+    } else {
+      for (Index pick = 0; pick < picks; ++pick) copy_run(picked + pick * inner, source + own[pick] * inner, inner);
+    }
+    row += picks;
+  }
+}
+
 template <class C>
 void add_run(C* to, const C* from, Index count) {
-  if (count == 1) {
-    *to += *from;
+  if (count <= 4) {
+    for (Index i = 0; i < count; ++i) to[i] += from[i];
     return;
   }
   with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
@@ -48,12 +95,6 @@ class RowSums {
 
   void add(Index row, const C* values) {
     add_run(matrix_ + row * width_, values, width_);
-    count_term(row);
-  }
-
-  /// For rows of one element.
-  void add(Index row, C value) {
-    matrix_[row] += value;
     count_term(row);
   }
 
@@ -88,60 +129,85 @@ class RowSums {
   std::vector<C> blocks_;
 };
 
-/// Adds what falls in `owned`, a range of the source's outer * extent rows.
+/// Adds the whole rows that fall in `owned`, a range of the source's outer * extent rows.
 template <class C>
-void scatter_into(const ScatterAdd<C>& scatter, Range owned) {
+void scatter_rows(const ScatterAdd<C>& scatter, Range owned) {
   const Picks picks = scatter.picks;
-  const Index inner = picks.inner;
-  // Where each element has its own position, it is a row of its own.
-  RowSums<C> sums(scatter.source, picks.per_element ? Range{owned.begin * inner, owned.end * inner} : owned,
-                  picks.per_element ? 1 : inner, picks.count);
+  RowSums<C> sums(scatter.source, owned, picks.inner, picks.count);
   for (Index outer = owned.begin / picks.extent; outer * picks.extent < owned.end; ++outer) {
     for (Index pick = 0; pick < picks.count; ++pick) {
-      const Index from = (scatter.shared != nullptr ? scatter.shared[pick] : outer * picks.count + pick) * inner;
-      if (!picks.per_element) {
-        const Index row = outer * picks.extent + picks.positions[pick];
-        if (row >= owned.begin && row < owned.end) sums.add(row, scatter.picked + from);
-        continue;
-      }
-      for (Index i = 0; i < inner; ++i) {
-        const Index row = outer * picks.extent + picks.positions[from + i];
-        if (row >= owned.begin && row < owned.end) sums.add(row * inner + i, scatter.picked[from + i]);
-      }
+      const Index from = scatter.shared != nullptr ? scatter.shared[pick] : outer * picks.count + pick;
+      const Index row = outer * picks.extent + picks.positions[pick];
+      if (row >= owned.begin && row < owned.end) sums.add(row, scatter.picked + from * picks.inner);
     }
   }
   sums.finish();
+}
+
+/// Calls `add(place, value)` for each element that falls in the rows `owned`. Places count from their start.
+template <class C, class Add>
+void for_each_scattered(const ScatterAdd<C>& scatter, Range owned, const Add& add) {
+  const auto [operation, outers, extent, count, inner, per_element, positions] = scatter.picks;
+  const C* const values = scatter.picked;
+  const auto size = static_cast<std::uint64_t>(owned.size() * inner);
+  for (Index outer = owned.begin / extent; outer * extent < owned.end; ++outer) {
+    const Index start = (outer * extent - owned.begin) * inner;
+    for (Index at = outer * count * inner, i = 0; at < (outer + 1) * count * inner; ++at) {
+      const Index place = start + positions[at] * inner + i;
+      if (static_cast<std::uint64_t>(place) < size) add(place, values[at]);
+      if (++i == inner) i = 0;
+    }
+  }
+}
+
+/// The same as scatter_rows, where each element has its own position. Sums that can be long are taken in double.
+template <class C>
+void scatter_elements(const ScatterAdd<C>& scatter, Range owned) {
+  const Index inner = scatter.picks.inner;
+  const Index extent = scatter.picks.extent;
+  if (scatter.picks.count <= sum_block && !scatter.averages) {
+    C* const target = scatter.source + owned.begin * inner;
+    return for_each_scattered(scatter, owned, [target](Index place, C value) { target[place] += value; });
+  }
+  const Index step = divide_up(1024, extent * inner) * extent;
+  const Index most = std::min(step, owned.size()) * inner;
+  const Scratch<double> wide_sums(most);
+  const Scratch<std::int32_t> whole_counts(scatter.averages ? most : 0);
+  const Scratch<C> terms(scatter.averages ? 2 * most : 0);
+  double* const sums = wide_sums.data();
+  std::int32_t* const counts = whole_counts.data();
+  for (Range rows{0, owned.begin}; rows.end < owned.end;) {
+    rows = {rows.end, std::min(owned.end, rows.end / step * step + step)};
+    C* const target = scatter.source + rows.begin * inner;
+    const Index size = rows.size() * inner;
+    if (!scatter.averages) {
+      convert_run(sums, target, size);
+      for_each_scattered(scatter, rows, [sums](Index place, C value) { sums[place] += value; });
+      convert_run(target, sums, size);
+      continue;
+    }
+    std::fill_n(sums, size, 0.0);
+    std::fill_n(counts, size, 0);
+    for_each_scattered(scatter, rows, [=](Index place, C value) { sums[place] += value, ++counts[place]; });
+    convert_run(terms.data(), sums, size);
+    convert_run(terms.data() + size, counts, size);
+    with_lanes<C>([=, totals = terms.data()]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+      for_each_run<L>(size, [=](auto run) SAMPAN_INLINE_LAMBDA {
+        const L count = run.load(totals + size);
+        run.store(target, where(count > L(0), run.load(totals) / count, run.load(target)));
+      });
+    });
+  }
 }
 
 template <class C>
 void scatter_add(const ScatterAdd<C>& scatter) {
   const Picks& picks = scatter.picks;
   const int parts = part_count(picks.outer * picks.count, 2 * picks.inner);
-  parallel_parts(parts, [&](int part) { scatter_into(scatter, share_of(picks.outer * picks.extent, part, parts)); });
-}
-
-/// The places of `rows` in ascending order of row, and equal rows in their own order. The result lies in one of the
-/// two arrays of `count` that it is given. A radix sort, over only the bytes that some row uses.
-inline Index* sort_places(const std::int64_t* rows, Index count, Index* order, Index* spare) {
-  std::int64_t used_bits = 0;
-  for (Index place = 0; place < count; ++place) {
-    if (rows[place] < 0) {
-      fail<ValueError>("merging a sparse gradient: found the row ", rows[place], " at element ", place,
-                       ", but rows cannot be negative");
-    }
-    used_bits |= rows[place];
-    order[place] = place;
-  }
-  for (int shift = 0; shift < 64 && (used_bits >> shift) != 0; shift += 8) {
-    const auto digit = [&](Index place) { return static_cast<std::size_t>((rows[place] >> shift) & 0xff); };
-    std::array<Index, 256> starts{};
-    for (Index place = 0; place < count; ++place) ++starts[digit(place)];
-    Index before = 0;
-    for (Index& start : starts) before += std::exchange(start, before);
-    for (Index i = 0; i < count; ++i) spare[starts[digit(order[i])]++] = order[i];
-    std::swap(order, spare);
-  }
-  return order;
+  parallel_parts(parts, [&](int part) {
+    const Range owned = share_of(picks.outer * picks.extent, part, parts);
+    if (owned.size() > 0) picks.per_element ? scatter_elements(scatter, owned) : scatter_rows(scatter, owned);
+  });
 }
 
 template <class C>
@@ -149,6 +215,11 @@ void merge_rows(const MergeRows<C>& merge) {
   const Index count = merge.count;
   const Index width = merge.width;
   const Scratch<Index> places(2 * count);
+  for (Index place = 0; place < count; ++place) {
+    if (merge.rows[place] >= 0) continue;
+    fail<ValueError>("merging a sparse gradient: found the row ", merge.rows[place], " at element ", place,
+                     ", but rows cannot be negative");
+  }
   Index* const order = sort_places(merge.rows, count, places.data(), places.data() + count);
 
   // Merged row i is the sum of the values at order[starts[i]] up to order[starts[i + 1]].
@@ -188,28 +259,15 @@ template <Element T>
 void launch(Cpu /*device*/, const Gather<T>& gather) {
   const Picks& picks = gather.picks;
   cpu::check_positions(picks);
-  const Index inner = picks.inner;
-  if (inner == 0) return;
-  cpu::parallel_for(picks.outer * picks.count, picks.per_element ? 4 * inner : inner + 4, [&](cpu::Range rows) {
-    Index pick = rows.begin % picks.count;
-    const T* source = gather.source + rows.begin / picks.count * picks.extent * inner;
-    for (Index at = rows.begin * inner; at < rows.end * inner; at += inner) {
-      if (picks.per_element) {
-        for (Index i = 0; i < inner; ++i) gather.picked[at + i] = source[picks.positions[at + i] * inner + i];
-      } else if (inner == 1) {
-        gather.picked[at] = source[picks.positions[pick]];
-      } else {
-        std::copy_n(source + picks.positions[pick] * inner, inner, gather.picked + at);
-      }
-      if (++pick == picks.count) {
-        pick = 0;
-        source += picks.extent * inner;
-      }
-    }
-  });
+  if (picks.inner == 0) return;
+  cpu::parallel_for(picks.outer * picks.count, picks.per_element ? 2 * picks.inner : picks.inner + 2,
+                    [&](cpu::Range rows) { cpu::gather_rows(gather, rows); });
 }
 
-inline void launch(Cpu /*device*/, const CheckPicks& check) { cpu::check_positions(check.picks); }
+template <std::same_as<CheckPicks> Check>
+void launch(Cpu /*device*/, const Check& check) {
+  cpu::check_positions(check.picks);
+}
 
 template <Element T>
 void launch(Cpu /*device*/, const TakeRows<T>& take) {
@@ -235,7 +293,7 @@ void launch(Cpu /*device*/, const ScatterAdd<T>& scatter) {
                                  scatter.shared != nullptr ? scatter.shared_rows * picks.inner : picked_size);
   const cpu::WideOutput<T> source(scatter.source, source_size);
   if constexpr (SmallFloat<T>) cpu::convert_all(source.data(), scatter.source, source_size);
-  cpu::scatter_add<Compute<T>>({picks, picked.data(), source.data(), scatter.shared});
+  cpu::scatter_add<Compute<T>>({picks, picked.data(), source.data(), scatter.shared, 0, scatter.averages});
   source.commit();
 }
 

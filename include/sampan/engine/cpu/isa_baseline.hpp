@@ -25,6 +25,7 @@ struct Baseline {
 #endif
   using Floats [[gnu::vector_size(16), gnu::aligned(4)]] = float;
   using Words [[gnu::vector_size(16), gnu::aligned(4)]] = std::uint32_t;
+  using Doubles [[gnu::vector_size(32)]] = double;
   using Mask = Words;
 
   SAMPAN_INLINE static void broadcast(Floats& out, float value) { out = Floats{value, value, value, value}; }
@@ -78,6 +79,23 @@ struct Baseline {
   SAMPAN_INLINE static void equal(Mask& out, const Floats& a, const Floats& b) { out = Mask(a == b); }
   SAMPAN_INLINE static void select(Floats& out, const Mask& mask, const Floats& a, const Floats& b) {
     out = Floats((mask & Words(a)) | (~mask & Words(b)));
+  }
+  SAMPAN_INLINE static bool any(const Mask& mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) != 0; }
+
+  /// A register's worth.
+  SAMPAN_INLINE static void convert(float* to, const float16* from) {
+#if defined(__aarch64__)
+    vst1q_f32(to, vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&from->bits))));
+#else
+    for (int lane = 0; lane < width; ++lane) to[lane] = from[lane];
+#endif
+  }
+  SAMPAN_INLINE static void convert(float16* to, const float* from) {
+#if defined(__aarch64__)
+    vst1_u16(&to->bits, vreinterpret_u16_f16(vcvt_f16_f32(vld1q_f32(from))));
+#else
+    for (int lane = 0; lane < width; ++lane) to[lane] = float16(from[lane]);
+#endif
   }
 
  private:

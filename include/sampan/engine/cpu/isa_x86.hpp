@@ -12,8 +12,8 @@
 #include <sampan/core/config.hpp>
 #include <sampan/core/exact_math.hpp>
 
-#define SAMPAN_AVX2 __attribute__((target("avx2,fma")))
-#define SAMPAN_AVX512 __attribute__((target("avx512f,avx512dq,avx512vl,avx2,fma")))
+#define SAMPAN_AVX2 __attribute__((target("avx2,fma,f16c")))
+#define SAMPAN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c")))
 
 namespace sampan::detail::cpu {
 
@@ -22,6 +22,7 @@ struct Avx2 {
   static constexpr int registers = 16;
   using Floats [[gnu::vector_size(32), gnu::aligned(4)]] = float;
   using Words [[gnu::vector_size(32), gnu::aligned(4)]] = std::uint32_t;
+  using Doubles [[gnu::vector_size(64)]] = double;
   using Mask = Words;
 
   SAMPAN_AVX2 static void broadcast(Floats& out, float value) { out = _mm256_set1_ps(value); }
@@ -53,6 +54,14 @@ struct Avx2 {
   SAMPAN_AVX2 static void select(Floats& out, const Mask& mask, const Floats& a, const Floats& b) {
     out = _mm256_blendv_ps(b, a, Floats(mask));
   }
+  SAMPAN_AVX2 static bool any(const Mask& mask) { return _mm256_movemask_ps(Floats(mask)) != 0; }
+
+  SAMPAN_AVX2 static void convert(float* to, const float16* from) {
+    _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from))));
+  }
+  SAMPAN_AVX2 static void convert(float16* to, const float* from) {
+    _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to), _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
+  }
 
  private:
   SAMPAN_AVX2 static __m256i first(int count) {
@@ -67,6 +76,7 @@ struct Avx512 {
   static constexpr int registers = 32;
   using Floats [[gnu::vector_size(64), gnu::aligned(4)]] = float;
   using Words [[gnu::vector_size(64), gnu::aligned(4)]] = std::uint32_t;
+  using Doubles [[gnu::vector_size(128)]] = double;
   using Mask = __mmask16;
 
   SAMPAN_AVX512 static void broadcast(Floats& out, float value) { out = _mm512_set1_ps(value); }
@@ -102,6 +112,15 @@ struct Avx512 {
   }
   SAMPAN_AVX512 static void select(Floats& out, const Mask& mask, const Floats& a, const Floats& b) {
     out = _mm512_mask_blend_ps(mask, b, a);
+  }
+  SAMPAN_AVX512 static bool any(const Mask& mask) { return mask != 0; }
+
+  SAMPAN_AVX512 static void convert(float* to, const float16* from) {
+    _mm512_storeu_ps(to, _mm512_maskz_cvtph_ps(all, _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from))));
+  }
+  SAMPAN_AVX512 static void convert(float16* to, const float* from) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to),
+                        _mm512_maskz_cvtps_ph(all, _mm512_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
   }
 
  private:

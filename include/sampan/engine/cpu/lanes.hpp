@@ -31,6 +31,7 @@ struct LaneMask {
   SAMPAN_INLINE friend LaneMask operator&&(LaneMask a, const LaneMask& b) { return a.bits &= b.bits, a; }
   SAMPAN_INLINE friend LaneMask operator||(LaneMask a, const LaneMask& b) { return a.bits |= b.bits, a; }
   SAMPAN_INLINE friend LaneMask operator!(LaneMask a) { return a.bits = ~a.bits, a; }
+  SAMPAN_INLINE friend bool any(const LaneMask& a) { return Isa::any(a.bits); }
 };
 
 template <class Native>
@@ -134,14 +135,11 @@ struct Lanes {
   SAMPAN_INLINE friend Lanes log(const Lanes& a) { return lane_math::logarithm(a); }
   SAMPAN_INLINE friend Lanes log1p(const Lanes& a) { return lane_math::logarithm_of_one_plus(a); }
   SAMPAN_INLINE friend Lanes tanh(const Lanes& a) { return lane_math::hyperbolic_tangent(a); }
-  SAMPAN_INLINE friend Lanes floor(const Lanes& a) { return a.each(::floorf); }
-  SAMPAN_INLINE friend Lanes erf(const Lanes& a) { return a.each(::erff); }
-  SAMPAN_INLINE friend Lanes sin(const Lanes& a) { return a.each(::sinf); }
-  SAMPAN_INLINE friend Lanes cos(const Lanes& a) { return a.each(::cosf); }
-  SAMPAN_INLINE friend Lanes pow(Lanes a, const Lanes& b) {
-    for (int lane = 0; lane < width; ++lane) a.values[lane] = std::pow(a.values[lane], b.values[lane]);
-    return a;
-  }
+  SAMPAN_INLINE friend Lanes floor(const Lanes& a) { return lane_math::rounded_down(a); }
+  SAMPAN_INLINE friend Lanes erf(const Lanes& a) { return lane_math::error_function(a); }
+  SAMPAN_INLINE friend Lanes sin(const Lanes& a) { return lane_math::sine<0>(a); }
+  SAMPAN_INLINE friend Lanes cos(const Lanes& a) { return lane_math::sine<1>(a); }
+  SAMPAN_INLINE friend Lanes pow(const Lanes& a, const Lanes& b) { return lane_math::power(a, b); }
 
   // Each float's bits as an unsigned integer, for lane_math.
   SAMPAN_INLINE Lanes masked_bits(std::uint32_t keep, std::uint32_t set) const {
@@ -159,11 +157,10 @@ struct Lanes {
     out.values = typename Isa::Floats(typename Isa::Words(values) >> places);
     return out;
   }
-
- private:
-  SAMPAN_INLINE Lanes each(float (*function)(float)) const {
-    Lanes out = *this;
-    for (int lane = 0; lane < width; ++lane) out.values[lane] = function(values[lane]);
+  /// For values whose own sign bit is clear.
+  SAMPAN_INLINE Lanes with_sign_of(const Lanes& other) const {
+    Lanes out;
+    out.values = typename Isa::Floats(typename Isa::Words(values) | (typename Isa::Words(other.values) & 0x80000000U));
     return out;
   }
 };

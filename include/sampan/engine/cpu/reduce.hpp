@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <sampan/core/device.hpp>
+#include <sampan/engine/cpu/copy_tile.hpp>
 #include <sampan/engine/cpu/rows.hpp>
 #include <sampan/engine/cpu/widened.hpp>
 #include <sampan/engine/problems/reduce.hpp>
@@ -17,6 +18,8 @@ inline constexpr Index reduce_along = 1024;
 inline constexpr Index reduce_down = 128;
 /// How many columns are reduced side by side.
 inline constexpr Index reduce_strip = 256;
+/// Rows that are shorter than this are rearranged to fill the registers.
+inline constexpr Index reduce_narrow = 12;
 
 /// Combines `count` contiguous values.
 template <class L, class Reducer, class C>
@@ -36,26 +39,22 @@ SAMPAN_INLINE C reduce_run(const C* x, Index count) {
   return fold(result, combine);
 }
 
-/// Reduces x [outer, extent] to y [outer, blocks], for the elements of y in `items`.
+/// The same for integers, which have no lanes, in a loop that the compiler vectorises.
 template <class Reducer, class C>
-void reduce_blocks_along(const C* x, Index extent, Index blocks, Range items, C* y) {
-  with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const C* row = x + items.begin / blocks * extent;
-    Index first = items.begin % blocks * reduce_along;
-    for (Index item = items.begin; item < items.end; ++item) {
-      y[item] = reduce_run<L, Reducer>(row + first, std::min(reduce_along, extent - first));
-      first += reduce_along;
-      if (first >= extent) {
-        first = 0;
-        row += extent;
-      }
-    }
-  });
+SAMPAN_INLINE C reduce_integers(const C* x, Index count) {
+  const auto combine = [](C a, C b) SAMPAN_INLINE_LAMBDA { return Reducer{}(Lane<C>(a), Lane<C>(b)).value; };
+  C result = Reducer::template identity<C>;
+  Index done = 0;
+  for (; done + element_block <= count; done += element_block) {
+    for (Index i = 0; i < element_block; ++i) result = combine(result, x[done + i]);
+  }
+  for (; done < count; ++done) result = combine(result, x[done]);
+  return result;
 }
 
 /// Combines `rows` rows of at most `reduce_strip` columns into one.
 template <class Reducer, class C>
-void reduce_block_down(const C* x, Index rows, Index columns, Index row_stride, C* y) {
+SAMPAN_NOINLINE void combine_rows(const C* x, Index rows, Index columns, Index row_stride, C* y) {
   with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     alignas(64) C results[reduce_strip];
     for_each_band<L>({0, rows}, columns, [=, &results](auto run, Range band) SAMPAN_INLINE_LAMBDA {
@@ -72,6 +71,49 @@ void reduce_block_down(const C* x, Index rows, Index columns, Index row_stride, 
   });
 }
 
+/// The same. Rows that would fill little of a register are first taken several side by side.
+template <class Reducer, class C>
+void reduce_block_down(const C* x, Index rows, Index columns, Index row_stride, C* y) {
+  constexpr Index together = widest_lanes;
+  if (columns >= reduce_narrow || row_stride != columns || rows % together != 0) {
+    return combine_rows<Reducer>(x, rows, columns, row_stride, y);
+  }
+  C side_by_side[together * reduce_narrow];
+  combine_rows<Reducer>(x, rows / together, together * columns, together * columns, side_by_side);
+  combine_rows<Reducer>(side_by_side, together, columns, columns, y);
+}
+
+/// Reduces x [outer, extent] to y [outer, blocks], for the elements of y in `items`.
+template <class Reducer, class C>
+void reduce_blocks_along(const C* x, Index extent, Index blocks, Range items, C* y) {
+  if (extent < reduce_narrow) {
+    // Folding a register for each short row would take longer than turning the rows into columns.
+    C turned[reduce_narrow * reduce_strip];
+    for (Index first = items.begin; first < items.end; first += reduce_strip) {
+      const Index count = std::min(reduce_strip, items.end - first);
+      copy_tile<sizeof(C)>(turned, {count, 1}, x + first * extent, {1, extent}, extent, count);
+      combine_rows<Reducer>(turned, extent, count, count, y + first);
+    }
+    return;
+  }
+  with_lanes<std::conditional_t<std::integral<C>, float, C>>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    const C* row = x + items.begin / blocks * extent;
+    Index first = items.begin % blocks * reduce_along;
+    for (Index item = items.begin; item < items.end; ++item) {
+      if constexpr (std::integral<C>) {
+        y[item] = reduce_integers<Reducer>(row + first, std::min(reduce_along, extent - first));
+      } else {
+        y[item] = reduce_run<L, Reducer>(row + first, std::min(reduce_along, extent - first));
+      }
+      first += reduce_along;
+      if (first >= extent) {
+        first = 0;
+        row += extent;
+      }
+    }
+  });
+}
+
 // The same two for a narrower type, which is widened a block at a time.
 
 template <class Reducer, class T, class C>
@@ -83,7 +125,7 @@ void reduce_blocks_along(const T* x, Index extent, Index blocks, Range items, C*
     const Index rows = std::min(together, items.end - item);
     const Index first = item % blocks * reduce_along;
     const Index count = std::min(reduce_along, extent - first);
-    convert_run(wide, 1, x + item / blocks * extent + first, 1, rows * count);
+    convert_run(wide, x + item / blocks * extent + first, rows * count);
     reduce_blocks_along<Reducer>(wide, count, 1, {0, rows}, y + item);
   }
 }
@@ -92,7 +134,10 @@ template <class Reducer, class T, class C>
   requires(!std::same_as<T, C>)
 void reduce_block_down(const T* x, Index rows, Index columns, Index row_stride, C* y) {
   const Scratch<C> wide(rows * columns);
-  for (Index row = 0; row < rows; ++row) convert_run(wide.data() + row * columns, 1, x + row * row_stride, 1, columns);
+  const Index together = row_stride == columns ? rows : 1;
+  for (Index row = 0; row < rows; row += together) {
+    convert_run(wide.data() + row * columns, x + row * row_stride, together * columns);
+  }
   reduce_block_down<Reducer>(wide.data(), rows, columns, columns, y);
 }
 
@@ -139,7 +184,11 @@ void launch(Cpu /*device*/, const Reduce<Reducer, T, Out>& problem) {
     return;
   }
 
-  if constexpr (std::same_as<Out, C>) {
+  if constexpr (std::same_as<T, bool> && std::same_as<Out, bool>) {
+    // Compilers do not vectorise the extremes of bools, as they do those of bytes.
+    cpu::reduce<Reducer>(reinterpret_cast<const std::uint8_t*>(problem.x), problem.outer, problem.extent, problem.inner,
+                         reinterpret_cast<std::uint8_t*>(problem.y));
+  } else if constexpr (std::same_as<Out, C>) {
     cpu::reduce<Reducer>(problem.x, problem.outer, problem.extent, problem.inner, problem.y);
   } else {
     const Scratch<C> y(results);

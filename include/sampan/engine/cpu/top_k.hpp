@@ -2,11 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstdint>
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/reduce.hpp>
+#include <sampan/engine/cpu/sort.hpp>
 #include <sampan/engine/cpu/widened.hpp>
 #include <sampan/engine/problems/reduce.hpp>
+#include <type_traits>
 
 namespace sampan::detail {
 namespace cpu {
@@ -73,8 +76,40 @@ void select_best(const C* row, Index columns, Index k, bool largest, std::int64_
 }
 
 template <class C>
+using SortKey = std::conditional_t<sizeof(C) <= 4, std::uint32_t, std::uint64_t>;
+
+/// An integer that ascends as `value` does. NaN comes last, and the two zeros are equal.
+template <class C>
+SortKey<C> sort_key(C value) {
+  using Key = SortKey<C>;
+  constexpr Key sign = Key{1} << (8 * sizeof(Key) - 1);
+  if constexpr (std::floating_point<C>) {
+    const Key bits = bits_as<Key>(value);
+    const Key negative = Key{0} - (bits >> (8 * sizeof(Key) - 1));
+    return is_nan(value) ? ~Key{0} : sign + (((bits & ~sign) ^ negative) - negative);
+  } else {
+    return static_cast<Key>(static_cast<std::make_signed_t<Key>>(value)) ^ sign;
+  }
+}
+
+/// For a k that is so large a part of the row that a heap would be slower.
+template <class C>
+void sort_rows(const TopK<C>& top, Range rows) {
+  const Index columns = top.columns;
+  const Scratch<SortKey<C>> keys(columns);
+  const Scratch<Index> places(2 * columns);
+  for (Index at = rows.begin; at < rows.end; ++at) {
+    const SortKey<C> flip = top.largest ? ~SortKey<C>{0} : 0;
+    for (Index column = 0; column < columns; ++column) keys[column] = sort_key(top.x[at * columns + column]) ^ flip;
+    std::copy_n(sort_places(keys.data(), columns, places.data(), places.data() + columns), top.k,
+                top.positions + at * top.k);
+  }
+}
+
+template <class C>
 void top_k(const TopK<C>& top) {
   parallel_for(top.rows, (top.k == 1 ? 1 : 4) * top.columns, [&](Range rows) {
+    if (top.k >= 32 && 16 * top.k >= top.columns) return sort_rows(top, rows);
     for (Index at = rows.begin; at < rows.end; ++at) {
       const C* const row = top.x + at * top.columns;
       if (top.k > 1) {

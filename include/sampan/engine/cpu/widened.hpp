@@ -3,13 +3,14 @@
 
 #include <optional>
 #include <sampan/core/array.hpp>
-#include <sampan/engine/cpu/map.hpp>
+#include <sampan/engine/cpu/convert.hpp>
+#include <sampan/engine/cpu/parallel.hpp>
 
 namespace sampan::detail::cpu {
 
 template <class To, class From>
 void convert_all(To* to, const From* from, Index count) {
-  parallel_for(count, 4, [&](Range range) { convert_run(to + range.begin, 1, from + range.begin, 1, range.size()); });
+  parallel_for(count, 1, [&](Range range) { convert_run(to + range.begin, from + range.begin, range.size()); }, 64);
 }
 
 /// A contiguous input as Compute<T>: the array itself if it already is, and else a converted copy. Null stays null.

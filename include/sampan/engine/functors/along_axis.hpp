@@ -5,8 +5,9 @@
 
 namespace sampan::detail::functor {
 
-/// A row is one position of `outer`.
-template <class C>
+/// A row is one position of `outer`, and a column is a strip of `inner`. The sums are taken in double, since the
+/// rounding errors of a long run would pile up.
+template <class C, Index Strip>
 struct RunningSum {
   Index extent;
   Index inner;
@@ -16,11 +17,19 @@ struct RunningSum {
 
   template <class L, bool Whole>
   SAMPAN_HD void operator()(Index outer, const ColumnRun<L, Whole>& run) const {
-    L sum = 0;
-    for (Index i = 0; i < extent; ++i) {
-      const Index at = (outer * extent + (from_the_end ? extent - 1 - i : i)) * inner;
-      sum += run.load(x + at);
-      run.store(y + at, sum);
+    Index column = run.start * Strip;
+    if (column + Strip <= inner) return sum_down<Strip>(outer, column);
+    for (; column < inner; ++column) sum_down<1>(outer, column);
+  }
+
+  template <Index Width>
+  SAMPAN_HD void sum_down(Index outer, Index column) const {
+    const Index step = from_the_end ? -inner : inner;
+    Index at = (outer * extent + (from_the_end ? extent - 1 : 0)) * inner + column;
+    double sums[Width] = {};
+    for (Index left = extent; left > 0; --left, at += step) {
+      for (Index i = 0; i < Width; ++i) sums[i] += x[at + i];
+      for (Index i = 0; i < Width; ++i) y[at + i] = static_cast<C>(sums[i]);
     }
   }
 };

@@ -35,6 +35,8 @@ struct ScatterAdd {
   /// row `shared[i]`.
   const std::int64_t* shared = nullptr;
   Index shared_rows = 0;
+  /// Only on the CPU, and per element: the mean of a position's values replaces what it held.
+  bool averages = false;
 };
 
 /// Only checks the positions, for a kernel that reads them itself.

@@ -24,13 +24,27 @@ struct NormalDraw {
   double mean;
   double deviation;
 
+  /// In (0, 1], from the pair's first word.
+  template <class C>
+  SAMPAN_HD static C above_zero(std::uint32_t word) {
+    return (static_cast<C>(word) + 1) * static_cast<C>(0x1p-32);
+  }
+
+  /// `turn` is the unit_interval of the pair's second word.
+  template <class L>
+  SAMPAN_HD void transform(const L& share, const L& turn, L& first, L& second) const {
+    const L radius = sqrt(log(share) * -2) * deviation;
+    const L angle = turn * 6.283185307179586;
+    first = radius * cos(angle) + mean;
+    second = radius * sin(angle) + mean;
+  }
+
   template <class C>
   SAMPAN_HD C draw(const RandomBlock& block, int slot) const {
-    const C above_zero = (static_cast<C>(block.words[slot & 2]) + 1) * static_cast<C>(0x1p-32);
-    const C radius = std::sqrt(-2 * std::log(above_zero));
-    const C angle = static_cast<C>(6.283185307179586) * static_cast<C>(unit_interval(block.words[slot | 1]));
-    return static_cast<C>(mean) +
-           static_cast<C>(deviation) * radius * (slot % 2 == 0 ? std::cos(angle) : std::sin(angle));
+    Lane<C> first;
+    Lane<C> second;
+    transform<Lane<C>>(above_zero<C>(block.words[slot & 2]), unit_interval(block.words[slot | 1]), first, second);
+    return slot % 2 == 0 ? first.value : second.value;
   }
 };
 

@@ -8,18 +8,7 @@ namespace sampan::detail::pserver {
 /// Gives `rows` what one process would have drawn for those rows of the table.
 template <class T, class Draw>
 void draw_rows(const Array& rows, Index first_row, const Draw& draw, const RandomState& state) {
-  const RandomStream stream(state);
-  const Index width = rows.dims()[1];
-  T* const values = rows.data<T>();
-  cpu::parallel_for(rows.dims()[0], 8 * width, [&](cpu::Range range) {
-    for (Index row = range.begin; row < range.end; ++row) {
-      RandomBlock block{};
-      for (Index i = 0; i < width; ++i) {
-        if (i % 4 == 0) block = stream.block(first_row + row, i / 4);
-        values[row * width + i] = draw.template draw<T>(block, static_cast<int>(i % 4));
-      }
-    }
-  });
+  cpu::draw_samples(RandomMap<Draw, T>{draw, state, rows.dims()[0], rows.dims()[1], nullptr, rows.data<T>()}, first_row);
 }
 
 SAMPAN_BODY Store::Store(OptimizerEngine& engine, Layout layout, Index server)

@@ -1,0 +1,60 @@
+// The cases that work on each element.
+#include "cases.hpp"
+
+void bench::add_elementwise_cases(Cases& cases) {
+  BENCH_CASE(MatrixOperands, "relu", relu(in.x));
+  BENCH_CASE(MatrixOperands, "relu6", relu6(in.x));
+  BENCH_CASE(MatrixOperands, "leaky_relu", leaky_relu(in.x));
+  BENCH_CASE(MatrixOperands, "elu", elu(in.x));
+  BENCH_CASE(MatrixOperands, "sigmoid", sigmoid(in.x));
+  BENCH_CASE(MatrixOperands, "tanh", tanh(in.x));
+  BENCH_CASE(MatrixOperands, "softsign", softsign(in.x));
+  BENCH_CASE(MatrixOperands, "softplus", softplus(in.x));
+  BENCH_CASE(MatrixOperands, "silu", silu(in.x));
+  BENCH_CASE(MatrixOperands, "gelu", gelu(in.x));
+  BENCH_CASE(MatrixOperands, "gelu_tanh", gelu_tanh(in.x));
+  BENCH_CASE(MatrixOperands, "exp", exp(in.x));
+  BENCH_CASE(MatrixOperands, "log", log(in.positive));
+  BENCH_CASE(MatrixOperands, "log1p", log1p(in.positive));
+  BENCH_CASE(MatrixOperands, "sqrt", sqrt(in.positive));
+  BENCH_CASE(MatrixOperands, "square", square(in.x));
+  BENCH_CASE(MatrixOperands, "abs", abs(in.x));
+  BENCH_CASE(MatrixOperands, "sin", sin(in.x));
+  BENCH_CASE(MatrixOperands, "cos", cos(in.x));
+  BENCH_CASE(MatrixOperands, "clamp", clamp(in.x, -1, 1));
+  BENCH_CASE(MatrixOperands, "pow", pow(in.positive, in.y));
+  BENCH_CASE(MatrixOperands, "pow:square", pow(in.x, 2));
+  BENCH_CASE(MatrixOperands, "pow:number", pow(in.positive, 1.7));
+  BENCH_CASE(MatrixOperands, "maximum", maximum(in.x, in.y));
+  BENCH_CASE(MatrixOperands, "minimum", minimum(in.x, in.y));
+  BENCH_CASE(MatrixOperands, "operator+", in.x + in.y);
+  BENCH_CASE(MatrixOperands, "operator+:row", in.x + in.row);
+  BENCH_CASE(MatrixOperands, "operator+:column", in.x + in.column);
+  BENCH_CASE(MatrixOperands, "operator-", in.x - in.y);
+  BENCH_CASE(MatrixOperands, "operator*", in.x * in.y);
+  BENCH_CASE(MatrixOperands, "operator*:number", in.x * 3);
+  BENCH_CASE(MatrixOperands, "operator/", in.x / in.positive);
+  BENCH_CASE(MatrixOperands, "operator==", in.x == in.y);
+  BENCH_CASE(MatrixOperands, "operator!=", in.x != in.y);
+  BENCH_CASE(MatrixOperands, "operator<", in.x < in.y);
+  BENCH_CASE(MatrixOperands, "operator<=", in.x <= in.y);
+  BENCH_CASE(MatrixOperands, "operator>", in.x > 0);
+  BENCH_CASE(MatrixOperands, "operator>=", in.x >= in.y);
+  BENCH_CASE(MatrixOperands, "operator&&", in.mask && in.mask);
+  BENCH_CASE(MatrixOperands, "operator||", in.mask || in.mask);
+  BENCH_CASE(MatrixOperands, "operator!", !in.mask);
+  BENCH_CASE(MatrixOperands, "where", where(in.mask, in.x, in.y));
+  BENCH_CASE(MatrixOperands, "cast:to-double", cast<double>(in.x));
+  BENCH_CASE(MatrixOperands, "cast:from-float", copy(cast<T>(in.table)));
+  BENCH_CASE(MatrixOperands, "cast:to-float", copy(cast<float>(in.x)));
+  BENCH_CASE(MatrixOperands, "cast:from-bytes", cast<T>(in.bytes));
+  BENCH_CASE(MatrixOperands, "cast:from-int64", cast<T>(in.places));
+  BENCH_CASE(MatrixOperands, "cast:to-int32", cast<std::int32_t>(in.x));
+  BENCH_CASE(MatrixOperands, "copy", copy(in.x));
+  BENCH_CASE(MatrixOperands, "full_like", full_like(in.x, 2));
+  BENCH_CASE(MatrixOperands, "zeros_like", zeros_like(in.x));
+  BENCH_CASE(MatrixOperands, "dropout", dropout(in.positive, 0.1));
+  BENCH_CASE(MatrixOperands, "rand", Tensor<Shape<dyn, dyn>, T>::rand(in.dims));
+  BENCH_CASE(MatrixOperands, "randn", Tensor<Shape<dyn, dyn>, T>::randn(in.dims));
+  BENCH_CASE(MatrixOperands, "arange", arange(in.x.size()));
+}
