@@ -159,9 +159,9 @@ struct Ssd {
   }
 };
 
-template <class Device>
+template <class Device, class T = float>
 struct Gpt {
-  static constexpr std::string_view name = "gpt";
+  static constexpr std::string_view name = std::same_as<T, float> ? "gpt" : "gpt-bfloat16";
   static constexpr Index batch = 16;
   static constexpr Index context = 128;
   static constexpr Index width = 256;
@@ -175,7 +175,7 @@ struct Gpt {
     return reshape<Shape<dyn, context>>(random_labels<Device>(samples * context, vocabulary));
   }
   static auto target(Index samples = batch) { return input(samples); }
-  static auto loss(const auto& net, const auto& ids, const auto& next) { return cross_entropy(net(ids), next); }
+  static auto loss(const auto& net, const auto& ids, const auto& next) { return cross_entropy(net.template logits<T>(ids), next); }
 };
 
 /// Calls `visit(Workload{})` for the workload of this name.
@@ -183,7 +183,7 @@ template <class Device, class Visit>
 void with_workload(const std::string& name, const Visit& visit) {
   const auto any_of = [&](auto... workloads) { return ((name == workloads.name && (visit(workloads), true)) || ...); };
   if (!any_of(Tiny<Device>{}, Mlp<Device>{}, Cnn<Device>{}, Bow<Device, false>{}, Bow<Device, true>{},
-              SimNetLstm<Device>{}, Ssd<Device>{}, Gpt<Device>{}))
+              SimNetLstm<Device>{}, Ssd<Device>{}, Gpt<Device>{}, Gpt<Device, bfloat16>{}))
     throw UsageError("there is no workload named '" + name + "'");
 }
 

@@ -1,6 +1,6 @@
 #include "reference/gemm.hpp"
 #include <algorithm>
-#include <sampan/engine/cpu/gemm.hpp>
+#include <sampan/engine/cpu/gemm_16_bit.hpp>
 #include <vector>
 
 #include "support/catch.hpp"

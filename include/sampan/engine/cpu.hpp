@@ -6,6 +6,7 @@
 #include <sampan/engine/cpu/convolution.hpp>
 #include <sampan/engine/cpu/cross_entropy.hpp>
 #include <sampan/engine/cpu/gemm.hpp>
+#include <sampan/engine/cpu/gemm_16_bit.hpp>
 #include <sampan/engine/cpu/indexing.hpp>
 #include <sampan/engine/cpu/layer_norm.hpp>
 #include <sampan/engine/cpu/map.hpp>

@@ -74,15 +74,22 @@ class Gpt {
 
   const GptOptions& options() const { return options_; }
 
-  auto operator()(const Ids& ids) const { return linear(features(ids), tokens.weight); }
+  auto operator()(const Ids& ids) const { return logits(ids); }
+
+  /// The same, computed in `T`: `net.logits<bfloat16>(ids)`.
+  template <Floating T = P>
+  auto logits(const Ids& ids) const {
+    return linear(features<T>(ids), tokens.weight);
+  }
 
   /// What the output layer reads: [batch, length, width].
+  template <Floating T = P>
   auto features(const Ids& ids) const {
     const Index length = ids.template extent<1>();
     if (length > options_.context) {
       detail::fail<ShapeError>("Gpt: its context is ", options_.context, " tokens, but got ", ids.dims());
     }
-    return norm(blocks(dropout(tokens(ids) + slice<0>(positions.weight, 0, length))));
+    return norm(blocks(dropout(cast<T>(tokens(ids) + slice<0>(positions.weight, 0, length)))));
   }
 
   /// `count` tokens to follow the prompt. Each reads as many before it as the context holds. Call nn::eval first.

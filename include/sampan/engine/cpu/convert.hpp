@@ -12,10 +12,10 @@ namespace sampan::detail::cpu {
 inline constexpr Index element_block = 64;
 
 /// out[i] = function(in[i]...) for a block. `out` may be one of the inputs.
-template <class Out, class Function, class... In>
+template <Index Count = element_block, class Out, class Function, class... In>
 SAMPAN_INLINE void transform_block(Out* out, const Function& function, const In*... in) {
-  Out results[element_block];
-  for (Index i = 0; i < element_block; ++i) results[i] = function(in[i]...);
+  Out results[Count];
+  for (Index i = 0; i < Count; ++i) results[i] = function(in[i]...);
   std::memcpy(out, results, sizeof results);
 }
 

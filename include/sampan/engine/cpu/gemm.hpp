@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/gemm_blocked.hpp>
-#include <sampan/engine/cpu/widened.hpp>
 #include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/gemm.hpp>
 
@@ -31,11 +31,50 @@ void multiply_by_depth(const MatrixProduct<C>& whole, int parts) {
 }
 
 template <class C>
+bool suits_tall(const MatrixProduct<C>& whole) {
+  return whole.rows >= 512 && whole.columns >= 32 && whole.depth >= 32 && whole.depth <= longest_product &&
+         whole.depth * whole.columns <= 16 * packed_block && whole.a.is_row_major() && whole.b_norm.is_identity();
+}
+
+/// For many rows of a row-major a: b is packed once for all threads, which then take blocks of rows as they come free.
+template <class C>
+SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts) {
+  const PanelLayout<C> layout(whole.depth, whole.columns);
+  const Scratch<C> packed(layout.size());
+  const auto pack = [&](Range rows) { layout.pack(whole.b.from(rows.begin, 0), rows.begin, rows.size(), packed.data()); };
+  parallel_for(whole.depth, whole.columns, pack, 16);
+
+  constexpr Index step = 48;
+  const Scratch<Index> tables(2 * step + whole.depth);
+  Index* const a_rows = tables.data();
+  Index* const c_rows = a_rows + step;
+  Index* const a_depth = c_rows + step;
+  fill_offsets(a_rows, step, whole.a.row_stride);
+  fill_offsets(c_rows, step, whole.c_stride);
+  fill_offsets(a_depth, whole.depth, 1);
+  parallel_chunks(divide_up(whole.rows, step), parts, [&](Index chunk) {
+    const Index first = chunk * step;
+    const Index rows = std::min(step, whole.rows - first);
+    Lookahead lookahead;
+    const Index next = first + rows;
+    const Index coming = std::min(step, whole.rows - next);
+    if (coming > 0) {
+      lookahead.add(whole.a.from(next, 0).data, coming, whole.depth, whole.a.row_stride);
+      lookahead.add(whole.c + next * whole.c_stride, coming, whole.columns, whole.c_stride);
+    }
+    whole.tiles({rows, whole.columns, whole.depth, whole.a.from(first, 0).data, a_rows, a_depth,
+                 layout.panels(packed.data()), whole.c + first * whole.c_stride, c_rows, false, whole.epilogue,
+                 &lookahead, layout.size() > 2 * packed_block});
+  });
+}
+
+template <class C>
 SAMPAN_NOINLINE void multiply_in_parallel(const MatrixProduct<C>& whole) {
   const Index longest = std::max({whole.rows, whole.columns, whole.depth});
   // With few rows, or little depth, the time goes into moving the elements: about eight multiply-adds for each.
   const Index elements = (whole.rows + whole.columns) * whole.depth + whole.rows * whole.columns;
   const int parts = product_parts(longest, (whole.rows * whole.columns * whole.depth + 8 * elements) / longest);
+  if (suits_tall(whole)) return multiply_tall(whole, parts);
   if (parts == 1) return multiply_serially(whole);
   // Scaled rows are read best whole, and their few partial sums cost little.
   const Index least_depth = whole.suits_scaled_rows() ? 32 : 4 * std::max(whole.rows, whole.columns);
@@ -50,62 +89,60 @@ SAMPAN_NOINLINE void multiply_in_parallel(const MatrixProduct<C>& whole) {
   });
 }
 
-/// `gemm` has a batch, a row and a column at least.
-template <class C>
-SAMPAN_NOINLINE void multiply_batch(const Gemm<C>& gemm) {
-  const auto item = [&](Index index) {
-    const auto view = [&](const Matrices<C>& all) {
-      // With no depth, the operands may be null.
-      if (gemm.depth == 0) return MatrixView<C>{gemm.c, 0, 1};
-      return MatrixView<C>{all.data + index * all.batch_stride, all.row_stride, all.column_stride};
-    };
-    return MatrixProduct<C>{gemm.rows,    gemm.columns,
-                            gemm.depth,   view(gemm.a),
-                            view(gemm.b), gemm.c + index * gemm.rows * gemm.columns,
-                            gemm.columns, {nullptr, gemm.bias, gemm.clamp}};
-  };
-  // Whole products are shared out, as far as they divide evenly; the others are each cut up.
-  const int parts = gemm.batch == 1 ? 1 : product_parts(gemm.batch, gemm.rows * gemm.columns * gemm.depth);
-  const Index shared = parts > 1 && gemm.batch >= num_threads() ? gemm.batch / parts * parts : 0;
+/// Calls `multiply(index, in_parallel)` for each of `batch` products. Whole ones are shared out, as far as they divide
+/// evenly, and the others are each cut up.
+template <class Multiply>
+void for_each_product(Index batch, Index multiply_adds, const Multiply& multiply) {
+  const int parts = batch == 1 ? 1 : product_parts(batch, multiply_adds);
+  const Index shared = parts > 1 && batch >= num_threads() ? batch / parts * parts : 0;
   if (shared > 0) {
     parallel_parts(parts, [&](int part) {
       const Range share = share_of(shared, part, parts);
-      for (Index index = share.begin; index < share.end; ++index) multiply_serially(item(index));
+      for (Index index = share.begin; index < share.end; ++index) multiply(index, false);
     });
   }
-  for (Index index = shared; index < gemm.batch; ++index) multiply_in_parallel(item(index));
+  for (Index index = shared; index < batch; ++index) multiply(index, true);
 }
 
-/// How many elements lie between the first of `matrices` and the last, both included.
 template <class T>
-Index span_of(const Matrices<T>& matrices, Index batch, Index rows, Index columns) {
-  if (rows == 0 || columns == 0) return 0;
-  return (batch - 1) * matrices.batch_stride + (rows - 1) * matrices.row_stride +
-         (columns - 1) * matrices.column_stride + 1;
+MatrixView<T> matrix_of(const Matrices<T>& all, Index index) {
+  return {all.data + index * all.batch_stride, all.row_stride, all.column_stride};
+}
+
+/// With no depth the operands may be null, and each sum is zero.
+template <class T, class Out>
+SAMPAN_NOINLINE void finish_empty_sums(const Gemm<T, Out>& gemm) {
+  using C = Compute<T>;
+  for (Index at = 0; at < gemm.batch * gemm.rows * gemm.columns; ++at) {
+    gemm.c[at] = convert<Out>(gemm.clamp(Lane<C>(gemm.bias != nullptr ? gemm.bias[at % gemm.columns] : C{0})).value);
+  }
+}
+
+/// No extent of `gemm` is zero.
+template <std::floating_point C>
+SAMPAN_NOINLINE void multiply_batch(const Gemm<C>& gemm) {
+  for_each_product(gemm.batch, gemm.rows * gemm.columns * gemm.depth, [&](Index index, bool in_parallel) {
+    const MatrixProduct<C> product{gemm.rows,
+                                   gemm.columns,
+                                   gemm.depth,
+                                   matrix_of(gemm.a, index),
+                                   matrix_of(gemm.b, index),
+                                   gemm.c + index * gemm.rows * gemm.columns,
+                                   gemm.columns,
+                                   {nullptr, gemm.bias, gemm.clamp}};
+    in_parallel ? multiply_in_parallel(product) : multiply_serially(product);
+  });
 }
 
 }  // namespace cpu
 
-template <Floating T, class Out>
-void launch(Cpu /*device*/, const Gemm<T, Out>& gemm) {
-  if (gemm.batch == 0 || gemm.rows == 0 || gemm.columns == 0) return;
-  const cpu::WideInput<T> a(gemm.a.data, cpu::span_of(gemm.a, gemm.batch, gemm.rows, gemm.depth));
-  const cpu::WideInput<T> b(gemm.b.data, cpu::span_of(gemm.b, gemm.batch, gemm.depth, gemm.columns));
-  const cpu::WideOutput<Out> c(gemm.c, gemm.batch * gemm.rows * gemm.columns);
-  cpu::multiply_batch<Compute<T>>({.batch = gemm.batch,
-                                   .rows = gemm.rows,
-                                   .columns = gemm.columns,
-                                   .depth = gemm.depth,
-                                   .a = {a.data(), gemm.a.row_stride, gemm.a.column_stride, gemm.a.batch_stride},
-                                   .b = {b.data(), gemm.b.row_stride, gemm.b.column_stride, gemm.b.batch_stride},
-                                   .bias = gemm.bias,
-                                   .clamp = gemm.clamp,
-                                   .c = c.data()});
-  c.commit();
+template <std::floating_point C>
+void launch(Cpu /*device*/, const Gemm<C>& gemm) {
+  if (gemm.batch * gemm.rows * gemm.columns == 0 || gemm.depth == 0) return cpu::finish_empty_sums(gemm);
+  cpu::multiply_batch(gemm);
 }
 
-SAMPAN_PREBUILT_KERNEL(Gemm);
-SAMPAN_PREBUILT(void launch(Cpu, const Gemm<bfloat16, float>&));
-SAMPAN_PREBUILT(void launch(Cpu, const Gemm<float16, float>&));
+SAMPAN_PREBUILT(void launch(Cpu, const Gemm<float>&));
+SAMPAN_PREBUILT(void launch(Cpu, const Gemm<double>&));
 
 }  // namespace sampan::detail

@@ -24,25 +24,33 @@ struct MatrixProduct {
   Index c_stride;
   Epilogue<C> epilogue{};
   InputNorm<C> b_norm{};  ///< of the columns of a row-major b
+  /// Other kernels than these read the elements of a and b as something else than numbers.
+  void (*tiles)(const Product<C>&) = multiply<C>;
+  decltype(&multiply_by_dots<C>) dots = multiply_by_dots<C>;
 
   MatrixProduct only_rows(Range range) const {
-    return {range.size(), columns,  depth, a.from(range.begin, 0), b, c + range.begin * c_stride,
-            c_stride,     epilogue, b_norm};
+    MatrixProduct part = *this;
+    part.rows = range.size();
+    part.a = a.from(range.begin, 0);
+    part.c += range.begin * c_stride;
+    return part;
   }
   MatrixProduct only_columns(Range range) const {
-    return {rows,
-            range.size(),
-            depth,
-            a,
-            b.from(0, range.begin),
-            c + range.begin,
-            c_stride,
-            epilogue.from_column(range.begin),
-            b_norm.from_channel(range.begin)};
+    MatrixProduct part = *this;
+    part.columns = range.size();
+    part.b = b.from(0, range.begin);
+    part.c += range.begin;
+    part.epilogue = epilogue.from_column(range.begin);
+    part.b_norm = b_norm.from_channel(range.begin);
+    return part;
   }
   /// The plain sums over a stretch of the depth, written to `to`, which has no gaps between its rows.
   MatrixProduct only_depth(Range range, C* to) const {
-    return {rows, columns, range.size(), a.from(0, range.begin), b.from(range.begin, 0), to, columns, {}, b_norm};
+    return {rows, columns, range.size(), a.from(0, range.begin), b.from(range.begin, 0), to, columns, {}, b_norm, tiles, dots};
+  }
+  /// The plain sums of the transpose of c.
+  MatrixProduct transposed(C* to, Index to_stride) const {
+    return {columns, rows, depth, b.transposed(), a.transposed(), to, to_stride, {}, {}, tiles, dots};
   }
 
   /// Whether multiply_by_dots is the quickest. Dots end by adding up each register, which more rows repay only over a
@@ -56,7 +64,8 @@ struct MatrixProduct {
   /// Whether multiply_by_scaled_rows is the quickest. In short rows, each sum would wait for its last store.
   bool suits_scaled_rows() const {
     const bool is_outer = depth == 1 && epilogue.is_identity();
-    return (is_outer || (rows <= 2 && depth > 0)) && b.is_row_major() && columns >= 4 * lane_width<C>();
+    return (is_outer || (rows <= 2 && depth > 0)) && b.is_row_major() && columns >= 4 * lane_width<C>() &&
+           tiles == multiply<C>;
   }
   /// Applies the epilogue to a c that holds the plain sums.
   void finish_in_place() const {
@@ -76,25 +85,30 @@ bool is_awkward_stride(Index stride) {
   return bytes % 512 == 0 || bytes > 4096;
 }
 
-/// For a product with few rows, which reads each block of b once: the memory of the block after the one at (`done`,
-/// `column`).
+/// A place in a product, or the extents of its blocks.
+struct ProductIndex {
+  Index row;
+  Index column;
+  Index depth;
+};
+
+/// The memory that the block after the one `at` is the first to need.
 template <class C>
-SAMPAN_NOINLINE Lookahead look_past(const MatrixProduct<C>& whole, Index done, Index depth_step, Index column,
-                                    Index column_step) {
+SAMPAN_NOINLINE Lookahead look_past(const MatrixProduct<C>& whole, ProductIndex at, const ProductIndex& step) {
   Lookahead lookahead;
   const auto expect = [&](const MatrixView<C>& block, Index rows, Index columns) {
     if (block.is_row_major()) return lookahead.add(block.data, rows, columns, block.row_stride);
     lookahead.add(block.data, columns, rows, block.column_stride);
   };
-  if (const Index next = done + depth_step; next < whole.depth) {
-    const Index depth = std::min(depth_step, whole.depth - next);
-    expect(whole.b.from(next, column), depth, std::min(column_step, whole.columns - column));
-    expect(whole.a.from(0, next), whole.rows, depth);
-  } else if (const Index first = column + column_step; first < whole.columns) {
-    const Index columns = std::min(column_step, whole.columns - first);
-    expect(whole.b.from(0, first), depth_step, columns);
-    expect({whole.c + first, whole.c_stride, 1}, whole.rows, columns);
-  }
+  if ((at.row += step.row) >= whole.rows) at = {0, at.column, at.depth + step.depth};
+  if (at.depth >= whole.depth) at = {0, at.column + step.column, 0};
+  if (at.column >= whole.columns) return lookahead;
+  const Index rows = std::min(step.row, whole.rows - at.row);
+  const Index columns = std::min(step.column, whole.columns - at.column);
+  const Index depth = std::min(step.depth, whole.depth - at.depth);
+  if (at.row == 0) expect(whole.b.from(at.depth, at.column), depth, columns);
+  if (at.row > 0 || at.depth > 0) expect(whole.a.from(at.row, at.depth), rows, depth);
+  if (at.depth == 0) expect({whole.c + at.row * whole.c_stride + at.column, whole.c_stride, 1}, rows, columns);
   return lookahead;
 }
 
@@ -148,8 +162,8 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
         const Index rows = std::min(row_step, whole.rows - row);
         const MatrixView<C> a = whole.a.from(row, done);
         if (packs_a) copy_block(depth, rows, a.transposed(), packed_a, a_stride);
-        Lookahead lookahead = reuses_b ? Lookahead{} : look_past(whole, done, depth_step, column, column_step);
-        multiply<C>({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), a_depth.data(), panels,
+        Lookahead lookahead = look_past(whole, {row, column, done}, {row_step, column_step, depth_step});
+        whole.tiles({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), a_depth.data(), panels,
                      whole.c + row * whole.c_stride + column, c_rows.data(), done > 0, epilogue, &lookahead});
       }
       done += depth;
@@ -165,8 +179,7 @@ SAMPAN_NOINLINE void multiply_transposed(const MatrixProduct<C>& whole) {
   const Scratch<C> turned(step * stride);
   for (Index first = 0; first < whole.columns; first += step) {
     const MatrixProduct<C> part = whole.only_columns({first, std::min(first + step, whole.columns)});
-    multiply_blocked<C>(
-        {part.columns, part.rows, part.depth, part.b.transposed(), part.a.transposed(), turned.data(), stride});
+    multiply_blocked(part.transposed(turned.data(), stride));
     transpose(part.columns, part.rows, turned.data(), stride, part.c, part.c_stride);
     part.finish_in_place();
   }
@@ -205,15 +218,14 @@ void multiply_serially(const MatrixProduct<C>& product) {
   if (product.columns == 1 && product.rows > 1 && product.c_stride == 1 && product.b.row_stride == 1 &&
       product.b_norm.is_identity()) {
     // A matrix times a vector is that row times the transpose.
-    multiply_serially<C>({1, product.rows, product.depth, {product.b.data, product.depth, 1}, product.a.transposed(),
-                          product.c, product.rows});
+    multiply_serially(product.transposed(product.c, product.rows));
     return product.finish_in_place();
   }
   const bool by_dots = product.b_norm.is_identity() && product.suits_dots();
   if (product.depth > longest_product * (by_dots ? lanes : 1)) return multiply_by_halves(product);
   if (!product.b_norm.is_identity()) return multiply_blocked(product);
   if (by_dots) {
-    multiply_by_dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);
+    product.dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);
     return product.finish_in_place();
   }
 

@@ -113,6 +113,10 @@ struct Avx512 {
   SAMPAN_AVX512 static void select(Floats& out, const Mask& mask, const Floats& a, const Floats& b) {
     out = _mm512_mask_blend_ps(mask, b, a);
   }
+  /// Each lane of `a` and `b` holds two bfloat16 values. It needs AVX-512 BF16.
+  SAMPAN_AVX512 static void add_pair_products(Floats& sum, const Floats& a, const Floats& b) {
+    asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "v"(b));
+  }
   SAMPAN_AVX512 static bool any(const Mask& mask) { return mask != 0; }
 
   SAMPAN_AVX512 static void convert(float* to, const float16* from) {

@@ -7,7 +7,7 @@
 namespace sampan::detail::cpu {
 
 /// Computes some columns of the rows from `begin` to `end`. `product.b` is one panel.
-template <class L, int Rows, class Columns, class C>
+template <class Step, class L, int Rows, class Columns, class C>
 SAMPAN_INLINE void multiply_tiles(const Product<C>& product, Index begin, Index end, const Columns& columns) {
   constexpr bool prefetches = Rows < 8;  // the tall tiles are short of loads and of integer registers as it is
   const bool finishes = !product.epilogue.is_identity();
@@ -32,7 +32,7 @@ SAMPAN_INLINE void multiply_tiles(const Product<C>& product, Index begin, Index 
       for (int i = 0; i < Rows; ++i) {
         const L value(a[i][*offset]);
         SAMPAN_UNROLL
-        for (int j = 0; j < Columns::width; ++j) tile.sums[i][j] = fma(value, b_row[j], tile.sums[i][j]);
+        for (int j = 0; j < Columns::width; ++j) tile.sums[i][j] = Step::add_product(value, b_row[j], tile.sums[i][j]);
       }
     }
     if (finishes) tile.finish(product.epilogue, columns);
@@ -42,53 +42,53 @@ SAMPAN_INLINE void multiply_tiles(const Product<C>& product, Index begin, Index 
 
 /// Computes the first `count` columns of a panel, which need `Width` registers. Each width is a function of its own,
 /// since compilers allocate registers worse in one large function.
-template <int Width, class C>
+template <class Step, int Width, class C>
 void multiply_strip(const Product<C>& product, Index count) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+  Step::template with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     const Registers<L, Width> columns{0, count};
     if constexpr (Width == 4 && widest_tile<L> == 4) {
       // Two rows of four still keep both multipliers busy, so a short remainder need not pay for six.
       const Index tall = (product.rows + 1) / 6 * 6;
-      multiply_tiles<L, 6>(product, 0, tall, columns);
-      multiply_tiles<L, 2>(product, tall, product.rows, columns);
+      multiply_tiles<Step, L, 6>(product, 0, tall, columns);
+      multiply_tiles<Step, L, 2>(product, tall, product.rows, columns);
     } else if constexpr (Width == 3 && widest_tile<L> == 4) {
       const Index tall = (product.rows + 2) / 6 * 6;
-      multiply_tiles<L, 6>(product, 0, tall, columns);
-      multiply_tiles<L, 3>(product, tall, product.rows, columns);
+      multiply_tiles<Step, L, 6>(product, 0, tall, columns);
+      multiply_tiles<Step, L, 3>(product, tall, product.rows, columns);
     } else if constexpr (Width == 2 && widest_tile<L> == 4) {
       // A narrow tile is taller, to share each row of b more widely. More than eight rows would spill their pointers.
       // Five take the remainder, or all of nine rows, such as the taps of a first layer's gradient.
       const Index tall = product.rows == 9 || product.rows == 10 ? 0 : (product.rows + 2) / 8 * 8;
-      multiply_tiles<L, 8>(product, 0, tall, columns);
-      multiply_tiles<L, 5>(product, tall, product.rows, columns);
+      multiply_tiles<Step, L, 8>(product, 0, tall, columns);
+      multiply_tiles<Step, L, 5>(product, tall, product.rows, columns);
     } else if constexpr (Width == 2) {
       // Four rows of two are the fewest that keep both multipliers busy.
       const Index tall = (product.rows + 1) / 6 * 6;
-      multiply_tiles<L, 6>(product, 0, tall, columns);
-      multiply_tiles<L, 4>(product, tall, product.rows, columns);
+      multiply_tiles<Step, L, 6>(product, 0, tall, columns);
+      multiply_tiles<Step, L, 4>(product, tall, product.rows, columns);
     }
   });
 }
 
 /// The same for at most a register of columns.
-template <class C>
+template <class Step, class C>
 void multiply_narrow_strip(const Product<C>& product, Index count) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    multiply_tiles<L, 8>(product, 0, product.rows, OneRegister<L>{{0, count}});
+  Step::template with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    multiply_tiles<Step, L, 8>(product, 0, product.rows, OneRegister<L>{{0, count}});
   });
 }
 
-/// The most rows of b that are used at a time: that much of a panel stays in the first-level cache while the rows of a
-/// pass by. More do, of a narrower panel.
+/// So many rows of the widest panel fill the first-level cache. A tile goes twice as deep, since loading and storing its
+/// sums costs more than reading b from the next level, and deeper still in a narrow panel.
 inline constexpr Index depth_block = 128;
 
 /// Computes a product on this thread. The caller keeps its rows few enough to stay in the second-level cache.
-template <class C>
+template <class C, class Step = MultiplyAdd>
 SAMPAN_NOINLINE void multiply(const Product<C>& whole) {
   const Index lanes = lane_width<C>();
   const Index width = panel_width<C>();
   const Index used = std::min(width, whole.columns);
-  const Index step = even_block(whole.depth, depth_block * (used > 32 ? 1 : used > 16 ? 2 : 4));
+  const Index step = even_block(whole.depth, depth_block * (used > 16 ? 2 : 4));
   // Only whole panels are sure to take steps. A far b needs those that the blocks leave over.
   if (!whole.b_is_far) whole.lookahead->pace(divide_up(whole.rows, 6) * whole.depth * (whole.columns / width));
   for (Index first = 0, panel_start = 0; first < whole.columns; first += width, panel_start += whole.b.panel_stride) {
@@ -109,13 +109,13 @@ SAMPAN_NOINLINE void multiply(const Product<C>& whole) {
       }
 
       if (count > 3 * lanes) {
-        multiply_strip<4>(block, count);
+        multiply_strip<Step, 4>(block, count);
       } else if (count > 2 * lanes) {
-        multiply_strip<3>(block, count);
+        multiply_strip<Step, 3>(block, count);
       } else if (count > lanes) {
-        multiply_strip<2>(block, count);
+        multiply_strip<Step, 2>(block, count);
       } else {
-        multiply_narrow_strip(block, count);
+        multiply_narrow_strip<Step>(block, count);
       }
       block.accumulate = true;
     } while (done < whole.depth);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <sampan/core/array.hpp>
 #include <sampan/core/context.hpp>
 
 namespace sampan::detail::cpu {
@@ -41,6 +42,25 @@ void parallel_for(Index count, Index work_per_item, const Body& body, Index gran
   if (count == 0) return;
   const int parts = part_count(count, work_per_item);
   parallel_parts(parts, [&](int part) { body(share_of(count, part, parts, granule)); });
+}
+
+/// Calls `body(chunk)` for each of `count` chunks. A part that has finished its share helps with the others', so a
+/// result must not depend on which chunks a thread takes.
+template <class Body>
+void parallel_chunks(Index count, int parts, const Body& body) {
+  struct alignas(64) Taken {
+    Index chunks;
+  };
+  const Scratch<Taken> taken(parts);
+  std::fill_n(taken.data(), parts, Taken{0});
+  parallel_parts(parts, [&](int part) {
+    for (int turn = 0; turn < parts; ++turn) {
+      const int owner = (part + turn) % parts;
+      const Range share = share_of(count, owner, parts);
+      const auto take = [&] { return share.begin + __atomic_fetch_add(&taken[owner].chunks, 1, __ATOMIC_RELAXED); };
+      for (Index chunk = take(); chunk < share.end; chunk = take()) body(chunk);
+    }
+  });
 }
 
 }  // namespace sampan::detail::cpu

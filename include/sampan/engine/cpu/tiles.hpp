@@ -49,6 +49,18 @@ struct Product {
   bool b_is_far = false;  ///< b is packed, and too large to have stayed in the second-level cache
 };
 
+/// What a product does with an element of each operand, and on which lanes. gemm_16_bit.hpp has another such step.
+struct MultiplyAdd {
+  template <class C, class Kernel>
+  SAMPAN_INLINE static void with_lanes(const Kernel& kernel) {
+    cpu::with_lanes<C>(kernel);
+  }
+  template <class L>
+  SAMPAN_INLINE static L add_product(const L& a, const L& b, const L& sum) {
+    return fma(a, b, sum);
+  }
+};
+
 /// The widest tile, in registers. Six rows of it, a row of b and a broadcast value fill the register file.
 template <class L>
 inline constexpr int widest_tile = L::registers / 8;

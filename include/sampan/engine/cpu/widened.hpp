@@ -1,4 +1,4 @@
-// The CPU has no 16-bit arithmetic of its own: such problems are widened to float, solved, and rounded once.
+// Most kernels have no 16-bit arithmetic: such problems are widened to float, solved, and rounded once.
 #pragma once
 
 #include <optional>
