@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <sampan/core/device.hpp>
 #include <sampan/core/dims.hpp>
 #include <sampan/core/element.hpp>
@@ -141,6 +142,20 @@ class Scratch {
 
  private:
   Storage storage_;
+};
+
+/// The same on the host, but on the stack if `Most` elements are enough: a small kernel feels the pool's lock.
+template <class T, Index Most>
+class SmallScratch {
+ public:
+  explicit SmallScratch(Index count) : data_(count <= Most ? local_ : pooled_.emplace(count).data()) {}
+
+  T* data() const { return data_; }
+
+ private:
+  alignas(64) T local_[Most];
+  std::optional<Scratch<T>> pooled_;
+  T* data_;
 };
 
 }  // namespace sampan::detail

@@ -28,6 +28,9 @@ class BlockCache {
   /// Null if there is none.
   void* take(std::size_t capacity);
 
+  /// The least capacity above `capacity`, and up to `most`, of which there is a block. Zero if there is none.
+  std::size_t next_capacity(std::size_t capacity, std::size_t most) const;
+
   /// False if the host has no memory left to note the block in.
   bool keep(void* block, std::size_t capacity) noexcept;
 

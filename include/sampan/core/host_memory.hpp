@@ -8,6 +8,7 @@
 #include <sampan/core/block_cache.hpp>
 #include <sampan/core/error.hpp>
 #include <sampan/core/memory.hpp>
+#include <vector>
 
 #if defined(__linux__)
 #include <sys/mman.h>
@@ -43,6 +44,17 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
   static constexpr std::size_t cache_line = 64;
   static constexpr std::size_t huge_page = std::size_t{2} << 20;
 
+  /// Smaller blocks add up to little, however their sizes change.
+  static constexpr std::size_t least_borrowing = std::size_t{16} << 10;
+
+  /// A block that serves a smaller class than its own.
+  struct Borrowed {
+    void* block;
+    std::size_t capacity;
+  };
+
+  /// Null unless the pool has outgrown what a steady step needs, and has a block that is not too large.
+  void* borrow(std::size_t capacity);
   void* allocate_fresh(std::size_t bytes, std::size_t capacity);
   [[noreturn]] void refuse(std::size_t bytes) const;
   static void* ask_system(std::size_t capacity);
@@ -53,6 +65,7 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
 
   std::mutex mutex_;
   BlockCache cache_;
+  std::vector<Borrowed> borrowed_;
   MemoryUsage usage_;
 };
 

@@ -1,6 +1,7 @@
 // The CPU back end: an overload of `launch` for every problem.
 #pragma once
 
+#include <sampan/engine/cpu/attention.hpp>
 #include <sampan/engine/cpu/batch_norm.hpp>
 #include <sampan/engine/cpu/check_range.hpp>
 #include <sampan/engine/cpu/convolution.hpp>

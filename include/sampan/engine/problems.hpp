@@ -5,6 +5,7 @@
 // inputs, any extent can be zero, and arithmetic is done in Compute<T>. Operations have checked the extents.
 #pragma once
 
+#include <sampan/engine/problems/attention.hpp>
 #include <sampan/engine/problems/check_range.hpp>
 #include <sampan/engine/problems/convolution.hpp>
 #include <sampan/engine/problems/gemm.hpp>

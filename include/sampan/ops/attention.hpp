@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <sampan/engine/functors/attention.hpp>
@@ -62,10 +63,67 @@ auto attention(const Query& query, const Key& key, const Values& value, const Ma
 
 namespace detail {
 
+/// Checks the inputs of either record.
+double checked_attention_scale(const ForwardStep& step, const AttentionOptions& options);
+
+/// Room for a result. It is laid out by position, as whatever joins the heads again will want it.
+template <Floating T, AnyDevice Device>
+Array allocate_heads(Device device, const Dims& dims) {
+  const Dims by_position{0, 2, 1, 3};
+  return allocate<T>(device, dims.permuted(by_position)).permuted(by_position);
+}
+
 namespace op {
 
-/// Of the query, the key, the value and the mask. It goes through the queries in blocks, and holds the weights of one
-/// block at a time. Backward works them out again.
+/// Of the query, the key, the value and the mask, in the CPU's own kernel.
+template <Floating T>
+struct AttentionByHeads {
+  using Result = ResultType<T, Cpu>;
+  static constexpr const char* name = "attention";
+  AttentionOptions options;
+  Compute<T> scale = 0;  ///< forward sets it
+
+  void list_attributes(AttributeSink& sink) const {
+    sink.take("causal, dropout, scale", {options.causal, options.dropout, scale});
+  }
+
+  template <class E>
+  static Strided<E> strided(const Array& array) {
+    return {array.data<E>(), array.strides()};
+  }
+
+  AttentionInputs<T> inputs(const Array& q, const Array& k, const Array& v, const Array& mask) const {
+    const Dims scores = q.dims().with(3, k.dims()[2]);
+    return {scores[0], scores[1], scores[2], scores[3], q.dims()[3], v.dims()[3], options.causal, scale,
+            strided<const T>(q), strided<const T>(k), strided<const T>(v),
+            {mask.data<bool>(), mask.broadcast_strides(scores)}};
+  }
+
+  Array forward(ForwardStep& step) {
+    scale = static_cast<Compute<T>>(checked_attention_scale(step, options));
+    const AttentionInputs<T> in = inputs(step.input(0), step.input(1), step.input(2), step.input(3));
+    Array y = allocate_heads<T>(Cpu{}, {in.batch, in.heads, in.queries, in.value_features});
+    launch(Cpu{}, AttentionForward<T>{in, strided<T>(y)});
+    step.keep({&step.input(0), &step.input(1), &step.input(2), &step.input(3)});
+    return y;
+  }
+
+  void backward(BackwardStep& step) const {
+    std::array<Array, 3> d;
+    for (std::size_t input = 0; input < d.size(); ++input) {
+      if (step.wants(input)) d[input] = allocate<T>(Cpu{}, step.dims(input));
+    }
+    launch(Cpu{}, AttentionBackward<T>{inputs(step.kept(0), step.kept(1), step.kept(2), step.kept(3)),
+                                       strided<const T>(step.gradient()), strided<T>(d[0]), strided<T>(d[1]),
+                                       strided<T>(d[2])});
+    for (std::size_t input = 0; input < d.size(); ++input) {
+      if (step.wants(input)) step.give(input, std::move(d[input]));
+    }
+  }
+};
+
+/// The same on any device, and with dropout. It goes through the queries in blocks, and holds the weights of one block
+/// at a time. Backward works them out again.
 template <std::floating_point C, AnyDevice Device>
 class Attention {
  public:
@@ -82,15 +140,13 @@ class Attention {
     const auto device = step.device<Device>();
     const Array& query = step.input(0);
     const Array& mask = step.input(3);
-    check(query.dims(), step.input(1).dims(), step.input(2).dims(), mask, options_);
+    scaling_ = {static_cast<C>(checked_attention_scale(step, options_)), 0};
     plan(query.dims(), step.input(1).dims()[2]);
     const Array q = map<C>(device, query.dims(), scaling_, query);
     const Array k = contiguous<C>(device, step.input(1));
     const Array v = contiguous<C>(device, step.input(2));
 
-    // Laid out by position, as whatever joins the heads again will want it.
-    const Dims by_position{0, 2, 1, 3};
-    Array y = allocate<C>(device, q.dims().with(3, v.dims()[3]).permuted(by_position)).permuted(by_position);
+    Array y = allocate_heads<C>(device, q.dims().with(3, v.dims()[3]));
     Array weights;
     for (const Block& block : blocks_) {
       weights = weights_of(block, q, k, mask);
@@ -142,30 +198,11 @@ class Attention {
   };
 
   void plan(const Dims& query, Index keys) {
-    scaling_ = {static_cast<C>(options_.scale.value_or(1 / std::sqrt(static_cast<double>(query[3])))), 0};
     for (Index first = 0; first < query[2]; first += block_size) {
       const Index count = std::min(block_size, query[2] - first);
       blocks_.push_back({first, count, options_.causal ? keys - (query[2] - first - count) : keys,
                          options_.dropout > 0 ? next_mask_call() : RandomState{}});
     }
-  }
-
-  static void check(const Dims& query, const Dims& key, const Dims& value, const Array& mask,
-                    const AttentionOptions& options) {
-    if (query.without(2) != key.without(2) || key.without(3) != value.without(3)) {
-      fail<ShapeError>("attention: the query ", query, ", the key ", key, " and the value ", value,
-                       " do not fit; they are [batch, heads, length, features]");
-    }
-    const Dims scores = query.with(3, key[2]);
-    if (mask.defined() && !(can_broadcast(mask.dims(), scores) && broadcast_dims(mask.dims(), scores) == scores)) {
-      fail<ShapeError>("attention: the mask ", mask.dims(), " does not broadcast to [batch, heads, queries, keys], ",
-                       "which is ", scores);
-    }
-    if (options.causal && query[2] > key[2]) {
-      fail<ShapeError>("attention: a causal one needs a key for each query, but got ", key[2], " for ", query[2]);
-    }
-    if (options.scale) checked_finite(name, "the scale", *options.scale);
-    checked_dropout_rate(options.dropout);
   }
 
   /// [batch, heads, the block's queries, its keys]
@@ -212,6 +249,7 @@ class Attention {
 
 }  // namespace op
 
+SAMPAN_OPERATION(op::AttentionByHeads<float>);
 SAMPAN_OPERATION(op::Attention<float, Cpu>);
 
 template <AnyTensor Query, AnyTensor Key, AnyTensor Values>
@@ -231,10 +269,23 @@ auto apply_attention(const Query& query, const Key& key, const Values& value, co
   require_extent<diagnostic::AttentionHeads, extent_of<Q, 1>, extent_of<K, 1>>();
   require_extent<diagnostic::AttentionFeatures, extent_of<Q, 3>, extent_of<K, 3>>();
   require_extent<diagnostic::AttentionKeyCount, extent_of<K, 2>, extent_of<V, 2>>();
-  return cast<ElementOf<Query>>(make_tensor<WithExtent<Q, 3, extent_of<V, 3>>, C, DeviceOf<Query>>(
+  using Result = WithExtent<Q, 3, extent_of<V, 3>>;
+  if constexpr (std::same_as<DeviceOf<Query>, Cpu>) {
+    const Dims& dims = value_of(query).dims();
+    // With fewer heads than threads, it is the products that must be shared out.
+    if (options.dropout == 0 && query.size() > 0 && value.size() > 0 && dims[0] * dims[1] >= num_threads()) {
+      return tensor_like<Query, Result>(apply(op::AttentionByHeads<ElementOf<Query>>{options},
+                                              {&value_of(query), &value_of(key), &value_of(value), &mask}));
+    }
+  }
+  return cast<ElementOf<Query>>(make_tensor<Result, C, DeviceOf<Query>>(
       apply(op::Attention<C, DeviceOf<Query>>(query.device(), options),
             {&value_of(cast<C>(query)), &value_of(cast<C>(key)), &value_of(cast<C>(value)), &mask})));
 }
 
 }  // namespace detail
 }  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/ops/impl/attention.ipp>
+#endif

@@ -1,9 +1,11 @@
 // Linear maps along one axis, by a list that the host works out: what upsampling and adaptive pooling are made of.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <numeric>
 #include <sampan/engine/functors/along_axis.hpp>
+#include <sampan/ops/gather.hpp>
 #include <sampan/ops/take_rows.hpp>
 #include <utility>
 #include <vector>
@@ -54,6 +56,13 @@ SAMPAN_NOINLINE Array resampled(Device device, const Array& x, int axis, Index o
   for (const Index place : uses.places) {
     sources.push_back(taps[place].from);
     weights.push_back(static_cast<C>(taps[place].weight));
+  }
+  const auto is_one = [](C weight) { return weight == 1; };
+  if (std::ssize(taps) == outputs && std::ranges::adjacent_find(uses.offsets) == uses.offsets.end() &&
+      std::ranges::all_of(weights, is_one)) {
+    // Each output repeats one input.
+    return pick<T>(device, picks_along("resample", x.dims(), axis, outputs, false), x,
+                   index_array(device.memory(), sources), x.dims().with(axis, outputs));
   }
   return converted<T, C>(device,
                          weighted_sums(device, converted<C, T>(device, x), axis, uses.offsets, sources, weights));

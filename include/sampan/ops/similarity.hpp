@@ -71,6 +71,14 @@ struct Normalize {
   SAMPAN_ATTRIBUTES(epsilon)
 
   static Array dots(Device device, const Array& a, const Array& b) {
+    if constexpr (std::same_as<Device, Cpu>) {
+      const Index width = a.dims().back();
+      if (width >= cpu::widest_lanes && a.is_contiguous() && b.is_contiguous()) {
+        Array sums = allocate<C>(device, a.dims().with(a.rank() - 1, 1));
+        cpu::dot_rows(sums.size(), width, a.data<C>(), b.data<C>(), sums.data<C>());
+        return sums;
+      }
+    }
     return reduce<SumReducer, C>(device, map<C>(device, a.dims(), functor::Multiply{}, a, b), 1U << (a.rank() - 1));
   }
 

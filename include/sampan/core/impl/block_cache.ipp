@@ -15,6 +15,13 @@ SAMPAN_BODY void* BlockCache::take(std::size_t capacity) {
   return block;
 }
 
+SAMPAN_BODY std::size_t BlockCache::next_capacity(std::size_t capacity, std::size_t most) const {
+  for (std::size_t size_class = class_of(capacity) + 1; size_class <= class_of(most); ++size_class) {
+    if (!bins_[size_class].blocks.empty()) return capacity_of(size_class);
+  }
+  return 0;
+}
+
 SAMPAN_BODY bool BlockCache::keep(void* block, std::size_t capacity) noexcept {
   try {
     bins_[class_of(capacity)].blocks.push_back(block);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/core/host_memory.hpp>
+#include <utility>
 
 namespace sampan::detail {
 
@@ -10,6 +11,7 @@ SAMPAN_BODY void* HostMemory::allocate(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   if (capacity == 0) refuse(bytes);
   void* block = cache_.take(capacity);
+  if (block == nullptr) block = borrow(capacity);
   if (block == nullptr) block = allocate_fresh(bytes, capacity);
   usage_.in_use += capacity;
   usage_.peak = std::max(usage_.peak, usage_.in_use);
@@ -18,10 +20,16 @@ SAMPAN_BODY void* HostMemory::allocate(std::size_t bytes) {
 }
 
 SAMPAN_BODY void HostMemory::release(void* block, std::size_t bytes) noexcept {
-  const std::size_t capacity = BlockCache::capacity_for(bytes);
+  std::size_t capacity = BlockCache::capacity_for(bytes);
   expose(block, 0, capacity);
   const std::lock_guard lock(mutex_);
   usage_.in_use -= capacity;
+  for (std::size_t i = capacity >= least_borrowing ? borrowed_.size() : 0; i-- > 0;) {
+    if (borrowed_[i].block != block) continue;
+    capacity = std::exchange(borrowed_[i], borrowed_.back()).capacity;
+    borrowed_.pop_back();
+    break;
+  }
   if (!cache_.keep(block, capacity)) std::free(block);
 }
 
@@ -43,6 +51,20 @@ SAMPAN_BODY void HostMemory::trim() {
   const std::lock_guard lock(mutex_);
   evict_down_to(0);
   usage_.peak = usage_.in_use;
+}
+
+// With changing shapes, each class would otherwise gather blocks of its own.
+SAMPAN_BODY SAMPAN_NOINLINE void* HostMemory::borrow(std::size_t capacity) {
+  constexpr std::size_t most_borrowed = 4096;  // each release searches them
+  if (capacity < least_borrowing || capacity > usage_.peak || usage_.in_use + cache_.bytes() <= usage_.peak / 4 * 5 ||
+      borrowed_.size() == most_borrowed) {
+    return nullptr;
+  }
+  const std::size_t larger = cache_.next_capacity(capacity, 4 * capacity);
+  if (larger == 0) return nullptr;
+  Borrowed& noted = borrowed_.emplace_back();
+  noted = {cache_.take(larger), larger};
+  return noted.block;
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE void* HostMemory::allocate_fresh(std::size_t bytes, std::size_t capacity) {

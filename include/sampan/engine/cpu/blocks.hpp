@@ -5,6 +5,7 @@
 #include <optional>
 #include <sampan/core/array.hpp>
 #include <sampan/engine/cpu/input_norm.hpp>
+#include <sampan/engine/cpu/map.hpp>
 #include <sampan/engine/cpu/tiles.hpp>
 #include <sampan/engine/cpu/transpose.hpp>
 #include <sampan/engine/long_sum.hpp>
@@ -37,6 +38,15 @@ SAMPAN_NOINLINE void copy_block(Index rows, Index columns, const MatrixView<C>& 
       for_each_run<L>(count, [&](auto run) SAMPAN_INLINE_LAMBDA { run.store(target, run.load(source)); });
     }
   });
+}
+
+/// The same between any strides and element types.
+template <class To, class From>
+void copy_matrix(Index rows, Index columns, const MatrixView<From>& from, To* to, Index row_stride, Index column_stride) {
+  launch(Cpu{}, Map<Compute<From>, functor::Identity, To, From>{{},
+                                                        {rows, columns},
+                                                        {to, {row_stride, column_stride}},
+                                                        {{from.data, {from.row_stride, from.column_stride}}}});
 }
 
 /// How a [depth, columns] matrix is laid out as contiguous panels with aligned rows.

@@ -2,14 +2,20 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <cstring>
-#include <sampan/engine/cpu/dispatch.hpp>
+#include <sampan/engine/cpu/lookahead.hpp>
 #include <sampan/engine/prebuilt.hpp>
+#include <type_traits>
 
 namespace sampan::detail::cpu {
 
 /// So many bytes fill the widest register. Compilers vectorise a loop of a known length even at -O2.
 inline constexpr Index element_block = 64;
+
+/// Compilers vectorise little that reads bools, and much that reads the same memory as bytes.
+template <class T>
+using ByteForBool = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
 
 /// out[i] = function(in[i]...) for a block. `out` may be one of the inputs.
 template <Index Count = element_block, class Out, class Function, class... In>
@@ -29,20 +35,21 @@ SAMPAN_INLINE void convert_block(To* to, const From* from) {
   } else if constexpr (OneOf<float16, To, From>) {
     SAMPAN_UNROLL
     for (Index i = 0; i < element_block; i += L::width) L::Isa::convert(to + i, from + i);
-  } else if constexpr (Integer<To> && std::floating_point<From>) {
+  } else if constexpr (Integer<To> && std::same_as<From, float>) {
     // Compilers do not vectorise a conversion that is under a condition, so the values are first brought into range.
-    constexpr auto high = static_cast<From>(highest<To>);
-    constexpr auto low = static_cast<From>(lowest<To>);
-    From inside[element_block];
-    for (Index i = 0; i < element_block; ++i) {
-      const From raised = from[i] > low ? from[i] : low;
-      inside[i] = is_nan(from[i]) | (raised >= high) ? 0 : raised;
+    float inside[element_block];
+    float above[element_block];
+    for (Index i = 0; i < element_block; i += L::width) {
+      const L value = L::load(from + i);
+      where(value < L(highest<To>), max(value, L(lowest<To>)), L(0)).store(inside + i);
+      where(value >= L(highest<To>), L(1), L(0)).store(above + i);
     }
-    transform_block(to, [](From value) SAMPAN_INLINE_LAMBDA { return static_cast<To>(value); }, inside);
-    const auto saturate = [](From value, To cast) SAMPAN_INLINE_LAMBDA {
-      return !is_nan(value) & (value >= high) ? highest<To> : cast;
+    const auto saturate = [](float value, float is_above) SAMPAN_INLINE_LAMBDA {
+      return static_cast<To>(static_cast<To>(value) | (-static_cast<To>(is_above) & highest<To>));
     };
-    transform_block(to, saturate, from, to);
+    transform_block(to, saturate, inside, above);
+  } else if constexpr (std::same_as<From, bool>) {
+    convert_block<L>(to, reinterpret_cast<const ByteForBool<From>*>(from));
   } else {
     transform_block(to, [](From value) SAMPAN_INLINE_LAMBDA { return convert<To>(value); }, from);
   }
@@ -63,6 +70,9 @@ SAMPAN_NOINLINE void convert_run(To* to, const From* from, Index count) {
       const Index last = count - element_block;
       for (Index next = 0; next < last + element_block; next += element_block) {
         const Index first = next < last ? next : last;  // the last block overlaps the one before it
+        // A run is often one tile of many, between which the hardware would stop fetching.
+        prefetch<element_block>(source, first + stream_lead);
+        prefetch<element_block>(target, first + stream_lead);
         convert_block<L>(target + first, source + first);
       }
     });

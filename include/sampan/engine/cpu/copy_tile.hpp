@@ -1,9 +1,10 @@
 // Copying a matrix of elements between any two layouts.
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
+#include <sampan/engine/cpu/lookahead.hpp>
 #include <sampan/engine/cpu/transpose.hpp>
 #include <sampan/engine/prebuilt.hpp>
 #include <utility>
@@ -37,6 +38,19 @@ SAMPAN_NOINLINE inline void copy_rows(std::byte* to, Index to_stride, const std:
   }
 }
 
+/// Repeats `pattern`, itself a repeated element, over a cache line or more.
+SAMPAN_NOINLINE inline void fill_bytes(std::byte* to, Index bytes, std::uint64_t pattern) {
+  with_lanes<float>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    std::uint64_t repeated[L::width / 2];
+    for (std::uint64_t& word : repeated) word = pattern;
+    L lanes;
+    std::memcpy(&lanes.values, repeated, sizeof repeated);
+    std::byte* const last = to + bytes - sizeof repeated;
+    for (std::byte* at = to; at < last; at += sizeof repeated) std::memcpy(at, &lanes.values, sizeof repeated);
+    std::memcpy(last, &lanes.values, sizeof repeated);
+  });
+}
+
 /// For elements of `Size` bytes. The two must not overlap. A stride of zero in `from` repeats it.
 template <Index Size>
 SAMPAN_NOINLINE void copy_tile(void* target, TileStrides to, const void* source, TileStrides from, Index rows,
@@ -46,15 +60,14 @@ SAMPAN_NOINLINE void copy_tile(void* target, TileStrides to, const void* source,
   if (to.column == 1 && from.column == 1 && columns * Size >= 4) {
     return copy_rows(out, to.row * Size, in, from.row * Size, rows, columns * Size);
   }
-  constexpr Index piece = 32;
-  if (to.column == 1 && from.column == 0 && columns * Size >= piece) {
+  if (to.column == 1 && from.column == 0 && columns * Size >= cache_line) {
     for (Index row = 0; row < rows; ++row) {
-      std::array<std::byte, piece> repeated;
+      std::uint64_t pattern = 0;
       SAMPAN_UNROLL
-      for (Index at = 0; at < piece; at += Size) std::memcpy(repeated.data() + at, in + row * from.row * Size, Size);
-      std::byte* const last = out + (row * to.row + columns) * Size - piece;
-      for (std::byte* at = out + row * to.row * Size; at < last; at += piece) std::memcpy(at, repeated.data(), piece);
-      std::memcpy(last, repeated.data(), piece);
+      for (Index at = 0; at < 8; at += Size) {
+        std::memcpy(reinterpret_cast<std::byte*>(&pattern) + at, in + row * from.row * Size, Size);
+      }
+      fill_bytes(out + row * to.row * Size, columns * Size, pattern);
     }
     return;
   }

@@ -38,15 +38,6 @@ inline bool multiplies_pairs() { return false; }
 
 #endif
 
-/// Copies a matrix, as `To`, to one with these strides.
-template <class To, class From>
-void copy_matrix(Index rows, Index columns, const MatrixView<From>& from, To* to, Index row_stride, Index column_stride) {
-  launch(Cpu{}, Map<float, functor::Identity, To, From>{{},
-                                                        {rows, columns},
-                                                        {to, {row_stride, column_stride}},
-                                                        {{from.data, {from.row_stride, from.column_stride}}}});
-}
-
 /// to[i] = the pair of first[i] and second[i].
 template <class T>
 void interleave(const T* first, const T* second, Index count, std::uint32_t* to) {

@@ -78,6 +78,13 @@ inline constexpr Index row_block = 144;
 /// The packed part of b, in elements: half of a small second-level cache.
 inline constexpr Index packed_block = 65536;
 
+template <Index Count>
+inline constexpr auto consecutive = [] {
+  std::array<Index, Count> offsets{};
+  for (Index i = 0; i < Count; ++i) offsets[i] = i;
+  return offsets;
+}();
+
 /// Whether rows this far apart fall into so few cache sets, or so many pages, that a block of them evicts itself.
 template <class C>
 bool is_awkward_stride(Index stride) {
@@ -112,9 +119,9 @@ SAMPAN_NOINLINE Lookahead look_past(const MatrixProduct<C>& whole, ProductIndex 
   return lookahead;
 }
 
-/// Needs a row and a column at least.
+/// Needs a row and a column at least. If it `accumulates`, the sums start from what c holds.
 template <class C>
-SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
+SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole, bool accumulates = false) {
   constexpr Index most_depth = 4 * depth_block;
   const Index width = panel_width<C>();
   // A copy pays only if several tiles read it.
@@ -135,7 +142,7 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
 
   const Index a_stride = round_up(row_step, 16) | 16;  // an odd number of cache lines reaches every set
   const Index b_size = packs_b ? PanelLayout<C>(depth_step, column_step).size() : 0;
-  const Scratch<C> packed(b_size + (packs_a ? depth_step * a_stride : 0));
+  const SmallScratch<C, 4096> packed(b_size + (packs_a ? depth_step * a_stride : 0));
   C* const packed_a = packed.data() + b_size;
 
   std::array<Index, row_block> a_rows;
@@ -143,7 +150,9 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
   std::array<Index, most_depth> a_depth;
   fill_offsets(a_rows.data(), row_step, whole.a.row_stride);
   fill_offsets(c_rows.data(), row_step, whole.c_stride);
-  fill_offsets(a_depth.data(), depth_step, packs_a ? a_stride : whole.a.column_stride);
+  const Index depth_stride = packs_a ? a_stride : whole.a.column_stride;
+  if (depth_stride != 1) fill_offsets(a_depth.data(), depth_step, depth_stride);
+  const Index* const depth_offsets = depth_stride != 1 ? a_depth.data() : consecutive<most_depth>.data();
 
   for (Index column = 0; column < whole.columns; column += column_step) {
     const Index columns = std::min(column_step, whole.columns - column);
@@ -163,8 +172,8 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole) {
         const MatrixView<C> a = whole.a.from(row, done);
         if (packs_a) copy_block(depth, rows, a.transposed(), packed_a, a_stride);
         Lookahead lookahead = look_past(whole, {row, column, done}, {row_step, column_step, depth_step});
-        whole.tiles({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), a_depth.data(), panels,
-                     whole.c + row * whole.c_stride + column, c_rows.data(), done > 0, epilogue, &lookahead});
+        whole.tiles({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), depth_offsets, panels,
+                     whole.c + row * whole.c_stride + column, c_rows.data(), accumulates || done > 0, epilogue, &lookahead});
       }
       done += depth;
     } while (done < whole.depth);
@@ -176,7 +185,7 @@ template <class C>
 SAMPAN_NOINLINE void multiply_transposed(const MatrixProduct<C>& whole) {
   const Index stride = round_up(whole.rows, lane_width<C>());
   const Index step = even_block(whole.columns, std::max(row_block, packed_block / stride / 24 * 24), 24);
-  const Scratch<C> turned(step * stride);
+  const SmallScratch<C, 1024> turned(step * stride);
   for (Index first = 0; first < whole.columns; first += step) {
     const MatrixProduct<C> part = whole.only_columns({first, std::min(first + step, whole.columns)});
     multiply_blocked(part.transposed(turned.data(), stride));

@@ -147,15 +147,21 @@ void scatter_rows(const ScatterAdd<C>& scatter, Range owned) {
 /// Calls `add(place, value)` for each element that falls in the rows `owned`. Places count from their start.
 template <class C, class Add>
 void for_each_scattered(const ScatterAdd<C>& scatter, Range owned, const Add& add) {
-  const auto [operation, outers, extent, count, inner, per_element, positions] = scatter.picks;
+  const Index extent = scatter.picks.extent;
+  const Index count = scatter.picks.count;
+  const Index inner = scatter.picks.inner;
+  const std::int64_t* const positions = scatter.picks.positions;
   const C* const values = scatter.picked;
   const auto size = static_cast<std::uint64_t>(owned.size() * inner);
   for (Index outer = owned.begin / extent; outer * extent < owned.end; ++outer) {
     const Index start = (outer * extent - owned.begin) * inner;
-    for (Index at = outer * count * inner, i = 0; at < (outer + 1) * count * inner; ++at) {
-      const Index place = start + positions[at] * inner + i;
+    const auto add_at = [&](Index at, Index place) SAMPAN_INLINE_LAMBDA {
       if (static_cast<std::uint64_t>(place) < size) add(place, values[at]);
-      if (++i == inner) i = 0;
+    };
+    const Range picks{outer * count, (outer + 1) * count};
+    for (Index pick = picks.begin; inner == 1 && pick < picks.end; ++pick) add_at(pick, start + positions[pick]);
+    for (Index at = picks.begin * inner; inner > 1 && at < picks.end * inner; at += inner) {
+      for (Index i = 0; i < inner; ++i) add_at(at + i, start + positions[at + i] * inner + i);
     }
   }
 }

@@ -1,7 +1,7 @@
 // Applying an InputNorm to a block on its way into the cache.
 #pragma once
 
-#include <sampan/engine/cpu/dispatch.hpp>
+#include <sampan/engine/cpu/lookahead.hpp>
 #include <sampan/engine/problems/normalization.hpp>
 
 namespace sampan::detail::cpu {
@@ -20,6 +20,7 @@ SAMPAN_NOINLINE void copy_normalized(Index rows, Index channels, const InputNorm
       const C* const source = from + row * from_stride;
       C* const target = to + row * to_stride;
       for_each_run<L>(count, [&](auto run) SAMPAN_INLINE_LAMBDA {
+        prefetch<L::width>(source, run.start + stream_lead);
         const L value = fma(run.load(source) - run.load(norm.mean), run.load(norm.scale), run.load(norm.bias));
         run.store(target, min(max(value, low), high));
       });

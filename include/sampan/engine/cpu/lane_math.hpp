@@ -109,17 +109,16 @@ SAMPAN_INLINE L logarithm_of_one_plus(const L& x) {
   return where(sum == L(1) || x == L(highest<float>), x, logarithm(sum) * (x / (sum - 1)));
 }
 
-/// Two minimax fits: of erf(x) / x - 1 in x^2 below 1, and of ln(1 - erf x) in x - 1 from there to 4.
+/// Two minimax fits: of erf(x) / x - 1 in x^2 below 1, and of the fourth root of 1 - erf(x) in x - 1 from there to 4.
 template <class L>
 SAMPAN_INLINE L error_function(const L& x) {
   const L size = min(abs(x), L(4));
   const L excess = polynomial(size * size, 0.128379166F, -0.376126289F, 0.112836182F, -0.026855126F, 0.00519073382F,
                               -0.000803076138F, 7.92036808e-05F);
-  const L log_rest = polynomial(size - 1, -1.84960556F, -2.63896298F, -0.843168318F, -0.0412829518F, 0.00949591398F,
-                                -0.00151951297F, 0.000102143575F);
-  const L n = nearest_whole(log_rest, log2_e);
-  const L scale = power_of_two(n);
-  const L tail = 1 - fma(remainder_series(log_rest, n), scale, scale);
+  const L root = polynomial(size - 1, 0.629769504F, -0.415486425F, 0.00433596782F, 0.0507554673F, -0.00360463839F,
+                            -0.00564310094F, 0.00142749608F, -1.13683527e-05F, -2.06228251e-05F);
+  const L square = root * root;
+  const L tail = fma(-square, square, L(1));
   return where(size < L(1), fma(size, excess, size), tail).with_sign_of(x);
 }
 

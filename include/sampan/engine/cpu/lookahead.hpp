@@ -15,6 +15,8 @@
 namespace sampan::detail::cpu {
 
 inline constexpr Index cache_line = 64;
+/// How many elements ahead a short pass asks for an array that later passes go on with.
+inline constexpr Index stream_lead = 1024;
 
 /// Evenly spaced addresses to bring into the second-level cache. They are integers, since a trail may run past the end
 /// of its array, which does a prefetch no harm.

@@ -75,9 +75,12 @@ void map_loop(const void* erased, Index count, void* const* operands) {
 /// Integers have no lanes. Their loop takes the operands in their own types, so that the compiler can keep them narrow.
 template <class Function, class Out, class... In>
 void map_integers(const Function& shared_function, Index count, Out* out, const In*... in) {
+  // A comparison within one type needs none wider.
+  using Common = std::common_type_t<std::conditional_t<Integer<In>, In, Index>...>;
+  using C = std::conditional_t<std::same_as<Out, bool> && (std::same_as<In, Common> && ...), Common, Index>;
   with_lanes<float>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     const auto formula = [function = shared_function](In... values) SAMPAN_INLINE_LAMBDA {
-      return convert<Out>(function.template operator()<Lane<Index>>(convert<Index>(values)...).value);
+      return convert<Out>(function.template operator()<Lane<C>>(convert<C>(values)...).value);
     };
     Index done = 0;
     for (; done + element_block <= count; done += element_block) transform_block(out + done, formula, (in + done)...);
@@ -98,7 +101,7 @@ void erase_and_run(const Map<C, Function, Out, In...>& map, std::index_sequence<
   } else if constexpr (!casts) {
     erased.loop = [](const void* function, Index count, void* const* runs) {
       map_integers(*static_cast<const Function*>(function), count, static_cast<Out*>(runs[0]),
-                   static_cast<const In*>(runs[I + 1])...);
+                   static_cast<const ByteForBool<In>*>(runs[I + 1])...);
     };
   } else if constexpr (!OneOf<Out, In...>) {
     erased.loop = [](const void* /*function*/, Index count, void* const* runs) {

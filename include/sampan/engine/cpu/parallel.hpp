@@ -51,8 +51,9 @@ void parallel_chunks(Index count, int parts, const Body& body) {
   struct alignas(64) Taken {
     Index chunks;
   };
-  const Scratch<Taken> taken(parts);
-  std::fill_n(taken.data(), parts, Taken{0});
+  const SmallScratch<Taken, 16> counters(parts);
+  Taken* const taken = counters.data();
+  std::fill_n(taken, parts, Taken{0});
   parallel_parts(parts, [&](int part) {
     for (int turn = 0; turn < parts; ++turn) {
       const int owner = (part + turn) % parts;

@@ -185,9 +185,9 @@ void launch(Cpu /*device*/, const Reduce<Reducer, T, Out>& problem) {
   }
 
   if constexpr (std::same_as<T, bool> && std::same_as<Out, bool>) {
-    // Compilers do not vectorise the extremes of bools, as they do those of bytes.
-    cpu::reduce<Reducer>(reinterpret_cast<const std::uint8_t*>(problem.x), problem.outer, problem.extent, problem.inner,
-                         reinterpret_cast<std::uint8_t*>(problem.y));
+    using Byte = cpu::ByteForBool<T>;
+    cpu::reduce<Reducer>(reinterpret_cast<const Byte*>(problem.x), problem.outer, problem.extent, problem.inner,
+                         reinterpret_cast<Byte*>(problem.y));
   } else if constexpr (std::same_as<Out, C>) {
     cpu::reduce<Reducer>(problem.x, problem.outer, problem.extent, problem.inner, problem.y);
   } else {

@@ -60,6 +60,21 @@ SAMPAN_INLINE void sum_runs(Index count, const Body& body, Sums&... sums) {
   for_each_run<L>(count, body, start);
 }
 
+/// The dot product of each row of `a` with the same row of `b`.
+template <class C>
+void dot_rows(Index rows, Index columns, const C* a, const C* b, C* dots) {
+  parallel_for(rows, columns, [=](Range range) {
+    with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+      for (Index row = range.begin; row < range.end; ++row) {
+        L sum = 0;
+        const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA { sum += run.load(a + row * columns) * run.load(b + row * columns); };
+        sum_runs<L>(columns, add, sum);
+        dots[row] = sum.total();
+      }
+    });
+  });
+}
+
 /// For values whose squares overflow their own type.
 struct WideMoments {
   long double mean = 0;

@@ -186,7 +186,12 @@ inline Index even_block(Index count, Index limit, Index granule = 1) {
 
 /// Fills a table of offsets for evenly spaced items.
 inline void fill_offsets(Index* table, Index count, Index stride) {
-  for (Index i = 0; i < count; ++i) table[i] = i * stride;
+  const Index whole = count / 4 * 4;
+  for (Index i = 0; i < whole; i += 4) {
+    SAMPAN_UNROLL
+    for (Index j = 0; j < 4; ++j) table[i + j] = (i + j) * stride;
+  }
+  for (Index j = 0; j < count % 4; ++j) table[whole + j] = (whole + j) * stride;
 }
 
 }  // namespace sampan::detail::cpu
