@@ -52,9 +52,8 @@ class Storage {
 /// A strided window on a Storage. Copies share the memory. A default-constructed one stands for "absent".
 class Array {
  public:
-  Array() = default;
-
-  // Arrays are copied and dropped all over the library, which compiles sooner with these out of line.
+  // Arrays are made, copied and dropped all over the library, which compiles sooner with these out of line.
+  SAMPAN_NOINLINE Array() {}  // NOLINT(modernize-use-equals-default): `Array{}` would first be zeroed, and slowly
   SAMPAN_NOINLINE Array(const Array&) = default;
   SAMPAN_NOINLINE Array(Array&&) noexcept = default;
   SAMPAN_NOINLINE Array& operator=(const Array&) = default;
@@ -72,6 +71,10 @@ class Array {
   static Array on(std::shared_ptr<Storage> storage, DType dtype, const Dims& dims);
 
   bool defined() const { return storage_ != nullptr; }
+  /// Makes it absent.
+  void reset() {
+    if (defined()) *this = {};
+  }
   const Dims& dims() const { return dims_; }
   const Dims& strides() const { return strides_; }
   int rank() const { return dims_.rank(); }
@@ -100,6 +103,7 @@ class Array {
   /// Needs a contiguous array with as many elements.
   Array reshaped(const Dims& dims) const;
   Array permuted(const Dims& order) const { return view(dims_.permuted(order), strides_.permuted(order)); }
+  Array swapped(int axis, int other) const;
   Array sliced(int axis, Index start, Index count, Index step = 1) const;
 
   /// The strides that repeat this array over `dims`, to which it must be able to broadcast.

@@ -73,17 +73,22 @@ struct Linear {
     }
     const Array rows = as_rows<T>(device, x);
     const Array matrix = converted<T, C>(device, weight);
-    const Array y = product<T>(device, rows, transposed(matrix),
+    Array y = product<T>(device, rows, transposed(matrix),
                                checked_vector<C>(device, name, "bias", step.input(2), outputs), clamp);
     step.keep({keep_if(step.wants(1), rows), keep_if(step.wants(0), matrix), keep_if(!clamp.is_identity(), y)});
-    return y.reshaped(x.dims().with(x.rank() - 1, outputs));
+    if (x.rank() != 2) y = y.reshaped(x.dims().with(x.rank() - 1, outputs));
+    return y;
   }
 
   void backward(BackwardStep& step) const {
     using C = Compute<T>;
     const auto device = step.device<Device>();
     const Array dy = before_clamp<T>(device, clamp, step.kept(2), as_rows<T>(device, step.gradient()));
-    if (step.wants(0)) step.give(0, product<T>(device, dy, step.kept(1)).reshaped(step.dims(0)));
+    if (step.wants(0)) {
+      Array dx = allocate<T>(device, step.dims(0));
+      product_into<T>(device, dx, dy, step.kept(1));
+      step.give(0, std::move(dx));
+    }
     if (step.wants(1)) step.give(1, product<T, C>(device, transposed(dy), step.kept(0)));
     if (step.wants(2)) step.give(2, sum_to<T, C>(device, dy, step.dims(2)));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <sampan/engine/array_math.hpp>
 
 namespace sampan::detail {
@@ -9,8 +10,7 @@ namespace sampan::detail {
 /// The last two axes swapped.
 inline Array transposed(const Array& array) {
   const int last = array.rank() - 1;
-  const auto swapped = [&](const Dims& dims) { return dims.with(last, dims[last - 1]).with(last - 1, dims[last]); };
-  return array.view(swapped(array.dims()), swapped(array.strides()));
+  return array.swapped(last - 1, last);
 }
 
 /// [..., columns] as [rows, columns]. Only an array of more or fewer than two axes may have to be copied.
@@ -20,9 +20,9 @@ Array as_rows(Device device, const Array& array) {
   return contiguous<T>(device, array).reshaped({array.dims().product(0, array.rank() - 1), array.dims().back()});
 }
 
-/// Describes `array` [batch..., rows, columns] for a Gemm. If its strides do not allow that, it becomes a copy.
+/// Describes `array` [batch..., rows, columns] for a Gemm. If its strides do not allow that, it fills `copy`.
 template <Floating T, AnyDevice Device>
-SAMPAN_NOINLINE Matrices<T> as_matrices(Device device, Array& array) {
+SAMPAN_NOINLINE Matrices<T> as_matrices(Device device, const Array& array, std::optional<Array>& copy) {
   const int last = array.rank() - 1;
   const Index rows = array.dims()[last - 1];
   const Index columns = array.dims()[last];
@@ -39,23 +39,25 @@ SAMPAN_NOINLINE Matrices<T> as_matrices(Device device, Array& array) {
     if (batch.dims.rank() == 1 && (row_stride == 1 || rows == 1) && column_stride >= rows) {
       return {array.data<T>(), 1, column_stride, batch_stride};
     }
-    array = contiguous<T>(device, array);
+    copy = contiguous<T>(device, array);
   }
-  return {array.data<T>(), row_length, 1, rows * columns};
+  return {(copy ? *copy : array).template data<T>(), row_length, 1, rows * columns};
 }
 
 /// Writes clamp(a b + bias) at the start of `c`, for [batch..., rows, depth] and [batch..., depth, columns] with equal
 /// batch extents.
 template <Floating T, class Out = T, AnyDevice Device>
-SAMPAN_NOINLINE void product_into(Device device, const Array& c, Array a, Array b, const Array& bias = {},
+SAMPAN_NOINLINE void product_into(Device device, const Array& c, const Array& a, const Array& b, const Array& bias = {},
                                   Clamp clamp = {}) {
   const int last = a.rank() - 1;
+  std::optional<Array> a_copy;
+  std::optional<Array> b_copy;
   launch(device, Gemm<T, Out>{.batch = a.dims().product(0, last - 1),
                               .rows = a.dims()[last - 1],
                               .columns = b.dims()[last],
                               .depth = a.dims()[last],
-                              .a = as_matrices<T>(device, a),
-                              .b = as_matrices<T>(device, b),
+                              .a = as_matrices<T>(device, a, a_copy),
+                              .b = as_matrices<T>(device, b, b_copy),
                               .bias = bias.data<Compute<T>>(),
                               .clamp = clamp,
                               .c = c.data<Out>()});

@@ -70,6 +70,13 @@ SAMPAN_BODY SAMPAN_NOINLINE Array Array::reshaped(const Dims& dims) const {
   return view(dims, contiguous_strides(dims));
 }
 
+SAMPAN_BODY SAMPAN_NOINLINE Array Array::swapped(int axis, int other) const {
+  Array result = *this;
+  std::swap(result.dims_[axis], result.dims_[other]);
+  std::swap(result.strides_[axis], result.strides_[other]);
+  return result;
+}
+
 SAMPAN_BODY Array Array::sliced(int axis, Index start, Index count, Index step) const {
   return view(dims_.with(axis, count), strides_.with(axis, strides_[axis] * step), start * strides_[axis]);
 }

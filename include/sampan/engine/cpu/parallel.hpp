@@ -12,6 +12,8 @@ inline constexpr Index work_per_thread = 16384;
 
 /// Into how many parts to cut `count` items, each of which costs `work_per_item`.
 inline int part_count(Index count, Index work_per_item) {
+  // Divisions are a large part of a small operation.
+  if (static_cast<double>(count) * static_cast<double>(work_per_item) < 2 * work_per_thread && count < 2 * work_per_thread) return 1;
   const Index least_items = divide_up(work_per_thread, std::max<Index>(work_per_item, 1));
   if (count < 2 * least_items) return 1;
   return static_cast<int>(std::min<Index>(count / least_items, num_threads()));
@@ -25,6 +27,7 @@ struct Range {
 
 /// Part `part` of [0, count) cut into `parts`, at multiples of `granule`.
 inline Range share_of(Index count, int part, int parts, Index granule = 1) {
+  if (parts == 1) return {0, count};
   const Index granules = divide_up(count, granule);
   return {std::min(count, granules * part / parts * granule), std::min(count, granules * (part + 1) / parts * granule)};
 }

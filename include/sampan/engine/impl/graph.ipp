@@ -50,10 +50,10 @@ SAMPAN_BODY Leaf::Leaf(Array array, Accumulate add) : Node("leaf", add), value(s
 }
 
 SAMPAN_BODY void Leaf::clear_gradient() {
-  gradient = {};
+  gradient.reset();
   row_gradients.clear();
   doubtful_losses.clear();
-  loss_weight = {};
+  loss_weight.reset();
   unscaled = false;
 }
 
