@@ -1,5 +1,5 @@
-// Depthwise filters that are three taps wide, as nearly all are. Neighbouring windows share columns, so a tile of four
-// loads each input once, and padding is a pointer to zeros instead of a copy of the image.
+// Depthwise filters, in segments of three taps along a row. Neighbouring windows share columns, so a tile of four loads
+// each input of a segment once, and padding is a pointer to zeros instead of a copy of the image.
 #pragma once
 
 #include <algorithm>
@@ -13,18 +13,18 @@ struct DepthwiseLine {
   /// With two registers of channels, which are a cache line under AVX2, four pixels' sums leave room for six taps.
   static constexpr int tile_pixels = 4;
   static constexpr int taps = 3;
-  static constexpr Index most_rows = 7;
+  static constexpr Index most_segments = 32;
 
   static bool suits(const Windows& windows) {
     const Sweep& columns = windows.columns;
-    return columns.taps == taps && columns.dilation == 1 && columns.stride <= 2 && columns.outputs >= tile_pixels &&
-           windows.rows.taps <= most_rows && windows.channels >= lane_width<C>();
+    return columns.taps >= taps && columns.dilation == 1 && columns.stride <= 2 && columns.outputs >= tile_pixels &&
+           windows.rows.taps * divide_up(columns.taps, taps) <= most_segments && windows.channels >= lane_width<C>();
   }
 
   const Windows& windows;
   WindowRows<C> rows;
   const C* zeros;    ///< a pixel of them
-  const C* filters;  ///< [rows.taps, 3, channels]
+  const C* filters;  ///< [rows.taps, columns.taps, channels]
   C* out;
   Index out_stride;
   Epilogue<C> epilogue;
@@ -40,26 +40,40 @@ void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
     const Index channels = line.windows.channels;
     const Index outputs = line.windows.columns.outputs;
     const bool finishes = !line.epilogue.is_identity();
-    const C* const filters = line.filters + line.rows.first_tap * Line::taps * channels;
+    const Index width = line.windows.columns.taps;
     Index targets[Line::tile_pixels];
     fill_offsets(targets, Line::tile_pixels, line.out_stride);
 
-    const C* pixels[Line::most_rows][span];
+    // A row's last segment ends at its last tap, and has zeros for those that the segment before it covers.
+    Index segments = 0;
+    const C* sources[Line::most_segments];
+    Index starts[Line::most_segments];
+    const C* filters[Line::most_segments][Line::taps];
+    for (Index row = 0; row < line.rows.count; ++row) {
+      for (Index covered = 0; covered < width; covered += Line::taps, ++segments) {
+        sources[segments] = line.rows.data + row * line.rows.stride;
+        starts[segments] = std::min(covered, width - Line::taps);
+        for (Index i = 0, tap = starts[segments]; i < Line::taps; ++i, ++tap) {
+          filters[segments][i] = tap < covered ? line.zeros : line.filters + ((line.rows.first_tap + row) * width + tap) * channels;
+        }
+      }
+    }
+    const C* pixels[Line::most_segments][span];
     Index filled_at = -1;  // the first column of the tile that `pixels` was filled for, if that had no padding
 
     for (Index next = 0; next < outputs; next += Line::tile_pixels) {
       const Index first = std::min(next, outputs - Line::tile_pixels);  // the last tile overlaps the one before it
       const Index left = first * Stride - line.rows.padding;
-      const bool is_interior = left >= 0 && left + span <= line.rows.width;
+      const bool is_interior = left >= 0 && left + span + width - Line::taps <= line.rows.width;
       const bool refills = !is_interior || filled_at < 0;
       const Index shift = refills ? 0 : (left - filled_at) * channels;
       if (refills) filled_at = is_interior ? left : -1;
-      for (Index row = 0; refills && row < line.rows.count; ++row) {
+      for (Index segment = 0; refills && segment < segments; ++segment) {
         SAMPAN_UNROLL
         for (int i = 0; i < span; ++i) {
-          const Index column = left + i;
+          const Index column = left + starts[segment] + i;
           const bool is_inside = column >= 0 && column < line.rows.width;
-          pixels[row][i] = is_inside ? line.rows.data + row * line.rows.stride + column * channels : line.zeros;
+          pixels[segment][i] = is_inside ? sources[segment] + column * channels : line.zeros;
         }
       }
       for (Index channel = 0; channel < channels; channel += 2 * L::width) {
@@ -77,16 +91,16 @@ void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
         const Registers<L, 2> run{std::min(channel, channels - L::width), std::min(channel + 2 * L::width, channels)};
         Tile<L, Line::tile_pixels, Registers<L, 2>> tile;
         tile.clear();
-        for (Index row = 0; row < line.rows.count; ++row) {
+        for (Index segment = 0; segment < segments; ++segment) {
           SAMPAN_UNROLL
           for (int j = 0; j < 2; ++j) {
             L weights[Line::taps];
             SAMPAN_UNROLL
             for (int tap = 0; tap < Line::taps; ++tap)
-              weights[tap] = run.load(filters + (row * Line::taps + tap) * channels, j);
+              weights[tap] = run.load(filters[segment][tap], j);
             SAMPAN_UNROLL
             for (int i = 0; i < span; ++i) {
-              const L value = run.load(pixels[row][i] + shift, j);
+              const L value = run.load(pixels[segment][i] + shift, j);
               SAMPAN_UNROLL
               for (int pixel = 0; pixel < Line::tile_pixels; ++pixel) {
                 const int tap = i - pixel * Stride;

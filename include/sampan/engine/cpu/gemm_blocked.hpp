@@ -140,6 +140,9 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole, bool accumu
   const Index widest = reuses_b || packs_a ? packed_block / std::max(depth_step, depth_block) / width * width : 64;
   const Index column_step = packs_b || !reuses_b ? even_block(whole.columns, widest, width) : whole.columns;
 
+  // Prefetching slows down a product that is in the second-level cache anyway.
+  const bool prefetches = !reuses_b || (whole.rows + whole.columns) * whole.depth > 4 * packed_block;
+
   const Index a_stride = round_up(row_step, 16) | 16;  // an odd number of cache lines reaches every set
   const Index b_size = packs_b ? PanelLayout<C>(depth_step, column_step).size() : 0;
   const SmallScratch<C, 4096> packed(b_size + (packs_a ? depth_step * a_stride : 0));
@@ -171,7 +174,7 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole, bool accumu
         const Index rows = std::min(row_step, whole.rows - row);
         const MatrixView<C> a = whole.a.from(row, done);
         if (packs_a) copy_block(depth, rows, a.transposed(), packed_a, a_stride);
-        Lookahead lookahead = look_past(whole, {row, column, done}, {row_step, column_step, depth_step});
+        Lookahead lookahead = prefetches ? look_past(whole, {row, column, done}, {row_step, column_step, depth_step}) : Lookahead{};
         whole.tiles({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), depth_offsets, panels,
                      whole.c + row * whole.c_stride + column, c_rows.data(), accumulates || done > 0, epilogue, &lookahead});
       }
