@@ -155,6 +155,9 @@ class BackwardStep {
   /// The gradient of the result; contiguous.
   const Array& gradient() const { return gradient_; }
   const Array& kept(std::size_t position) const { return node_->kept[position].array; }
+  /// For a result with the gradient's extents and type, each of whose elements needs only the same one of the gradient.
+  /// It is the gradient itself if nobody else sees that, which saves a pass through memory.
+  Array room_over_gradient() const;
 
   template <AnyDevice Device>
   Device device() const {

@@ -62,6 +62,14 @@ void accumulate_gradient(Array& total, Array more) {
 }
 SAMPAN_PREBUILT(void accumulate_gradient<float, Cpu>(Array&, Array));
 
+/// The step's gradient, taken back through an element-wise function of which `kept` was kept.
+template <Floating T, AnyDevice Device, class Function>
+Array through_function(const BackwardStep& step, const Function& function, const Array& kept) {
+  Array dx = step.room_over_gradient();
+  Mapper<Compute<T>, T, T, T>::into(step.device<Device>(), dx, functor::Backward<Function>{function}, kept, step.gradient());
+  return dx;
+}
+
 /// Whether an operation on these has to be put on the tape.
 bool needs_gradient(ValueList inputs);
 

@@ -5,6 +5,8 @@
 #include <sampan/nn/conv.hpp>
 #include <sampan/nn/linear.hpp>
 #include <sampan/nn/norm.hpp>
+#include <sampan/nn/pool.hpp>
+#include <sampan/ops/pooled_norm.hpp>
 #include <utility>
 
 namespace sampan::detail {
@@ -23,6 +25,11 @@ template <class>
 inline constexpr bool is_batch_norm = false;
 template <Index Channels, class Device, class T>
 inline constexpr bool is_batch_norm<nn::BatchNorm<Channels, Device, T>> = true;
+
+template <class>
+inline constexpr bool is_max_pool = false;
+template <auto W>
+inline constexpr bool is_max_pool<nn::MaxPool2d<W>> = true;
 
 template <class Layer>
 inline constexpr bool is_clamp = OneOf<Layer, nn::Relu, nn::Relu6>;
@@ -73,6 +80,21 @@ struct Fusion {
     result.tensor = tensor_like<Result>(conv_batch_norm(std::move(convolution), norm.template state_for<Result>(),
                                                         clamp, hands_on ? &result.norm : nullptr));
     return result;
+  }
+
+  template <class Conv, class Norm, auto W, AnyTensor X>
+  static auto conv_with_norm_and_pool(const Conv& conv, const Norm& norm, const nn::MaxPool2d<W>& pool, const X& x,
+                                      const PendingNorm& before, Clamp clamp) {
+    if constexpr (std::same_as<DeviceOf<X>, Cpu> && std::floating_point<ElementOf<X>>) {
+      auto convolution = conv.prepare(x);
+      convolution.operation.input_norm = before;
+      using Normalized = Tensor<typename Conv::template OutputShape<X>, ElementOf<X>, Cpu>;
+      MaxPoolReader<ElementOf<X>> reader{complete_window(W, true)};
+      const Value y = conv_batch_norm(std::move(convolution), norm.template state_for<Normalized>(), clamp, &reader);
+      return reader.has_pooled ? tensor_like<decltype(pool(Normalized{}))>(y) : pool(tensor_like<Normalized>(y));
+    } else {
+      return pool(conv_with_norm(conv, norm, x, before, clamp, false).tensor);
+    }
   }
 };
 

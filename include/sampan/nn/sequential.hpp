@@ -13,7 +13,7 @@ namespace sampan::nn {
 
 /// Feeds each layer's output to the next. A layer is any module, or any lambda without captures. They are named 0,
 /// 1, 2 and so on, as in PyTorch. These neighbours are computed as one operation, with the same results:
-/// Conv2d + BatchNorm; and Linear, Conv2d, BatchNorm or that pair + Relu or Relu6.
+/// Conv2d + BatchNorm; Linear, Conv2d, BatchNorm or that pair + Relu or Relu6; and a MaxPool2d after that pair.
 template <Module... Layers>
 class Sequential {
  public:
@@ -44,22 +44,25 @@ class Sequential {
   static constexpr std::string_view sampan_member_names() { return {}; }
 
  private:
-  /// Looking up to two places past the end is allowed.
+  /// Looking up to three places past the end is allowed.
   template <std::size_t Position>
-  using LayerAt = std::remove_cvref_t<std::tuple_element_t<Position, std::tuple<Layers..., void, void, void>>>;
+  using LayerAt = std::remove_cvref_t<std::tuple_element_t<Position, std::tuple<Layers..., void, void, void, void>>>;
 
   template <std::size_t At>
   static constexpr bool starts_conv_with_norm = detail::is_conv<LayerAt<At>> && detail::is_batch_norm<LayerAt<At + 1>>;
 
-  template <std::size_t At, bool HandsOn, class Input>
+  /// `Next` is the position after the activation.
+  template <std::size_t At, std::size_t Next, class Input>
   auto run_conv_with_norm(const Input& x) const {
     const auto run = [&](const auto& tensor, const detail::PendingNorm& before) {
-      auto result = detail::Fusion::conv_with_norm(layer<At>(), layer<At + 1>(), tensor, before,
-                                                   detail::clamp_of<LayerAt<At + 2>>(), HandsOn);
-      if constexpr (HandsOn) {
-        return result;
+      using detail::Fusion;
+      constexpr detail::Clamp clamp = detail::clamp_of<LayerAt<At + 2>>();
+      if constexpr (detail::is_max_pool<LayerAt<Next>>) {
+        return Fusion::conv_with_norm_and_pool(layer<At>(), layer<At + 1>(), layer<Next>(), tensor, before, clamp);
+      } else if constexpr (starts_conv_with_norm<Next>) {
+        return Fusion::conv_with_norm(layer<At>(), layer<At + 1>(), tensor, before, clamp, true);
       } else {
-        return std::move(result.tensor);
+        return Fusion::conv_with_norm(layer<At>(), layer<At + 1>(), tensor, before, clamp, false).tensor;
       }
     };
     if constexpr (detail::is_handed<Input>) {
@@ -83,7 +86,8 @@ class Sequential {
       return std::forward<Input>(x);
     } else if constexpr (starts_conv_with_norm<At>) {
       constexpr std::size_t next = At + (detail::is_clamp<LayerAt<At + 2>> ? 3 : 2);
-      return hand_on<next>(std::forward<Input>(x), run_conv_with_norm<At, starts_conv_with_norm<next>>(x));
+      constexpr std::size_t after = next + (detail::is_max_pool<LayerAt<next>> ? 1 : 0);
+      return hand_on<after>(std::forward<Input>(x), run_conv_with_norm<At, next>(x));
     } else if constexpr (Fusion::takes_clamp<LayerAt<At>> && detail::is_clamp<LayerAt<At + 1>>) {
       return hand_on<At + 2>(std::forward<Input>(x),
                              Fusion::with_clamp(layer<At>(), x, detail::clamp_of<LayerAt<At + 1>>()));

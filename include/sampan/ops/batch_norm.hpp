@@ -80,13 +80,13 @@ class Normalization {
   }
 
   /// Ends a forward rule, after the launch.
-  Array finish(ForwardStep& step) const {
+  Array finish(ForwardStep& step, const Array* also_kept = nullptr) const {
     if (state_.training && !discarded_.defined()) {
       for (const Array* buffer : {&state_.running_mean, &state_.running_variance, &state_.batches}) {
         buffer->mark_changed();
       }
     }
-    step.keep({&input_, &state_.weight.array, &state_.bias.array, &statistics_});
+    step.keep({&input_, &state_.weight.array, &state_.bias.array, &statistics_, also_kept});
     return output_.defined() ? output_ : input_;
   }
 
@@ -115,39 +115,43 @@ class Normalization {
 };
 
 struct NormGradients {
-  Array x;
-  Array weight;
-  Array bias;
+  Array x{};
+  Array weight{};
+  Array bias{};
 
   void give(const BackwardStep& step) &&;
 };
 
-/// For a step that has kept the input, the weight, the bias and the statistics.
+/// For a step that has kept the input, the weight, the bias and the statistics. `d` has room for that of x, if it is
+/// wanted, and gets it for the others.
+template <Floating T, AnyDevice Device>
+BatchNormBackward<T> norm_backward_problem(const BackwardStep& step, bool training, double epsilon, Clamp clamp,
+                                           NormGradients& d) {
+  using C = Compute<T>;
+  const Dims& dims = step.kept(0).dims();
+  const Index channels = dims.back();
+  d.weight = allocate<C>(step.device<Device>(), {channels});
+  d.bias = allocate<C>(step.device<Device>(), {channels});
+  return {.rows = dims.product(0, dims.rank() - 1),
+          .channels = channels,
+          .training = training,
+          .x = step.kept(0).data<T>(),
+          .dy = step.gradient().data<T>(),
+          .weight = step.kept(1).data<C>(),
+          .bias = step.kept(2).data<C>(),
+          .mean = step.kept(3).data<C>(),
+          .inverse_std = step.kept(3).data<C>() + channels,
+          .clamp = clamp,
+          .dx = d.x.data<T>(),
+          .dweight = d.weight.data<C>(),
+          .dbias = d.bias.data<C>(),
+          .epsilon = epsilon};
+}
+
 template <Floating T, AnyDevice Device>
 NormGradients norm_gradients(const BackwardStep& step, bool training, double epsilon, Clamp clamp) {
-  using C = Compute<T>;
-  const auto device = step.device<Device>();
-  const Dims& dims = step.gradient().dims();
-  const Index channels = dims.back();
-  NormGradients d;
-  // Writing over the incoming gradient, when nobody else sees it, saves a pass through memory.
-  if (step.wants(0)) d.x = step.gradient().is_exclusive() ? step.gradient() : allocate<T>(device, dims);
-  d.weight = allocate<C>(device, {channels});
-  d.bias = allocate<C>(device, {channels});
-  launch(device, BatchNormBackward<T>{.rows = dims.product(0, dims.rank() - 1),
-                                      .channels = channels,
-                                      .training = training,
-                                      .x = step.kept(0).data<T>(),
-                                      .dy = step.gradient().data<T>(),
-                                      .weight = step.kept(1).data<C>(),
-                                      .bias = step.kept(2).data<C>(),
-                                      .mean = step.kept(3).data<C>(),
-                                      .inverse_std = step.kept(3).data<C>() + channels,
-                                      .clamp = clamp,
-                                      .dx = d.x.data<T>(),
-                                      .dweight = d.weight.data<C>(),
-                                      .dbias = d.bias.data<C>(),
-                                      .epsilon = epsilon});
+  NormGradients d{step.wants(0) ? step.room_over_gradient() : Array{}};
+  launch(step.device<Device>(), norm_backward_problem<T, Device>(step, training, epsilon, clamp, d));
   return d;
 }
 
@@ -220,9 +224,9 @@ Value conv_with_folded_norm(const typename op::Conv2d<T, Device>::Work& conv, co
   return {conv.output};
 }
 
-/// With `pending`, whose reader must be a convolution, the norm may be left to that: see InputNorm.
-template <Floating T, AnyDevice Device>
-Value conv_batch_norm(Convolution<T, Device> conv, const NormState& state, Clamp clamp, PendingNorm* pending) {
+/// The norm may be left to an optional `reader`: the PendingNorm of a convolution (see InputNorm), or a MaxPoolReader.
+template <Floating T, AnyDevice Device, class Reader>
+Value conv_batch_norm(Convolution<T, Device> conv, const NormState& state, Clamp clamp, Reader* reader) {
   if (state.peers != nullptr || values_are_observed()) {
     return batch_norm_value<T, Device>(std::move(conv).run({}), state, clamp);
   }
@@ -236,7 +240,8 @@ Value conv_batch_norm(Convolution<T, Device> conv, const NormState& state, Clamp
   if (!state.training && !needs_gradient({&convolved, &state.weight, &state.bias}))
     return conv_with_folded_norm<T, Device>(work, state, clamp);
   // cuDNN cannot normalise as it reads, and a 16-bit result would miss a rounding.
-  const bool defers = pending != nullptr && std::same_as<Device, Cpu> && std::same_as<T, Compute<T>>;
+  bool defers = reader != nullptr && std::same_as<Device, Cpu> && std::same_as<T, Compute<T>>;
+  if constexpr (!std::same_as<Reader, PendingNorm>) defers = defers && reader->takes(work.output.dims(), state);
   const Normalization<T, Device> norm(work.output, state, clamp, !defers);
   if (state.training) {
     launch(device, ConvBatchNormForward<T>{work.problem, norm.problem()});
@@ -244,9 +249,13 @@ Value conv_batch_norm(Convolution<T, Device> conv, const NormState& state, Clamp
     launch(device, work.problem);
     launch(device, norm.problem());
   }
-  Value result = apply(op::BatchNorm<T, Device>{&state, clamp, &norm}, {&convolved, &state.weight, &state.bias});
-  if (defers) *pending = norm.pending();
-  return result;
+  const op::BatchNorm<T, Device> record{&state, clamp, &norm};
+  if constexpr (std::same_as<Reader, PendingNorm>) {
+    if (defers) *reader = norm.pending();
+  } else {
+    if (defers) return reader->finish(record, {&convolved, &state.weight, &state.bias});
+  }
+  return apply(record, {&convolved, &state.weight, &state.bias});
 }
 SAMPAN_PREBUILT(Value conv_batch_norm(Convolution<float, Cpu>, const NormState&, Clamp, PendingNorm*));
 

@@ -151,7 +151,7 @@ struct Conv2d {
   void backward(BackwardStep& step) const {
     using C = Compute<T>;
     const auto device = step.device<Device>();
-    const Array dy = before_clamp<T>(device, clamp, step.kept(2), step.gradient());
+    const Array dy = before_clamp<T, Device>(step, clamp, step.kept(2));
     if (step.wants(1)) {
       Array dweight = allocate<C>(device, step.dims(1));
       launch(device, ConvBackwardWeight<T>{geometry, step.kept(0).data<T>(), dy.data<T>(), dweight.data<C>(),

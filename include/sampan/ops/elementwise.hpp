@@ -83,8 +83,7 @@ struct Unary {
   }
 
   void backward(BackwardStep& step) const {
-    const Array& dy = step.gradient();
-    step.give(0, map<T>(step.device<Device>(), dy.dims(), functor::Backward<Function>{function}, step.kept(0), dy));
+    step.give(0, through_function<T, Device>(step, function, step.kept(0)));
   }
 
   void backward_graph(GraphStep& step) const {

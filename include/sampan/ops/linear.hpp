@@ -32,9 +32,8 @@ namespace detail {
 
 /// The gradient in front of a fused activation, given the activation's output.
 template <Floating T, AnyDevice Device>
-Array before_clamp(Device device, Clamp clamp, const Array& y, const Array& dy) {
-  if (clamp.is_identity()) return dy;
-  return map<T>(device, dy.dims(), functor::Backward<functor::Rectify>{{clamp}}, y, dy);
+Array before_clamp(const BackwardStep& step, Clamp clamp, const Array& y) {
+  return clamp.is_identity() ? step.gradient() : through_function<T, Device>(step, functor::Rectify{clamp}, y);
 }
 
 /// Contiguous, or absent. It has one value for each of `count` outputs.
@@ -73,17 +72,17 @@ struct Linear {
     }
     const Array rows = as_rows<T>(device, x);
     const Array matrix = converted<T, C>(device, weight);
-    Array y = product<T>(device, rows, transposed(matrix),
-                               checked_vector<C>(device, name, "bias", step.input(2), outputs), clamp);
+    const Array bias = checked_vector<C>(device, name, "bias", step.input(2), outputs);
+    Array y = allocate<T>(device, x.dims().with(x.rank() - 1, outputs));
+    product_into<T>(device, y, rows, transposed(matrix), bias, clamp);
     step.keep({keep_if(step.wants(1), rows), keep_if(step.wants(0), matrix), keep_if(!clamp.is_identity(), y)});
-    if (x.rank() != 2) y = y.reshaped(x.dims().with(x.rank() - 1, outputs));
     return y;
   }
 
   void backward(BackwardStep& step) const {
     using C = Compute<T>;
     const auto device = step.device<Device>();
-    const Array dy = before_clamp<T>(device, clamp, step.kept(2), as_rows<T>(device, step.gradient()));
+    const Array dy = as_rows<T>(device, before_clamp<T, Device>(step, clamp, step.kept(2)));
     if (step.wants(0)) {
       Array dx = allocate<T>(device, step.dims(0));
       product_into<T>(device, dx, dy, step.kept(1));

@@ -244,31 +244,49 @@ void norm_input_gradients(const ChannelMap<C>& shared_map, Range rows, const C* 
   });
 }
 
+/// Writes the gradients of the weight and the bias, and holds the terms of norm_input_gradients.
+template <class C>
+class NormSlopes {
+ public:
+  /// `norm.dy` is the gradient of `rows` rows, whose input was `x`. Any others have none.
+  SAMPAN_NOINLINE NormSlopes(const BatchNormBackward<C>& norm, Index rows, const C* x)
+      : map{norm.channels, norm.mean, norm.inverse_std, norm.weight, norm.bias, norm.clamp},
+        training_(norm.training),
+        terms_(2 * norm.channels) {
+    const Index channels = norm.channels;
+    const ColumnSums<C> sums(rows, channels, channels,
+                             [&](Range some, BlockSums<C> block) { sum_norm_gradients(map, some, x, norm.dy, block); });
+    const double per_row = 1.0 / static_cast<double>(std::max<Index>(norm.rows, 1));
+    for (Index channel = 0; channel < channels; ++channel) {
+      const double dweight = sums.second(channel) * norm.inverse_std[channel];
+      norm.dweight[channel] = static_cast<C>(dweight);
+      norm.dbias[channel] = static_cast<C>(sums.first(channel));
+      terms_[channel] = static_cast<C>(sums.first(channel) * per_row);
+      terms_[channels + channel] = static_cast<C>(dweight * norm.inverse_std[channel] * per_row);
+    }
+  }
+
+  const C* offsets() const { return training_ ? terms_.data() : nullptr; }
+  const C* slopes() const { return terms_.data() + map.channels; }
+
+  const ChannelMap<C> map;
+
+ private:
+  bool training_;
+  Scratch<C> terms_;
+};
+
 template <class C>
 void batch_norm_backward(const BatchNormBackward<C>& norm) {
   const Index channels = norm.channels;
-  const ChannelMap<C> map{channels, norm.mean, norm.inverse_std, norm.weight, norm.bias, norm.clamp};
-  const ColumnSums<C> sums(norm.rows, channels, channels, [&](Range rows, BlockSums<C> block) {
-    sum_norm_gradients(map, rows, norm.x, norm.dy, block);
-  });
-
-  const Scratch<C> offsets(channels);
-  const Scratch<C> slopes(channels);
-  const double per_row = 1.0 / static_cast<double>(std::max<Index>(norm.rows, 1));
-  for (Index channel = 0; channel < channels; ++channel) {
-    const double dweight = sums.second(channel) * norm.inverse_std[channel];
-    norm.dweight[channel] = static_cast<C>(dweight);
-    norm.dbias[channel] = static_cast<C>(sums.first(channel));
-    offsets[channel] = static_cast<C>(sums.first(channel) * per_row);
-    slopes[channel] = static_cast<C>(dweight * norm.inverse_std[channel] * per_row);
-  }
+  const NormSlopes<C> terms(norm, norm.rows, norm.x);
   if (norm.dx == nullptr) return;
   parallel_for(norm.rows, channels, [&](Range rows) {
     // Last rows first: those are what the sums left in the cache, and the next kernel starts where this one ends.
     const Index step = round_up(divide_up(65536, std::max<Index>(channels, 1)), band_rows);
     for (Index end = rows.end; end > rows.begin; end -= step) {
-      norm_input_gradients<C>(map, {std::max(end - step, rows.begin), end}, norm.x, norm.dy,
-                              norm.training ? offsets.data() : nullptr, slopes.data(), norm.dx);
+      norm_input_gradients<C>(terms.map, {std::max(end - step, rows.begin), end}, norm.x, norm.dy, terms.offsets(),
+                              terms.slopes(), norm.dx);
     }
   });
 }

@@ -100,6 +100,15 @@ void average_pool_line(const PoolForward<C>& shared, Index line) {
   });
 }
 
+/// The first of a window's values that is the best, or NaN, takes its gradient.
+template <class L>
+SAMPAN_INLINE L claim_gradient(const L& value, const L& best, L& unclaimed) {
+  const auto wins = value == best || value != value;  // NOLINT(misc-redundant-expression)
+  const L claimed = where(wins, unclaimed, L(0));
+  unclaimed = where(wins, L(0), unclaimed);
+  return claimed;
+}
+
 /// Hands the gradients of one line back to its windows. They are added to dx if `adds`, and otherwise overwrite it.
 template <class C>
 void max_pool_backward_line(const PoolBackward<C>& shared, Index line, bool shared_adds) {
@@ -111,10 +120,7 @@ void max_pool_backward_line(const PoolBackward<C>& shared, Index line, bool shar
         const L best = run.load(pool.y + out);
         L unclaimed = run.load(pool.dy + out);
         window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA {
-          const L value = run.load(pool.x + at);
-          const auto wins = value == best || value != value;  // NOLINT(misc-redundant-expression)
-          const L claimed = where(wins, unclaimed, L(0));
-          unclaimed = where(wins, L(0), unclaimed);
+          const L claimed = claim_gradient(run.load(pool.x + at), best, unclaimed);
           run.store(pool.dx + at, adds ? run.load(pool.dx + at) + claimed : claimed);
         });
       });

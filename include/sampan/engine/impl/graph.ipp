@@ -72,6 +72,10 @@ SAMPAN_BODY void Leaf::settle_gradient(bool dense) {
 SAMPAN_BODY BackwardStep::BackwardStep(PassSlot& own, PassSlot* all, const std::size_t* edges)
     : node_(own.node), gradient_(std::move(own.gradient)), slots_(all), inputs_(edges + own.first_edge) {}
 
+SAMPAN_BODY Array BackwardStep::room_over_gradient() const {
+  return gradient_.is_exclusive() ? gradient_ : Array(gradient_.memory().home(), gradient_.dtype(), gradient_.dims());
+}
+
 SAMPAN_BODY void BackwardStep::give(std::size_t input, Array gradient) const {
   slot(input).node->accumulate(slot(input).gradient, std::move(gradient));
 }
