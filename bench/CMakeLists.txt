@@ -12,6 +12,10 @@ add_executable(sampan_compiled_turns_bench turns.cpp)
 target_link_libraries(sampan_compiled_turns_bench PRIVATE sampan::io sampan::compiled)
 set_target_properties(sampan_compiled_turns_bench PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
+add_executable(sampan_operations_bench
+  operations/main.cpp operations/elementwise.cpp operations/matrices.cpp operations/images.cpp)
+target_link_libraries(sampan_operations_bench PRIVATE sampan::sampan)
+
 add_executable(sampan_ssd_bench ssd.cpp)
 target_link_libraries(sampan_ssd_bench PRIVATE sampan::vision)
 

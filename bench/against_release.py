@@ -17,7 +17,9 @@ from compare import WORKLOADS, foreign_seconds, loss_difference, pin_to_cores, s
 
 # A workload's share of the time, in seconds. Slow steps need more for as many rounds.
 SECONDS = {"tiny": 16, "mlp": 16, "cnn": 24, "simnet": 16, "simnet-lazy": 16, "gpt": 70, "ssd": 140}
-SLOW = ("gpt", "ssd")
+# The release has no such workload, so today's `gpt` in float takes its side.
+BFLOAT16 = "gpt-bfloat16"
+SLOW = ("gpt", "ssd", BFLOAT16)
 STARTS = 12  # of the processes, if the time allows
 TURN_MS = 20
 # Student's t at 97.5%, by the number of starts. A number that is missing takes the value before it.
@@ -61,8 +63,9 @@ def one_start(commands: dict[str, list[str]], name: str, seconds: float, warm_up
         deadline = time.monotonic() + seconds
         first = {side: [take_turn(process, 1) for _ in range(warm_up)] for side, process in processes.items()}
         losses = {side: [loss for _, loss in turns] for side, turns in first.items()}
+        tolerances = (1e-3, 1e-2) if name == BFLOAT16 else WORKLOADS[name].tolerances
         for side in processes:
-            loss_difference(f"{name}, release and {side}", losses[side], losses["release"], WORKLOADS[name].tolerances)
+            loss_difference(f"{name}, release and {side}", losses[side], losses["release"], tolerances)
         steps = math.ceil(TURN_MS / min(ms for turns in first.values() for ms, _ in turns))
         # A turn's first step finds the caches cold, and the median of three leaves it out. A long step hides it.
         steps = max(steps, 3 if steps > 1 else 1)
@@ -87,12 +90,12 @@ def summary(starts: list[Rounds], side: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(SECONDS))
+    parser.add_argument("workloads", nargs="*", default=[*SECONDS, BFLOAT16])
     parser.add_argument("--bin", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, help="for each workload")
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
+    if unknown := set(options.workloads) - {*WORKLOADS, BFLOAT16}:
         parser.error(f"there is no workload named {unknown.pop()!r}")
     programs = {
         "release": build_release(),
@@ -105,6 +108,9 @@ def main() -> None:
     print(f"{'':12}{'release, ms':>11}  {'header-only':40}{'sampan::compiled':40}starts  rounds  other load")
     for name in options.workloads:
         commands = {side: [str(program), name, f"--threads={options.threads}"] for side, program in programs.items()}
+        if name == BFLOAT16:
+            commands["release"] = [str(programs["headers"]), "gpt", f"--threads={options.threads}"]
+            print("Beside today's gpt in float:")
         seconds = options.seconds or SECONDS.get(name, 24)
         began, foreign = time.monotonic(), foreign_seconds(cores)
         starts: list[Rounds] = []

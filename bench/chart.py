@@ -4,11 +4,9 @@ import math
 import re
 from pathlib import Path
 
-from compare import WORKLOADS
-
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-# The workload, three other cells, and then a ratio with its range.
-RESULT = re.compile(r"^\| `([\w-]+)` (?:\|[^|]*){3}\| ([\d.]+) \(([\d.]+)-([\d.]+)\)", re.MULTILINE)
+# The workload, four other cells, and then a ratio with its range.
+RESULT = re.compile(r"^\| `([\w-]+)` (?:\|[^|]*){4}\| ([\d.]+) \(([\d.]+)-([\d.]+)\)", re.MULTILINE)
 TICKS = (0.5, 1, 2, 5, 10, 20)
 WIDTH, LEFT, TOP, ROW = 700, 100, 56, 26
 
@@ -30,8 +28,8 @@ def main() -> None:
     results = RESULT.findall(page.partition("## Results")[2].partition("\n## ")[0])
     bottom = TOP + ROW * len(results)
     shapes = [
-        label(10, 20, "How many times faster a step is than PyTorch's"),
-        label(10, 40, "Dot: median. Blue line: range of the rounds. Orange mark: required. Green mark: goal."),
+        label(10, 20, "How many times faster a step is than the faster peer's"),
+        label(10, 40, "Dot: median. Blue line: range of the rounds."),
     ]
     for tick in TICKS:
         shapes.append(line(x_of(tick), TOP, x_of(tick), bottom, f'stroke="{"#555" if tick == 1 else "#ddd"}"'))
@@ -39,8 +37,6 @@ def main() -> None:
     for row, (name, median, low, high) in enumerate(results):
         y = TOP + ROW * row + ROW // 2
         shapes.append(label(LEFT - 8, y + 4, name, "end"))
-        for target, color in ((WORKLOADS[name].goal, "#2a9d54"), (WORKLOADS[name].required, "#e07b00")):
-            shapes.append(line(x_of(target), y - 9, x_of(target), y + 9, f'stroke="{color}" stroke-width="2"'))
         shapes.append(line(x_of(float(low)), y, x_of(float(high)), y, 'stroke="#1f5fbf" stroke-width="2"'))
         shapes.append(f'<circle cx="{x_of(float(median))}" cy="{y}" r="5" fill="#1f5fbf"/>')
         shapes.append(label(WIDTH - 20, y + 4, f"{median}x", "end"))

@@ -1,4 +1,4 @@
-"""Times Sampan against PyTorch and LibTorch at their best. scripts/bench builds the programs and runs this."""
+"""Times Sampan against PyTorch, JAX and LibTorch at their best. scripts/bench builds the programs and runs this."""
 
 import argparse
 import itertools
@@ -28,29 +28,35 @@ MOST_FOREIGN_LOAD = 0.05
 
 @dataclass(frozen=True)
 class Workload:
-    required: float  # ratios to PyTorch's best, on two threads
-    goal: float
+    goal: float  # the ratio to the faster of PyTorch and JAX, on two threads
     has_images: bool = False
     has_libtorch_twin: bool = False
+    has_jax_twin: bool = True
     compiles: bool = True  # not with sparse gradients or packed sequences
     optimizers: tuple[str, ...] = ("fused", "foreach")
-    memory: float | None = None  # the required share of PyTorch's peak
+    memory: float | None = None  # the goal, as a share of PyTorch's peak
     tolerances: tuple[float, float] = (FIRST_LOSS_TOLERANCE, LATER_LOSS_TOLERANCE)
     tries_one_thread: bool = True
 
 
 WORKLOADS = {
-    "tiny": Workload(10, 20, has_libtorch_twin=True),
-    "mlp": Workload(2.2, 3, has_libtorch_twin=True),
-    "cnn": Workload(1.4, 2, has_images=True),
-    "simnet": Workload(3, 5, has_libtorch_twin=True),
-    "simnet-lazy": Workload(8, 15, compiles=False),
-    "simnet-lstm": Workload(1, 1, compiles=False),
+    "tiny": Workload(5, has_libtorch_twin=True),
+    "mlp": Workload(2.5, has_libtorch_twin=True),
+    "cnn": Workload(3, has_images=True),
+    "simnet": Workload(10, has_libtorch_twin=True),
+    "simnet-lazy": Workload(25, has_jax_twin=False, compiles=False),
+    "simnet-lstm": Workload(2, has_jax_twin=False, compiles=False),
     # PyTorch's own settings give first losses 3e-5 apart, and second ones 1.3%. One thread takes twice as long.
     "ssd": Workload(
-        1.3, 1.7, has_images=True, optimizers=("foreach",), memory=0.6, tolerances=(1e-4, 0.04), tries_one_thread=False
+        2.2,
+        has_images=True,
+        has_jax_twin=False,
+        optimizers=("foreach",),
+        memory=0.4,
+        tolerances=(1e-4, 0.04),
+        tries_one_thread=False,
     ),
-    "gpt": Workload(1.15, 1.5, tries_one_thread=False),
+    "gpt": Workload(2, tries_one_thread=False),
 }
 
 
@@ -156,9 +162,14 @@ class Comparison:
             for setting in settings
         ]
 
-    def survey(self, title: str, peer: Peer, settings: list[Setting]) -> dict[Setting, float]:
+    def jax(self, settings: Sequence[Setting], seconds: float) -> list[Report]:
+        script = Path(__file__).parent / "peers" / "jax_workloads.py"
+        command = [self.options.jax, script, self.name, f"--load={self.folder}", f"--seconds={seconds}"]
+        return [run([*command, f"--threads={setting.threads}"], preload=True)[-1] for setting in settings]
+
+    def survey(self, title: str, peer: Peer, settings: list[Setting], turns: int = 0) -> dict[Setting, float]:
         """Checks each setting's losses, and gives the best of its turns, so that a disturbance hides no winner."""
-        reports = peer(settings * self.survey_turns, self.options.seconds / 3)
+        reports = peer(settings * (turns or self.survey_turns), self.options.seconds / 3)
         times = {}
         for position, setting in enumerate(settings):
             difference = loss_difference(
@@ -188,9 +199,15 @@ class Comparison:
         settings = [Setting(threads, optimizer) for threads in self.thread_counts for optimizer in ["fused", "plain"]]
         return fastest(self.survey("LibTorch", self.libtorch, settings))
 
+    def best_for_jax(self) -> Setting:
+        """Each of its turns compiles the step again, so it gets few."""
+        return fastest(self.survey("JAX", self.jax, [Setting(threads, "jit") for threads in self.thread_counts], 2))
+
     def alternate(self) -> list[Series]:
-        """Sampan's series, PyTorch's, and LibTorch's if there is one."""
+        """Sampan's series, PyTorch's, and those of the other peers that have a twin."""
         chosen: list[tuple[str, Peer, Setting]] = [("PyTorch", self.pytorch, self.best_for_pytorch())]
+        if self.options.jax and self.workload.has_jax_twin:
+            chosen.append(("JAX", self.jax, self.best_for_jax()))
         if self.options.libtorch and self.workload.has_libtorch_twin:
             chosen.append(("LibTorch", self.libtorch, self.best_for_libtorch()))
         ours = Series("Sampan")
@@ -211,6 +228,10 @@ def fastest(times: dict[Setting, float]) -> Setting:
 def print_result(name: str, sides: list[Series], peak_gflops: float, foreign_load: float) -> None:
     ours, pytorch = sides[:2]
     workload = WORKLOADS[name]
+    rival = min(
+        (side for side in sides if side.name.startswith(("PyTorch", "JAX"))),
+        key=lambda side: side.median("ms_per_step"),
+    )
     for side in sides:
         ms = side.median("ms_per_step")
         share = ours.median("flop_per_step") / (ms * 1e6) / peak_gflops
@@ -219,12 +240,12 @@ def print_result(name: str, sides: list[Series], peak_gflops: float, foreign_loa
         if side is not ours:
             ratios = [b / a for a, b in zip(ours.values("ms_per_step"), side.values("ms_per_step"), strict=True)]
             ratio = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
-            if side is pytorch:
-                verdict = "met" if statistics.median(ratios) >= workload.required else "MISSED"
+            if side is rival:
+                verdict = "met" if statistics.median(ratios) >= workload.goal else "MISSED"
                 if foreign_load > MOST_FOREIGN_LOAD:
                     verdict = "unknown"
-                target = f"{f'{workload.required:g}x {verdict}':13}{workload.goal:g}x"
-        print(f"{line}{ratio:21} {target:18} {side.name}")
+                target = f"{workload.goal:g}x {verdict}"
+        print(f"{line}{ratio:21} {target:13} {side.name}")
     if workload.memory is not None:
         share = ours.median("peak_mib") / pytorch.median("peak_mib")
         verdict = "met" if share <= workload.memory else "MISSED"
@@ -238,6 +259,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--bin", type=Path, required=True, help="the folder of sampan_bench and sampan_fma_peak")
     parser.add_argument("--libtorch", type=Path, help="the program built from peers/libtorch.cpp")
+    parser.add_argument("--jax", type=Path, help="a Python that has JAX")
     parser.add_argument("--compile", action="store_true", help="try torch.compile too")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
@@ -269,7 +291,7 @@ def main() -> None:
     print(f"Medians of {options.rounds} round(s). The ratio is the peer's time over Sampan's, with its range.")
     if not options.compile:
         print("torch.compile was not tried, so PyTorch may not be at its best.")
-    print(f"{'':12}{'ms/step':>9}{'MiB':>7}{'of peak':>8}  {'ratio':22}{'required':13}goal")
+    print(f"{'':12}{'ms/step':>9}{'MiB':>7}{'of peak':>8}  {'ratio':22}goal")
     for name, sides in results.items():
         print_result(name, sides, peak["gflops"], foreign_loads[name])
 

@@ -75,7 +75,7 @@ def quickest(call: Callable[[], object], calls: int) -> float:
 
 def measure(ours: Callable[[int], float], theirs: Callable[[], torch.Tensor]) -> tuple[float, float]:
     """The quickest call of each side. A side that is far behind gets one turn."""
-    sides = (ours, partial(quickest, theirs))
+    sides: list[Callable[[int], float]] = [ours, partial(quickest, theirs)]
     best = [side(2) for side in sides]  # the first call may pay for fresh memory
     for _ in range(TURNS):
         for position, side in enumerate(sides):
@@ -129,7 +129,9 @@ def main() -> None:
                 ratios[dtype].append(result.ratio())
                 if result.ratio() > options.above:
                     print(result, flush=True)
-    print(f"\nSampan's time over PyTorch {torch.__version__}'s; at most {MOST_MEAN} in the mean, and {MOST_RATIO} each.")
+    print(
+        f"\nSampan's time over PyTorch {torch.__version__}'s; at most {MOST_MEAN} in the mean, and {MOST_RATIO} each."
+    )
     print(f"{'':10}{'cases':>6}{'geometric mean':>16}{'highest':>9}{f'over {MOST_RATIO}':>10}")
     for dtype, values in ratios.items():
         slow = sum(ratio > MOST_RATIO for ratio in values)

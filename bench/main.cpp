@@ -15,7 +15,8 @@ using namespace sampan;
 
 constexpr const char* usage =
     R"(Usage: sampan_bench WORKLOAD [--threads=N] [--seconds=S] [--save=FOLDER] [--times=N] [--changing=N]
-Times a training step of tiny, mlp, cnn, simnet, simnet-lazy, simnet-lstm, ssd or gpt, and ends with a line of JSON.
+Times a training step of tiny, mlp, cnn, simnet, simnet-lazy, simnet-lstm, ssd, gpt or gpt-bfloat16, and ends with a
+line of JSON.
 
   --threads=N    the default is every core that the process may use
   --seconds=S    how long to time it, after a warm-up of a quarter of that (1)

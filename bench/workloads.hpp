@@ -175,7 +175,9 @@ struct Gpt {
     return reshape<Shape<dyn, context>>(random_labels<Device>(samples * context, vocabulary));
   }
   static auto target(Index samples = batch) { return input(samples); }
-  static auto loss(const auto& net, const auto& ids, const auto& next) { return cross_entropy(net.template logits<T>(ids), next); }
+  static auto loss(const auto& net, const auto& ids, const auto& next) {
+    return cross_entropy(net.template logits<T>(ids), next);
+  }
 };
 
 /// Calls `visit(Workload{})` for the workload of this name.

@@ -16,7 +16,8 @@ void bench::add_image_cases(Cases& cases) {
   BENCH_CASE(ImageOperands, "adaptive_max_pool2d", adaptive_max_pool2d<7>(in.x));
   BENCH_CASE(ImageOperands, "upsample2d", upsample2d<2>(in.x));
   BENCH_CASE(ImageOperands, "interpolate2d", interpolate2d(in.x, 40, Interpolation::bilinear));
-  BENCH_CASE(ImageOperands, "group_norm", group_norm(in.x, in.channels / 8 + (in.channels < 8 ? 1 : 0), in.scale, in.scale));
+  BENCH_CASE(ImageOperands, "group_norm",
+             group_norm(in.x, in.channels / 8 + (in.channels < 8 ? 1 : 0), in.scale, in.scale));
   BENCH_CASE(ImageOperands, "attention", attention(in.x, in.y, in.y));
   BENCH_CASE(ImageOperands, "attention:causal", attention(in.x, in.y, in.y, {.causal = true}));
   BENCH_CASE(ImageOperands, "attention:one-query", attention(in.query, in.x, in.y));

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional as F
 
 
 def hashed(shape: Sequence[int], salt: int, low: float, high: float, dtype: torch.dtype) -> torch.Tensor:

@@ -70,6 +70,29 @@ TEST_CASE("the cache stays bounded while sizes change, and keeps what is in use"
   CHECK(memory.usage().system_allocations == requests + 1);
 }
 
+TEST_CASE("steps of changing sizes share their blocks, and soon need no more") {
+  HostMemory memory;
+  const auto step = [&](std::size_t batch) {
+    const std::vector<std::size_t> sizes{batch * 100000, batch * 100000, batch * 30000, batch * 7000};
+    std::vector<void*> blocks;
+    blocks.reserve(sizes.size());
+    for (const std::size_t bytes : sizes) {
+      blocks.push_back(memory.allocate(bytes));
+      static_cast<char*>(blocks.back())[bytes - 1] = static_cast<char>(blocks.size());
+    }
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      REQUIRE(static_cast<char*>(blocks[i])[sizes[i] - 1] == static_cast<char>(i + 1));
+      memory.release(blocks[i], sizes[i]);
+    }
+  };
+  for (std::size_t turn = 0; turn < 128; ++turn) step(1 + turn * 37 % 64);
+  const MemoryUsage settled = memory.usage();
+  for (std::size_t turn = 0; turn < 256; ++turn) step(1 + turn * 23 % 64);
+  CHECK(memory.usage().system_allocations == settled.system_allocations);
+  CHECK(memory.usage().cached == settled.cached);
+  CHECK(memory.usage().in_use == 0);
+}
+
 // Under ASan this needs allocator_may_return_null=1, which the preset sets.
 TEST_CASE("after OutOfMemory, smaller requests still succeed") {
   HostMemory memory;

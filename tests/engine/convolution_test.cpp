@@ -238,11 +238,12 @@ TEMPLATE_TEST_CASE("a convolution with batch norm equals the two in turn", "[thr
   check_conv_norm<TestType>({2, {37, 3, 1, 1}, {29, 3, 1, 1}, 1, 35}, {3});
 }
 
-TEST_CASE("depthwise filters three taps wide agree with the reference", "[threads]") {
+TEST_CASE("depthwise filters three or more taps wide agree with the reference", "[threads]") {
   test::Seeded seeded(4);
   for (std::uint64_t trial = 0; trial < 60; ++trial) {
     const Index channels = seeded.integer(4, 41);
-    const detail::SlidingAxis columns{seeded.integer(6, 27), 3, seeded.integer(1, 2), seeded.integer(0, 4)};
+    const detail::SlidingAxis columns{seeded.integer(8, 29), trial % 2 == 0 ? 3 : seeded.integer(4, 8),
+                                      seeded.integer(1, 2), seeded.integer(0, 4)};
     const detail::ConvGeometry geometry{
         seeded.integer(1, 3), random_conv_axis(seeded), columns, channels, channels, channels};
     check_conv<float>(geometry, {1}, trial);

@@ -123,6 +123,7 @@ TEST_CASE("gemm is right across the edges of its cache blocks") {
       {.rows = 7, .columns = 10, .depth = 261},              // and more, over a greater depth
       {.rows = 41, .columns = 43, .depth = 1050},            // one block of rows, in deep blocks
       {.rows = 53, .columns = 301, .depth = 5},              // shallow, in short blocks of rows
+      {.rows = 70, .columns = 1, .depth = 80},               // a matrix times a vector
   };
   for (GemmCase shape : shapes) {
     shape.has_bias = shape.clamps = true;
@@ -153,6 +154,27 @@ TEST_CASE("gemm is right however it is shared between threads", "[threads]") {
   }
   check_gemm<double>(shapes[2], {2});
   check_gemm<bfloat16>(shapes[0], {2});
+}
+
+TEST_CASE("a tall product is right whichever thread takes its rows", "[threads]") {
+  for (const bool b_by_rows : {false, true}) {
+    check_gemm<float>(
+        {.rows = 531, .columns = 70, .depth = 33, .b_by_rows = b_by_rows, .gap = 1, .has_bias = true, .clamps = true},
+        {1, 3});
+  }
+}
+
+TEMPLATE_TEST_CASE("16-bit products are right across the edges of their slabs", "[threads]", bfloat16, float16) {
+  const std::vector<GemmCase> shapes{
+      {.rows = 4100, .columns = 32, .depth = 2},             // b is turned once for all slabs
+      {.rows = 135, .columns = 2, .depth = 2051},            // an odd depth
+      {.rows = 1, .columns = 270, .depth = 2050, .gap = 1},  // slabs of columns, whose pairs are not aligned
+  };
+  for (GemmCase shape : shapes) {
+    shape.has_bias = true;
+    for_each_gemm_layout(shape, [](const GemmCase& each) { check_gemm<TestType>(each, {1}); });
+  }
+  check_gemm<TestType, float>(shapes[2], {2});
 }
 
 TEST_CASE("gemm rounds real values closely, and the same way every time", "[threads]") {

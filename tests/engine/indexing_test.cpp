@@ -30,6 +30,15 @@ void check_picks(const PickSizes& sizes, std::initializer_list<int> threads = {1
       if constexpr (Floating<T>) launch(device, ScatterAdd<T>{picks, added.data(), out.second.data()});
       return out;
     };
+    if constexpr (std::same_as<T, float>) {
+      const auto average = [&](auto device) {
+        std::vector<T> out = source;
+        launch(device, ScatterAdd<T>{.picks = picks, .picked = added.data(), .source = out.data(), .averages = true});
+        return out;
+      };
+      if (per_element)
+        test::for_each_configuration(threads, [&] { CHECK_CLOSE(average(Cpu{}), average(Reference{})); });
+    }
     const auto expected = solve(Reference{});
     test::for_each_configuration(threads, [&] {
       const auto actual = solve(Cpu{});
@@ -70,7 +79,9 @@ TEMPLATE_TEST_CASE("gather and scatter agree with their references", "", float, 
                                  {1, 1, 1, 1},
                                  {3, 5, 11, 1},
                                  {1, 7, 20, 37},
-                                 {3, 4, 6, 5}}) {
+                                 {3, 4, 6, 5},
+                                 {2, 9, 150, 3},
+                                 {3, 700, 130, 1}}) {
     check_picks<TestType>(sizes);
   }
 }

@@ -101,6 +101,36 @@ TEST_CASE("the functions of lanes agree with the C library") {
   check_lanes("negation", x, x, 0, LANE_FORMULA(-a));
 }
 
+TEST_CASE("the sine and the cosine of lanes are close at their zeros, and on both sides of their limit") {
+  std::vector<float> x;
+  for (int turns = 1; turns < 200000; turns += 1 + turns / 100)
+    x.push_back(static_cast<float>(turns * 1.5707963267948966));
+  check_lanes("sin", x, x, 2, LANE_FORMULA(sin(a)));
+  check_lanes("cos", x, x, 2, LANE_FORMULA(cos(-a)));
+}
+
+TEST_CASE("pow of lanes is close over the whole range, and exact where the power is a float") {
+  test::Seeded seeded(27);
+  std::vector<float> bases;
+  std::vector<float> exponents;
+  for (int i = 0; i < 3000; ++i) {
+    const double doublings = std::ldexp(seeded.real(-1, 1), static_cast<int>(seeded.integer(-16, 7)));
+    const double exponent = seeded.real(-155, 135) / doublings;
+    bases.push_back(static_cast<float>(std::exp2(doublings) * (i % 4 == 0 ? -1 : 1)));
+    exponents.push_back(static_cast<float>(i % 2 == 0 ? std::round(exponent) : exponent));
+  }
+  check_lanes("mixed", bases, exponents, 1.5, LANE_FORMULA(pow(a, b)), 1e-45);
+  const std::vector<float> x = lane_arguments();
+  for (const float exponent : {1.0F, 2.0F, 3.0F, 0.5F, -0.5F, -1.0F, -2.0F, 0.0F}) {
+    check_lanes("one exponent", x, std::vector<float>(x.size(), exponent), 2, LANE_FORMULA(pow(a, b)), 1e-45);
+  }
+  const std::vector<float> powers{10000, 0x1p-149F, -243, 3, 0.0625, 0x1p127F, 1000};
+  test::for_each_instruction_set([&] {
+    CHECK(through_lanes({10, 2, -3, 81, 4, 2, 100}, {4, -149, 5, 0.25, -2, 127, 1.5}, LANE_FORMULA(pow(a, b))) ==
+          powers);
+  });
+}
+
 TEST_CASE("the operators of lanes agree with those of single values") {
   std::vector<float> left;
   std::vector<float> right;

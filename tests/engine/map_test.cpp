@@ -87,7 +87,7 @@ template <class C, class Out, class A, class B>
 void check_maps(int trials) {
   test::Seeded seeded(19);
   for (const Dims& dims : {Dims{}, Dims{0}, Dims{3, 0, 2}, Dims{1, 1}, Dims{37}, Dims{2, 1100}, Dims{5, 1, 7},
-                           Dims{3, 11, 5, 7}, Dims{2, 1, 2, 3, 1, 2, 2, 3}}) {
+                           Dims{3, 11, 5, 7}, Dims{37, 67}, Dims{400, 2, 3}, Dims{2, 1, 2, 3, 1, 2, 2, 3}}) {
     for (int trial = 0; trial < trials; ++trial) check_map<C, Out, A, B>(seeded, dims);
   }
 }
@@ -108,6 +108,47 @@ TEST_CASE("a map converts its operands") {
   launch(Cpu{}, Map<float, MapCopy, bool, float>{{}, {4}, {flags.data(), {1}}, {{reals.data(), {1}}}});
   launch(Cpu{}, Map<float, MapCopy, float, bool>{{}, {4}, {back.data(), {1}}, {{flags.data(), {1}}}});
   CHECK(back == std::array<float, 4>{0, 1, 1, 0});
+}
+
+TEMPLATE_TEST_CASE("copies and fills of views agree with their reference", "", float, bfloat16, std::int8_t,
+                   std::int64_t) {
+  using C = Compute<TestType>;
+  test::Seeded seeded(22);
+  for (const Dims& dims : {Dims{}, Dims{9000}, Dims{2, 70, 35}, Dims{150, 3}, Dims{30, 7}, Dims{4, 2, 19, 5}}) {
+    for (int trial = 0; trial < 8; ++trial) {
+      const MapLayout out = any_map_layout(seeded, dims, false);
+      const MapLayout in = any_map_layout(seeded, dims, true);
+      INFO(text(dims, " with strides ", out.strides, " from ", in.strides));
+      const std::vector<TestType> x = seeded.integers<TestType>(in.size, -99, 99);
+      const auto solve = [&](auto device) {
+        std::pair y{test::unwritten<TestType>(out.size), test::unwritten<TestType>(out.size)};
+        launch(device, Map<C, functor::Identity, TestType, TestType>{
+                           {}, dims, {y.first.data(), out.strides}, {{x.data(), in.strides}}});
+        launch(device, Map<C, functor::Constant<C>, TestType>{{-7}, dims, {y.second.data(), out.strides}, {}});
+        return y;
+      };
+      const auto expected = solve(Reference{});
+      test::for_each_instruction_set([&] {
+        const auto actual = solve(Cpu{});
+        CHECK_CLOSE(actual.first, expected.first, 0);
+        CHECK_CLOSE(actual.second, expected.second, 0);
+      });
+    }
+  }
+}
+
+TEST_CASE("a comparison of narrow integers with a wide one does not wrap") {
+  const std::vector<std::uint8_t> bytes = test::Seeded(23).integers<std::uint8_t>(150, 0, 255);
+  const std::int64_t wide = 256;
+  test::for_each_instruction_set([&] {
+    std::array<bool, 150> below{};
+    launch(Cpu{}, Map<Index, functor::Less, bool, std::uint8_t, Index>{
+                      {}, {150}, {below.data(), {1}}, {{bytes.data(), {1}}, {&wide, {0}}}});
+    CHECK(std::ranges::count(below, true) == 150);
+    launch(Cpu{}, Map<Index, functor::Less, bool, std::uint8_t, std::uint8_t>{
+                      {}, {149}, {below.data(), {1}}, {{bytes.data(), {1}}, {bytes.data() + 1, {1}}}});
+    for (std::size_t i = 0; i < 149; ++i) REQUIRE(below[i] == (bytes[i] < bytes[i + 1]));
+  });
 }
 
 TEST_CASE("a map agrees with its reference on several threads", "[threads]") {

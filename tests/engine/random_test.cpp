@@ -57,6 +57,21 @@ TEST_CASE("a sample's draws do not depend on the batch around it") {
   CHECK(batch == drawn_on<float>(Cpu{}, UniformDraw{0, 1}, 2, 7));
 }
 
+TEST_CASE("normal draws agree with Box and Muller's formula, and can start at any sample") {
+  const RandomState state{.seed = 1, .step = 2, .call = 3};
+  std::vector<float> y(3 * 50);
+  cpu::draw_samples(RandomMap<NormalDraw, float>{{0, 1}, state, 3, 50, nullptr, y.data()}, 7);
+  std::vector<float> expected;
+  for (Index i = 0; i < 3 * 50; i += 2) {
+    const RandomBlock block = RandomStream(state).block(7 + i / 50, i % 50 / 4);
+    const double radius = std::sqrt(-2 * std::log((block.words[i % 50 % 4] + 1.0) * 0x1p-32));
+    const double angle = 6.283185307179586 * (block.words[i % 50 % 4 + 1] >> 8) * 0x1p-24;
+    expected.insert(expected.end(),
+                    {static_cast<float>(radius * std::cos(angle)), static_cast<float>(radius * std::sin(angle))});
+  }
+  CHECK_CLOSE(y, expected);
+}
+
 TEST_CASE("draws have the mean and the variance of their distributions") {
   constexpr Index count = 40000;
   const auto check_moments = [](const std::vector<float>& values, double mean, double variance) {

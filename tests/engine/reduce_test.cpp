@@ -50,6 +50,8 @@ TEMPLATE_TEST_CASE("reductions agree with their reference", "", float, double, b
                                    {2, 9, 17},
                                    {1, 16, 32},
                                    {2, 261, 3},
+                                   {300, 3, 1},
+                                   {1, 256, 11},
                                    {2, 3, 531}}) {
     check_reducers<TestType>(sizes);
   }

@@ -36,7 +36,9 @@ TEMPLATE_TEST_CASE("top-k agrees with its reference", "", float, double, bfloat1
                                          {9, 211, 1},
                                          {5, 13, 2},
                                          {5, 13, 13},
-                                         {3, 150, 7}}) {
+                                         {3, 150, 7},
+                                         {3, 150, 40},
+                                         {2, 300, 300}}) {
     check_top_k(rows, columns, k, seeded.values<TestType>(rows * columns, -100, 200));
     check_top_k(rows, columns, k, seeded.integers<TestType>(rows * columns, 1, 40));
   }
@@ -61,7 +63,8 @@ TEST_CASE("top-k counts NaN as the largest value") {
     std::vector<float> rows = seeded.values<float>(20 * 150);
     std::fill_n(rows.begin(), 150, special);
     for (int i = 0; i < 40; ++i) rows[seeded.integer(0, 20 * 150 - 1)] = special;
-    for (const Index k : {1, 4}) check_top_k(20, 150, k, rows);
+    for (int i = 0; i < 200; ++i) rows[seeded.integer(150, 20 * 150 - 1)] = i % 2 == 0 ? 0.0F : -0.0F;
+    for (const Index k : {1, 4, 150}) check_top_k(20, 150, k, rows);
   }
 }
 

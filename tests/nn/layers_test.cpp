@@ -53,6 +53,38 @@ TEST_CASE("fused layers give the values, gradients and statistics of separate on
   }
 }
 
+TEST_CASE("a max pooling after a batch norm gives what the layers give in turn, whatever the signs of its weights") {
+  using Images = Tensor<Shape<dyn, dyn, dyn, 2>, float, Device>;
+  using Block = nn::Sequential<nn::Conv2d<2, 19, 1, Device>, nn::BatchNorm<19, Device>, nn::Relu6,
+                               nn::MaxPool2d<Window{.size = {2, 3}}>>;
+  // Seven columns leave a gap between the windows, and under a weight of zero all values tie.
+  for (const auto& [columns, first_weight] : {std::pair{6, -2.0F}, {7, -2.0F}, {6, 0.0F}}) {
+    for (const bool training : {true, false}) {
+      CAPTURE(columns, first_weight, training);
+      manual_seed(5);
+      Block fused;
+      std::vector<float> weights = Tensor<Shape<19>>::randn().to_vector();
+      weights[0] = first_weight;
+      fused.layer<1>().weight.assign(Tensor<Shape<19>, float, Device>(weights) * 3);
+      fused.layer<1>().bias.fill(1);
+      nn::set_training(fused, training);
+      const Block separate = fused;
+      const auto x = Images::randn({3, 4, columns, 2}).set_requires_grad();
+      const auto y = fused(x);
+      const auto expected = separate.layer<3>()(relu6(separate.layer<1>()(separate.layer<0>()(x))));
+      CHECK(largest_difference(y, expected) < 1e-5);
+
+      const auto upstream = y.detach() * 0.01 + 0.1;
+      sum(y * upstream).backward();
+      CHECK(max(abs(x.grad())).item() > 0.1F);
+      sum(expected * -upstream).backward();
+      CHECK(max(abs(x.grad())).item() < 1e-4F);
+      CHECK(largest_difference(fused.layer<1>().weight.grad(), -separate.layer<1>().weight.grad()) < 1e-4);
+      CHECK(largest_difference(fused.layer<1>().bias.grad(), -separate.layer<1>().bias.grad()) < 1e-4);
+    }
+  }
+}
+
 TEST_CASE("a chain of convolutions and batch norms gives what its layers give in turn, and keeps less") {
   constexpr Window padded{.size = 3, .padding = 1};
   using Chain = nn::Sequential<nn::Conv2d<2, 8, padded, Device>, nn::BatchNorm<8, Device>, nn::Relu6,

@@ -7,6 +7,7 @@
 #include <sampan/ops/rms_norm.hpp>
 #include <sampan/ops/softmax.hpp>
 
+#include "support/kernel_check.hpp"
 #include "support/operation_check.hpp"
 
 using namespace sampan;
@@ -36,7 +37,10 @@ TEST_CASE("attention agrees with PyTorch") {
 TEST_CASE("attention over several blocks of queries equals the plain formula") {
   manual_seed(1);
   for (const auto& [queries, keys] : {std::pair<Index, Index>{129, 129}, {260, 271}}) {
-    for (const bool causal : {false, true}) {
+    // On the CPU, two heads are taken one by one on a single thread, and as batches of products on three.
+    for (const auto& [causal, threads] : {std::pair{false, 1}, {true, 1}, {false, 3}, {true, 3}}) {
+      const RestoreSettings restore;
+      set_num_threads(threads);
       const auto q = Images<double>::randn({1, 2, queries, 3}).set_requires_grad();
       const auto k = Images<double>::randn({1, 2, keys, 3}).set_requires_grad();
       const auto v = Images<double>::randn({1, 2, keys, 2}).set_requires_grad();

@@ -42,13 +42,17 @@ template <Floating T>
 void launch(Reference /*device*/, const ScatterAdd<T>& scatter) {
   const Picks& picks = scatter.picks;
   std::vector<double> sums(static_cast<std::size_t>(picks.outer * picks.extent * picks.inner));
+  std::vector<double> counts(sums.size());
   for (Index at = 0; at < picks.outer * picks.count * picks.inner; ++at) {
     const Index from =
         scatter.shared != nullptr ? scatter.shared[at / picks.inner] * picks.inner + at % picks.inner : at;
     sums[reference::source_place(picks, at)] += convert<double>(scatter.picked[from]);
+    ++counts[reference::source_place(picks, at)];
   }
-  for (std::size_t at = 0; at < sums.size(); ++at)
-    scatter.source[at] = convert<T>(convert<double>(scatter.source[at]) + sums[at]);
+  for (std::size_t at = 0; at < sums.size(); ++at) {
+    const bool replaces = scatter.averages && counts[at] > 0;
+    scatter.source[at] = convert<T>(replaces ? sums[at] / counts[at] : convert<double>(scatter.source[at]) + sums[at]);
+  }
 }
 
 template <Floating T>

@@ -66,7 +66,8 @@ SAMPAN_PREBUILT(void accumulate_gradient<float, Cpu>(Array&, Array));
 template <Floating T, AnyDevice Device, class Function>
 Array through_function(const BackwardStep& step, const Function& function, const Array& kept) {
   Array dx = step.room_over_gradient();
-  Mapper<Compute<T>, T, T, T>::into(step.device<Device>(), dx, functor::Backward<Function>{function}, kept, step.gradient());
+  Mapper<Compute<T>, T, T, T>::into(step.device<Device>(), dx, functor::Backward<Function>{function}, kept,
+                                    step.gradient());
   return dx;
 }
 

@@ -94,9 +94,12 @@ struct AttentionByHeads {
 
   AttentionInputs<T> inputs(const Array& q, const Array& k, const Array& v, const Array& mask) const {
     const Dims scores = q.dims().with(3, k.dims()[2]);
-    return {scores[0], scores[1], scores[2], scores[3], q.dims()[3], v.dims()[3], options.causal, scale,
-            strided<const T>(q), strided<const T>(k), strided<const T>(v),
-            {mask.data<bool>(), mask.broadcast_strides(scores)}};
+    return {scores[0],           scores[1],
+            scores[2],           scores[3],
+            q.dims()[3],         v.dims()[3],
+            options.causal,      scale,
+            strided<const T>(q), strided<const T>(k),
+            strided<const T>(v), {mask.data<bool>(), mask.broadcast_strides(scores)}};
   }
 
   Array forward(ForwardStep& step) {

@@ -76,7 +76,8 @@ auto operator||(const A& a, const B& b) {
 /// True where `x` is not.
 template <BoolTensor X>
 auto operator!(const X& x) {
-  return detail::compare<detail::functor::Equality<true>>("equal", x, detail::tensor_like<X, Shape<>>({detail::filled<bool>(x.device(), {}, 0)}));
+  return detail::compare<detail::functor::Equality<true>>(
+      "equal", x, detail::tensor_like<X, Shape<>>({detail::filled<bool>(x.device(), {}, 0)}));
 }
 
 /// `a` where the condition holds, and `b` elsewhere.

@@ -68,7 +68,8 @@ Tensor<Shape<dyn>, T, Device> arange(Index count) {
   const detail::Array host = detail::allocate<T>(Cpu{}, {count});
   T* const values = host.data<T>();
   for (Index i = 0; i < count; ++i) values[i] = detail::convert<T>(i);
-  return detail::make_tensor<Shape<dyn>, T, Device>({std::same_as<Device, Cpu> ? host : host.copied_to(Device{}.memory())});
+  return detail::make_tensor<Shape<dyn>, T, Device>(
+      {std::same_as<Device, Cpu> ? host : host.copied_to(Device{}.memory())});
 }
 
 namespace detail {

@@ -82,9 +82,7 @@ struct Unary {
     return y;
   }
 
-  void backward(BackwardStep& step) const {
-    step.give(0, through_function<T, Device>(step, function, step.kept(0)));
-  }
+  void backward(BackwardStep& step) const { step.give(0, through_function<T, Device>(step, function, step.kept(0))); }
 
   void backward_graph(GraphStep& step) const {
     const Term kept = KeepsOutput<Function> ? step.kept_result(0) : step.kept_input(0, 0);

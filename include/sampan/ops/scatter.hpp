@@ -54,7 +54,8 @@ struct Scatter {
   /// For each position of an array of `dims`, the sum of the values that go there.
   Array sums_of(Device device, const Dims& dims, const Array& positions, const Array& values) const {
     Array sums = zeros<Compute<T>>(device, dims);
-    add_picked<Compute<T>>(device, picks_along(name, dims, axis, positions.dims()[axis], true), sums, positions, values);
+    add_picked<Compute<T>>(device, picks_along(name, dims, axis, positions.dims()[axis], true), sums, positions,
+                           values);
     return sums;
   }
 
@@ -86,7 +87,8 @@ struct Scatter {
     Picks picks = picks_along(name, x.dims(), axis, dims[axis], per_element);
     picks.positions = positions.data<std::int64_t>();
     const Array dense = contiguous<T>(device, values);
-    launch(device, ScatterAdd<T>{.picks = picks, .picked = dense.data<T>(), .source = y.data<T>(), .averages = averages});
+    launch(device,
+           ScatterAdd<T>{.picks = picks, .picked = dense.data<T>(), .source = y.data<T>(), .averages = averages});
     return y;
   }
 
@@ -96,7 +98,8 @@ struct Scatter {
     Array dy = step.gradient();
     const Array counts = averages ? counts_of(device, dy.dims(), step.kept(0)) : Array{};
     if (step.wants(0)) {
-      step.give(0, averages ? Mapper<C, T, C, T>::make(device, dy.dims(), functor::KeepWhere<false>{}, counts, dy) : dy);
+      step.give(0,
+                averages ? Mapper<C, T, C, T>::make(device, dy.dims(), functor::KeepWhere<false>{}, counts, dy) : dy);
     }
     if (!step.wants(1)) return;
     if (averages) dy = Mapper<C, T, T, C>::make(device, dy.dims(), functor::DivideOrZero{}, dy, counts);
@@ -118,8 +121,9 @@ auto apply_scatter(const char* operation, const X& x, const Positions& positions
   constexpr Index count = extent_of<ShapeOf<Positions>, std::min(resolve_axis<S, Axis>(), Positions::rank - 1)>;
   require_shapes<diagnostic::ScatterValues, WithExtent<S, Axis, count>, ShapeOf<Values>>();
   const Value places = positions_for<X>(positions);
-  return tensor_like<X>(apply(op::Scatter<ElementOf<X>, DeviceOf<X>>{operation, resolve_axis<S, Axis>(), PerElement, averages},
-                              {&value_of(x), &value_of(values), &places}));
+  return tensor_like<X>(
+      apply(op::Scatter<ElementOf<X>, DeviceOf<X>>{operation, resolve_axis<S, Axis>(), PerElement, averages},
+            {&value_of(x), &value_of(values), &places}));
 }
 
 }  // namespace detail

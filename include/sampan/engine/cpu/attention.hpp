@@ -35,7 +35,8 @@ class AttentionHead {
     const MatrixView<C> values = dense(in_.value, in_.value_features);
     C* const result = take(block_ * in_.value_features);
     for_each_block(keys, [&](Range rows, Index seen, const C* /*queries*/, C* weights) {
-      multiply_serially<C>({rows.size(), in_.value_features, seen, {weights, seen, 1}, values, result, in_.value_features});
+      multiply_serially<C>(
+          {rows.size(), in_.value_features, seen, {weights, seen, 1}, values, result, in_.value_features});
       give(y, rows, in_.value_features, result, 1);
     });
   }
@@ -103,13 +104,16 @@ class AttentionHead {
   /// out = from * factor, for some rows.
   template <class Out, class In>
   static void scale(Index rows, Index columns, const MatrixView<In>& from, C factor, Out* out, const Dims& strides) {
-    launch(Cpu{}, Map<C, functor::Affine<C>, Out, In>{
-                      {factor, C{-0.0}}, {rows, columns}, {out, strides}, {{from.data, {from.row_stride, from.column_stride}}}});
+    launch(
+        Cpu{},
+        Map<C, functor::Affine<C>, Out, In>{
+            {factor, C{-0.0}}, {rows, columns}, {out, strides}, {{from.data, {from.row_stride, from.column_stride}}}});
   }
 
   void give(const Strided<T>& all, Range rows, Index width, const C* values, C factor) const {
     T* const out = start_of(all) + rows.begin * all.strides[2];
-    if (factor == 1) return copy_matrix<T, C>(rows.size(), width, {values, width, 1}, out, all.strides[2], all.strides[3]);
+    if (factor == 1)
+      return copy_matrix<T, C>(rows.size(), width, {values, width, 1}, out, all.strides[2], all.strides[3]);
     scale<T, C>(rows.size(), width, {values, width, 1}, factor, out, {all.strides[2], all.strides[3]});
   }
 
@@ -117,10 +121,11 @@ class AttentionHead {
   void apply_mask(Function function, Range rows, Index seen, C* scores) const {
     if (in_.mask.data == nullptr) return;
     const MatrixView<bool> mask = of_head(in_.mask).from(rows.begin, 0);
-    launch(Cpu{}, Map<C, Function, C, bool, C>{function,
-                                               {rows.size(), seen},
-                                               {scores, {seen, 1}},
-                                               {{mask.data, {mask.row_stride, mask.column_stride}}, {scores, {seen, 1}}}});
+    launch(Cpu{},
+           Map<C, Function, C, bool, C>{function,
+                                        {rows.size(), seen},
+                                        {scores, {seen, 1}},
+                                        {{mask.data, {mask.row_stride, mask.column_stride}}, {scores, {seen, 1}}}});
   }
 
   /// Calls `body(rows, seen, queries, weights)`. The block's last query sees the first `seen` keys, and the queries
@@ -155,19 +160,22 @@ class AttentionHead {
 template <class T, class Body>
 void for_each_head(const AttentionInputs<T>& in, const Body& body) {
   const Index heads = in.batch * in.heads;
-  parallel_chunks(heads, product_parts(heads, (in.queries + 8) * in.keys * (in.features + in.value_features + 64)), body);
+  parallel_chunks(heads, product_parts(heads, (in.queries + 8) * in.keys * (in.features + in.value_features + 64)),
+                  body);
 }
 
 }  // namespace cpu
 
 template <Floating T>
 void launch(Cpu /*device*/, const AttentionForward<T>& problem) {
-  cpu::for_each_head(problem.inputs, [&](Index head) { cpu::AttentionHead<T>(problem.inputs, head, false).forward(problem.y); });
+  cpu::for_each_head(problem.inputs,
+                     [&](Index head) { cpu::AttentionHead<T>(problem.inputs, head, false).forward(problem.y); });
 }
 
 template <Floating T>
 void launch(Cpu /*device*/, const AttentionBackward<T>& problem) {
-  cpu::for_each_head(problem.inputs, [&](Index head) { cpu::AttentionHead<T>(problem.inputs, head, true).backward(problem); });
+  cpu::for_each_head(problem.inputs,
+                     [&](Index head) { cpu::AttentionHead<T>(problem.inputs, head, true).backward(problem); });
 }
 
 }  // namespace sampan::detail

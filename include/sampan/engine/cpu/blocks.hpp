@@ -42,11 +42,12 @@ SAMPAN_NOINLINE void copy_block(Index rows, Index columns, const MatrixView<C>& 
 
 /// The same between any strides and element types.
 template <class To, class From>
-void copy_matrix(Index rows, Index columns, const MatrixView<From>& from, To* to, Index row_stride, Index column_stride) {
+void copy_matrix(Index rows, Index columns, const MatrixView<From>& from, To* to, Index row_stride,
+                 Index column_stride) {
   launch(Cpu{}, Map<Compute<From>, functor::Identity, To, From>{{},
-                                                        {rows, columns},
-                                                        {to, {row_stride, column_stride}},
-                                                        {{from.data, {from.row_stride, from.column_stride}}}});
+                                                                {rows, columns},
+                                                                {to, {row_stride, column_stride}},
+                                                                {{from.data, {from.row_stride, from.column_stride}}}});
 }
 
 /// How a [depth, columns] matrix is laid out as contiguous panels with aligned rows.

@@ -51,7 +51,8 @@ SAMPAN_INLINE void convert_block(To* to, const From* from) {
   } else if constexpr (std::same_as<From, bool>) {
     convert_block<L>(to, reinterpret_cast<const ByteForBool<From>*>(from));
   } else {
-    transform_block(to, [](From value) SAMPAN_INLINE_LAMBDA { return convert<To>(value); }, from);
+    transform_block(
+        to, [](From value) SAMPAN_INLINE_LAMBDA { return convert<To>(value); }, from);
   }
 }
 

@@ -28,8 +28,8 @@ SAMPAN_INLINE void copy_short_rows(std::byte* to, Index to_stride, const std::by
 }
 
 /// The strides are in bytes, and a row has four at least.
-SAMPAN_NOINLINE inline void copy_rows(std::byte* to, Index to_stride, const std::byte* from, Index from_stride, Index rows,
-                                      Index bytes) {
+SAMPAN_NOINLINE inline void copy_rows(std::byte* to, Index to_stride, const std::byte* from, Index from_stride,
+                                      Index rows, Index bytes) {
   if (bytes <= 8) return copy_short_rows<4>(to, to_stride, from, from_stride, rows, bytes);
   if (bytes <= 16) return copy_short_rows<8>(to, to_stride, from, from_stride, rows, bytes);
   if (bytes <= 32) return copy_short_rows<16>(to, to_stride, from, from_stride, rows, bytes);
@@ -73,7 +73,8 @@ SAMPAN_NOINLINE void copy_tile(void* target, TileStrides to, const void* source,
   }
   if constexpr (Size == sizeof(float)) {
     if (to.column == 1 && from.row == 1 && rows >= 4 && columns >= 16) {
-      return transpose(columns, rows, static_cast<const float*>(source), from.column, static_cast<float*>(target), to.row);
+      return transpose(columns, rows, static_cast<const float*>(source), from.column, static_cast<float*>(target),
+                       to.row);
     }
   }
   if (columns < 8 && rows > columns) {  // the inner loop takes the longer side

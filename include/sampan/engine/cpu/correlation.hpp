@@ -79,7 +79,8 @@ class Filters {
   void pack(Index group_stride, const Matrix& matrix, C* packed) const {
     if (groups_.is_depthwise()) {
       for (Index tap = 0; tap < taps_; ++tap) {
-        copy_tile<sizeof(C)>(packed + tap * groups_.count, {0, 1}, matrix(tap).data, {0, group_stride}, 1, groups_.count);
+        copy_tile<sizeof(C)>(packed + tap * groups_.count, {0, 1}, matrix(tap).data, {0, group_stride}, 1,
+                             groups_.count);
       }
       return;
     }

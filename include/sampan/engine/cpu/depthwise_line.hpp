@@ -54,7 +54,8 @@ void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
         sources[segments] = line.rows.data + row * line.rows.stride;
         starts[segments] = std::min(covered, width - Line::taps);
         for (Index i = 0, tap = starts[segments]; i < Line::taps; ++i, ++tap) {
-          filters[segments][i] = tap < covered ? line.zeros : line.filters + ((line.rows.first_tap + row) * width + tap) * channels;
+          filters[segments][i] =
+              tap < covered ? line.zeros : line.filters + ((line.rows.first_tap + row) * width + tap) * channels;
         }
       }
     }
@@ -96,8 +97,7 @@ void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
           for (int j = 0; j < 2; ++j) {
             L weights[Line::taps];
             SAMPAN_UNROLL
-            for (int tap = 0; tap < Line::taps; ++tap)
-              weights[tap] = run.load(filters[segment][tap], j);
+            for (int tap = 0; tap < Line::taps; ++tap) weights[tap] = run.load(filters[segment][tap], j);
             SAMPAN_UNROLL
             for (int i = 0; i < span; ++i) {
               const L value = run.load(pixels[segment][i] + shift, j);

@@ -41,7 +41,9 @@ template <class C>
 SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts) {
   const PanelLayout<C> layout(whole.depth, whole.columns);
   const Scratch<C> packed(layout.size());
-  const auto pack = [&](Range rows) { layout.pack(whole.b.from(rows.begin, 0), rows.begin, rows.size(), packed.data()); };
+  const auto pack = [&](Range rows) {
+    layout.pack(whole.b.from(rows.begin, 0), rows.begin, rows.size(), packed.data());
+  };
   parallel_for(whole.depth, whole.columns, pack, 16);
 
   constexpr Index step = 48;

@@ -29,7 +29,9 @@ struct AddPairProducts {
   }
 };
 
-inline bool multiplies_pairs() { return instruction_set() == InstructionSet::avx512 && __builtin_cpu_supports("avx512bf16"); }
+inline bool multiplies_pairs() {
+  return instruction_set() == InstructionSet::avx512 && __builtin_cpu_supports("avx512bf16");
+}
 
 #else
 
@@ -72,14 +74,16 @@ class Prepared {
       copy_matrix(lines, depth, source, copy, view_.row_stride, view_.column_stride);
       return;
     }
-    if constexpr (std::same_as<T, bfloat16>) along_depth ? pad_pairs(source, lines, depth) : make_pairs(source, lines, depth);
+    if constexpr (std::same_as<T, bfloat16>)
+      along_depth ? pad_pairs(source, lines, depth) : make_pairs(source, lines, depth);
   }
 
   const MatrixView<float>& view() const { return view_; }
 
  private:
   void pad_pairs(const MatrixView<T>& source, Index lines, Index depth) const {
-    for (Index line = 0; depth % 2 == 1 && line < lines; ++line) std::memset(&(*copy_)[line * view_.row_stride + depth / 2], 0, sizeof(float));
+    for (Index line = 0; depth % 2 == 1 && line < lines; ++line)
+      std::memset(&(*copy_)[line * view_.row_stride + depth / 2], 0, sizeof(float));
     copy_matrix(lines, depth, source, reinterpret_cast<T*>(copy_->data()), 2 * view_.row_stride, 1);
   }
 
@@ -122,7 +126,8 @@ class SmallFloatProduct {
     const Index most = std::max<Index>(2 * packed_block / (others + steps_), 64);
     const Index step = even_block(lines, most, by_rows ? 24 : 64);
     const Index slabs = divide_up(lines, step);
-    if (slabs < 2 * num_threads()) return multiply(rows, prepare(a_, rows).view(), columns, prepare(b_turned_, columns).view());
+    if (slabs < 2 * num_threads())
+      return multiply(rows, prepare(a_, rows).view(), columns, prepare(b_turned_, columns).view());
 
     const Prepared<T> whole = by_rows ? prepare(b_turned_, columns) : prepare(a_, rows);
     MatrixView<float> shared = whole.view();
@@ -151,7 +156,13 @@ class SmallFloatProduct {
     const Index stride = rounds ? columns.size() : gemm_.columns;
     const Scratch<float> sums(rounds ? rows.size() * stride : 0);
     Out* const c = c_ + rows.begin * gemm_.columns + columns.begin;
-    MatrixProduct<float> product{rows.size(), columns.size(), steps_, a, b_turned.transposed(), sums.data(), stride,
+    MatrixProduct<float> product{rows.size(),
+                                 columns.size(),
+                                 steps_,
+                                 a,
+                                 b_turned.transposed(),
+                                 sums.data(),
+                                 stride,
                                  Epilogue<float>{nullptr, gemm_.bias, gemm_.clamp}.from_column(columns.begin)};
     if constexpr (!rounds) product.c = c;
     if constexpr (std::same_as<T, bfloat16>) {
@@ -161,8 +172,9 @@ class SmallFloatProduct {
       }
     }
     const bool is_whole = rows.size() == gemm_.rows && columns.size() == gemm_.columns;
-    is_whole && in_parallel_ ? multiply_in_parallel(product) : multiply_serially(product);
-    if constexpr (rounds) copy_matrix<Out, float>(rows.size(), columns.size(), {sums.data(), stride, 1}, c, gemm_.columns, 1);
+    is_whole&& in_parallel_ ? multiply_in_parallel(product) : multiply_serially(product);
+    if constexpr (rounds)
+      copy_matrix<Out, float>(rows.size(), columns.size(), {sums.data(), stride, 1}, c, gemm_.columns, 1);
   }
 
   const Gemm<T, Out>& gemm_;

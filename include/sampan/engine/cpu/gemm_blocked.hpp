@@ -46,7 +46,8 @@ struct MatrixProduct {
   }
   /// The plain sums over a stretch of the depth, written to `to`, which has no gaps between its rows.
   MatrixProduct only_depth(Range range, C* to) const {
-    return {rows, columns, range.size(), a.from(0, range.begin), b.from(range.begin, 0), to, columns, {}, b_norm, tiles, dots};
+    return {rows,   columns, range.size(), a.from(0, range.begin), b.from(range.begin, 0), to, columns, {},
+            b_norm, tiles,   dots};
   }
   /// The plain sums of the transpose of c.
   MatrixProduct transposed(C* to, Index to_stride) const {
@@ -174,9 +175,11 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole, bool accumu
         const Index rows = std::min(row_step, whole.rows - row);
         const MatrixView<C> a = whole.a.from(row, done);
         if (packs_a) copy_block(depth, rows, a.transposed(), packed_a, a_stride);
-        Lookahead lookahead = prefetches ? look_past(whole, {row, column, done}, {row_step, column_step, depth_step}) : Lookahead{};
+        Lookahead lookahead =
+            prefetches ? look_past(whole, {row, column, done}, {row_step, column_step, depth_step}) : Lookahead{};
         whole.tiles({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), depth_offsets, panels,
-                     whole.c + row * whole.c_stride + column, c_rows.data(), accumulates || done > 0, epilogue, &lookahead});
+                     whole.c + row * whole.c_stride + column, c_rows.data(), accumulates || done > 0, epilogue,
+                     &lookahead});
       }
       done += depth;
     } while (done < whole.depth);

@@ -78,8 +78,8 @@ void multiply_narrow_strip(const Product<C>& product, Index count) {
   });
 }
 
-/// So many rows of the widest panel fill the first-level cache. A tile goes twice as deep, since loading and storing its
-/// sums costs more than reading b from the next level, and deeper still in a narrow panel.
+/// So many rows of the widest panel fill the first-level cache. A tile goes twice as deep, since loading and storing
+/// its sums costs more than reading b from the next level, and deeper still in a narrow panel.
 inline constexpr Index depth_block = 128;
 
 /// Computes a product on this thread. The caller keeps its rows few enough to stay in the second-level cache.

@@ -24,7 +24,8 @@ void normalize_and_pool(const BatchNormForward<C>& norm, const PoolGeometry& geo
           const ChannelLanes<L> lanes(map, run);
           const L direction = where(lanes.scale < L(0), L(-1), L(1));
           L best = lowest<C>;
-          window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { best = MaxReducer{}(best, run.load(x + at) * direction); });
+          window.for_each_tap([&](Index at)
+                                  SAMPAN_INLINE_LAMBDA { best = MaxReducer{}(best, run.load(x + at) * direction); });
           const L winner = best * direction;
           run.store(winners + out, winner);
           run.store(y + out, map.clamp(lanes.before_clamp(winner - lanes.mean)));
@@ -42,8 +43,10 @@ void pooled_norm_backward(const BatchNormBackward<C>& norm, const PoolGeometry& 
   const NormSlopes<C> terms(norm, geometry.output_size() / geometry.channels, winners);
   if (norm.dx == nullptr) return;
   const auto write_lines = [&](Range lines) {
-    with_lanes<C>([=, map = terms.map, offsets = terms.offsets(), slopes = terms.slopes()]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-      const auto write = [=, x = norm.x, dy = norm.dy, dx = norm.dx](const PoolWindow& window, Index out) SAMPAN_INLINE_LAMBDA {
+    with_lanes<C>([=, map = terms.map, offsets = terms.offsets(),
+                   slopes = terms.slopes()]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+      const auto write = [=, x = norm.x, dy = norm.dy, dx = norm.dx](const PoolWindow& window,
+                                                                     Index out) SAMPAN_INLINE_LAMBDA {
         for_each_run<L>(window.channels, [&](auto run) SAMPAN_INLINE_LAMBDA {
           const ChannelLanes<L> lanes(map, run);
           const L offset = offsets != nullptr ? run.load(offsets) : L(0);

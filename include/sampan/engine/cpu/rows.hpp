@@ -67,7 +67,8 @@ void dot_rows(Index rows, Index columns, const C* a, const C* b, C* dots) {
     with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
       for (Index row = range.begin; row < range.end; ++row) {
         L sum = 0;
-        const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA { sum += run.load(a + row * columns) * run.load(b + row * columns); };
+        const auto add = [&](auto run)
+                             SAMPAN_INLINE_LAMBDA { sum += run.load(a + row * columns) * run.load(b + row * columns); };
         sum_runs<L>(columns, add, sum);
         dots[row] = sum.total();
       }

@@ -10,7 +10,8 @@ namespace sampan::detail::cpu {
 
 template <class To, class From>
 void convert_all(To* to, const From* from, Index count) {
-  parallel_for(count, 1, [&](Range range) { convert_run(to + range.begin, from + range.begin, range.size()); }, 64);
+  parallel_for(
+      count, 1, [&](Range range) { convert_run(to + range.begin, from + range.begin, range.size()); }, 64);
 }
 
 /// A contiguous input as Compute<T>: the array itself if it already is, and else a converted copy. Null stays null.

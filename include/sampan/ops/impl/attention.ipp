@@ -10,20 +10,20 @@ SAMPAN_BODY double checked_attention_scale(const ForwardStep& step, const Attent
   const Dims& key = step.input(1).dims();
   const Dims& value = step.input(2).dims();
   const Array& mask = step.input(3);
-    if (query.without(2) != key.without(2) || key.without(3) != value.without(3)) {
-      fail<ShapeError>("attention: the query ", query, ", the key ", key, " and the value ", value,
-                       " do not fit; they are [batch, heads, length, features]");
-    }
-    const Dims scores = query.with(3, key[2]);
-    if (mask.defined() && !(can_broadcast(mask.dims(), scores) && broadcast_dims(mask.dims(), scores) == scores)) {
-      fail<ShapeError>("attention: the mask ", mask.dims(), " does not broadcast to [batch, heads, queries, keys], ",
-                       "which is ", scores);
-    }
-    if (options.causal && query[2] > key[2]) {
-      fail<ShapeError>("attention: a causal one needs a key for each query, but got ", key[2], " for ", query[2]);
-    }
-    if (options.scale) checked_finite("attention", "the scale", *options.scale);
-    checked_dropout_rate(options.dropout);
+  if (query.without(2) != key.without(2) || key.without(3) != value.without(3)) {
+    fail<ShapeError>("attention: the query ", query, ", the key ", key, " and the value ", value,
+                     " do not fit; they are [batch, heads, length, features]");
+  }
+  const Dims scores = query.with(3, key[2]);
+  if (mask.defined() && !(can_broadcast(mask.dims(), scores) && broadcast_dims(mask.dims(), scores) == scores)) {
+    fail<ShapeError>("attention: the mask ", mask.dims(), " does not broadcast to [batch, heads, queries, keys], ",
+                     "which is ", scores);
+  }
+  if (options.causal && query[2] > key[2]) {
+    fail<ShapeError>("attention: a causal one needs a key for each query, but got ", key[2], " for ", query[2]);
+  }
+  if (options.scale) checked_finite("attention", "the scale", *options.scale);
+  checked_dropout_rate(options.dropout);
   return options.scale.value_or(1 / std::sqrt(static_cast<double>(query[3])));
 }
 

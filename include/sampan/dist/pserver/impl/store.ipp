@@ -8,7 +8,8 @@ namespace sampan::detail::pserver {
 /// Gives `rows` what one process would have drawn for those rows of the table.
 template <class T, class Draw>
 void draw_rows(const Array& rows, Index first_row, const Draw& draw, const RandomState& state) {
-  cpu::draw_samples(RandomMap<Draw, T>{draw, state, rows.dims()[0], rows.dims()[1], nullptr, rows.data<T>()}, first_row);
+  cpu::draw_samples(RandomMap<Draw, T>{draw, state, rows.dims()[0], rows.dims()[1], nullptr, rows.data<T>()},
+                    first_row);
 }
 
 SAMPAN_BODY Store::Store(OptimizerEngine& engine, Layout layout, Index server)

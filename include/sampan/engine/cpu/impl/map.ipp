@@ -147,7 +147,8 @@ class MapTiles {
       const MapOperand& operand = map_.operands[i];
       runs[i] = is_dense(i) && operand.convert == nullptr ? corners[i] : buffers.values[i];
       Tile& held = buffers.held[i];
-      if (i == 0 || runs[i] == corners[i] || (held.data == corners[i] && held.rows == rows && held.columns == columns)) {
+      if (i == 0 || runs[i] == corners[i] ||
+          (held.data == corners[i] && held.rows == rows && held.columns == columns)) {
         continue;
       }
       held = {corners[i], rows, columns};
@@ -157,7 +158,8 @@ class MapTiles {
     }
     map_.loop(map_.function, rows * columns, runs.data());
     if (out.convert != nullptr) out.convert(is_dense(0) ? corners[0] : staged, runs[0], rows * columns);
-    if (!is_dense(0)) out.copy(corners[0], strides_of(0), out.convert != nullptr ? staged : runs[0], dense, rows, columns);
+    if (!is_dense(0))
+      out.copy(corners[0], strides_of(0), out.convert != nullptr ? staged : runs[0], dense, rows, columns);
   }
 
   const ErasedMap& map_;
