@@ -127,6 +127,10 @@ TEMPLATE_TEST_CASE("attention by heads agrees with the formula", "", float, bflo
   check_attention<TestType>({97, 513, 2, 1, true, true, 1});
 }
 
+TEST_CASE("attention's gradients are right over more queries than one running sum takes") {
+  check_attention<float>({2100, 2, 1, 1, false, false, 1});
+}
+
 TEST_CASE("attention by heads does not depend on which thread takes a head", "[threads]") {
   check_attention<float>({40, 70, 3, 2, true, false, 7}, {2, 3});
 }

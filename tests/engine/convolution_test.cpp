@@ -252,6 +252,20 @@ TEST_CASE("depthwise filters three or more taps wide agree with the reference", 
   }
 }
 
+TEST_CASE("an infinity stays one under a wide depthwise filter, and within its windows") {
+  const detail::ConvGeometry geometry{1, {1, 1}, {12, 5, 1, 2}, 16, 16, 16};
+  std::vector<float> x(12 * 16, 1);
+  x[6 * 16] = detail::highest<float>;
+  const std::vector<float> weight(5 * 16, 1);
+  const auto solve = [&](auto device) {
+    std::vector<float> y = test::unwritten<float>(12 * 16);
+    launch(device,
+           detail::ConvForward<float>{.geometry = geometry, .x = x.data(), .weight = weight.data(), .y = y.data()});
+    return y;
+  };
+  test::for_each_instruction_set([&] { CHECK_CLOSE(solve(Cpu{}), solve(detail::Reference{}), 0); });
+}
+
 TEST_CASE("Winograd's method agrees with the reference at the edges of tiles, bands and threads", "[threads]") {
   const std::vector<detail::ConvGeometry> geometries{
       {3, {9, 3, 1, 1}, {11, 3, 1, 1}, 33, 35},   // odd everywhere

@@ -175,6 +175,10 @@ TEMPLATE_TEST_CASE("16-bit products are right across the edges of their slabs", 
     for_each_gemm_layout(shape, [](const GemmCase& each) { check_gemm<TestType>(each, {1}); });
   }
   check_gemm<TestType, float>(shapes[2], {2});
+  if constexpr (std::same_as<TestType, bfloat16>) {
+    check_gemm<bfloat16>({.rows = 2100, .columns = 33, .depth = 64, .b_by_rows = false, .has_bias = true},
+                         {1});  // tall
+  }
 }
 
 TEST_CASE("gemm rounds real values closely, and the same way every time", "[threads]") {

@@ -2,6 +2,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <sampan/debug/nan_check.hpp>
 #include <stdexcept>
 #include <string>
 #include <tuple>
@@ -274,6 +276,23 @@ TEST_CASE("a Recompute is copied deeply, and can go away before backward") {
 }
 
 #if defined(SAMPAN_TEST_CUDA)
+TEST_CASE("fused layers are recomputed although a NaN check covers only one of the two passes") {
+  using Block = nn::Sequential<nn::Conv2d<2, 3, 1, Device>, nn::BatchNorm<3, Device>, nn::Conv2d<3, 3, 1, Device>,
+                               nn::BatchNorm<3, Device>, nn::Relu, nn::MaxPool2d<2>>;
+  const auto x = Tensor<Shape<2, 4, 4, 2>, float, Device>::randn();
+  for (const bool checks_forward : {false, true}) {
+    const Block plain;
+    const Block twin = plain;
+    sum(square(plain(x))).backward();
+    std::optional<NanCheck> check;
+    if (checks_forward) check.emplace();
+    const auto loss = sum(square(recompute(twin, x)));
+    checks_forward ? check.reset() : static_cast<void>(check.emplace());
+    loss.backward();
+    CHECK(largest_difference(twin.layer<0>().weight.grad(), plain.layer<0>().weight.grad()) < 1e-3);
+  }
+}
+
 TEST_CASE("a captured step can recompute") {
   const auto train = [](bool capture) {
     manual_seed(4);

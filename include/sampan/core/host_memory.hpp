@@ -66,6 +66,7 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
   std::mutex mutex_;
   BlockCache cache_;
   std::vector<Borrowed> borrowed_;
+  std::size_t slack_ = 0;  ///< what their borrowers leave unused, which counts as cached
   MemoryUsage usage_;
 };
 

@@ -12,8 +12,9 @@
 namespace sampan::nn {
 
 /// Feeds each layer's output to the next. A layer is any module, or any lambda without captures. They are named 0,
-/// 1, 2 and so on, as in PyTorch. These neighbours are computed as one operation, with the same results:
-/// Conv2d + BatchNorm; Linear, Conv2d, BatchNorm or that pair + Relu or Relu6; and a MaxPool2d after that pair.
+/// 1, 2 and so on, as in PyTorch. These neighbours are computed as one operation, with the same results
+/// up to rounding: Conv2d + BatchNorm; Linear, Conv2d, BatchNorm or that pair + Relu or Relu6; and a MaxPool2d after
+/// that pair.
 template <Module... Layers>
 class Sequential {
  public:

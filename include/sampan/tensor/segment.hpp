@@ -46,6 +46,7 @@ struct Segment {
   std::function<std::uint64_t(std::span<const Value>)> function;
   std::uint64_t result = 0;
   int gpu_ordinal = thread_context().gpu_ordinal;
+  bool was_observed = false;  ///< whether something read the values of the first run
 
   std::vector<std::shared_ptr<Node>> input_nodes;
   std::vector<Kept> inputs;

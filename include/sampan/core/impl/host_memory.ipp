@@ -26,6 +26,7 @@ SAMPAN_BODY void HostMemory::release(void* block, std::size_t bytes) noexcept {
   usage_.in_use -= capacity;
   for (std::size_t i = capacity >= least_borrowing ? borrowed_.size() : 0; i-- > 0;) {
     if (borrowed_[i].block != block) continue;
+    slack_ -= borrowed_[i].capacity - capacity;
     capacity = std::exchange(borrowed_[i], borrowed_.back()).capacity;
     borrowed_.pop_back();
     break;
@@ -43,7 +44,7 @@ SAMPAN_BODY void HostMemory::zero(void* block, std::size_t bytes) {
 
 SAMPAN_BODY MemoryUsage HostMemory::usage() {
   const std::lock_guard lock(mutex_);
-  usage_.cached = cache_.bytes();
+  usage_.cached = cache_.bytes() + slack_;
   return usage_;
 }
 
@@ -56,14 +57,15 @@ SAMPAN_BODY void HostMemory::trim() {
 // With changing shapes, each class would otherwise gather blocks of its own.
 SAMPAN_BODY SAMPAN_NOINLINE void* HostMemory::borrow(std::size_t capacity) {
   constexpr std::size_t most_borrowed = 4096;  // each release searches them
-  if (capacity < least_borrowing || capacity > usage_.peak || usage_.in_use + cache_.bytes() <= usage_.peak / 4 * 5 ||
-      borrowed_.size() == most_borrowed) {
+  if (capacity < least_borrowing || capacity > usage_.peak ||
+      usage_.in_use + cache_.bytes() + slack_ <= usage_.peak / 4 * 5 || borrowed_.size() == most_borrowed) {
     return nullptr;
   }
   const std::size_t larger = cache_.next_capacity(capacity, 4 * capacity);
   if (larger == 0) return nullptr;
   Borrowed& noted = borrowed_.emplace_back();
   noted = {cache_.take(larger), larger};
+  slack_ += larger - capacity;
   return noted.block;
 }
 

@@ -53,10 +53,12 @@ class AttentionHead {
     C* const dkey = take(in_.keys * features);
     C* const dvalue = take(in_.keys * value_features);
     std::fill(dkey, free_, C{0});
+    CarriedSums<C> carried(dkey, 1, free_ - dkey, 0);
     for_each_block(turned_keys, [&](Range rows, Index seen, const C* queries, C* weights) {
       const auto add_by_keys = [&](const C* by_queries, const C* factors, Index width, C* sums) {
         multiply_blocked<C>({seen, width, rows.size(), {by_queries, 1, seen}, {factors, width, 1}, sums, width}, true);
       };
+      carried.make_room(rows.size());
       copy_matrix(rows.size(), value_features, of_head(gradients.dy).from(rows.begin, 0), dy, value_features, 1);
       if (gradients.dvalue.data != nullptr) add_by_keys(weights, dy, value_features, dvalue);
       multiply_serially<C>({rows.size(), seen, value_features, {dy, value_features, 1}, turned_values, dscores, seen});
@@ -66,6 +68,7 @@ class AttentionHead {
       multiply_serially<C>({rows.size(), features, seen, {dscores, seen, 1}, keys, dquery, features});
       give(gradients.dquery, rows, features, dquery, in_.scale);
     });
+    carried.finish();
     if (gradients.dkey.data != nullptr) give(gradients.dkey, {0, in_.keys}, features, dkey, 1);
     if (gradients.dvalue.data != nullptr) give(gradients.dvalue, {0, in_.keys}, value_features, dvalue, 1);
   }

@@ -248,7 +248,7 @@ void norm_input_gradients(const ChannelMap<C>& shared_map, Range rows, const C* 
 template <class C>
 class NormSlopes {
  public:
-  /// `norm.dy` is the gradient of `rows` rows, whose input was `x`. Any others have none.
+  /// `norm.dy` is the gradient of `rows` rows, whose input was `x`. That of any other rows is zero.
   SAMPAN_NOINLINE NormSlopes(const BatchNormBackward<C>& norm, Index rows, const C* x)
       : map{norm.channels, norm.mean, norm.inverse_std, norm.weight, norm.bias, norm.clamp},
         training_(norm.training),

@@ -10,7 +10,7 @@
 
 namespace sampan::detail::cpu {
 
-/// So many bytes fill the widest register. Compilers vectorise a loop of a known length even at -O2.
+/// So many of the smallest elements fill the widest register. Compilers vectorise a loop of a known length even at -O2.
 inline constexpr Index element_block = 64;
 
 /// Compilers vectorise little that reads bools, and much that reads the same memory as bytes.
@@ -32,7 +32,7 @@ SAMPAN_INLINE void convert_block(To* to, const From* from) {
     float wide[element_block];
     convert_block<L>(wide, from);
     convert_block<L>(to, wide);
-  } else if constexpr (OneOf<float16, To, From>) {
+  } else if constexpr (OneOf<float16, To, From> && L::width > 1) {
     SAMPAN_UNROLL
     for (Index i = 0; i < element_block; i += L::width) L::Isa::convert(to + i, from + i);
   } else if constexpr (Integer<To> && std::same_as<From, float>) {
@@ -71,9 +71,9 @@ SAMPAN_NOINLINE void convert_run(To* to, const From* from, Index count) {
       const Index last = count - element_block;
       for (Index next = 0; next < last + element_block; next += element_block) {
         const Index first = next < last ? next : last;  // the last block overlaps the one before it
-        // A run is often one tile of many, between which the hardware would stop fetching.
-        prefetch<element_block>(source, first + stream_lead);
-        prefetch<element_block>(target, first + stream_lead);
+        // A 16-bit run is often one tile of many, between which the hardware would stop fetching.
+        if constexpr (SmallFloat<From>) prefetch<element_block>(source, first + stream_lead);
+        if constexpr (SmallFloat<To>) prefetch<element_block>(target, first + stream_lead);
         convert_block<L>(target + first, source + first);
       }
     });

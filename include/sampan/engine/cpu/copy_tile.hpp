@@ -41,13 +41,15 @@ SAMPAN_NOINLINE inline void copy_rows(std::byte* to, Index to_stride, const std:
 /// Repeats `pattern`, itself a repeated element, over a cache line or more.
 SAMPAN_NOINLINE inline void fill_bytes(std::byte* to, Index bytes, std::uint64_t pattern) {
   with_lanes<float>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    std::uint64_t repeated[L::width / 2];
-    for (std::uint64_t& word : repeated) word = pattern;
-    L lanes;
-    std::memcpy(&lanes.values, repeated, sizeof repeated);
-    std::byte* const last = to + bytes - sizeof repeated;
-    for (std::byte* at = to; at < last; at += sizeof repeated) std::memcpy(at, &lanes.values, sizeof repeated);
-    std::memcpy(last, &lanes.values, sizeof repeated);
+    if constexpr (L::width > 1) {  // else it is nvcc's device pass
+      std::uint64_t repeated[L::width / 2];
+      for (std::uint64_t& word : repeated) word = pattern;
+      L lanes;
+      std::memcpy(&lanes.values, repeated, sizeof repeated);
+      std::byte* const last = to + bytes - sizeof repeated;
+      for (std::byte* at = to; at < last; at += sizeof repeated) std::memcpy(at, &lanes.values, sizeof repeated);
+      std::memcpy(last, &lanes.values, sizeof repeated);
+    }
   });
 }
 

@@ -44,19 +44,18 @@ void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
     Index targets[Line::tile_pixels];
     fill_offsets(targets, Line::tile_pixels, line.out_stride);
 
-    // A row's last segment ends at its last tap, and has zeros for those that the segment before it covers.
-    Index segments = 0;
-    const C* sources[Line::most_segments];
-    Index starts[Line::most_segments];
-    const C* filters[Line::most_segments][Line::taps];
+    // A row's last segment can have fewer taps.
+    struct Segment {
+      const C* row;
+      Index first_tap;
+      const C* filters;
+    };
+    Segment segments[Line::most_segments];
+    Index count = 0;
     for (Index row = 0; row < line.rows.count; ++row) {
-      for (Index covered = 0; covered < width; covered += Line::taps, ++segments) {
-        sources[segments] = line.rows.data + row * line.rows.stride;
-        starts[segments] = std::min(covered, width - Line::taps);
-        for (Index i = 0, tap = starts[segments]; i < Line::taps; ++i, ++tap) {
-          filters[segments][i] =
-              tap < covered ? line.zeros : line.filters + ((line.rows.first_tap + row) * width + tap) * channels;
-        }
+      for (Index tap = 0; tap < width; tap += Line::taps) {
+        segments[count++] = {line.rows.data + row * line.rows.stride, tap,
+                             line.filters + ((line.rows.first_tap + row) * width + tap) * channels};
       }
     }
     const C* pixels[Line::most_segments][span];
@@ -69,12 +68,12 @@ void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
       const bool refills = !is_interior || filled_at < 0;
       const Index shift = refills ? 0 : (left - filled_at) * channels;
       if (refills) filled_at = is_interior ? left : -1;
-      for (Index segment = 0; refills && segment < segments; ++segment) {
+      for (Index segment = 0; refills && segment < count; ++segment) {
         SAMPAN_UNROLL
         for (int i = 0; i < span; ++i) {
-          const Index column = left + starts[segment] + i;
+          const Index column = left + segments[segment].first_tap + i;
           const bool is_inside = column >= 0 && column < line.rows.width;
-          pixels[segment][i] = is_inside ? sources[segment] + column * channels : line.zeros;
+          pixels[segment][i] = is_inside ? segments[segment].row + column * channels : line.zeros;
         }
       }
       for (Index channel = 0; channel < channels; channel += 2 * L::width) {
@@ -92,12 +91,27 @@ void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
         const Registers<L, 2> run{std::min(channel, channels - L::width), std::min(channel + 2 * L::width, channels)};
         Tile<L, Line::tile_pixels, Registers<L, 2>> tile;
         tile.clear();
-        for (Index segment = 0; segment < segments; ++segment) {
+        for (Index segment = 0; segment < count; ++segment) {
+          const C* const filters = segments[segment].filters;
+          if (const Index taps = width - segments[segment].first_tap; taps < Line::taps) {
+            for (Index tap = 0; tap < taps; ++tap) {
+              SAMPAN_UNROLL
+              for (int j = 0; j < 2; ++j) {
+                const L weight = run.load(filters + tap * channels, j);
+                SAMPAN_UNROLL
+                for (int pixel = 0; pixel < Line::tile_pixels; ++pixel) {
+                  const L value = run.load(pixels[segment][pixel * Stride + tap] + shift, j);
+                  tile.sums[pixel][j] = fma(value, weight, tile.sums[pixel][j]);
+                }
+              }
+            }
+            continue;
+          }
           SAMPAN_UNROLL
           for (int j = 0; j < 2; ++j) {
             L weights[Line::taps];
             SAMPAN_UNROLL
-            for (int tap = 0; tap < Line::taps; ++tap) weights[tap] = run.load(filters[segment][tap], j);
+            for (int tap = 0; tap < Line::taps; ++tap) weights[tap] = run.load(filters + tap * channels, j);
             SAMPAN_UNROLL
             for (int i = 0; i < span; ++i) {
               const L value = run.load(pixels[segment][i] + shift, j);

@@ -37,8 +37,9 @@ bool suits_tall(const MatrixProduct<C>& whole) {
 }
 
 /// For many rows of a row-major a: b is packed once for all threads, which then take blocks of rows as they come free.
-template <class C>
-SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts) {
+/// The result goes to `out`, which stands for c. If that is narrower, its rows have no gaps.
+template <class C, class Out>
+SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts, Out* out) {
   const PanelLayout<C> layout(whole.depth, whole.columns);
   const Scratch<C> packed(layout.size());
   const auto pack = [&](Range rows) {
@@ -62,11 +63,20 @@ SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts) {
     const Index coming = std::min(step, whole.rows - next);
     if (coming > 0) {
       lookahead.add(whole.a.from(next, 0).data, coming, whole.depth, whole.a.row_stride);
-      lookahead.add(whole.c + next * whole.c_stride, coming, whole.columns, whole.c_stride);
+      lookahead.add(out + next * whole.c_stride, coming, whole.columns, whole.c_stride);
     }
-    whole.tiles({rows, whole.columns, whole.depth, whole.a.from(first, 0).data, a_rows, a_depth,
-                 layout.panels(packed.data()), whole.c + first * whole.c_stride, c_rows, false, whole.epilogue,
-                 &lookahead, layout.size() > 2 * packed_block});
+    const auto multiply_into = [&](C* c) {
+      whole.tiles({rows, whole.columns, whole.depth, whole.a.from(first, 0).data, a_rows, a_depth,
+                   layout.panels(packed.data()), c, c_rows, false, whole.epilogue, &lookahead,
+                   layout.size() > 2 * packed_block});
+    };
+    if constexpr (std::same_as<Out, C>) {
+      multiply_into(out + first * whole.c_stride);
+    } else {
+      const Scratch<C> sums(step * whole.columns);
+      multiply_into(sums.data());
+      convert_run(out + first * whole.columns, sums.data(), rows * whole.columns);
+    }
   });
 }
 
@@ -76,7 +86,7 @@ SAMPAN_NOINLINE void multiply_in_parallel(const MatrixProduct<C>& whole) {
   // With few rows, or little depth, the time goes into moving the elements: about eight multiply-adds for each.
   const Index elements = (whole.rows + whole.columns) * whole.depth + whole.rows * whole.columns;
   const int parts = product_parts(longest, (whole.rows * whole.columns * whole.depth + 8 * elements) / longest);
-  if (suits_tall(whole)) return multiply_tall(whole, parts);
+  if (suits_tall(whole)) return multiply_tall(whole, parts, whole.c);
   if (parts == 1) return multiply_serially(whole);
   // Scaled rows are read best whole, and their few partial sums cost little.
   const Index least_depth = whole.suits_scaled_rows() ? 32 : 4 * std::max(whole.rows, whole.columns);

@@ -52,6 +52,12 @@ void interleave(const T* first, const T* second, Index count, std::uint32_t* to)
   });
 }
 
+template <class T>
+bool lies_in_pairs(const MatrixView<T>& matrix, Index depth) {
+  return matrix.is_row_major() && depth % 2 == 0 && matrix.row_stride % 2 == 0 &&
+         reinterpret_cast<std::uintptr_t>(matrix.data) % sizeof(float) == 0;
+}
+
 /// A [lines, depth] matrix as the kernels for float read it.
 template <SmallFloat T>
 class Prepared {
@@ -59,9 +65,7 @@ class Prepared {
   Prepared(const MatrixView<T>& source, Index lines, Index depth, bool pairs) {
     const bool along_depth = source.is_row_major();
     const Index steps = pairs ? divide_up(depth, 2) : depth;
-    const bool has_whole_pairs = depth % 2 == 0 && source.row_stride % 2 == 0 &&
-                                 reinterpret_cast<std::uintptr_t>(source.data) % sizeof(float) == 0;
-    if (pairs && along_depth && has_whole_pairs) {
+    if (pairs && lies_in_pairs(source, depth)) {
       view_ = {reinterpret_cast<const float*>(source.data), source.row_stride / 2, 1};
       return;
     }
@@ -131,6 +135,10 @@ class SmallFloatProduct {
 
     const Prepared<T> whole = by_rows ? prepare(b_turned_, columns) : prepare(a_, rows);
     MatrixView<float> shared = whole.view();
+    if (by_rows && pairs_ && lies_in_pairs(a_, gemm_.depth)) {
+      const MatrixProduct<float> product = product_of(rows, prepare(a_, rows).view(), columns, shared, nullptr, others);
+      if (suits_tall(product)) return multiply_tall(product, product_parts(lines, others * steps_), c_);
+    }
     // Each slab would otherwise turn b again.
     const bool turns = by_rows && shared.is_row_major() && others >= 32;
     const Index stride = round_up(others, 16) | 16;
@@ -151,26 +159,26 @@ class SmallFloatProduct {
     return {operand.from(lines.begin, 0), lines.size(), gemm_.depth, pairs_};
   }
 
-  SAMPAN_NOINLINE void multiply(Range rows, MatrixView<float> a, Range columns, MatrixView<float> b_turned) const {
-    constexpr bool rounds = !std::same_as<Out, float>;
-    const Index stride = rounds ? columns.size() : gemm_.columns;
-    const Scratch<float> sums(rounds ? rows.size() * stride : 0);
-    Out* const c = c_ + rows.begin * gemm_.columns + columns.begin;
-    MatrixProduct<float> product{rows.size(),
-                                 columns.size(),
-                                 steps_,
-                                 a,
-                                 b_turned.transposed(),
-                                 sums.data(),
-                                 stride,
-                                 Epilogue<float>{nullptr, gemm_.bias, gemm_.clamp}.from_column(columns.begin)};
-    if constexpr (!rounds) product.c = c;
+  MatrixProduct<float> product_of(Range rows, MatrixView<float> a, Range columns, MatrixView<float> b_turned, float* c,
+                                  Index c_stride) const {
+    MatrixProduct<float> product{rows.size(), columns.size(), steps_, a, b_turned.transposed(), c, c_stride};
+    product.epilogue = Epilogue<float>{nullptr, gemm_.bias, gemm_.clamp}.from_column(columns.begin);
     if constexpr (std::same_as<T, bfloat16>) {
       if (pairs_) {
         product.tiles = cpu::multiply<float, AddPairProducts>;
         product.dots = multiply_by_dots<float, AddPairProducts>;
       }
     }
+    return product;
+  }
+
+  SAMPAN_NOINLINE void multiply(Range rows, MatrixView<float> a, Range columns, MatrixView<float> b_turned) const {
+    constexpr bool rounds = !std::same_as<Out, float>;
+    const Index stride = rounds ? columns.size() : gemm_.columns;
+    const Scratch<float> sums(rounds ? rows.size() * stride : 0);
+    Out* const c = c_ + rows.begin * gemm_.columns + columns.begin;
+    MatrixProduct<float> product = product_of(rows, a, columns, b_turned, sums.data(), stride);
+    if constexpr (!rounds) product.c = c;
     const bool is_whole = rows.size() == gemm_.rows && columns.size() == gemm_.columns;
     is_whole&& in_parallel_ ? multiply_in_parallel(product) : multiply_serially(product);
     if constexpr (rounds)

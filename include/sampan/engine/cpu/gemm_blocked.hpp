@@ -24,7 +24,7 @@ struct MatrixProduct {
   Index c_stride;
   Epilogue<C> epilogue{};
   InputNorm<C> b_norm{};  ///< of the columns of a row-major b
-  /// Other kernels than these read the elements of a and b as something else than numbers.
+  /// gemm_16_bit.hpp sets others, which read each float of a and b as a pair of bfloat16.
   void (*tiles)(const Product<C>&) = multiply<C>;
   decltype(&multiply_by_dots<C>) dots = multiply_by_dots<C>;
 

@@ -98,6 +98,12 @@ class RowSums {
     count_term(row);
   }
 
+  /// For rows of one element.
+  void add(Index row, C value) {
+    matrix_[row] += value;
+    count_term(row);
+  }
+
   SAMPAN_NOINLINE void finish() {
     while (!rows_.empty()) {
       const std::vector<Index> rows = std::exchange(rows_, {});
@@ -166,14 +172,22 @@ void for_each_scattered(const ScatterAdd<C>& scatter, Range owned, const Add& ad
   }
 }
 
-/// The same as scatter_rows, where each element has its own position. Sums that can be long are taken in double.
+/// The same as scatter_rows, where each element has its own position. Means, and long sums of floats that reach much of
+/// the source, are taken in double.
 template <class C>
 void scatter_elements(const ScatterAdd<C>& scatter, Range owned) {
   const Index inner = scatter.picks.inner;
   const Index extent = scatter.picks.extent;
-  if (scatter.picks.count <= sum_block && !scatter.averages) {
-    C* const target = scatter.source + owned.begin * inner;
-    return for_each_scattered(scatter, owned, [target](Index place, C value) { target[place] += value; });
+  const Index count = scatter.picks.count;
+  if (C* const target = scatter.source + owned.begin * inner; !scatter.averages) {
+    if (count <= sum_block) {
+      return for_each_scattered(scatter, owned, [target](Index place, C value) { target[place] += value; });
+    }
+    if (std::same_as<C, double> || 4 * count < extent) {
+      RowSums<C> sums(target, {0, owned.size() * inner}, 1, count);
+      for_each_scattered(scatter, owned, [&](Index place, C value) { sums.add(place, value); });
+      return sums.finish();
+    }
   }
   const Index step = divide_up(1024, extent * inner) * extent;
   const Index most = std::min(step, owned.size()) * inner;
@@ -199,8 +213,8 @@ void scatter_elements(const ScatterAdd<C>& scatter, Range owned) {
     convert_run(terms.data() + size, counts, size);
     with_lanes<C>([=, totals = terms.data()]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
       for_each_run<L>(size, [=](auto run) SAMPAN_INLINE_LAMBDA {
-        const L count = run.load(totals + size);
-        run.store(target, where(count > L(0), run.load(totals) / count, run.load(target)));
+        const L number = run.load(totals + size);
+        run.store(target, where(number > L(0), run.load(totals) / number, run.load(target)));
       });
     });
   }

@@ -15,7 +15,7 @@
 namespace sampan::detail::cpu {
 
 inline constexpr Index cache_line = 64;
-/// How many elements ahead a short pass asks for an array that later passes go on with.
+/// How many elements ahead to prefetch in an array that is read in order, but a piece at a time.
 inline constexpr Index stream_lead = 1024;
 
 /// Evenly spaced addresses to bring into the second-level cache. They are integers, since a trail may run past the end

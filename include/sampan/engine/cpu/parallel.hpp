@@ -1,4 +1,4 @@
-// Splitting a kernel's work over the thread pool. The split depends only on the sizes and the thread count.
+// Splitting a kernel's work over the thread pool. A result depends only on the sizes and the thread count.
 #pragma once
 
 #include <algorithm>

@@ -25,7 +25,8 @@ struct Gather {
   T* picked;
 };
 
-/// Adds to what `source` already holds. Values for one position are added in blocks, in the order in which they stand.
+/// Adds to what `source` already holds. Values for one position are added in blocks or in double, in the order in which
+/// they stand.
 template <Floating T>
 struct ScatterAdd {
   Picks picks;

@@ -1,6 +1,8 @@
 // The bodies of tensor/segment.hpp.
 #pragma once
 
+#include <optional>
+#include <sampan/engine/observer.hpp>
 #include <sampan/tensor/segment.hpp>
 
 namespace sampan::detail {
@@ -43,6 +45,32 @@ struct DeferredNode final : Node {
   Stash stash;
 };
 
+/// Layers are not fused while their values are observed, so a second run must be observed exactly if the first was.
+class ObservedAsBefore {
+ public:
+  explicit ObservedAsBefore(bool was_observed) {
+    if (was_observed == values_are_observed()) return;
+    if (was_observed) {
+      stand_in_.emplace();
+    } else {
+      hidden_ = std::exchange(thread_context().observer, nullptr);
+    }
+  }
+  ObservedAsBefore(const ObservedAsBefore&) = delete;
+  ObservedAsBefore& operator=(const ObservedAsBefore&) = delete;
+  ~ObservedAsBefore() {
+    if (hidden_ != nullptr) thread_context().observer = hidden_;
+  }
+
+ private:
+  struct StandIn final : Observer {
+    bool reads_values() const override { return true; }
+  };
+
+  std::optional<StandIn> stand_in_;
+  Observer* hidden_ = nullptr;
+};
+
 SAMPAN_BODY SegmentRun::SegmentRun()
     : previous_(std::exchange(thread_context().watcher, this)),
       previous_source_(std::exchange(thread_context().random_source, this)) {}
@@ -66,6 +94,7 @@ SAMPAN_BODY std::shared_ptr<Node> SegmentRun::adopt(std::shared_ptr<Node> node) 
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE FirstRun::FirstRun(std::span<const Value> inputs) {
+  segment_->was_observed = values_are_observed();
   for (const Value& input : inputs) {
     // A stand-in, because a chain of segments that held each other's nodes would be destroyed by recursion.
     const bool is_result = input.node != nullptr && !input.node->is_leaf;
@@ -124,6 +153,7 @@ SAMPAN_BODY SAMPAN_NOINLINE void SecondRun::refill(Segment& segment) {
   for (const Kept& kept : arrays) inputs.push_back({kept.array, segment.input_nodes[inputs.size()]});
 
   const GradMode recording(true);
+  const ObservedAsBefore observed(segment.was_observed);
   SecondRun run(segment);
   for (const Kept& kept : arrays) run.reads_.trust(kept.array);
   const std::uint64_t result = segment.function(inputs);

@@ -44,7 +44,7 @@ class MapTiles {
 
  private:
   static constexpr Index buffered_tile = 1024;
-  static constexpr Index unbuffered_tile = 8192;
+  static constexpr Index unbuffered_tile = buffered_tile * sizeof(double);  ///< so many bytes fit a buffer too
 
   struct Axis {
     Index extent;
@@ -102,8 +102,10 @@ class MapTiles {
     }
     bool transposes = false;
     bool in_place = columns.extent >= buffered_tile;
+    bool has_only_bytes = true;
     for (std::size_t i = 0; i < operands_; ++i) {
       in_place = in_place && columns.strides[i] == 1 && map_.operands[i].convert == nullptr;
+      has_only_bytes = has_only_bytes && map_.operands[i].element_size == 1 && map_.operands[i].convert == nullptr;
       for (int axis = 0; axis < rank_ - 1 && columns.strides[i] > 1; ++axis) {
         if (axes_[axis].strides[i] != 1 || axes_[axis].extent * columns.extent < 128) continue;
         row_axis_ = axis;
@@ -111,7 +113,8 @@ class MapTiles {
       }
     }
     Axis& rows = axes_[row_axis_];
-    const Index size = !transposes && (in_place || map_.loop == nullptr) ? unbuffered_tile : buffered_tile;
+    const Index size =
+        !transposes && (in_place || has_only_bytes || map_.loop == nullptr) ? unbuffered_tile : buffered_tile;
     // A transposing tile is square if it can be, so that both sides use whole cache lines.
     columns.step = std::min(columns.extent, transposes ? size / std::min<Index>(rows.extent, 32) : size);
     rows.step = in_place ? 1 : std::min(rows.extent, size / columns.step);
