@@ -62,7 +62,8 @@ void check_layer_norm(const LayerNormCase<T>& problem, std::initializer_list<int
 }
 
 TEMPLATE_TEST_CASE("layer norm agrees with its reference", "", float, double, bfloat16, float16) {
-  for (const auto& [rows, columns] : {std::pair{0, 3}, {4, 0}, {3, 1}, {1, 16}, {7, 37}, {2, 301}, {270, 5}}) {
+  for (const auto& [rows, columns] :
+       {std::pair{0, 3}, {4, 0}, {3, 1}, {1, 16}, {7, 37}, {2, 301}, {270, 5}, {11, 1700}}) {
     for (const bool with_options : {true, false})
       check_layer_norm(LayerNormCase<TestType>{rows, columns, with_options});
   }

@@ -40,14 +40,18 @@ inline bool multiplies_pairs() { return false; }
 
 #endif
 
-/// to[i] = the pair of first[i] and second[i].
+/// to[i] = the pair of first[i] and second[i]. The elements `ahead` of both come soon.
 template <class T>
-void interleave(const T* first, const T* second, Index count, std::uint32_t* to) {
+void interleave(const T* first, const T* second, Index count, Index ahead, std::uint32_t* to) {
   const auto pair = [](T low, T high) SAMPAN_INLINE_LAMBDA { return low.bits | std::uint32_t{high.bits} << 16; };
   AddPairProducts::with_lanes<float>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     constexpr Index block = element_block / 2;
     Index done = 0;
-    for (; done + block <= count; done += block) transform_block<block>(to + done, pair, first + done, second + done);
+    for (; done + block <= count; done += block) {
+      prefetch<block>(first, done + ahead);
+      prefetch<block>(second, done + ahead);
+      transform_block<block>(to + done, pair, first + done, second + done);
+    }
     for (; done < count; ++done) to[done] = pair(first[done], second[done]);
   });
 }
@@ -98,6 +102,7 @@ class Prepared {
       for (Index step = steps.begin; step < steps.end; ++step) {
         const T* const first = source.from(0, 2 * step).data;
         interleave(first, 2 * step + 1 < depth ? first + source.column_stride : zeros.data(), lines,
+                   16 * source.column_stride,
                    reinterpret_cast<std::uint32_t*>(copy_->data()) + step * view_.column_stride);
       }
     });

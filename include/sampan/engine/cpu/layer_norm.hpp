@@ -93,31 +93,38 @@ void layer_norm_backward_rows(const LayerNormBackward<C>& shared, Range rows, Bl
 
 template <Floating T>
 void launch(Cpu /*device*/, const LayerNormForward<T>& norm) {
-  const cpu::WideInput<T> x(norm.x, norm.rows * norm.columns);
-  const cpu::WideOutput<T> y(norm.y, norm.rows * norm.columns);
-  const LayerNormForward<Compute<T>> wide{norm.rows, norm.columns, norm.epsilon,     x.data(), norm.weight,
-                                          norm.bias, norm.mean,    norm.inverse_std, y.data()};
-  cpu::parallel_for(norm.rows, 2 * norm.columns, [&](cpu::Range rows) { cpu::layer_norm_rows(wide, rows); });
-  y.commit();
+  const Index columns = norm.columns;
+  const auto normalize = [&](Index first, Index rows) {
+    const cpu::WideInput<T> x(norm.x + first * columns, rows * columns);
+    const cpu::WideOutput<T> y(norm.y + first * columns, rows * columns);
+    cpu::layer_norm_rows<Compute<T>>({rows, columns, norm.epsilon, x.data(), norm.weight, norm.bias, norm.mean + first,
+                                      norm.inverse_std + first, y.data()},
+                                     {0, rows});
+    y.commit();
+  };
+  cpu::parallel_for(norm.rows, 2 * columns,
+                    [&](cpu::Range rows) { cpu::for_each_wide_block<T>(rows, columns, normalize); });
 }
 
 template <Floating T>
 void launch(Cpu /*device*/, const LayerNormBackward<T>& norm) {
   using C = Compute<T>;
-  const Index size = norm.rows * norm.columns;
-  const cpu::WideInput<T> x(norm.x, size);
-  const cpu::WideInput<T> dy(norm.dy, size);
-  const cpu::WideOutput<T> dx(norm.dx, size);
-  const LayerNormBackward<C> wide{norm.rows, norm.columns,     x.data(),  dy.data(),    norm.weight,
-                                  norm.mean, norm.inverse_std, dx.data(), norm.dweight, norm.dbias};
-  const cpu::ColumnSums<C> sums(
-      norm.rows, norm.columns, 2 * norm.columns,
-      [&](cpu::Range rows, cpu::BlockSums<C> block) { cpu::layer_norm_backward_rows(wide, rows, block); });
+  const Index columns = norm.columns;
+  const cpu::ColumnSums<C> sums(norm.rows, columns, 2 * columns, [&](cpu::Range share, cpu::BlockSums<C> block) {
+    cpu::for_each_wide_block<T>(share, columns, [&](Index first, Index rows) {
+      const cpu::WideInput<T> x(norm.x + first * columns, rows * columns);
+      const cpu::WideInput<T> dy(norm.dy + first * columns, rows * columns);
+      const cpu::WideOutput<T> dx(norm.dx != nullptr ? norm.dx + first * columns : nullptr, rows * columns);
+      cpu::layer_norm_backward_rows<C>({rows, columns, x.data(), dy.data(), norm.weight, norm.mean + first,
+                                        norm.inverse_std + first, dx.data(), nullptr, nullptr},
+                                       {0, rows}, block);
+      dx.commit();
+    });
+  });
   for (Index column = 0; column < norm.columns; ++column) {
     norm.dweight[column] = static_cast<C>(sums.first(column));
     if (norm.dbias != nullptr) norm.dbias[column] = static_cast<C>(sums.second(column));
   }
-  dx.commit();
 }
 
 SAMPAN_PREBUILT_KERNEL(LayerNormForward);

@@ -1,6 +1,7 @@
 // Most kernels have no 16-bit arithmetic: such problems are widened to float, solved, and rounded once.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <sampan/core/array.hpp>
 #include <sampan/engine/cpu/convert.hpp>
@@ -59,5 +60,13 @@ class WideOutput {
   std::optional<Scratch<Compute<T>>> copy_;
   Compute<T>* data_ = nullptr;
 };
+
+/// Covers `rows` with calls of `body(first, count)`. 16-bit rows come so few at a time that their widened copies stay
+/// in the cache.
+template <Element T, class Body>
+void for_each_wide_block(Range rows, Index columns, const Body& body) {
+  const Index step = SmallFloat<T> ? divide_up(16384, std::max<Index>(columns, 1)) : rows.size();
+  for (Index first = rows.begin; first < rows.end; first += step) body(first, std::min(step, rows.end - first));
+}
 
 }  // namespace sampan::detail::cpu
