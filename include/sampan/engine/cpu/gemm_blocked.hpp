@@ -108,7 +108,8 @@ SAMPAN_NOINLINE Lookahead look_past(const MatrixProduct<C>& whole, ProductIndex 
     if (block.is_row_major()) return lookahead.add(block.data, rows, columns, block.row_stride);
     lookahead.add(block.data, columns, rows, block.column_stride);
   };
-  if ((at.row += step.row) >= whole.rows) at = {0, at.column, at.depth + step.depth};
+  at.row += step.row;
+  if (at.row >= whole.rows) at = {0, at.column, at.depth + step.depth};
   if (at.depth >= whole.depth) at = {0, at.column + step.column, 0};
   if (at.column >= whole.columns) return lookahead;
   const Index rows = std::min(step.row, whole.rows - at.row);
