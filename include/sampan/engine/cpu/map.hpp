@@ -72,6 +72,17 @@ void map_loop(const void* erased, Index count, void* const* operands) {
   });
 }
 
+/// `Function` of single elements, computed in `C`.
+template <class C, class Function, class Out>
+struct OnElements {
+  Function function;
+
+  template <class... In>
+  SAMPAN_INLINE Out operator()(In... values) const {
+    return convert<Out>(function.template operator()<Lane<C>>(convert<C>(values)...).value);
+  }
+};
+
 /// Integers have no lanes. Their loop takes the operands in their own types, so that the compiler can keep them narrow.
 template <class Function, class Out, class... In>
 void map_integers(const Function& shared_function, Index count, Out* out, const In*... in) {
@@ -79,9 +90,7 @@ void map_integers(const Function& shared_function, Index count, Out* out, const 
   using Common = std::common_type_t<std::conditional_t<Integer<In>, In, Index>...>;
   using C = std::conditional_t<std::same_as<Out, bool> && (std::same_as<In, Common> && ...), Common, Index>;
   with_lanes<float>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const auto formula = [function = shared_function](In... values) SAMPAN_INLINE_LAMBDA {
-      return convert<Out>(function.template operator()<Lane<C>>(convert<C>(values)...).value);
-    };
+    const OnElements<C, Function, Out> formula{shared_function};
     Index done = 0;
     for (; done + element_block <= count; done += element_block) transform_block(out + done, formula, (in + done)...);
     for (; done < count; ++done) out[done] = formula(in[done]...);
