@@ -22,6 +22,11 @@ from torch.nn import functional
 CASES = Path(__file__).resolve().parent / "cases"
 
 
+def clamp_open_at_bounds(x: Tensor, min: float, max: float) -> Tensor:
+    """Sampan lets the gradient through at the bounds themselves. PyTorch 2.13 does too, and 2.16 does not."""
+    return torch.where((x >= min) & (x <= max), x, x.detach().clamp(min, max))
+
+
 def unary(cases: Cases) -> None:
     everywhere: dict[str, Function] = {
         "exp": torch.exp,
@@ -55,7 +60,7 @@ def unary(cases: Cases) -> None:
     cases.add("leaky_relu with a slope", functional.leaky_relu, cases.draw(2, 3), negative_slope=0.3)
     cases.add("elu with an alpha", functional.elu, cases.draw(2, 3), alpha=0.7)
     cases.add("clamp", torch.clamp, cases.draw(3, 7), min=-0.5, max=1)
-    cases.add("clamp", torch.clamp, given([[-1, -0.5, 0, 1, 2, math.nan]]), smooth=False, min=-0.5, max=1)
+    cases.add("clamp", clamp_open_at_bounds, given([[-1, -0.5, 0, 1, 2, math.nan]]), smooth=False, min=-0.5, max=1)
 
 
 def with_number(function: Function, x: Tensor, number: float, *, first: bool) -> Tensor:
