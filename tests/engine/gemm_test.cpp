@@ -121,9 +121,12 @@ TEST_CASE("gemm is right across the edges of its cache blocks") {
       {.rows = 2, .columns = 75, .depth = 5, .gap = 3},      // two, too shallow for a block of scaled rows
       {.rows = 3, .columns = 10, .depth = 77, .gap = 1},     // a few
       {.rows = 7, .columns = 10, .depth = 261},              // and more, over a greater depth
+      {.rows = 11, .columns = 9, .depth = 357},              // in several tiles of dots
+      {.rows = 7, .columns = 530, .depth = 259},             // in shallow blocks that follow the rows of b
       {.rows = 41, .columns = 43, .depth = 1050},            // one block of rows, in deep blocks
       {.rows = 53, .columns = 301, .depth = 5},              // shallow, in short blocks of rows
       {.rows = 70, .columns = 1, .depth = 80},               // a matrix times a vector
+      {.rows = 71, .columns = 1, .depth = 3},                // whose rows are too short for lanes
   };
   for (GemmCase shape : shapes) {
     shape.has_bias = shape.clamps = true;
@@ -175,9 +178,15 @@ TEMPLATE_TEST_CASE("16-bit products are right across the edges of their slabs", 
     for_each_gemm_layout(shape, [](const GemmCase& each) { check_gemm<TestType>(each, {1}); });
   }
   check_gemm<TestType, float>(shapes[2], {2});
-  if constexpr (std::same_as<TestType, bfloat16>) {
-    check_gemm<bfloat16>({.rows = 2100, .columns = 33, .depth = 64, .b_by_rows = false, .has_bias = true},
-                         {1});  // tall
+  check_gemm<TestType>({.rows = 9000, .columns = 1, .depth = 3}, {1});
+  check_gemm<TestType>({.rows = 2, .columns = 75, .depth = 37}, {1});  // scaled rows
+}
+
+TEST_CASE("a tall bfloat16 product is rounded once, after its last block of depth", "[threads]") {
+  for (GemmCase shape : {GemmCase{5100, 33, 64}, GemmCase{7900, 67, 3}, GemmCase{1530, 70, 541}}) {
+    shape.b_by_rows = false;
+    shape.has_bias = true;
+    check_gemm<bfloat16>(shape, {shape.depth == 3 ? 3 : 1});
   }
 }
 

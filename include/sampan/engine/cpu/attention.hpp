@@ -156,7 +156,7 @@ class AttentionHead {
   Index head_;
   Index block_;
   Index turned_stride_;
-  Scratch<C> memory_;
+  SmallScratch<C, 2048> memory_;
   C* free_;
 };
 

@@ -31,13 +31,13 @@ void multiply_by_depth(const MatrixProduct<C>& whole, int parts) {
 }
 
 template <class C>
-bool suits_tall(const MatrixProduct<C>& whole) {
-  return whole.rows >= 512 && whole.columns >= 32 && whole.depth >= 32 && whole.depth <= longest_product &&
+bool suits_tall(const MatrixProduct<C>& whole, Index least_depth = 32) {
+  return whole.rows >= 512 && whole.columns >= 32 && whole.depth >= least_depth && whole.depth <= longest_product &&
          whole.depth * whole.columns <= 16 * packed_block && whole.a.is_row_major() && whole.b_norm.is_identity();
 }
 
 /// For many rows of a row-major a: b is packed once for all threads, which then take blocks of rows as they come free.
-/// The result goes to `out`, which stands for c. If that is narrower, its rows have no gaps.
+/// The result goes to `out`, which stands for c. It can be bfloat16 if the kernels multiply pairs.
 template <class C, class Out>
 SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts, Out* out) {
   const PanelLayout<C> layout(whole.depth, whole.columns);
@@ -55,7 +55,8 @@ SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts, Out
   fill_offsets(a_rows, step, whole.a.row_stride);
   fill_offsets(c_rows, step, whole.c_stride);
   fill_offsets(a_depth, whole.depth, 1);
-  parallel_chunks(divide_up(whole.rows, step), parts, [&](Index chunk) {
+  const Scratch<C> partial(std::same_as<Out, C> ? 0 : parts * step * whole.c_stride);
+  parallel_chunks(divide_up(whole.rows, step), parts, [&](Index chunk, int part) {
     const Index first = chunk * step;
     const Index rows = std::min(step, whole.rows - first);
     Lookahead lookahead;
@@ -65,18 +66,26 @@ SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts, Out
       lookahead.add(whole.a.from(next, 0).data, coming, whole.depth, whole.a.row_stride);
       lookahead.add(out + next * whole.c_stride, coming, whole.columns, whole.c_stride);
     }
-    const auto multiply_into = [&](C* c) {
-      whole.tiles({rows, whole.columns, whole.depth, whole.a.from(first, 0).data, a_rows, a_depth,
-                   layout.panels(packed.data()), c, c_rows, false, whole.epilogue, &lookahead,
-                   layout.size() > 2 * packed_block});
-    };
+    Product<C> product{rows,
+                       whole.columns,
+                       whole.depth,
+                       whole.a.from(first, 0).data,
+                       a_rows,
+                       a_depth,
+                       layout.panels(packed.data()),
+                       nullptr,
+                       c_rows,
+                       false,
+                       whole.epilogue,
+                       &lookahead,
+                       layout.size() > 2 * packed_block};
     if constexpr (std::same_as<Out, C>) {
-      multiply_into(out + first * whole.c_stride);
+      product.c = out + first * whole.c_stride;
     } else {
-      const Scratch<C> sums(step * whole.columns);
-      multiply_into(sums.data());
-      convert_run(out + first * whole.columns, sums.data(), rows * whole.columns);
+      product.c = &partial[part * step * whole.c_stride];
+      product.rounded = out + first * whole.c_stride;
     }
+    whole.kernels->tiles(product);
   });
 }
 

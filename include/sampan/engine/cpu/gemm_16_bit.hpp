@@ -19,6 +19,8 @@ namespace cpu {
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
 
 struct AddPairProducts {
+  static constexpr bool can_round = true;
+
   template <class C, class Kernel>
   SAMPAN_INLINE static void with_lanes(const Kernel& kernel) {
     run_avx512(kernel);
@@ -90,9 +92,14 @@ class Prepared {
 
  private:
   void pad_pairs(const MatrixView<T>& source, Index lines, Index depth) const {
-    for (Index line = 0; depth % 2 == 1 && line < lines; ++line)
-      std::memset(&(*copy_)[line * view_.row_stride + depth / 2], 0, sizeof(float));
-    copy_matrix(lines, depth, source, reinterpret_cast<T*>(copy_->data()), 2 * view_.row_stride, 1);
+    auto* const pairs = reinterpret_cast<T*>(copy_->data());
+    const Index stride = 2 * view_.row_stride;
+    parallel_for(lines, depth, [=](Range own) {
+      if (depth % 2 == 1) {
+        for (Index line = own.begin; line < own.end; ++line) pairs[line * stride + depth] = T{};
+      }
+      copy_matrix(own.size(), depth, source.from(own.begin, 0), pairs + own.begin * stride, stride, 1);
+    });
   }
 
   void make_pairs(const MatrixView<T>& source, Index lines, Index depth) const {
@@ -122,7 +129,8 @@ class SmallFloatProduct {
         b_turned_(matrix_of(gemm.b, index).transposed()),
         c_(gemm.c + index * gemm.rows * gemm.columns),
         in_parallel_(in_parallel),
-        pairs_(std::same_as<T, bfloat16> && multiplies_pairs()),
+        pairs_(std::same_as<T, bfloat16> && multiplies_pairs() &&
+               (gemm.depth >= 2 * shortest_vector_dot || std::min(gemm.rows, gemm.columns) > 1)),
         steps_(pairs_ ? divide_up(gemm.depth, 2) : gemm.depth) {}
 
   void compute() const {
@@ -140,9 +148,13 @@ class SmallFloatProduct {
 
     const Prepared<T> whole = by_rows ? prepare(b_turned_, columns) : prepare(a_, rows);
     MatrixView<float> shared = whole.view();
-    if (by_rows && pairs_ && lies_in_pairs(a_, gemm_.depth)) {
-      const MatrixProduct<float> product = product_of(rows, prepare(a_, rows).view(), columns, shared, nullptr, others);
-      if (suits_tall(product)) return multiply_tall(product, product_parts(lines, others * steps_), c_);
+    if constexpr (std::same_as<T, bfloat16>) {
+      MatrixProduct<float> product = product_of(rows, {nullptr, steps_, 1}, columns, shared, nullptr, others);
+      if (by_rows && pairs_ && a_.is_row_major() && suits_tall(product, 1)) {
+        const Prepared<T> a = prepare(a_, rows);
+        product.a = a.view();
+        return multiply_tall(product, product_parts(lines, others * (steps_ + 8)), c_);
+      }
     }
     // Each slab would otherwise turn b again.
     const bool turns = by_rows && shared.is_row_major() && others >= 32;
@@ -169,10 +181,7 @@ class SmallFloatProduct {
     MatrixProduct<float> product{rows.size(), columns.size(), steps_, a, b_turned.transposed(), c, c_stride};
     product.epilogue = Epilogue<float>{nullptr, gemm_.bias, gemm_.clamp}.from_column(columns.begin);
     if constexpr (std::same_as<T, bfloat16>) {
-      if (pairs_) {
-        product.tiles = cpu::multiply<float, AddPairProducts>;
-        product.dots = multiply_by_dots<float, AddPairProducts>;
-      }
+      if (pairs_) product.kernels = &product_kernels<float, AddPairProducts>;
     }
     return product;
   }

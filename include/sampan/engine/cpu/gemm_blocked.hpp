@@ -12,6 +12,23 @@
 
 namespace sampan::detail::cpu {
 
+/// A multiple of the tall tiles' heights. That many rows of a and c stay in the second-level cache from panel to panel.
+inline constexpr Index row_block = 144;
+/// The packed part of b, in elements: half of a small second-level cache.
+inline constexpr Index packed_block = 65536;
+
+/// The kernels of one kind of step.
+template <class C>
+struct ProductKernels {
+  void (*tiles)(const Product<C>&);
+  decltype(&multiply_by_dots<C>) dots;
+  decltype(&multiply_by_scaled_rows<C>) scaled_rows;
+};
+
+template <class C, class Step = MultiplyAdd>
+inline constexpr ProductKernels<C> product_kernels{multiply<C, Step>, multiply_by_dots<C, Step>,
+                                                   multiply_by_scaled_rows<C, Step>};
+
 /// c = epilogue(a b_norm(b)), with a row-major c.
 template <class C>
 struct MatrixProduct {
@@ -25,8 +42,7 @@ struct MatrixProduct {
   Epilogue<C> epilogue{};
   InputNorm<C> b_norm{};  ///< of the columns of a row-major b
   /// gemm_16_bit.hpp sets others, which read each float of a and b as a pair of bfloat16.
-  void (*tiles)(const Product<C>&) = multiply<C>;
-  decltype(&multiply_by_dots<C>) dots = multiply_by_dots<C>;
+  const ProductKernels<C>* kernels = &product_kernels<C>;
 
   MatrixProduct only_rows(Range range) const {
     MatrixProduct part = *this;
@@ -46,38 +62,33 @@ struct MatrixProduct {
   }
   /// The plain sums over a stretch of the depth, written to `to`, which has no gaps between its rows.
   MatrixProduct only_depth(Range range, C* to) const {
-    return {rows,   columns, range.size(), a.from(0, range.begin), b.from(range.begin, 0), to, columns, {},
-            b_norm, tiles,   dots};
+    return {rows, columns, range.size(), a.from(0, range.begin), b.from(range.begin, 0), to, columns,
+            {},   b_norm,  kernels};
   }
   /// The plain sums of the transpose of c.
   MatrixProduct transposed(C* to, Index to_stride) const {
-    return {columns, rows, depth, b.transposed(), a.transposed(), to, to_stride, {}, {}, tiles, dots};
+    return {columns, rows, depth, b.transposed(), a.transposed(), to, to_stride, {}, {}, kernels};
   }
 
   /// Whether multiply_by_dots is the quickest. Dots end by adding up each register, which more rows repay only over a
   /// greater depth.
   bool suits_dots() const {
     const Index lanes = lane_width<C>();
-    const bool few = rows <= 4 ? depth >= 4 * lanes : rows <= lanes / 2 && depth >= 16 * lanes;
+    const bool few = (rows == 1 && depth < shortest_vector_dot) || (rows <= 4 && depth >= 4 * lanes) ||
+                     (rows <= lanes * 3 / 4 && depth >= 2 * rows * lanes);
     return few && a.is_row_major() && !b.is_row_major();
   }
 
   /// Whether multiply_by_scaled_rows is the quickest. In short rows, each sum would wait for its last store.
   bool suits_scaled_rows() const {
     const bool is_outer = depth == 1 && epilogue.is_identity();
-    return (is_outer || (rows <= 2 && depth > 0)) && b.is_row_major() && columns >= 4 * lane_width<C>() &&
-           tiles == multiply<C>;
+    return (is_outer || rows <= 2) && b.is_row_major() && columns >= 4 * lane_width<C>();
   }
   /// Applies the epilogue to a c that holds the plain sums.
   void finish_in_place() const {
     if (!epilogue.is_identity()) finish_block<C>(rows, columns, {c, c_stride}, epilogue, c, c_stride);
   }
 };
-
-/// A multiple of the tall tiles' heights. That many rows of a and c stay in the second-level cache from panel to panel.
-inline constexpr Index row_block = 144;
-/// The packed part of b, in elements: half of a small second-level cache.
-inline constexpr Index packed_block = 65536;
 
 template <Index Count>
 inline constexpr auto consecutive = [] {
@@ -138,12 +149,18 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole, bool accumu
   // if enough rows of a run along the depth: the hardware prefetches long runs, and c is reloaded less often.
   const bool reuses_b =
       whole.rows > row_step || (whole.rows > 32 && whole.a.is_row_major() && whole.depth > depth_block);
-  const Index depth_step = even_block(whole.depth, reuses_b && !packs_a ? most_depth : depth_block, 16);
-  const Index widest = reuses_b || packs_a ? packed_block / std::max(depth_step, depth_block) / width * width : 64;
+  // With fewer rows still, the time goes into fetching b. The hardware does that best if shallow blocks follow its
+  // rows.
+  const bool streams_b = whole.rows <= 8 && !packs_b && !packs_a && whole.depth * whole.columns > 2 * packed_block;
+  const Index deepest = streams_b ? depth_block / 2 : reuses_b && !packs_a ? most_depth : depth_block;
+  const Index depth_step = even_block(whole.depth, deepest, 16);
+  const Index widest =
+      reuses_b || packs_a || streams_b ? packed_block / std::max(depth_step, depth_block) / width * width : 64;
   const Index column_step = packs_b || !reuses_b ? even_block(whole.columns, widest, width) : whole.columns;
 
   // Prefetching slows down a product that is in the second-level cache anyway.
-  const bool prefetches = !reuses_b || (whole.rows + whole.columns) * whole.depth > 4 * packed_block;
+  const Index operands = (whole.rows + whole.columns) * whole.depth;
+  const bool prefetches = reuses_b ? operands > 4 * packed_block : !streams_b && operands > packed_block / 4;
 
   const Index a_stride = round_up(row_step, 16) | 16;  // an odd number of cache lines reaches every set
   const Index b_size = packs_b ? PanelLayout<C>(depth_step, column_step).size() : 0;
@@ -178,9 +195,9 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole, bool accumu
         if (packs_a) copy_block(depth, rows, a.transposed(), packed_a, a_stride);
         Lookahead lookahead =
             prefetches ? look_past(whole, {row, column, done}, {row_step, column_step, depth_step}) : Lookahead{};
-        whole.tiles({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), depth_offsets, panels,
-                     whole.c + row * whole.c_stride + column, c_rows.data(), accumulates || done > 0, epilogue,
-                     &lookahead});
+        whole.kernels->tiles({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), depth_offsets, panels,
+                              whole.c + row * whole.c_stride + column, c_rows.data(), accumulates || done > 0, epilogue,
+                              &lookahead});
       }
       done += depth;
     } while (done < whole.depth);
@@ -241,13 +258,14 @@ void multiply_serially(const MatrixProduct<C>& product) {
   if (product.depth > longest_product * (by_dots ? lanes : 1)) return multiply_by_halves(product);
   if (!product.b_norm.is_identity()) return multiply_blocked(product);
   if (by_dots) {
-    product.dots(product.rows, product.columns, product.depth, product.a, product.b, product.c, product.c_stride);
+    product.kernels->dots(product.rows, product.columns, product.depth, product.a, product.b, product.c,
+                          product.c_stride);
     return product.finish_in_place();
   }
 
   if (product.suits_scaled_rows()) {
-    multiply_by_scaled_rows(product.rows, product.columns, product.depth, product.a, product.b, product.c,
-                            product.c_stride);
+    product.kernels->scaled_rows(product.rows, product.columns, product.depth, product.a, product.b, product.c,
+                                 product.c_stride);
     return product.finish_in_place();
   }
 

@@ -118,6 +118,13 @@ struct Avx512 {
   SAMPAN_AVX512 static void add_pair_products(Floats& sum, const Floats& a, const Floats& b) {
     asm("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "v"(b));
   }
+  /// Rounds the first `count` lanes, flushing subnormal ones to zero as add_pair_products does. It needs AVX-512 BF16.
+  SAMPAN_AVX512 static void store_like_pair_product(bfloat16* to, const Floats& a, int count) {
+    __m256i rounded;
+    asm("vcvtneps2bf16 {%1, %0|%0, %1}" : "=v"(rounded) : "v"(a));
+    if (count == width) return _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), rounded);
+    _mm256_mask_storeu_epi16(to, first(count), rounded);
+  }
   SAMPAN_AVX512 static bool any(const Mask& mask) { return mask != 0; }
 
   SAMPAN_AVX512 static void convert(float* to, const float16* from) {

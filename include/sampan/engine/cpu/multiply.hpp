@@ -36,6 +36,12 @@ SAMPAN_INLINE void multiply_tiles(const Product<C>& product, Index begin, Index 
       }
     }
     if (finishes) tile.finish(product.epilogue, columns);
+    if constexpr (Step::can_round) {
+      if (product.rounded != nullptr) {
+        tile.store(product.rounded, rows.c, columns);
+        continue;
+      }
+    }
     tile.store(product.c, rows.c, columns);
   }
 }
@@ -102,6 +108,7 @@ SAMPAN_NOINLINE void multiply(const Product<C>& whole) {
       block.a_depth = whole.a_depth + done;
       done += block.depth;
       block.epilogue = done == whole.depth ? whole.epilogue.from_column(first) : Epilogue<C>{};
+      block.rounded = done == whole.depth && whole.rounded != nullptr ? whole.rounded + first : nullptr;
       if (whole.b_is_far) {
         // The next block follows this one in memory. Without this, the first tile of each would wait for it.
         const Index size = block.depth * whole.b.row_stride;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <sampan/core/array.hpp>
 #include <sampan/core/context.hpp>
 
@@ -49,8 +50,8 @@ void parallel_for(Index count, Index work_per_item, const Body& body, Index gran
   parallel_parts(parts, [&](int part) { body(share_of(count, part, parts, granule)); });
 }
 
-/// Calls `body(chunk)` for each of `count` chunks. A part that has finished its share helps with the others', so a
-/// result must not depend on which chunks a thread takes.
+/// Calls `body(chunk)`, or `body(chunk, part)`, for each of `count` chunks. A part that has finished its share helps
+/// with the others', so a result must not depend on which chunks a thread takes.
 template <class Body>
 void parallel_chunks(Index count, int parts, const Body& body) {
   struct alignas(64) Taken {
@@ -64,7 +65,13 @@ void parallel_chunks(Index count, int parts, const Body& body) {
       const int owner = (part + turn) % parts;
       const Range share = share_of(count, owner, parts);
       const auto take = [&] { return share.begin + __atomic_fetch_add(&taken[owner].chunks, 1, __ATOMIC_RELAXED); };
-      for (Index chunk = take(); chunk < share.end; chunk = take()) body(chunk);
+      for (Index chunk = take(); chunk < share.end; chunk = take()) {
+        if constexpr (std::invocable<Body, Index>) {
+          body(chunk);
+        } else {
+          body(chunk, part);
+        }
+      }
     }
   });
 }

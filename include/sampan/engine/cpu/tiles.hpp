@@ -47,10 +47,14 @@ struct Product {
   Epilogue<C> epilogue;
   Lookahead* lookahead;   ///< what to prefetch meanwhile
   bool b_is_far = false;  ///< b is packed, and too large to have stayed in the second-level cache
+  /// Optional, and only for products of pairs. The result goes here, with c's offsets, and c only holds partial sums.
+  bfloat16* rounded = nullptr;
 };
 
 /// What a product does with an element of each operand, and on which lanes. gemm_16_bit.hpp has another such step.
 struct MultiplyAdd {
+  static constexpr bool can_round = false;
+
   template <class C, class Kernel>
   SAMPAN_INLINE static void with_lanes(const Kernel& kernel) {
     cpu::with_lanes<C>(kernel);
@@ -80,6 +84,9 @@ struct OneRegister {
 
   SAMPAN_INLINE L load(const typename L::Value* row, int /*j*/) const { return run.load(row); }
   SAMPAN_INLINE void store(typename L::Value* row, int /*j*/, const L& lanes) const { run.store(row, lanes); }
+  SAMPAN_INLINE void store(bfloat16* row, int /*j*/, const L& lanes) const {
+    L::Isa::store_like_pair_product(row + run.start, lanes.values, static_cast<int>(run.count));
+  }
 };
 
 /// The columns of a wider tile. Its last register ends at the last column, and may overlap the one before it, so that
@@ -93,6 +100,9 @@ struct Registers {
   SAMPAN_INLINE Index start(int j) const { return j + 1 < Width ? begin + j * L::width : end - L::width; }
   SAMPAN_INLINE L load(const typename L::Value* row, int j) const { return L::load(row + start(j)); }
   SAMPAN_INLINE void store(typename L::Value* row, int j, const L& lanes) const { lanes.store(row + start(j)); }
+  SAMPAN_INLINE void store(bfloat16* row, int j, const L& lanes) const {
+    L::Isa::store_like_pair_product(row + start(j), lanes.values, L::width);
+  }
 };
 
 /// The offsets of `Rows` consecutive rows. Rows past the end repeat the last one: storing the same sums twice is
@@ -169,10 +179,11 @@ struct Tile {
     }
   }
 
-  SAMPAN_INLINE void store(C* c, const Index* rows, const Columns& columns) const {
+  template <class Out>
+  SAMPAN_INLINE void store(Out* c, const Index* rows, const Columns& columns) const {
     SAMPAN_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      C* const row = c + rows[i];
+      Out* const row = c + rows[i];
       SAMPAN_UNROLL
       for (int j = 0; j < width; ++j) columns.store(row, j, sums[i][j]);
     }

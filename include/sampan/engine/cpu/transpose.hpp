@@ -4,6 +4,7 @@
 // to do the crossing between a register's quarters, and the shuffle unit only a 4x4 transpose within each.
 #pragma once
 
+#include <algorithm>
 #include <sampan/engine/cpu/dispatch.hpp>
 
 namespace sampan::detail::cpu {
@@ -19,6 +20,16 @@ SAMPAN_INLINE void transpose_unit(LaneTag<L> /*lanes*/, const C* from, Index fro
 }
 
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+
+SAMPAN_INLINE void transpose_unit(LaneTag<Lanes<Baseline>> /*lanes*/, const float* from, Index from_stride, float* to,
+                                  Index to_stride) {
+  __m128 rows[4];
+  SAMPAN_UNROLL
+  for (int i = 0; i < 4; ++i) rows[i] = _mm_loadu_ps(from + i * from_stride);
+  _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
+  SAMPAN_UNROLL
+  for (int i = 0; i < 4; ++i) _mm_storeu_ps(to + i * to_stride, rows[i]);
+}
 
 SAMPAN_AVX2 inline void transpose_unit(LaneTag<Lanes<Avx2>> /*lanes*/, const float* from, Index from_stride, float* to,
                                        Index to_stride) {
@@ -63,18 +74,26 @@ SAMPAN_AVX512 inline void transpose_unit(LaneTag<Lanes<Avx512>> /*lanes*/, const
 template <class C>
 void transpose(Index rows, Index columns, const C* from, Index from_stride, C* to, Index to_stride) {
   with_lanes<C>([=]<class L>(LaneTag<L> lanes) SAMPAN_INLINE_LAMBDA {
-    const Index whole_rows = rows / L::width * L::width;
-    const Index whole_columns = columns / 4 * 4;
-    for (Index i = 0; i < whole_rows; i += L::width) {
-      for (Index j = 0; j < whole_columns; j += 4) {
-        transpose_unit(lanes, from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
+    if (rows < 4 || columns < 4) {
+      for (Index i = 0; i < rows; ++i) {
+        for (Index j = 0; j < columns; ++j) to[j * to_stride + i] = from[i * from_stride + j];
       }
+      return;
     }
-    for (Index i = whole_columns == columns ? whole_rows : 0; i < rows; ++i) {
-      for (Index j = i < whole_rows ? whole_columns : 0; j < columns; ++j) {
-        to[j * to_stride + i] = from[i * from_stride + j];
+    // The last unit of each axis overlaps the one before it.
+    const auto cover = [=]<class Unit>(LaneTag<Unit> unit) SAMPAN_INLINE_LAMBDA {
+      for (Index next_row = 0; next_row < rows; next_row += Unit::width) {
+        const Index i = std::min(next_row, rows - Unit::width);
+        for (Index next_column = 0; next_column < columns; next_column += 4) {
+          const Index j = std::min(next_column, columns - 4);
+          transpose_unit(unit, from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
+        }
       }
+    };
+    if constexpr (L::width > 4) {
+      if (rows < L::width) return cover(LaneTag<Lanes<Baseline>>{});
     }
+    cover(lanes);
   });
 }
 
