@@ -72,16 +72,14 @@ class Array {
 
   bool defined() const { return storage_ != nullptr; }
   /// Makes it absent.
-  void reset() {
-    if (defined()) *this = {};
-  }
+  void reset();
   const Dims& dims() const { return dims_; }
   const Dims& strides() const { return strides_; }
   int rank() const { return dims_.rank(); }
   Index size() const { return dims_.product(); }
   std::size_t bytes() const { return static_cast<std::size_t>(size()) * size_of(dtype_); }
   DType dtype() const { return dtype_; }
-  bool is_contiguous() const;
+  bool is_contiguous() const { return is_contiguous_; }
   Storage& storage() const { return *storage_; }
   std::weak_ptr<const Storage> weak_storage() const { return storage_; }
   Memory& memory() const { return storage_->memory(); }
@@ -127,11 +125,15 @@ class Array {
     std::weak_ptr<Storage> storage;
   };
 
+  /// Another window on the memory of `whole`.
+  Array(const Array& whole, const Dims& dims, const Dims& strides);
+
   std::shared_ptr<Storage> storage_;
   Index offset_ = 0;
   Dims dims_;
   Dims strides_;
   DType dtype_ = DType::f32;
+  bool is_contiguous_ = true;
 };
 
 /// Pooled, uninitialised working memory for one kernel.

@@ -1,6 +1,7 @@
 // All of Sampan's global state.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -57,6 +58,16 @@ struct TableStore;
 struct TensorCopier;
 struct Watcher;
 
+/// See core/small_blocks.hpp. Each block begins with the address of the next one of its size.
+struct SpareBlocks {
+  static constexpr std::size_t granule = 64;
+  static constexpr std::size_t classes = 16;
+  static constexpr std::size_t most_bytes = std::size_t{256} << 10;
+
+  std::array<void*, classes> first{};
+  std::size_t room = 0;  ///< in bytes; none unless the thread has a ThreadStore
+};
+
 /// The part of the context that each thread has for itself.
 struct SAMPAN_VISIBLE ThreadContext {
   bool records_gradients = true;
@@ -73,6 +84,7 @@ struct SAMPAN_VISIBLE ThreadContext {
   TensorCopier* copier = nullptr;         ///< set while a replica copies its model
   const TensorCopier* replica = nullptr;  ///< set while a replica runs
   TableStore* table_store = nullptr;      ///< set while a model is made whose tables are kept elsewhere
+  SpareBlocks spare_blocks;
 };
 
 SAMPAN_SHARED inline ThreadContext& thread_context() {

@@ -19,6 +19,9 @@
 
 namespace sampan::detail {
 
+/// Lets AddressSanitizer see overruns and uses after release, which pooling would otherwise hide from it.
+void expose_to_sanitizer(void* block, std::size_t bytes, std::size_t capacity);
+
 /// Keeps freed blocks, so that a steady training step neither reaches the system's allocator nor pays for fresh pages.
 class SAMPAN_VISIBLE HostMemory final : public Memory {
  public:
@@ -59,9 +62,6 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
   [[noreturn]] void refuse(std::size_t bytes) const;
   static void* ask_system(std::size_t capacity);
   void evict_down_to(std::size_t allowance);
-
-  /// Lets AddressSanitizer see overruns and uses after release, which pooling would otherwise hide from it.
-  static void expose(void* block, std::size_t bytes, std::size_t capacity);
 
   std::mutex mutex_;
   BlockCache cache_;

@@ -59,7 +59,7 @@ class BackwardPass {
   explicit BackwardPass(const Value& root);
 
   /// Those that are not frozen.
-  const std::vector<std::shared_ptr<Leaf>>& leaves() const { return leaves_; }
+  const ShortList<std::shared_ptr<Leaf>>& leaves() const { return leaves_; }
 
   /// Chooses the leaves that are to get gradients, and returns whether there is one.
   template <class Predicate>
@@ -93,7 +93,7 @@ class BackwardPass {
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   std::shared_ptr<Node> root_;
   std::vector<PassSlot> slots_;  ///< inputs before their users
-  std::vector<std::size_t> edges_;
+  ShortList<std::size_t> edges_;
   // NOLINTEND(*-non-private-member-variables-in-classes)
 
  private:
@@ -111,7 +111,7 @@ class BackwardPass {
   /// Without `reads_elements`, it compares only versions.
   static void check_usable(const Node& node, bool reads_elements);
 
-  std::vector<std::shared_ptr<Leaf>> leaves_;
+  ShortList<std::shared_ptr<Leaf>> leaves_;
 };
 
 /// The parameters to which this thread's calls of backward() gave gradients while no optimizer held them.

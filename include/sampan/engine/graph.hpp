@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <sampan/core/array.hpp>
+#include <sampan/core/small_blocks.hpp>
 #include <sampan/engine/attributes.hpp>
 #include <sampan/engine/digest.hpp>
 #include <utility>
@@ -40,8 +41,9 @@ struct Record {
 
 /// An array that a backward rule reads, and what shows whether it is still as the forward pass saw it.
 struct Kept {
+  Kept() {}  // NOLINT(modernize-use-equals-default): as for Array
   /// `source` may be absent.
-  void hold(const Array& source);
+  explicit Kept(const Array& source);
 
   bool version_differs() const { return array.defined() && array.storage().version() != version; }
   /// It reads all the elements of an array whose storage is exposed.
@@ -72,8 +74,8 @@ struct SAMPAN_VISIBLE Node {
 
   const char* name;
   Accumulate accumulate;
-  std::vector<std::shared_ptr<Node>> inputs;  ///< null for an input that needs no gradient
-  std::vector<Kept> kept;
+  ShortList<std::shared_ptr<Node>> inputs;  ///< null for an input that needs no gradient
+  ShortList<Kept> kept;
   Dims dims;  ///< of the tensor, and so of its gradient
   DType dtype = DType::f32;
   bool is_leaf = false;

@@ -11,6 +11,7 @@
 #include <concepts>
 #include <initializer_list>
 #include <memory>
+#include <new>
 #include <optional>
 #include <sampan/engine/array_math.hpp>
 #include <sampan/engine/attributes.hpp>
@@ -116,7 +117,7 @@ class ForwardStep {
   ValueList inputs_;
   Array* by_product_;
   bool is_taped_;
-  std::vector<Kept> kept_;
+  ShortList<Kept> kept_;
 };
 
 /// A record on the tape.
@@ -128,6 +129,11 @@ class RecordNode final : public Node {
   explicit RecordNode(Op&& operation)
       : Node(operation.name, accumulate_gradient<typename Result::ElementType, typename Result::DeviceType>),
         operation_(std::move(operation)) {}
+
+  static void* operator new(std::size_t bytes) { return take_small_block(bytes); }
+  static void* operator new(std::size_t bytes, std::align_val_t alignment) { return ::operator new(bytes, alignment); }
+  static void operator delete(void* block, std::align_val_t alignment) { ::operator delete(block, alignment); }
+  static void operator delete(void* block) { drop_small_block(block, sizeof(RecordNode)); }
 
   void backward(BackwardStep& step) override { operation_->backward(step); }
   // Cold, so that the many programs that never run it spend little on optimising it.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <sampan/engine/array_math.hpp>
 
@@ -20,26 +21,32 @@ Array as_rows(Device device, const Array& array) {
   return contiguous<T>(device, array).reshaped({array.dims().product(0, array.rank() - 1), array.dims().back()});
 }
 
+/// Between the matrices of [batch..., rows, columns], if they are evenly spaced.
+SAMPAN_NOINLINE inline std::optional<Index> batch_stride_of(const Array& array) {
+  const Walk batch(array.dims().without(array.rank() - 1).without(array.rank() - 2), array.strides());
+  if (batch.dims.rank() != 1) return std::nullopt;
+  return batch.dims[0] == 1 ? 0 : batch.strides[0];
+}
+
 /// Describes `array` [batch..., rows, columns] for a Gemm. If its strides do not allow that, it fills `copy`.
 template <Floating T, AnyDevice Device>
-SAMPAN_NOINLINE Matrices<T> as_matrices(Device device, const Array& array, std::optional<Array>& copy) {
+SAMPAN_NOINLINE Matrices<T> as_matrices(Device device, const Array& array, std::unique_ptr<Array>& copy) {
   const int last = array.rank() - 1;
   const Index rows = array.dims()[last - 1];
   const Index columns = array.dims()[last];
   const Index row_length = std::max<Index>(columns, 1);
   if (!array.is_contiguous()) {
-    const Walk batch(array.dims().without(last).without(last - 1), array.strides());
-    const Index batch_stride = batch.dims[0] == 1 ? 0 : batch.strides[0];
+    const std::optional<Index> batch_stride = last == 1 ? 0 : batch_stride_of(array);
     // An axis of extent one can be given whichever stride suits.
     const Index row_stride = array.strides()[last - 1];
     const Index column_stride = array.strides()[last];
-    if (batch.dims.rank() == 1 && (column_stride == 1 || columns == 1) && (row_stride >= columns || rows == 1)) {
-      return {array.data<T>(), rows == 1 ? row_length : row_stride, 1, batch_stride};
+    if (batch_stride && (column_stride == 1 || columns == 1) && (row_stride >= columns || rows == 1)) {
+      return {array.data<T>(), rows == 1 ? row_length : row_stride, 1, *batch_stride};
     }
-    if (batch.dims.rank() == 1 && (row_stride == 1 || rows == 1) && column_stride >= rows) {
-      return {array.data<T>(), 1, column_stride, batch_stride};
+    if (batch_stride && (row_stride == 1 || rows == 1) && column_stride >= rows) {
+      return {array.data<T>(), 1, column_stride, *batch_stride};
     }
-    copy = contiguous<T>(device, array);
+    copy = std::make_unique<Array>(contiguous<T>(device, array));
   }
   return {(copy ? *copy : array).template data<T>(), row_length, 1, rows * columns};
 }
@@ -50,8 +57,8 @@ template <Floating T, class Out = T, AnyDevice Device>
 SAMPAN_NOINLINE void product_into(Device device, const Array& c, const Array& a, const Array& b, const Array& bias = {},
                                   Clamp clamp = {}) {
   const int last = a.rank() - 1;
-  std::optional<Array> a_copy;
-  std::optional<Array> b_copy;
+  std::unique_ptr<Array> a_copy;
+  std::unique_ptr<Array> b_copy;
   launch(device, Gemm<T, Out>{.batch = a.dims().product(0, last - 1),
                               .rows = a.dims()[last - 1],
                               .columns = b.dims()[last],

@@ -17,6 +17,12 @@ void check_moments(const Rule& rule) {
   check_positive(Rule::name, "epsilon", rule.epsilon);
 }
 
+/// 1 - beta^count. The power is slow, and soon too small to change the result: it is below exp(-count (1 - beta)).
+SAMPAN_HD double bias_correction(double beta, const optim::Step& step) {
+  const auto count = static_cast<double>(step.count);
+  return count * (1 - beta) > 40 ? 1 : 1 - std::pow(beta, count);
+}
+
 /// Adam's direction, with the bias corrections moved into two constants so that an element costs one root and one
 /// division.
 struct AdamDirection {
@@ -28,9 +34,8 @@ struct AdamDirection {
   /// The direction will be `length` times as long.
   template <class Rule>
   SAMPAN_HD static AdamDirection of(const Rule& rule, const optim::Step& step, double length) {
-    const auto t = static_cast<double>(step.count);
-    const double root = std::sqrt(1 - std::pow(rule.beta2, t));
-    return {rule.beta1, rule.beta2, length * root / (1 - std::pow(rule.beta1, t)), rule.epsilon * root};
+    const double root = std::sqrt(bias_correction(rule.beta2, step));
+    return {rule.beta1, rule.beta2, length * root / bias_correction(rule.beta1, step), rule.epsilon * root};
   }
 
   template <class L>
@@ -127,8 +132,7 @@ struct Adamax {
   };
 
   SAMPAN_HD Constants prepare(const Step& step) const {
-    return {step.lr / (1 - std::pow(beta1, static_cast<double>(step.count))), like_pytorch ? epsilon : 0,
-            like_pytorch ? 0 : epsilon};
+    return {step.lr / detail::bias_correction(beta1, step), like_pytorch ? epsilon : 0, like_pytorch ? 0 : epsilon};
   }
 
   template <class L>

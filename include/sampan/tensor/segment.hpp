@@ -18,14 +18,14 @@
 
 namespace sampan::detail {
 
-void check_unchanged(const char* operation, const std::vector<Kept>& arrays);
+void check_unchanged(const char* operation, const ShortList<Kept>& arrays);
 
 struct Segment;
 
 /// A claim on arrays that a segment has dropped.
 struct Stash {
   /// Runs the segment again unless they are at hand. Each call after the first costs another run.
-  std::vector<Kept> take(const char* operation) const;
+  ShortList<Kept> take(const char* operation) const;
 
   std::shared_ptr<Segment> segment;
   std::size_t position = 0;
@@ -49,14 +49,14 @@ struct Segment {
   bool was_observed = false;  ///< whether something read the values of the first run
 
   std::vector<std::shared_ptr<Node>> input_nodes;
-  std::vector<Kept> inputs;
+  ShortList<Kept> inputs;
   Stash dropped_inputs;  ///< in place of `inputs`, inside another segment
 
   std::vector<Event> events;
   std::vector<RandomState> draws;
   std::unordered_map<const Storage*, Operand> operands;
   ReadLog reads;
-  std::vector<std::vector<Kept>> stashes;  ///< each is empty unless a second run has filled it
+  std::vector<ShortList<Kept>> stashes;  ///< each is empty unless a second run has filled it
 };
 
 /// Watches this thread's operations while it lives.
@@ -68,7 +68,7 @@ class SAMPAN_VISIBLE SegmentRun : public Watcher {
   SAMPAN_DECL ~SegmentRun() override;
 
   /// `arrays` is not empty.
-  virtual Stash stash(std::vector<Kept> arrays) = 0;
+  virtual Stash stash(ShortList<Kept> arrays) = 0;
 
   SAMPAN_DECL std::shared_ptr<Node> adopt(std::shared_ptr<Node> node) final;
 
@@ -98,7 +98,7 @@ class FirstRun final : public SegmentRun {
 
   SAMPAN_DECL RandomState random_call() override;
 
-  SAMPAN_DECL Stash stash(std::vector<Kept> /*arrays*/) override;
+  SAMPAN_DECL Stash stash(ShortList<Kept> /*arrays*/) override;
 
   static constexpr const char* random_operation = "dropout or another random operation";
 
@@ -124,7 +124,7 @@ class SecondRun final : public SegmentRun {
 
   SAMPAN_DECL RandomState random_call() override;
 
-  SAMPAN_DECL Stash stash(std::vector<Kept> arrays) override;
+  SAMPAN_DECL Stash stash(ShortList<Kept> arrays) override;
 
  private:
   explicit SecondRun(const Segment& segment);
@@ -135,17 +135,17 @@ class SecondRun final : public SegmentRun {
   std::size_t events_ = 0;
   std::size_t draws_ = 0;
   ReadLog reads_;
-  std::vector<std::vector<Kept>> stashes_;
+  std::vector<ShortList<Kept>> stashes_;
 };
 
 // NOLINTNEXTLINE(misc-no-recursion)
-inline std::vector<Kept> Stash::take(const char* operation) const {
+inline ShortList<Kept> Stash::take(const char* operation) const {
   if (segment == nullptr || !segment->function) {
     fail<AutogradError>("recompute: backward reached ", operation,
                         " in a function that has not returned it; call backward on what recompute returns");
   }
   if (segment->stashes.at(position).empty()) SecondRun::refill(*segment);
-  std::vector<Kept> arrays = std::exchange(segment->stashes.at(position), {});
+  ShortList<Kept> arrays = std::exchange(segment->stashes.at(position), {});
   check_unchanged(operation, arrays);
   return arrays;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/core/array.hpp>
+#include <sampan/core/small_blocks.hpp>
 
 namespace sampan::detail {
 
@@ -20,7 +21,8 @@ SAMPAN_BODY Storage::~Storage() {
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE Array::Array(Memory& memory, DType dtype, const Dims& dims)
-    : storage_(std::make_shared<Storage>(memory, static_cast<std::size_t>(checked_size(dims)) * size_of(dtype))),
+    : storage_(std::allocate_shared<Storage>(SmallAllocator<Storage>{}, memory,
+                                             static_cast<std::size_t>(checked_size(dims)) * size_of(dtype))),
       dims_(dims),
       strides_(contiguous_strides(dims)),
       dtype_(dtype) {}
@@ -38,7 +40,7 @@ SAMPAN_BODY Array Array::from_host(Memory& memory, DType dtype, const Dims& dims
 }
 
 SAMPAN_BODY Array Array::borrowed(Memory& memory, DType dtype, const Dims& dims, void* data) {
-  return on(std::make_shared<Storage>(memory, data), dtype, dims);
+  return on(std::allocate_shared<Storage>(SmallAllocator<Storage>{}, memory, data), dtype, dims);
 }
 
 SAMPAN_BODY Array Array::on(std::shared_ptr<Storage> storage, DType dtype, const Dims& dims) {
@@ -51,7 +53,22 @@ SAMPAN_BODY Array Array::on(std::shared_ptr<Storage> storage, DType dtype, const
   return result;
 }
 
-SAMPAN_BODY SAMPAN_NOINLINE bool Array::is_contiguous() const { return detail::is_contiguous(dims_, strides_); }
+SAMPAN_BODY Array::Array(const Array& whole, const Dims& dims, const Dims& strides)
+    : storage_(whole.storage_),
+      offset_(whole.offset_),
+      dims_(dims),
+      strides_(strides),
+      dtype_(whole.dtype_),
+      is_contiguous_(detail::is_contiguous(dims, strides)) {}
+
+SAMPAN_BODY SAMPAN_NOINLINE void Array::reset() {
+  if (!defined()) return;
+  storage_.reset();
+  offset_ = 0;
+  dims_ = strides_ = Dims{};
+  dtype_ = DType::f32;
+  is_contiguous_ = true;
+}
 
 SAMPAN_BODY void* Array::address() const {
   if (!storage_) return nullptr;
@@ -59,9 +76,7 @@ SAMPAN_BODY void* Array::address() const {
 }
 
 SAMPAN_BODY SAMPAN_NOINLINE Array Array::view(const Dims& dims, const Dims& strides, Index shift) const {
-  Array result = *this;
-  result.dims_ = dims;
-  result.strides_ = strides;
+  Array result(*this, dims, strides);
   if (dims.product() > 0) result.offset_ += shift;
   return result;
 }
@@ -74,6 +89,7 @@ SAMPAN_BODY SAMPAN_NOINLINE Array Array::swapped(int axis, int other) const {
   Array result = *this;
   std::swap(result.dims_[axis], result.dims_[other]);
   std::swap(result.strides_[axis], result.strides_[other]);
+  result.is_contiguous_ = detail::is_contiguous(result.dims_, result.strides_);
   return result;
 }
 

@@ -13,6 +13,9 @@ SAMPAN_BODY Context::Context() {
   const auto at_thread_exit = [](void* store) {
     context().streams.give_back(thread_context().stream);
     delete static_cast<ThreadStore*>(store);
+    for (void* block : std::exchange(thread_context().spare_blocks, {}).first) {
+      while (block != nullptr) ::operator delete(std::exchange(block, *static_cast<void**>(block)));
+    }
   };
   // The locks are held across a fork, so that the child finds whole what they guard.
   static constexpr auto lock = [] {
@@ -44,6 +47,7 @@ SAMPAN_BODY ThreadStore& thread_store() {
   if (void* const store = ::pthread_getspecific(key)) return *static_cast<ThreadStore*>(store);
   auto store = std::make_unique<ThreadStore>();
   if (::pthread_setspecific(key, store.get()) != 0) fail<OutOfMemory>("cpu: no memory is left for a thread's state");
+  thread_context().spare_blocks.room = SpareBlocks::most_bytes;
   return *store.release();
 }
 

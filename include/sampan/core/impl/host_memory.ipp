@@ -15,13 +15,13 @@ SAMPAN_BODY void* HostMemory::allocate(std::size_t bytes) {
   if (block == nullptr) block = allocate_fresh(bytes, capacity);
   usage_.in_use += capacity;
   usage_.peak = std::max(usage_.peak, usage_.in_use);
-  expose(block, bytes, capacity);
+  expose_to_sanitizer(block, bytes, capacity);
   return block;
 }
 
 SAMPAN_BODY void HostMemory::release(void* block, std::size_t bytes) noexcept {
   std::size_t capacity = BlockCache::capacity_for(bytes);
-  expose(block, 0, capacity);
+  expose_to_sanitizer(block, 0, capacity);
   const std::lock_guard lock(mutex_);
   usage_.in_use -= capacity;
   for (std::size_t i = capacity >= least_borrowing ? borrowed_.size() : 0; i-- > 0;) {
@@ -100,8 +100,8 @@ SAMPAN_BODY void HostMemory::evict_down_to(std::size_t allowance) {
   cache_.evict_down_to(allowance, [](void* block, std::size_t /*capacity*/) { std::free(block); });
 }
 
-SAMPAN_BODY void HostMemory::expose([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes,
-                                    [[maybe_unused]] std::size_t capacity) {
+SAMPAN_BODY void expose_to_sanitizer([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes,
+                                     [[maybe_unused]] std::size_t capacity) {
 #if defined(ASAN_POISON_MEMORY_REGION)
   ASAN_POISON_MEMORY_REGION(block, capacity);
   ASAN_UNPOISON_MEMORY_REGION(block, bytes);

@@ -11,9 +11,13 @@
 namespace sampan::detail {
 namespace cpu {
 
-/// Into how many parts to cut `count` items of `multiply_adds` each. About 24 take as long as one element-wise
-/// operation.
-inline int product_parts(Index count, Index multiply_adds) { return part_count(count, divide_up(multiply_adds, 24)); }
+/// So many multiply-adds take as long as one element-wise operation.
+inline constexpr Index multiply_adds_per_operation = 24;
+
+/// Into how many parts to cut `count` items of `multiply_adds` each.
+inline int product_parts(Index count, Index multiply_adds) {
+  return part_count(count, divide_up(multiply_adds, multiply_adds_per_operation));
+}
 
 /// For a small result of a long sum: each thread takes a stretch of the depth, so that it reads only its own operands.
 template <class C>
@@ -91,10 +95,11 @@ SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts, Out
 
 template <class C>
 SAMPAN_NOINLINE void multiply_in_parallel(const MatrixProduct<C>& whole) {
-  const Index longest = std::max({whole.rows, whole.columns, whole.depth});
   // With few rows, or little depth, the time goes into moving the elements: about eight multiply-adds for each.
   const Index elements = (whole.rows + whole.columns) * whole.depth + whole.rows * whole.columns;
-  const int parts = product_parts(longest, (whole.rows * whole.columns * whole.depth + 8 * elements) / longest);
+  const Index work = (whole.rows * whole.columns * whole.depth + 8 * elements) / multiply_adds_per_operation;
+  const int parts =
+      static_cast<int>(std::min<Index>(part_count(work, 1), std::max({whole.rows, whole.columns, whole.depth})));
   if (suits_tall(whole)) return multiply_tall(whole, parts, whole.c);
   if (parts == 1) return multiply_serially(whole);
   // Scaled rows are read best whole, and their few partial sums cost little.

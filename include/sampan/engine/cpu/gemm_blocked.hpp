@@ -176,6 +176,7 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole, bool accumu
   if (depth_stride != 1) fill_offsets(a_depth.data(), depth_step, depth_stride);
   const Index* const depth_offsets = depth_stride != 1 ? a_depth.data() : consecutive<most_depth>.data();
 
+  Lookahead lookahead;
   for (Index column = 0; column < whole.columns; column += column_step) {
     const Index columns = std::min(column_step, whole.columns - column);
     Index done = 0;
@@ -193,8 +194,7 @@ SAMPAN_NOINLINE void multiply_blocked(const MatrixProduct<C>& whole, bool accumu
         const Index rows = std::min(row_step, whole.rows - row);
         const MatrixView<C> a = whole.a.from(row, done);
         if (packs_a) copy_block(depth, rows, a.transposed(), packed_a, a_stride);
-        Lookahead lookahead =
-            prefetches ? look_past(whole, {row, column, done}, {row_step, column_step, depth_step}) : Lookahead{};
+        if (prefetches) lookahead = look_past(whole, {row, column, done}, {row_step, column_step, depth_step});
         whole.kernels->tiles({rows, columns, depth, packs_a ? packed_a : a.data, a_rows.data(), depth_offsets, panels,
                               whole.c + row * whole.c_stride + column, c_rows.data(), accumulates || done > 0, epilogue,
                               &lookahead});
@@ -213,8 +213,15 @@ SAMPAN_NOINLINE void multiply_transposed(const MatrixProduct<C>& whole) {
   for (Index first = 0; first < whole.columns; first += step) {
     const MatrixProduct<C> part = whole.only_columns({first, std::min(first + step, whole.columns)});
     multiply_blocked(part.transposed(turned.data(), stride));
-    transpose(part.columns, part.rows, turned.data(), stride, part.c, part.c_stride);
-    part.finish_in_place();
+    if (part.columns >= lane_width<C>() || part.epilogue.is_identity()) {
+      transpose(part.columns, part.rows, turned.data(), stride, part.c, part.c_stride);
+      part.finish_in_place();
+      continue;
+    }
+    // In place, the load of each short row would wait for the masked store of the row before it.
+    const SmallScratch<C, 1024> sums(part.rows * part.columns);
+    transpose(part.columns, part.rows, turned.data(), stride, sums.data(), part.columns);
+    finish_block<C>(part.rows, part.columns, {sums.data(), part.columns}, part.epilogue, part.c, part.c_stride);
   }
 }
 

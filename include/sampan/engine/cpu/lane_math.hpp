@@ -71,8 +71,11 @@ SAMPAN_INLINE L exponential_minus_one(const L& x) {
 
 template <class L>
 SAMPAN_INLINE L hyperbolic_tangent(const L& x) {
-  const L grown = exponential_minus_one(min(x + x, L(20)));
-  return grown / (grown + 2);
+  const L doubled = min(abs(x + x), L(20));
+  const L n = nearest_whole(doubled, log2_e);
+  const L scale = power_of_two(n);
+  const L grown = fma(remainder_series(doubled, n), scale, scale - 1);  // exp(doubled) - 1
+  return (grown / (grown + 2)).with_sign_of(x);
 }
 
 /// A positive, finite x as mantissa * 2^exponent, with the mantissa between sqrt(1/2) and sqrt(2).

@@ -14,9 +14,8 @@ inline constexpr Index work_per_thread = 16384;
 /// Into how many parts to cut `count` items, each of which costs `work_per_item`.
 inline int part_count(Index count, Index work_per_item) {
   // Divisions are a large part of a small operation.
-  if (static_cast<double>(count) * static_cast<double>(work_per_item) < 2 * work_per_thread &&
-      count < 2 * work_per_thread)
-    return 1;
+  constexpr Index shared_work = 2 * work_per_thread;
+  if (count < shared_work && work_per_item < shared_work && count * work_per_item < shared_work) return 1;
   const Index least_items = divide_up(work_per_thread, std::max<Index>(work_per_item, 1));
   if (count < 2 * least_items) return 1;
   return static_cast<int>(std::min<Index>(count / least_items, num_threads()));

@@ -168,7 +168,8 @@ template <class Problem, class Body>
 void for_each_share(const Problem& problem, int parts, bool commit, const Body& body) {
   using Prepared = typename decltype(problem.program)::Prepared;
   const auto count = static_cast<Index>(problem.targets.size());
-  const Scratch<Prepared> prepared(count);
+  const SmallScratch<Prepared, 16> memory(count);
+  Prepared* const prepared = memory.data();
   for (Index i = 0; i < count; ++i) {
     std::construct_at(&prepared[i], problem.program.prepare(problem.tables, problem.targets[i], i, commit));
   }

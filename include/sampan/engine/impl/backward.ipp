@@ -141,7 +141,7 @@ SAMPAN_BODY void BackwardPass::find_graph() {
     std::size_t next_input;
   };
   constexpr std::size_t usual_size = 32;
-  std::vector<Visit> path;
+  ShortList<Visit> path;
   path.reserve(usual_size);
   leaves_.reserve(usual_size);
   slots_.reserve(usual_size);

@@ -16,16 +16,15 @@ SAMPAN_BODY void refuse_graph(const char* operation) {
                       "; it covers linear layers, element-wise operations, reshapes and reductions");
 }
 
-SAMPAN_BODY void Kept::hold(const Array& source) {
+SAMPAN_BODY Kept::Kept(const Array& source) : array(source) {
   if (!source.defined()) return;
-  array = source;
   version = source.storage().version();
   if (source.storage().is_exposed()) digest = digest_with_elements(0, source);
 }
 
 // Letting each node destroy its inputs would recurse as deep as the graph is.
 SAMPAN_BODY Node::~Node() {
-  std::vector<std::shared_ptr<Node>> doomed = std::move(inputs);
+  ShortList<std::shared_ptr<Node>> doomed = std::move(inputs);
   while (!doomed.empty()) {
     const std::shared_ptr<Node> node = std::move(doomed.back());
     doomed.pop_back();

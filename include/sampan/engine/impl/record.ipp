@@ -48,7 +48,8 @@ SAMPAN_BODY SAMPAN_NOINLINE Value ForwardStep::run(const Record& record, ValueLi
   Observer::each([&](Observer& observer) { observer.finished(record, result.array, inputs); });
   if (step.is_taped_) {
     // Not make_shared, which would compile a control block for each record.
-    std::shared_ptr<Node> node(record.type->make_node(record.operation));
+    std::shared_ptr<Node> node(record.type->make_node(record.operation), std::default_delete<Node>{},
+                               SmallAllocator<Node>{});
     node->kept = std::move(step.kept_);
     connect(std::move(node), result, inputs);
   }
@@ -58,12 +59,8 @@ SAMPAN_BODY SAMPAN_NOINLINE Value ForwardStep::run(const Record& record, ValueLi
 SAMPAN_BODY SAMPAN_NOINLINE void ForwardStep::keep(std::initializer_list<const Array*> arrays) {
   if (thread_context().watcher != nullptr) report_reads(name_, inputs_, arrays);
   if (!is_taped_) return;
-  kept_ = std::vector<Kept>(arrays.size());
-  Kept* kept = kept_.data();
-  for (const Array* array : arrays) {
-    if (array != nullptr) kept->hold(*array);
-    ++kept;
-  }
+  kept_.reserve(arrays.size());
+  for (const Array* array : arrays) array != nullptr ? kept_.emplace_back(*array) : kept_.emplace_back();
 }
 
 SAMPAN_BODY void ForwardStep::give_by_product(const Array& array) const {

@@ -31,7 +31,8 @@ SAMPAN_BODY void ReadLog::add(const Record& record, std::span<const Value* const
     if (array.memory().is_host() && (!input->requires_grad() || array.storage().is_exposed())) {
       read.digest = digest_with_elements(0, array);
     } else {
-      read.held = {array, array.storage().version()};
+      read.held.array = array;
+      read.held.version = array.storage().version();
     }
   }
   if (trusts_result) trust(result);

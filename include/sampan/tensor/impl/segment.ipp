@@ -13,7 +13,7 @@ namespace sampan::detail {
                       "place; call backward before the change, or run the forward pass again");
 }
 
-SAMPAN_BODY void check_unchanged(const char* operation, const std::vector<Kept>& arrays) {
+SAMPAN_BODY void check_unchanged(const char* operation, const ShortList<Kept>& arrays) {
   for (const Kept& kept : arrays) {
     if (kept.has_changed()) {
       report_changed_operand(operation, kept.array.dims());
@@ -99,7 +99,7 @@ SAMPAN_BODY SAMPAN_NOINLINE FirstRun::FirstRun(std::span<const Value> inputs) {
     // A stand-in, because a chain of segments that held each other's nodes would be destroyed by recursion.
     const bool is_result = input.node != nullptr && !input.node->is_leaf;
     segment_->input_nodes.push_back(is_result ? std::make_shared<Node>(input.node->name, nullptr) : input.node);
-    segment_->inputs.emplace_back().hold(input.array);
+    segment_->inputs.emplace_back(input.array);
     segment_->reads.trust(input.array);
   }
   if (enclosing() != nullptr && !inputs.empty()) {
@@ -137,7 +137,7 @@ SAMPAN_BODY RandomState FirstRun::random_call() {
   return segment_->draws.emplace_back(enclosing() != nullptr ? enclosing()->random_call() : claim_random_call());
 }
 
-SAMPAN_BODY Stash FirstRun::stash(std::vector<Kept> /*arrays*/) {
+SAMPAN_BODY Stash FirstRun::stash(ShortList<Kept> /*arrays*/) {
   segment_->stashes.emplace_back();
   return {segment_, segment_->stashes.size() - 1};
 }
@@ -145,9 +145,9 @@ SAMPAN_BODY Stash FirstRun::stash(std::vector<Kept> /*arrays*/) {
 // NOLINTNEXTLINE(misc-no-recursion): as deep as segments are nested.
 SAMPAN_BODY SAMPAN_NOINLINE void SecondRun::refill(Segment& segment) {
   check_unchanged("the function", segment.inputs);
-  const std::vector<Kept> arrays = segment.inputs.size() == segment.input_nodes.size()
-                                       ? segment.inputs
-                                       : segment.dropped_inputs.take("the function");
+  const ShortList<Kept> arrays = segment.inputs.size() == segment.input_nodes.size()
+                                     ? segment.inputs
+                                     : segment.dropped_inputs.take("the function");
   std::vector<Value> inputs;
   inputs.reserve(arrays.size());
   for (const Kept& kept : arrays) inputs.push_back({kept.array, segment.input_nodes[inputs.size()]});
@@ -193,7 +193,7 @@ SAMPAN_BODY RandomState SecondRun::random_call() {
   return segment_.draws[draws_++];
 }
 
-SAMPAN_BODY Stash SecondRun::stash(std::vector<Kept> arrays) {
+SAMPAN_BODY Stash SecondRun::stash(ShortList<Kept> arrays) {
   stashes_.push_back(std::move(arrays));
   return {};
 }
