@@ -1,9 +1,11 @@
 #include <concepts>
 #include <cstdint>
+#include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/conv.hpp>
 #include <sampan/ops/convert.hpp>
 #include <sampan/ops/embedding.hpp>
 #include <sampan/ops/gather.hpp>
+#include <sampan/ops/grad.hpp>
 #include <sampan/ops/join.hpp>
 #include <sampan/ops/matmul.hpp>
 #include <sampan/ops/pool.hpp>
@@ -140,4 +142,20 @@ TEST_CASE("slices and picks refuse positions outside their axis") {
   CHECK_REFUSED(ValueError, "index_select: found the index -1",
                 index_select<0>(x, Vector<std::int64_t>{0, -1}).to_vector());
   CHECK_REFUSED(ValueError, "embedding: found the index 2", embedding(Positions::full(2, {1, 1}), x).to_vector());
+}
+
+TEST_CASE("a transpose's gradient is right whatever strides it arrives with") {
+  auto x = Matrix<>::ones({2, 3});
+  x.set_requires_grad();
+  const auto weights = reshape<Shape<dyn, dyn>>(Vector<>{1, 2, 3, 4, 5, 6}, {2, 3});
+  const auto turned = transpose(x);
+  const auto whole = sum(transpose(turned) * weights);
+  const auto part = sum(slice<0>(turned, 1, 2));
+
+  const auto of_turned = grad(sum(turned), turned);
+  CHECK(of_turned.is_contiguous());
+  CHECK(of_turned.to_vector() == std::vector<float>(6, 1));
+  // The slice adds to a strided gradient, or the other way round.
+  (GENERATE(true, false) ? whole + part : part + whole).backward();
+  CHECK(x.grad().to_vector() == std::vector<float>{1, 3, 3, 4, 6, 6});
 }

@@ -78,6 +78,7 @@ struct SAMPAN_VISIBLE Node {
   ShortList<Kept> kept;
   Dims dims;  ///< of the tensor, and so of its gradient
   DType dtype = DType::f32;
+  bool takes_any_strides = false;  ///< so its gradient need not be made contiguous
   bool is_leaf = false;
   bool frozen = false;    ///< only a leaf can be
   bool released = false;  ///< backward has run, and has dropped what it needed
@@ -139,10 +140,11 @@ struct Value {
 struct PassSlot {
   static constexpr std::size_t none = SIZE_MAX;
 
-  PassSlot(Node* of, std::size_t edge) : node(of), first_edge(edge) {}
+  PassSlot(Node* of, std::size_t edge) : node(of), first_edge(edge), takes_any_strides(of->takes_any_strides) {}
 
   Node* node;
   std::size_t first_edge;  ///< where the slots of its inputs are listed; `none` stands for a null input
+  bool takes_any_strides;
   bool wanted = false;
   Array gradient;
   std::vector<RowGradient> row_gradients;                 ///< only for a leaf
@@ -154,7 +156,7 @@ class BackwardStep {
  public:
   BackwardStep(PassSlot& own, PassSlot* all, const std::size_t* edges);
 
-  /// The gradient of the result; contiguous.
+  /// The gradient of the result; contiguous, unless the rule takes any strides.
   const Array& gradient() const { return gradient_; }
   const Array& kept(std::size_t position) const { return node_->kept[position].array; }
   /// For a result with the gradient's extents and type, each of whose elements needs only the same one of the gradient.

@@ -5,6 +5,7 @@
 //   SAMPAN_ATTRIBUTES(...)       its settings, which are plain members; tensors are inputs
 //   forward(ForwardStep&)        checks the inputs, returns the result, and names the arrays that backward reads
 //   backward(BackwardStep&)      gives the inputs their gradients; left out if they have none
+//   takes_any_strides            optional; backward then gets the gradient as it was given, and not a contiguous copy
 //   backward_graph(GraphStep&)   the same with recorded operations; without it, `create_graph` refuses the operation
 #pragma once
 
@@ -128,7 +129,9 @@ class RecordNode final : public Node {
  public:
   explicit RecordNode(Op&& operation)
       : Node(operation.name, accumulate_gradient<typename Result::ElementType, typename Result::DeviceType>),
-        operation_(std::move(operation)) {}
+        operation_(std::move(operation)) {
+    takes_any_strides = requires { requires Op::takes_any_strides; };
+  }
 
   static void* operator new(std::size_t bytes) { return take_small_block(bytes); }
   static void* operator new(std::size_t bytes, std::align_val_t alignment) { return ::operator new(bytes, alignment); }

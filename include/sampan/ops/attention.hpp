@@ -80,6 +80,7 @@ template <Floating T>
 struct AttentionByHeads {
   using Result = ResultType<T, Cpu>;
   static constexpr const char* name = "attention";
+  static constexpr bool takes_any_strides = true;
   AttentionOptions options;
   Compute<T> scale = 0;  ///< forward sets it
 
@@ -114,7 +115,7 @@ struct AttentionByHeads {
   void backward(BackwardStep& step) const {
     std::array<Array, 3> d;
     for (std::size_t input = 0; input < d.size(); ++input) {
-      if (step.wants(input)) d[input] = allocate<T>(Cpu{}, step.dims(input));
+      if (step.wants(input)) d[input] = allocate_heads<T>(Cpu{}, step.dims(input));
     }
     launch(Cpu{}, AttentionBackward<T>{inputs(step.kept(0), step.kept(1), step.kept(2), step.kept(3)),
                                        strided<const T>(step.gradient()), strided<T>(d[0]), strided<T>(d[1]),

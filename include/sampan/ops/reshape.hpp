@@ -61,6 +61,7 @@ template <Element T, AnyDevice Device>
 struct Permute {
   using Result = ResultType<T, Device>;
   static constexpr const char* name = "permute";
+  static constexpr bool takes_any_strides = true;
   Dims order;
   SAMPAN_ATTRIBUTES(order)
 

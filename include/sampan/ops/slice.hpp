@@ -70,7 +70,7 @@ struct Slice {
     const auto device = step.device<Device>();
     // Adding in place touches only the slice, so many slices of one tensor cost no more than the whole.
     if (Array& total = step.total(0); total.defined()) {
-      if (!total.is_exclusive()) total = total.copied_to(device.memory());
+      if (!total.is_exclusive()) total = map<T>(device, total.dims(), functor::Identity{}, total);
       const Array part = view_of(total);
       Mapper<Compute<T>, T, T, T>::into(device, part, functor::Add{}, part, step.gradient());
       return;

@@ -11,6 +11,7 @@ SAMPAN_BODY GradPass::GradPass(const Value& y, const Value& x) : BackwardPass(ch
     fail<AutogradError>("grad: y does not depend on x; call set_requires_grad() on x before y is computed from it");
   }
   slots_[target_].wanted = true;
+  slots_[target_].takes_any_strides = false;  // the user gets this one
   for (std::size_t slot = target_ + 1; slot < slots_.size(); ++slot) follow_inputs(slots_[slot]);
 }
 

@@ -76,7 +76,12 @@ SAMPAN_BODY Array BackwardStep::room_over_gradient() const {
 }
 
 SAMPAN_BODY void BackwardStep::give(std::size_t input, Array gradient) const {
-  slot(input).node->accumulate(slot(input).gradient, std::move(gradient));
+  PassSlot& target = slot(input);
+  if (target.takes_any_strides && !target.gradient.defined()) {
+    target.gradient = std::move(gradient);
+    return;
+  }
+  target.node->accumulate(target.gradient, std::move(gradient));
 }
 
 SAMPAN_BODY void BackwardStep::give_rows(std::size_t input, RowGradient rows, void (*settle_rows)(Leaf&, bool)) const {
