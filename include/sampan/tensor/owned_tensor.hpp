@@ -83,6 +83,29 @@ inline void refuse_shared_write(const Array& array, bool is_parameter) {
 
 void check_file_axes(const Dims& file_axes, int rank);
 
+/// What an OwnedTensor has besides its value.
+struct Ownership {
+  // Out of line, or each layer of a program would have its own copies of these.
+  SAMPAN_NOINLINE Ownership() = default;
+  SAMPAN_NOINLINE explicit Ownership(const Dims& axes) : file_axes(axes) {}
+  SAMPAN_NOINLINE Ownership(Ownership&&) noexcept = default;
+  SAMPAN_NOINLINE Ownership& operator=(Ownership&& other) noexcept {
+    adopt_file_axes(other);
+    holder = std::move(other.holder);
+    return *this;
+  }
+  SAMPAN_NOINLINE ~Ownership() = default;
+
+  /// Giving a layer's weight a new value must not change how the layer is saved.
+  void adopt_file_axes(const Ownership& other) {
+    if (other.file_axes.rank() > 0) file_axes = other.file_axes;
+  }
+
+  Dims file_axes;
+  mutable Holder holder;
+  PartMark mark;
+};
+
 /// A contiguous tensor with value semantics. Copying is deep, and moving keeps its identity. Assigning a copy of the
 /// same extents writes in place, so optimizers and ties keep pointing at it. One that is tied is copied only by clone.
 template <AnyShape S, Element T, AnyDevice Device, bool Trainable>
@@ -95,15 +118,15 @@ class OwnedTensor : public Tensor<S, T, Device> {
 
   /// Starts as a copy of `initial`. In files, axis i is this tensor's axis `file_axes[i]`; by default, axis i.
   explicit OwnedTensor(const Base& initial, const Dims& file_axes = {})
-      : Base(owned_value<T, Device, Trainable>(value_of(initial)), std::in_place), file_axes_(file_axes) {
+      : Base(owned_value<T, Device, Trainable>(value_of(initial)), std::in_place), own_(file_axes) {
     check_file_axes(file_axes, S::rank);
     if (!Trainable && value_of(initial).leaf() == nullptr) refuse_cut("Buffer", this->value_, value_of(initial));
   }
 
   OwnedTensor(const OwnedTensor& other)
-      : Base(copy_of_owned<T, Device, Trainable>(other.value_, other.holder_), std::in_place),
-        file_axes_(other.file_axes_),
-        holder_(holder_of_copy(other.value_, this->value_)) {}
+      : Base(copy_of_owned<T, Device, Trainable>(other.value_, other.own_.holder), std::in_place), own_(other.own_.file_axes) {
+    own_.holder = holder_of_copy(other.value_, this->value_);
+  }
   OwnedTensor(OwnedTensor&&) noexcept = default;
   ~OwnedTensor() = default;
 
@@ -113,17 +136,16 @@ class OwnedTensor : public Tensor<S, T, Device> {
     if (this->defined() && other.defined() && this->dims() == other.dims()) {
       this->value_.array.overwrite(other.value_.array);
     } else {
-      this->value_ = copy_of_owned<T, Device, Trainable>(other.value_, other.holder_);
-      holder_ = holder_of_copy(other.value_, this->value_);
+      this->value_ = copy_of_owned<T, Device, Trainable>(other.value_, other.own_.holder);
+      own_.holder = holder_of_copy(other.value_, this->value_);
     }
-    adopt_file_axes(other);
+    own_.adopt_file_axes(other.own_);
     return *this;
   }
 
   OwnedTensor& operator=(OwnedTensor&& other) noexcept {
-    adopt_file_axes(other);
-    this->value_ = std::move(other.value_);
-    holder_ = std::move(other.holder_);
+    own_ = std::move(other.own_);
+    TensorBase::operator=(std::move(other));
     return *this;
   }
 
@@ -149,7 +171,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
     require_shapes<diagnostic::Conversion, S, Other>();
     check_dims("tie_to", this->defined() ? this->dims() : S::dims(), value_of(other).dims());
     this->value_ = value_of(other);
-    holder_ = made_if_absent(other.holder_);
+    own_.holder = made_if_absent(other.own_.holder);
   }
 
  private:
@@ -157,14 +179,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
     if (this->defined()) refuse_shared_write(this->value_.array, Trainable);
   }
 
-  // Giving a layer's weight a new value must not change how the layer is saved.
-  void adopt_file_axes(const OwnedTensor& other) {
-    if (other.file_axes_.rank() > 0) file_axes_ = other.file_axes_;
-  }
-
-  Dims file_axes_;
-  mutable Holder holder_;
-  PartMark mark_;
+  Ownership own_;
 
   template <AnyShape, Element, AnyDevice, bool>
   friend class OwnedTensor;
@@ -174,7 +189,7 @@ class OwnedTensor : public Tensor<S, T, Device> {
 struct StateAccess {
   template <class S, class T, class Device, bool Trainable>
   static const Dims& file_axes(const OwnedTensor<S, T, Device, Trainable>& tensor) {
-    return tensor.file_axes_;
+    return tensor.own_.file_axes;
   }
   template <class S, class T, class Device, bool Trainable>
   static Value& value(OwnedTensor<S, T, Device, Trainable>& tensor) {
@@ -182,7 +197,7 @@ struct StateAccess {
   }
   template <class S, class T, class Device, bool Trainable>
   static Holder& holder(OwnedTensor<S, T, Device, Trainable>& tensor) {
-    return tensor.holder_;
+    return tensor.own_.holder;
   }
 };
 
