@@ -12,9 +12,6 @@ inline namespace on_cuda {
 
 using Device = sampan::Cuda;
 
-/// For --seed, which promises a run that repeats.
-inline void make_runs_repeat() { sampan::gpu::set_deterministic(true); }
-
 template <class Tasks>
 bool add_backend(Backends<Tasks>& backends, const Tasks& tasks) {
   backends.gpu = tasks;
@@ -31,9 +28,6 @@ namespace examples {
 inline namespace on_cpu {
 
 using Device = sampan::Cpu;
-
-/// They always do.
-inline void make_runs_repeat() {}
 
 template <class Tasks>
 bool add_backend(Backends<Tasks>& backends, const Tasks& tasks) {

@@ -33,7 +33,6 @@ double accuracy(Cnn<Device>& cnn, const Dataset& samples, const Flags& flags) {
 template <class Device>
 void train_and_test(const Flags& flags) {
   flags.apply();
-  examples::make_runs_repeat();
   const std::filesystem::path folder =
       flags.data_dir.empty() ? default_folder(flags.mirror) : std::filesystem::path(flags.data_dir);
   const Dataset train_set = read_split(folder, "train");

@@ -111,7 +111,6 @@ void sample(const Flags& flags) {
 template <class Device>
 void run(const Flags& flags) {
   flags.apply();
-  examples::make_runs_repeat();
   if (!flags.sample_only) train<Device>(flags);
   sample<Device>(flags);
 }

@@ -190,7 +190,6 @@ void fine_tune(const Flags& flags) {
 template <class Device>
 void run(const Flags& flags) {
   flags.apply();
-  examples::make_runs_repeat();
   if (flags.photos.empty()) {
     fine_tune<Device>(flags);
   } else {

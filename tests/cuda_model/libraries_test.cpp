@@ -38,6 +38,7 @@ TEST_CASE("a row-major product is BLAS's product of the transposes, exchanged") 
 
 TEST_CASE("a convolution's algorithms are chosen once for each shape, type and setting") {
   const FreshCudnn fresh;
+  gpu::set_deterministic(false);
   int searches = 0;
   const auto run_twice = [&](const auto& trial, int new_searches) {
     trial.check();
@@ -79,6 +80,7 @@ TEST_CASE("the TF32 setting reaches both libraries") {
 
 TEST_CASE("the deterministic setting rules out algorithms that vary") {
   const FreshCudnn fresh;
+  CHECK(gpu::deterministic());
   for (const bool deterministic : {false, true}) {
     gpu::set_deterministic(deterministic);
     test::ConvTrial<float>{geometry_of_width(2)}.check();
@@ -89,6 +91,7 @@ TEST_CASE("the deterministic setting rules out algorithms that vary") {
 
 TEST_CASE("a workspace that does not fit gives way to another algorithm, unless the bits must repeat") {
   const FreshCudnn fresh;
+  gpu::set_deterministic(false);
   const test::ConvTrial<float> trial{geometry_of_width(3)};
   const test::cuda_model::MachineScope machine;
   cudnn_controls().workspace_bytes = std::size_t{1} << 29;
@@ -112,6 +115,7 @@ TEST_CASE("a workspace that does not fit gives way to another algorithm, unless 
 
 TEST_CASE("what cuDNN does not support is convolved by the plain kernel, and counted") {
   const FreshCudnn fresh;
+  gpu::set_deterministic(false);
   const std::int64_t fallbacks = gpu::convolution_fallbacks();
   cudnn_controls().refused_algorithms = {0};
   test::ConvTrial<float>{geometry_of_width(4)}.check();

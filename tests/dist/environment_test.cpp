@@ -164,6 +164,27 @@ TEST_CASE("a wrong variable of a job with servers is named") {
   CHECK_THAT(server_refusal({{"TRAINERS", "\x1b[2J"}}), EndsWith("'\\x1b[2J'"));
 }
 
+TEST_CASE("MPICH's ranks count inside a Slurm step, unless srun itself has set them") {
+  const EnvVariables pmi{{"PMI_RANK", "2"}, {"PMI_SIZE", "3"}};
+  const EnvVariables mpiexec = env_joined({{"MPI_LOCALRANKID", "0"}}, pmi);
+  CHECK(env_ranks(pmi) == "2 of 3, local 2");
+  CHECK(env_ranks(mpiexec) == "2 of 3, local 0");
+  CHECK(env_ranks(env_joined(mpiexec, env_srun)) == "2 of 3, local 0");
+  CHECK(env_ranks(env_joined(pmi, env_srun)) == env_ranks(env_srun));
+}
+
+TEST_CASE("a job keeps off the port that torchrun's store holds") {
+  const auto under_torchrun = [](const char* holds, const EnvVariables& more) {
+    return env_ranks(env_joined(
+        more, {{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"MASTER_ADDR", "h"}, {"TORCHELASTIC_USE_AGENT_STORE", holds}}));
+  };
+  CHECK_THAT(under_torchrun("False", {{"MASTER_PORT", "29500"}}), EndsWith("h:29500"));
+  CHECK_THAT(under_torchrun("True", {{"MASTER_PORT", "29500"}}), EndsWith("h:19500"));
+  CHECK_THAT(under_torchrun("True", {{"MASTER_PORT", "12355"}}), EndsWith("h:22355"));
+  CHECK_THAT(under_torchrun("True", {{"MASTER_PORT", "65535"}}), EndsWith("h:15535"));
+  CHECK_THAT(under_torchrun("True", {{"MASTER_PORT", "29500"}, {"SAMPAN_MASTER_PORT", "7"}}), EndsWith("h:7"));
+}
+
 TEST_CASE("rank and size come from the innermost launcher") {
   EnvVariables nested;
   CHECK(env_ranks(nested) == "0 of 1, local 0");

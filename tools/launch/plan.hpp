@@ -27,8 +27,10 @@ inline constexpr std::array placing_variables{
     "PADDLE_RANK_IN_NODE", "PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS", "PADDLE_CURRENT_ENDPOINT",
     // torchrun's
     "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "SAMPAN_MASTER_PORT",
-    // Open MPI's and Slurm's
-    "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_PROCID", "SLURM_LOCALID"};
+    "TORCHELASTIC_USE_AGENT_STORE",
+    // Open MPI's, MPICH's and Slurm's
+    "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "PMI_RANK", "PMI_SIZE",
+    "MPI_LOCALRANKID", "SLURM_PROCID", "SLURM_LOCALID"};
 
 /// A free loopback port. It stays bound, so that the system gives it to no other program or outgoing connection; a
 /// listener that sets SO_REUSEADDR can still take it.

@@ -42,8 +42,8 @@ namespace dist {
 /// FLAGS_rpc_deadline, which is in milliseconds; three minutes if it is not set.
 std::chrono::milliseconds deadline_from_environment();
 
-/// From the first of Paddle's launcher, torchrun, Open MPI and Slurm that has given this process a rank. Without one it
-/// is rank 0 of 1. Throws a ValueError that names the variable.
+/// From the first of Paddle's launcher, torchrun, Open MPI, MPICH and Slurm that has given this process a rank. Without
+/// one it is rank 0 of 1. Throws a ValueError that names the variable.
 Ranks ranks_from_environment();
 
 /// The GPUs that FLAGS_selected_gpus gives this process, among the `visible` ones. It is empty if the variable is not

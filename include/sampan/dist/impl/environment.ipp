@@ -5,7 +5,7 @@
 
 namespace sampan::detail::environment {
 
-enum class Launcher : std::uint8_t { paddle, torchrun, open_mpi, slurm };
+enum class Launcher : std::uint8_t { paddle, torchrun, open_mpi, mpich, slurm };
 
 /// What one launcher has set.
 struct Family {
@@ -30,6 +30,10 @@ inline std::vector<Family> families() {
                           {Launcher::torchrun, Variable("RANK"), Variable("WORLD_SIZE"), Variable("LOCAL_RANK")},
                           {Launcher::open_mpi, Variable("OMPI_COMM_WORLD_RANK"), Variable("OMPI_COMM_WORLD_SIZE"),
                            Variable("OMPI_COMM_WORLD_LOCAL_RANK")}};
+  // srun can set the first two as well, and its own row then knows more.
+  if (const Variable local_rank("MPI_LOCALRANKID"); local_rank || !is_started_by_srun()) {
+    all.push_back({Launcher::mpich, Variable("PMI_RANK"), Variable("PMI_SIZE"), local_rank});
+  }
   if (is_started_by_srun()) {
     all.push_back({Launcher::slurm, Variable("SLURM_PROCID"), first_set({"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}),
                    Variable("SLURM_LOCALID")});
@@ -43,8 +47,12 @@ inline Index rank_below(const Variable& rank, const Variable& size, Index count)
   return *found;
 }
 
+/// Not the next port, which a second job's store often holds, nor one that Linux gives to outgoing connections.
+inline std::uint16_t port_apart_from(std::uint16_t held) {
+  return static_cast<std::uint16_t>((held / 10000 == 1 ? 20000 : 10000) + held % 10000);
+}
+
 inline std::optional<dist::Endpoint> master_for(Launcher launcher) {
-  // torchrun's own store can hold MASTER_PORT, and Paddle's the port of PADDLE_MASTER.
   const Variable other_port("SAMPAN_MASTER_PORT");
   const std::uint16_t port = first_set({other_port.name, "MASTER_PORT"}).port_or(29500);
   const Variable paddles = first_set({"PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS"});
@@ -59,7 +67,11 @@ inline std::optional<dist::Endpoint> master_for(Launcher launcher) {
   } else {
     return std::nullopt;
   }
-  if (other_port) master.port = port;
+  if (other_port) {
+    master.port = port;
+  } else if (launcher == Launcher::torchrun && Variable("TORCHELASTIC_USE_AGENT_STORE").value == "True") {
+    master.port = port_apart_from(master.port);
+  }
   return master;
 }
 

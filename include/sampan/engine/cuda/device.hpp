@@ -18,7 +18,7 @@ struct SAMPAN_VISIBLE Registry {
   std::mutex mutex;
   std::array<std::atomic<Gpu*>, 64> gpus{};
   std::atomic<bool> tf32{false};
-  std::atomic<bool> deterministic{false};
+  std::atomic<bool> deterministic{true};
   std::atomic<std::int64_t> convolution_fallbacks{0};
 };
 
@@ -87,7 +87,7 @@ inline void set_tf32(bool allowed) { detail::nvidia::registry().tf32.store(allow
 /// What set_tf32 has chosen.
 inline bool tf32() { return detail::nvidia::registry().tf32.load(); }
 
-/// Restricts cuDNN to algorithms that give the same bits in every run; everything else always does. Off at first.
+/// Restricts cuDNN to algorithms that give the same bits in every run; everything else always does. On at first.
 inline void set_deterministic(bool required) { detail::nvidia::registry().deterministic.store(required); }
 /// What set_deterministic has chosen.
 inline bool deterministic() { return detail::nvidia::registry().deterministic.load(); }
