@@ -182,11 +182,13 @@ TEMPLATE_TEST_CASE("16-bit products are right across the edges of their slabs", 
   check_gemm<TestType>({.rows = 2, .columns = 75, .depth = 37}, {1});  // scaled rows
 }
 
-TEST_CASE("a tall bfloat16 product is rounded once, after its last block of depth", "[threads]") {
+TEMPLATE_TEST_CASE("a tall 16-bit product is rounded once, after its last block of depth", "[threads]", bfloat16,
+                   float16) {
+  check_gemm<TestType, float>({7900, 67, 3}, {2});
   for (GemmCase shape : {GemmCase{5100, 33, 64}, GemmCase{7900, 67, 3}, GemmCase{1530, 70, 541}}) {
     shape.b_by_rows = false;
     shape.has_bias = true;
-    check_gemm<bfloat16>(shape, {shape.depth == 3 ? 3 : 1});
+    check_gemm<TestType>(shape, {shape.depth == 3 ? 3 : 1});
   }
 }
 

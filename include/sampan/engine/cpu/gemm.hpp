@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/gemm_blocked.hpp>
@@ -34,62 +35,67 @@ void multiply_by_depth(const MatrixProduct<C>& whole, int parts) {
   });
 }
 
-template <class C>
-bool suits_tall(const MatrixProduct<C>& whole, Index least_depth = 32) {
-  return whole.rows >= 512 && whole.columns >= 32 && whole.depth >= least_depth && whole.depth <= longest_product &&
-         whole.depth * whole.columns <= 16 * packed_block && whole.a.is_row_major() && whole.b_norm.is_identity();
-}
-
 /// For many rows of a row-major a: b is packed once for all threads, which then take blocks of rows as they come free.
-/// The result goes to `out`, which stands for c. It can be bfloat16 if the kernels multiply pairs.
-template <class C, class Out>
-SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts, Out* out) {
-  const PanelLayout<C> layout(whole.depth, whole.columns);
-  const Scratch<C> packed(layout.size());
-  const auto pack = [&](Range rows) {
-    layout.pack(whole.b.from(rows.begin, 0), rows.begin, rows.size(), packed.data());
-  };
-  parallel_for(whole.depth, whole.columns, pack, 16);
+template <class C>
+class TallProduct {
+ public:
+  static bool suits(const MatrixProduct<C>& whole) {
+    return whole.rows >= 512 && whole.columns >= 32 && whole.depth <= longest_product &&
+           whole.depth * whole.columns <= 16 * packed_block && whole.a.is_row_major() && whole.b_norm.is_identity();
+  }
 
-  constexpr Index step = 48;
-  const Scratch<Index> tables(2 * step + whole.depth);
-  Index* const a_rows = tables.data();
-  Index* const c_rows = a_rows + step;
-  Index* const a_depth = c_rows + step;
-  fill_offsets(a_rows, step, whole.a.row_stride);
-  fill_offsets(c_rows, step, whole.c_stride);
-  fill_offsets(a_depth, whole.depth, 1);
-  const Scratch<C> partial(std::same_as<Out, C> ? 0 : parts * step * whole.c_stride);
-  parallel_chunks(divide_up(whole.rows, step), parts, [&](Index chunk, int part) {
-    const Index first = chunk * step;
-    const Index rows = std::min(step, whole.rows - first);
+  /// It takes neither a nor c from `whole`.
+  SAMPAN_NOINLINE explicit TallProduct(const MatrixProduct<C>& whole)
+      : whole_(whole), layout_(whole.depth, whole.columns), packed_(layout_.size()), depth_offsets_(whole.depth) {
+    const auto pack = [&](Range rows) {
+      layout_.pack(whole.b.from(rows.begin, 0), rows.begin, rows.size(), packed_.data());
+    };
+    parallel_for(whole.depth, whole.columns, pack, 16);
+    fill_offsets(depth_offsets_.data(), whole.depth, 1);
+    fill_offsets(c_rows_.data(), block_rows(), whole.c_stride);
+  }
+
+  Index block_rows() const { return whole_.depth < 32 ? row_block : row_block / 3; }
+  Index blocks() const { return divide_up(whole_.rows, block_rows()); }
+  Range rows_of(Index block) const {
+    return {std::min(whole_.rows, block * block_rows()), std::min(whole_.rows, (block + 1) * block_rows())};
+  }
+
+  /// What the block after this one reads and writes.
+  template <class In, class Out>
+  Lookahead look_past(Index block, const MatrixView<In>& a, Index depth, const Out* c) const {
     Lookahead lookahead;
-    const Index next = first + rows;
-    const Index coming = std::min(step, whole.rows - next);
-    if (coming > 0) {
-      lookahead.add(whole.a.from(next, 0).data, coming, whole.depth, whole.a.row_stride);
-      lookahead.add(out + next * whole.c_stride, coming, whole.columns, whole.c_stride);
+    if (const Range next = rows_of(block + 1); next.size() > 0) {
+      lookahead.add(a.from(next.begin, 0).data, next.size(), depth, a.row_stride);
+      lookahead.add(c + next.begin * whole_.c_stride, next.size(), whole_.columns, whole_.c_stride);
     }
-    Product<C> product{rows,
-                       whole.columns,
-                       whole.depth,
-                       whole.a.from(first, 0).data,
-                       a_rows,
-                       a_depth,
-                       layout.panels(packed.data()),
-                       nullptr,
-                       c_rows,
-                       false,
-                       whole.epilogue,
-                       &lookahead,
-                       layout.size() > 2 * packed_block};
-    if constexpr (std::same_as<Out, C>) {
-      product.c = out + first * whole.c_stride;
-    } else {
-      product.c = &partial[part * step * whole.c_stride];
-      product.rounded = out + first * whole.c_stride;
-    }
-    whole.kernels->tiles(product);
+    return lookahead;
+  }
+
+  /// Computes one block. `rounded` is as in Product.
+  SAMPAN_NOINLINE void multiply(Index rows, const MatrixView<C>& a, C* c, Lookahead lookahead,
+                                bfloat16* rounded = nullptr) const {
+    std::array<Index, row_block> a_rows;
+    fill_offsets(a_rows.data(), rows, a.row_stride);
+    whole_.kernels->tiles({rows, whole_.columns, whole_.depth, a.data, a_rows.data(), depth_offsets_.data(),
+                           layout_.panels(packed_.data()), c, c_rows_.data(), false, whole_.epilogue, &lookahead,
+                           layout_.size() > 2 * packed_block, rounded});
+  }
+
+ private:
+  const MatrixProduct<C>& whole_;
+  PanelLayout<C> layout_;
+  Scratch<C> packed_;
+  Scratch<Index> depth_offsets_;
+  std::array<Index, row_block> c_rows_;
+};
+
+template <class C>
+SAMPAN_NOINLINE void multiply_tall(const MatrixProduct<C>& whole, int parts) {
+  const TallProduct<C> tall(whole);
+  parallel_chunks(tall.blocks(), parts, [&](Index block) {
+    const MatrixProduct<C> own = whole.only_rows(tall.rows_of(block));
+    tall.multiply(own.rows, own.a, own.c, tall.look_past(block, whole.a, whole.depth, whole.c));
   });
 }
 
@@ -100,7 +106,7 @@ SAMPAN_NOINLINE void multiply_in_parallel(const MatrixProduct<C>& whole) {
   const Index work = (whole.rows * whole.columns * whole.depth + 8 * elements) / multiply_adds_per_operation;
   const int parts =
       static_cast<int>(std::min<Index>(part_count(work, 1), std::max({whole.rows, whole.columns, whole.depth})));
-  if (suits_tall(whole)) return multiply_tall(whole, parts, whole.c);
+  if (whole.depth >= 32 && TallProduct<C>::suits(whole)) return multiply_tall(whole, parts);
   if (parts == 1) return multiply_serially(whole);
   // Scaled rows are read best whole, and their few partial sums cost little.
   const Index least_depth = whole.suits_scaled_rows() ? 32 : 4 * std::max(whole.rows, whole.columns);

@@ -148,13 +148,9 @@ class SmallFloatProduct {
 
     const Prepared<T> whole = by_rows ? prepare(b_turned_, columns) : prepare(a_, rows);
     MatrixView<float> shared = whole.view();
-    if constexpr (std::same_as<T, bfloat16>) {
-      MatrixProduct<float> product = product_of(rows, {nullptr, steps_, 1}, columns, shared, nullptr, others);
-      if (by_rows && pairs_ && a_.is_row_major() && suits_tall(product, 1)) {
-        const Prepared<T> a = prepare(a_, rows);
-        product.a = a.view();
-        return multiply_tall(product, product_parts(lines, others * (steps_ + 8)), c_);
-      }
+    if (by_rows && a_.is_row_major()) {
+      const MatrixProduct<float> product = product_of(rows, {nullptr, steps_, 1}, columns, shared, nullptr, others);
+      if (TallProduct<float>::suits(product)) return multiply_tall(TallProduct<float>(product));
     }
     // Each slab would otherwise turn b again.
     const bool turns = by_rows && shared.is_row_major() && others >= 32;
@@ -184,6 +180,29 @@ class SmallFloatProduct {
       if (pairs_) product.kernels = &product_kernels<float, AddPairProducts>;
     }
     return product;
+  }
+
+  /// Each block of a is prepared, and its sums are rounded, in the cache, into which the block before has fetched both.
+  SAMPAN_NOINLINE void multiply_tall(const TallProduct<float>& tall) const {
+    const Index size = tall.block_rows() * gemm_.columns;
+    const int parts = product_parts(tall.blocks(), size * (steps_ + 8));
+    const Scratch<float> all_sums(std::same_as<Out, float> ? 0 : parts * round_up(size, 16));
+    parallel_chunks(tall.blocks(), parts, [&](Index block, [[maybe_unused]] int part) {
+      const Range rows = tall.rows_of(block);
+      const Prepared<T> a = prepare(a_, rows);
+      const Lookahead lookahead = tall.look_past(block, a_, gemm_.depth, c_);
+      Out* const c = c_ + rows.begin * gemm_.columns;
+      if constexpr (std::same_as<Out, float>) {
+        tall.multiply(rows.size(), a.view(), c, lookahead);
+      } else {
+        float* const sums = &all_sums[part * round_up(size, 16)];
+        if constexpr (std::same_as<Out, bfloat16>) {
+          if (pairs_) return tall.multiply(rows.size(), a.view(), sums, lookahead, c);
+        }
+        tall.multiply(rows.size(), a.view(), sums, lookahead);
+        convert_run(c, sums, rows.size() * gemm_.columns);
+      }
+    });
   }
 
   SAMPAN_NOINLINE void multiply(Range rows, MatrixView<float> a, Range columns, MatrixView<float> b_turned) const {
