@@ -97,6 +97,7 @@ TEMPLATE_TEST_CASE("batch norm agrees with its reference", "", float, double, bf
 
 TEST_CASE("batch norm agrees with its reference on several threads", "[threads]") {
   check_batch_norm(BatchNormCase<float>{1511, 35, true, {.low = 0}}, {1, 2, 3});
+  check_batch_norm(BatchNormCase<bfloat16>{2111, 35, true, {.low = 0}}, {1, 2});  // widened in several blocks
 }
 
 TEST_CASE("batch norm keeps its running statistics when a batch is not finite") {
@@ -156,7 +157,7 @@ TEST_CASE("moments taken in strided bands are accurate when the mean is large") 
     CHECK(moments.rows() == 700);
 
     BatchNormCase<float> actual = problem;
-    cpu::normalize_with(actual.forward(), moments);
+    cpu::normalize(actual.forward(), &moments);
     CHECK_CLOSE(actual.mean, expected.mean, 0.02);
     CHECK_CLOSE(actual.inverse_std, expected.inverse_std);
     CHECK_CLOSE(actual.running_variance, expected.running_variance);

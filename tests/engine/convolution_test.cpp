@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <sampan/engine/cpu/conv_norm_backward.hpp>
 #include <sampan/engine/cpu/convolution.hpp>
 #include <string>
 #include <vector>
@@ -183,6 +184,61 @@ void check_conv_norm(const detail::ConvGeometry& geometry, std::initializer_list
   });
 }
 
+/// The backward pass between two batch norms must give what its parts give in turn.
+template <class C>
+void check_conv_norm_backward(const detail::ConvGeometry& geometry, bool wants_dx, std::initializer_list<int> threads) {
+  INFO(describe_conv(geometry));
+  test::Seeded seeded(8);
+  const Index inputs = geometry.in_channels;
+  const Index outputs = geometry.out_channels;
+  const auto x = seeded.integers<C>(geometry.input_size(), -3, 3);
+  const auto weight = seeded.integers<C>(geometry.weight_size(), -2, 2);
+  const auto y = seeded.integers<C>(geometry.output_size(), -2, 2);
+  const auto dy = seeded.integers<C>(geometry.output_size(), -3, 3);
+  const auto input_terms = seeded.integers<C>(3 * inputs, -2, 2);
+  const auto output_terms = seeded.integers<C>(5 * outputs, -1, 1);
+  const detail::InputNorm<C> before{input_terms.data(), &input_terms[inputs], &input_terms[2 * inputs], {0, 6}};
+  const auto after = detail::cpu::NormGradient<C>::of(output_terms.data(), outputs, {0, 3}, true);
+  const auto unclamped = [](const detail::InputNorm<C>& norm, C value, Index channel) {
+    return (value - norm.mean[channel]) * norm.scale[channel] + norm.bias[channel];
+  };
+
+  auto normalised = x;
+  for (Index i = 0; i < geometry.input_size(); ++i)
+    normalised[i] = std::clamp<C>(unclamped(before, x[i], i % inputs), 0, 6);
+  auto finished = dy;
+  for (Index i = 0; i < geometry.output_size(); ++i) {
+    const Index channel = i % outputs;
+    const C value = unclamped(after.norm, y[i], channel);
+    const C shared = after.offsets[channel] + after.slopes[channel] * (y[i] - after.norm.mean[channel]);
+    finished[i] = ((value > 0 && value < 3 ? dy[i] : 0) - shared) * after.norm.scale[channel];
+  }
+  auto dx = test::unwritten<C>(geometry.input_size());
+  auto dweight = test::unwritten<C>(geometry.weight_size());
+  launch(detail::Reference{}, detail::ConvBackwardInput<C>{geometry, finished.data(), weight.data(), dx.data()});
+  launch(detail::Reference{},
+         detail::ConvBackwardWeight<C>{geometry, normalised.data(), finished.data(), dweight.data()});
+  std::vector<double> sums(2 * inputs);
+  for (Index i = 0; i < geometry.input_size(); ++i) {
+    if (normalised[i] == 0 || normalised[i] == 6) continue;
+    sums[i % inputs] += dx[i];
+    sums[inputs + i % inputs] += dx[i] * (x[i] - before.mean[i % inputs]);
+  }
+
+  test::for_each_configuration(threads, [&] {
+    REQUIRE(detail::cpu::reads_dy_once(geometry, wants_dx));
+    auto own_dx = test::unwritten<C>(geometry.input_size());
+    auto own_dweight = test::unwritten<C>(geometry.weight_size());
+    auto own_sums = test::unwritten<double>(2 * inputs);
+    detail::cpu::conv_norm_backward<C>({geometry, x.data(), before, weight.data(), y.data(), dy.data(), after,
+                                        wants_dx ? own_dx.data() : nullptr, own_dweight.data(), own_sums.data()});
+    CHECK_CLOSE(own_dweight, dweight, 0);
+    if (!wants_dx) return;
+    CHECK_CLOSE(own_dx, dx, 0);
+    CHECK_CLOSE(own_sums, sums, 0);
+  });
+}
+
 }  // namespace
 
 TEST_CASE("the reference convolution gives a result worked out on paper") {
@@ -225,9 +281,66 @@ TEST_CASE("convolutions are right across the edges of bands and threads", "[thre
       {1, {1, 1}, {1500, 5, 1, 4, 2}, 3, 18},          // one line, which cannot be shared
   };
   std::uint64_t seed = 0;
-  for (const detail::ConvGeometry& geometry : geometries) check_conv<float>(geometry, {1, 2, 3}, seed += 3);
+  for (const detail::ConvGeometry& geometry : geometries) {
+    check_conv<float>(geometry, {1, 2, 3}, seed += 3);
+    check_conv<bfloat16>(geometry, {2}, seed);
+  }
   check_conv<double>(geometries[0], {2});
-  check_conv<bfloat16>(geometries[4], {2});
+}
+
+TEST_CASE("bfloat16 convolutions are right where they multiply pairs", "[threads]") {
+  const std::vector<detail::ConvGeometry> geometries{
+      {3, {13, 3, 2, 1}, {12, 3, 2, 1}, 6, 70},    // phases of dx, and an odd batch
+      {2, {5, 3, 2, 1}, {7, 3, 3, 1}, 4, 300},     // partial sums at dx's offsets, and a phase of one tap
+      {2, {6, 1, 2, 0}, {5, 1, 2, 0}, 2, 2},       // phases of no taps
+      {2, {7, 3, 1, 1}, {6, 3, 1, 1}, 32, 20, 2},  // groups
+      {1, {3, 3, 1, 1}, {3, 3, 1, 1}, 64, 150},    // threads share the outputs
+      {3, {17, 1}, {19, 1}, 128, 22},              // pointwise, with an odd number of pixels
+      {1, {1, 1}, {1, 1}, 4, 6},                   // or only one
+      {2, {1, 1}, {9000, 8999}, 4, 2},             // too deep for one sum
+  };
+  std::uint64_t seed = 0;
+  for (const detail::ConvGeometry& geometry : geometries) check_conv<bfloat16>(geometry, {1, 3}, seed += 3);
+  check_conv_norm<bfloat16>(geometries[0], {2});
+}
+
+TEST_CASE("groups of four or eight channels agree with the reference", "[threads]") {
+  test::Seeded seeded(9);
+  for (std::uint64_t trial = 0; trial < 16; ++trial) {
+    const Index channels = 16 * seeded.integer(1, 3);
+    const detail::ConvGeometry geometry{seeded.integer(1, 3),
+                                        random_conv_axis(seeded),
+                                        random_conv_axis(seeded),
+                                        channels,
+                                        channels,
+                                        channels / (trial % 2 == 0 ? 4 : 8)};
+    check_conv<float>(geometry, {1}, trial / 2);
+    check_conv_shortcuts<float>(geometry, {1});
+    if (trial < 2) check_conv<bfloat16>(geometry, {1}, trial);
+  }
+  check_conv<float>({3, {14, 3, 1, 1}, {15, 3, 1, 1}, 128, 128, 16}, {2, 3}, 7);
+}
+
+TEST_CASE("a convolution's backward pass can take in those of the batch norms on either side", "[threads]") {
+  test::Seeded seeded(10);
+  for (int trial = 0; trial < 30; ++trial) {
+    const Index channels = seeded.integer(2, 41);
+    const detail::SlidingAxis columns{seeded.integer(7, 19), trial % 2 == 0 ? 3 : seeded.integer(4, 7),
+                                      seeded.integer(1, 2), seeded.integer(0, 4)};
+    const detail::ConvGeometry geometry{
+        seeded.integer(1, 3), random_conv_axis(seeded), columns, channels, channels, channels};
+    check_conv_norm_backward<float>(geometry, true, {1});
+    if (trial < 3) check_conv_norm_backward<double>(geometry, true, {1});
+  }
+  for (const bool wants_dx : {true, false}) {
+    check_conv_norm_backward<float>({2, {23, 3, 1, 1}, {19, 3, 1, 1}, 67, 67, 67}, wants_dx, {1, 3});
+    check_conv_norm_backward<float>({3, {22, 3, 2, 1}, {24, 3, 2, 1}, 67, 67, 67}, wants_dx, {2});
+    check_conv_norm_backward<float>({3, {21, 1}, {23, 1}, 29, 31}, wants_dx, {1, 3});
+    check_conv_norm_backward<float>({2, {13, 1}, {11, 1}, 128, 130}, wants_dx,
+                                    {2});  // rows that are copied further apart
+  }
+  check_conv_norm_backward<float>({2, {31, 3, 2, 1}, {29, 3, 2, 1}, 3, 35}, false, {1, 2});
+  check_conv_norm_backward<float>({3, {9, 3, 1, 1}, {11, 3, 1, 1}, 33, 35}, false, {2});  // by Winograd's method
 }
 
 TEMPLATE_TEST_CASE("a convolution with batch norm equals the two in turn", "[threads]", float, double, bfloat16,
@@ -242,13 +355,14 @@ TEST_CASE("depthwise filters three or more taps wide agree with the reference", 
   test::Seeded seeded(4);
   for (std::uint64_t trial = 0; trial < 60; ++trial) {
     const Index channels = seeded.integer(4, 41);
-    const detail::SlidingAxis columns{seeded.integer(8, 29), trial % 2 == 0 ? 3 : seeded.integer(4, 8),
+    const detail::SlidingAxis columns{seeded.integer(13, 29), trial % 2 == 0 ? 3 : seeded.integer(4, 13),
                                       seeded.integer(1, 2), seeded.integer(0, 4)};
     const detail::ConvGeometry geometry{
         seeded.integer(1, 3), random_conv_axis(seeded), columns, channels, channels, channels};
     check_conv<float>(geometry, {1}, trial);
     check_conv_shortcuts<float>(geometry, {1});
     if (trial < 4) check_conv<double>(geometry, {1}, trial);
+    if (trial < 8) check_conv<bfloat16>(geometry, {1}, trial);
   }
 }
 
@@ -281,6 +395,8 @@ TEST_CASE("Winograd's method agrees with the reference at the edges of tiles, ba
   }
   check_conv_shortcuts<float>(geometries[0], {1});
   check_conv_norm<float>(geometries[0], {2});
+  check_conv<float16>(geometries[0], {2}, 7);
+  check_conv_norm<float16>(geometries[0], {2});
   // Its input's gradient has a phase of 3x3 taps, whose pixels are not neighbours.
   check_conv<float>({1, {16, 5, 2, 2}, {16, 5, 2, 2}, 32, 32}, {1});
 }

@@ -125,6 +125,54 @@ TEST_CASE("a chain of convolutions and batch norms gives what its layers give in
   }
 }
 
+TEST_CASE("separable convolutions share their backward passes with their batch norms, whatever is frozen") {
+  using Depthwise = nn::Conv2d<6, 6, Window{.size = 3, .stride = 2, .padding = 1}, Device>;
+  using Pointwise = nn::Conv2d<6, 6, 1, Device>;
+  using Norm = nn::BatchNorm<6, Device>;
+  for (const int frozen : {0, 1, 2, 3}) {
+    CAPTURE(frozen);
+    manual_seed(7);
+    nn::Sequential fused{
+        Pointwise({.bias = false}), Norm{}, nn::Relu{}, Depthwise({.groups = 6, .bias = false}), Norm{}, nn::Relu6{},
+        Pointwise({.bias = false}), Norm{}};
+    nn::init::uniform(fused.layer<1>().bias, -1, 1);  // or the next norm would cancel the weight
+    if (frozen == 1) nn::freeze(fused.layer<3>());
+    if (frozen == 2) nn::freeze(fused.layer<4>());
+    if (frozen == 3) nn::freeze(fused.layer<0>());
+    const auto separate = fused;
+    const auto x = Tensor<Shape<8, 11, 12, 6>, float, Device>::randn();
+    const auto target = Tensor<Shape<8, 6, 6, 6>, float, Device>::randn();
+    const auto loss = mean(fused(x) * target);
+    loss.backward({.keep_graph = true});
+    loss.backward();
+    const auto first = relu(separate.layer<1>()(separate.layer<0>()(x)));
+    const auto second = relu6(separate.layer<4>()(separate.layer<3>()(first)));
+    mean(separate.layer<7>()(separate.layer<6>()(second)) * target * 2).backward();
+
+    CHECK(max(abs(fused.layer<1>().weight.grad())).item() > 1e-4F);
+    CHECK(largest_difference(fused.layer<1>().weight.grad(), separate.layer<1>().weight.grad()) < 1e-5);
+    CHECK(largest_difference(fused.layer<1>().bias.grad(), separate.layer<1>().bias.grad()) < 1e-5);
+    CHECK(largest_difference(fused.layer<6>().weight.grad(), separate.layer<6>().weight.grad()) < 1e-5);
+    if (frozen != 3)
+      CHECK(largest_difference(fused.layer<0>().weight.grad(), separate.layer<0>().weight.grad()) < 1e-5);
+  }
+}
+
+TEST_CASE("a 16-bit max pooling after a batch norm gives what the layers give in turn") {
+  manual_seed(8);
+  nn::Sequential<nn::Conv2d<2, 19, 1, Device>, nn::BatchNorm<19, Device>, nn::Relu, nn::MaxPool2d<2>> fused;
+  const auto separate = fused;
+  const auto x = cast<bfloat16>(Tensor<Shape<5, 20, 18, 2>, float, Device>::randn());
+  const auto y = cast<float>(fused(x));
+  const auto expected = cast<float>(separate.layer<3>()(relu(separate.layer<1>()(separate.layer<0>()(x)))));
+  CHECK(largest_difference(y, expected) < 1e-2);
+  mean(square(y)).backward();
+  mean(square(expected)).backward();
+  CHECK(max(abs(fused.layer<0>().weight.grad())).item() > 1e-3F);
+  CHECK(largest_difference(fused.layer<0>().weight.grad(), separate.layer<0>().weight.grad()) < 2e-3);
+  CHECK(largest_difference(fused.layer<1>().weight.grad(), separate.layer<1>().weight.grad()) < 2e-3);
+}
+
 TEST_CASE("a layer that was prepared for inference still follows its weight") {
   using Conv = nn::Conv2d<2, 20, 3, Device>;
   manual_seed(6);

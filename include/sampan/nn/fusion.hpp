@@ -73,28 +73,35 @@ struct Fusion {
   template <class Conv, class Norm, AnyTensor X>
   static auto conv_with_norm(const Conv& conv, const Norm& norm, const X& x, const PendingNorm& before, Clamp clamp,
                              bool hands_on) {
-    auto convolution = conv.prepare(x);
-    convolution.operation.input_norm = before;
-    using Result = Tensor<typename Conv::template OutputShape<X>, ElementOf<X>, DeviceOf<X>>;
-    Handed<Result> result;
-    result.tensor = tensor_like<Result>(conv_batch_norm(std::move(convolution), norm.template state_for<Result>(),
-                                                        clamp, hands_on ? &result.norm : nullptr));
+    Handed<Convolved<Conv, X>> result;
+    result.tensor =
+        tensor_like<Convolved<Conv, X>>(run(conv, norm, x, before, clamp, hands_on ? &result.norm : nullptr));
     return result;
   }
 
   template <class Conv, class Norm, auto W, AnyTensor X>
   static auto conv_with_norm_and_pool(const Conv& conv, const Norm& norm, const nn::MaxPool2d<W>& pool, const X& x,
                                       const PendingNorm& before, Clamp clamp) {
-    if constexpr (std::same_as<DeviceOf<X>, Cpu> && std::floating_point<ElementOf<X>>) {
-      auto convolution = conv.prepare(x);
-      convolution.operation.input_norm = before;
-      using Normalized = Tensor<typename Conv::template OutputShape<X>, ElementOf<X>, Cpu>;
-      MaxPoolReader<ElementOf<X>> reader{complete_window(W, true)};
-      const Value y = conv_batch_norm(std::move(convolution), norm.template state_for<Normalized>(), clamp, &reader);
+    if constexpr (std::same_as<DeviceOf<X>, Cpu>) {
+      using Normalized = Convolved<Conv, X>;
+      MaxPoolReader<ElementOf<X>> reader{{"max_pool2d", Pooling::max, complete_window(W, true)}};
+      const Value y = run(conv, norm, x, before, clamp, &reader);
       return reader.has_pooled ? tensor_like<decltype(pool(Normalized{}))>(y) : pool(tensor_like<Normalized>(y));
     } else {
       return pool(conv_with_norm(conv, norm, x, before, clamp, false).tensor);
     }
+  }
+
+ private:
+  template <class Conv, AnyTensor X>
+  using Convolved = decltype(std::declval<const Conv&>()(std::declval<const X&>()));
+
+  template <class Conv, class Norm, AnyTensor X, class Reader>
+  static Value run(const Conv& conv, const Norm& norm, const X& x, const PendingNorm& before, Clamp clamp,
+                   Reader* reader) {
+    auto convolution = conv.prepare(x);
+    convolution.operation.input_norm = before;
+    return conv_batch_norm(std::move(convolution), norm.template state_for<Convolved<Conv, X>>(), clamp, reader);
   }
 };
 

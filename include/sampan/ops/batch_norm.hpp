@@ -1,7 +1,10 @@
 // Batch norm over every axis but the last, alone or fused with a convolution before and an activation after it.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <memory>
+#include <sampan/engine/cpu/conv_norm_backward.hpp>
 #include <sampan/ops/conv.hpp>
 #include <utility>
 
@@ -94,14 +97,9 @@ class Normalization {
   /// another optimizer has moved them.
   PendingNorm pending() const {
     if (output_.defined()) return {};
-    const BatchNormForward<T> norm = problem();
-    const Array terms = allocate<C>(device_, {3, norm.channels});
-    for (Index channel = 0; channel < norm.channels; ++channel) {
-      terms.data<C>()[channel] = norm.mean[channel];
-      terms.data<C>()[norm.channels + channel] = norm.inverse_std[channel] * norm.weight[channel];
-      terms.data<C>()[2 * norm.channels + channel] = norm.bias[channel];
-    }
-    return {terms, clamp_};
+    const Array terms = allocate<C>(device_, {3, input_.dims().back()});
+    cpu::fill_norm_terms(problem(), terms.data<C>());
+    return {terms, clamp_, std::make_shared<Array>()};
   }
 
  private:
@@ -155,6 +153,52 @@ NormGradients norm_gradients(const BackwardStep& step, bool training, double eps
   return d;
 }
 
+/// The rule of a PendingNormGradient. `step` is the convolution's.
+template <std::floating_point C>
+Array finish_norm_gradient(const PendingNormGradient& pending, const BackwardStep& step, const ConvGeometry& geometry,
+                           const PendingNorm& input_norm) {
+  const Index channels = geometry.out_channels;
+  const auto terms = cpu::NormGradient<C>::of(pending.terms.data<C>(), channels, pending.clamp, pending.training);
+  const C* const dy = step.gradient().data<C>();
+  if (!step.wants(1) || step.wants(2) || !cpu::reads_dy_once(geometry, step.wants(0))) {
+    Array finished = step.room_over_gradient();
+    cpu::write_norm_gradient(terms, geometry.output_pixels(), channels, pending.x.data<C>(), dy, finished.data<C>());
+    return finished;
+  }
+  Array dweight = allocate<C>(Cpu{}, step.dims(1));
+  Array dx = step.wants(0) ? allocate<C>(Cpu{}, step.dims(0)) : Array{};
+  const bool takes_sums = step.wants(0) && input_norm.gradient_sums != nullptr;
+  Array sums = takes_sums ? allocate<double>(Cpu{}, {2, geometry.in_channels}) : Array{};
+  cpu::conv_norm_backward<C>({geometry, step.kept(0).data<C>(), input_norm.as_input<C>(), step.kept(1).data<C>(),
+                              pending.x.data<C>(), dy, terms, dx.data<C>(), dweight.data<C>(), sums.data<double>()});
+  step.give(1, std::move(dweight));
+  if (step.wants(0)) step.give(0, std::move(dx));
+  if (takes_sums) *input_norm.gradient_sums = std::move(sums);
+  return {};
+}
+
+/// How a batch norm on the CPU shares its backward pass with the convolutions on either side.
+struct NormNeighbours {
+  std::shared_ptr<PendingNormGradient> before{};
+  std::shared_ptr<Array> sums_from_reader{};  ///< optional
+  /// Is set with `before`. A pointer, so that a program without convolutions does not compile it.
+  void (*backward)(const NormNeighbours&, const BackwardStep&, bool training, Clamp) = nullptr;
+};
+
+template <std::floating_point C>
+void backward_with_neighbours(const NormNeighbours& neighbours, const BackwardStep& step, bool training, Clamp clamp) {
+  const Array sums = neighbours.sums_from_reader != nullptr ? std::exchange(*neighbours.sums_from_reader, {}) : Array{};
+  NormGradients d;
+  const BatchNormBackward<C> norm = norm_backward_problem<C, Cpu>(step, training, 0, clamp, d);
+  const Array terms = allocate<C>(Cpu{}, {5, norm.channels});
+  cpu::sum_norm_gradients(norm, norm.rows, norm.x, terms.data<C>(), sums.data<double>());
+  if (step.wants(0)) {
+    *neighbours.before = {step.kept(0), terms, clamp, training, finish_norm_gradient<C>};
+    d.x = step.gradient();
+  }
+  std::move(d).give(step);
+}
+
 namespace op {
 
 /// Of x, the weight and the bias.
@@ -166,6 +210,7 @@ struct BatchNorm {
   Clamp clamp;
   /// If set, the caller has launched it, fused with a convolution.
   const Normalization<T, Device>* prepared = nullptr;
+  NormNeighbours neighbours{};
   bool training = state->training;
   double epsilon = state->epsilon;
   SAMPAN_ATTRIBUTES(training, epsilon, clamp.low, clamp.high, state->momentum, state->running_mean,
@@ -178,7 +223,10 @@ struct BatchNorm {
     return norm.finish(step);
   }
 
-  void backward(BackwardStep& step) const { norm_gradients<T, Device>(step, training, epsilon, clamp).give(step); }
+  void backward(BackwardStep& step) const {
+    if (neighbours.backward != nullptr) return neighbours.backward(neighbours, step, training, clamp);
+    norm_gradients<T, Device>(step, training, epsilon, clamp).give(step);
+  }
 };
 
 }  // namespace op
@@ -236,12 +284,18 @@ Value conv_batch_norm(Convolution<T, Device> conv, const NormState& state, Clamp
   const PendingNorm read_by_the_launch = conv.operation.input_norm;
   const auto work = conv.operation.prepare(device, conv.x->array, conv.weight->array, conv.bias->array);
   conv.operation.prepared = &work;
+  NormNeighbours neighbours;
+  // cuDNN cannot normalise as it reads, and a 16-bit result would miss a rounding.
+  constexpr bool shares_work = std::same_as<Device, Cpu> && std::floating_point<T>;
+  if constexpr (shares_work && std::same_as<Reader, PendingNorm>) {
+    neighbours = {std::make_shared<PendingNormGradient>(), nullptr, backward_with_neighbours<T>};
+    conv.operation.output_norm = neighbours.before;
+  }
   const Value convolved = std::move(conv).run({});
   if (!state.training && !needs_gradient({&convolved, &state.weight, &state.bias}))
     return conv_with_folded_norm<T, Device>(work, state, clamp);
-  // cuDNN cannot normalise as it reads, and a 16-bit result would miss a rounding.
-  bool defers = reader != nullptr && std::same_as<Device, Cpu> && std::same_as<T, Compute<T>>;
-  if constexpr (!std::same_as<Reader, PendingNorm>) defers = defers && reader->takes(work.output.dims(), state);
+  bool defers = reader != nullptr && shares_work;
+  if constexpr (!std::same_as<Reader, PendingNorm>) defers = reader->takes(work.output.dims(), state);
   const Normalization<T, Device> norm(work.output, state, clamp, !defers);
   if (state.training) {
     launch(device, ConvBatchNormForward<T>{work.problem, norm.problem()});
@@ -249,13 +303,16 @@ Value conv_batch_norm(Convolution<T, Device> conv, const NormState& state, Clamp
     launch(device, work.problem);
     launch(device, norm.problem());
   }
-  const op::BatchNorm<T, Device> record{&state, clamp, &norm};
+  op::BatchNorm<T, Device> record{&state, clamp, &norm, std::move(neighbours)};
   if constexpr (std::same_as<Reader, PendingNorm>) {
-    if (defers) *reader = norm.pending();
+    if (defers) {
+      *reader = norm.pending();
+      record.neighbours.sums_from_reader = reader->gradient_sums;
+    }
   } else {
     if (defers) return reader->finish(record, {&convolved, &state.weight, &state.bias});
   }
-  return apply(record, {&convolved, &state.weight, &state.bias});
+  return apply(std::move(record), {&convolved, &state.weight, &state.bias});
 }
 SAMPAN_PREBUILT(Value conv_batch_norm(Convolution<float, Cpu>, const NormState&, Clamp, PendingNorm*));
 

@@ -42,12 +42,30 @@ namespace detail {
 struct PendingNorm {
   Array terms{};
   Clamp clamp{};
+  /// Where the reader's backward may leave the sums that the norm's own begins with. Optional.
+  std::shared_ptr<Array> gradient_sums{};
 
   template <class C>
   InputNorm<C> as_input() const {
     if (!terms.defined()) return {};
     const Index channels = terms.dims().back();
     return {terms.data<C>(), terms.data<C>() + channels, terms.data<C>() + 2 * channels, clamp};
+  }
+};
+
+/// The end of a batch norm's backward, which it may leave to that of the convolution before it. The convolution is then
+/// given the gradient of the norm's result in place of its own. Only the CPU does this, to save passes through memory.
+struct PendingNormGradient {
+  Array x{};      ///< the norm's input; absent unless something is pending
+  Array terms{};  ///< of the kernel's NormGradient
+  Clamp clamp{};
+  bool training = false;
+  /// A pointer, so that a program without batch norm does not compile it.
+  Array (*rule)(const PendingNormGradient&, const BackwardStep&, const ConvGeometry&, const PendingNorm&) = nullptr;
+
+  /// Returns the convolution's own gradient, or nothing if it has made the convolution's whole backward pass.
+  Array finish(const BackwardStep& step, const ConvGeometry& geometry, const PendingNorm& input_norm) const {
+    return rule(*this, step, geometry, input_norm);
   }
 };
 
@@ -99,6 +117,7 @@ struct Conv2d {
                     options.dilation.rows, options.dilation.columns, options.groups, clamp.low, clamp.high)
   PendingNorm input_norm{};  ///< the input's array is from before it, and its node from after it
   const PackedWeight* packed = nullptr;
+  std::shared_ptr<PendingNormGradient> output_norm{};  ///< optional; shared with the batch norm after it
 
   /// The checked operands, and room for the result.
   struct Work {
@@ -151,11 +170,15 @@ struct Conv2d {
   void backward(BackwardStep& step) const {
     using C = Compute<T>;
     const auto device = step.device<Device>();
-    const Array dy = before_clamp<T, Device>(step, clamp, step.kept(2));
+    const PendingNorm before{step.kept(3), input_norm.clamp, input_norm.gradient_sums};
+    const bool is_pending = output_norm != nullptr && output_norm->x.defined();
+    const Array dy = is_pending ? std::exchange(*output_norm, {}).finish(step, geometry, before)
+                                : before_clamp<T, Device>(step, clamp, step.kept(2));
+    if (!dy.defined()) return;
     if (step.wants(1)) {
       Array dweight = allocate<C>(device, step.dims(1));
       launch(device, ConvBackwardWeight<T>{geometry, step.kept(0).data<T>(), dy.data<T>(), dweight.data<C>(),
-                                           PendingNorm{step.kept(3), input_norm.clamp}.as_input<C>()});
+                                           before.as_input<C>()});
       step.give(1, std::move(dweight));
     }
     if (step.wants(2)) step.give(2, sum_to<T, C>(device, dy, step.dims(2)));

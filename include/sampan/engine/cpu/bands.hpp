@@ -1,15 +1,13 @@
 // Walking over a batch of images in bands of output rows, each small enough to stay in cache.
 //
 // A band whose windows reach past the image is copied with its zero padding. Every window then has the same taps at
-// the same offsets, so that kernels need no cases for the borders, however few channels there are. An
-// InputNorm is applied during that copy.
+// the same offsets, so that kernels need no cases for the borders, however few channels there are. Whatever
+// the PixelSource converts is converted during that copy.
 #pragma once
 
 #include <algorithm>
 #include <sampan/core/array.hpp>
-#include <sampan/engine/cpu/blocks.hpp>
-#include <sampan/engine/cpu/input_norm.hpp>
-#include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/engine/cpu/pixels.hpp>
 #include <sampan/engine/problems/window.hpp>
 
 namespace sampan::detail::cpu {
@@ -58,31 +56,17 @@ struct Band {
   Index row;
   Index lines;
   Index pixels;
-  Index source_end;  ///< how many of the batch's elements come before the first row that the band does not read
-};
-
-/// The rows that the windows of one line cover, less those in the padding.
-template <class C>
-struct WindowRows {
-  const C* data;  ///< column 0 of the first
-  Index stride;
-  Index first_tap;
-  Index count;
-  Index width;
-  Index padding;  ///< at the left
+  Index source_end;  ///< how many of the batch's pixels come before the first row that the band does not read
 };
 
 template <class C>
 class Bands {
  public:
-  /// A band has about `pixels` outputs, and a row at least. A reader that goes `by_rows_of` needs no padding.
-  SAMPAN_NOINLINE Bands(const Windows& windows, const C* images, Index pixels, const InputNorm<C>& norm,
-                        bool by_rows_of = false)
+  /// A band has about `pixels` outputs, and a row at least.
+  SAMPAN_NOINLINE Bands(const Windows& windows, const PixelSource<C>& images, Index pixels)
       : windows_(windows),
         images_(images),
-        norm_(norm),
-        in_place_(norm.is_identity() &&
-                  (by_rows_of || (windows.rows.stays_inside() && windows.columns.stays_inside()))),
+        in_place_(images.in_place() != nullptr && windows.rows.stays_inside() && windows.columns.stays_inside()),
         rows_(even_block(windows.rows.outputs, divide_up(pixels, windows.columns.outputs))),
         count_(std::clamp<Index>(pixels / (windows.rows.outputs * windows.columns.outputs), 1, windows.batch)) {
     const Index row = (in_place_ ? windows.columns.input : windows.columns.reach(windows.columns.outputs)) * channels();
@@ -133,42 +117,22 @@ class Bands {
 
     const C* data = buffer;
     if (in_place_) {
-      data = images_ + image * strides_.image + std::clamp<Index>(top, 0, rows.input) * strides_.row -
+      data = images_.in_place() + image * strides_.image + std::clamp<Index>(top, 0, rows.input) * strides_.row -
              std::min<Index>(windows_.columns.padding, 0) * channels();
     } else {
       for (Index i = 0; i < count; ++i) copy_padded(image + i, top, rows.reach(height), buffer + i * strides_.image);
     }
     const Index bottom = (image + count - 1) * rows.input + std::clamp<Index>(top + rows.reach(height), 0, rows.input);
-    return {data,
-            image,
-            row,
-            count * height,
-            count * height * windows_.columns.outputs,
-            bottom * windows_.columns.input * channels()};
-  }
-
-  WindowRows<C> rows_of(const Band<C>& band, Index line) const {
-    const Sweep& rows = windows_.rows;
-    const Index stride = rows.dilation * strides_.row;
-    const Index image = line / rows.outputs;
-    const Index row = line % rows.outputs;
-    if (!in_place_) {
-      const C* const data = band.data + image * strides_.image + row * rows.stride * strides_.row;
-      return {data, stride, 0, rows.taps, strides_.row / channels(), 0};
-    }
-    const Index top = (band.row + row) * rows.stride - rows.padding;
-    const Index first = divide_up(std::max<Index>(-top, 0), rows.dilation);
-    const Index end = std::min(rows.taps, divide_up(std::max<Index>(rows.input - top, 0), rows.dilation));
-    if (first >= end) return {images_, 0, 0, 0, 0, 0};
-    const C* const data = images_ + (band.image + image) * strides_.image + (top * strides_.row + first * stride);
-    return {data, stride, first, end - first, windows_.columns.input, windows_.columns.padding};
+    return {
+        data, image, row, count * height, count * height * windows_.columns.outputs, bottom * windows_.columns.input};
   }
 
   /// Adds to `lookahead` about as much of the input as the next band will be the first to read.
   void look_past(const Band<C>& band, Lookahead& lookahead) const {
-    const Index row_size = windows_.columns.input * channels();
-    const Index left = windows_.batch * windows_.rows.input * row_size - band.source_end;
-    lookahead.add(images_ + band.source_end, std::min(left, band.lines * windows_.rows.stride * row_size));
+    const Index width = windows_.columns.input;
+    const Index end = windows_.batch * windows_.rows.input * width;
+    lookahead.add(
+        images_.memory({band.source_end, std::min(end, band.source_end + band.lines * windows_.rows.stride * width)}));
   }
 
  private:
@@ -184,24 +148,23 @@ class Bands {
     std::fill(to, to + first * strides_.row, C{});
     std::fill(to + last * strides_.row, to + height * strides_.row, C{});
     if (left >= right || first == last) return;
-    const Index row_size = columns.input * channels();
-    const C* const from = images_ + (image * windows_.rows.input + top + first) * row_size + left * channels();
+    const Index from = (image * windows_.rows.input + top + first) * columns.input + left;
     to += first * strides_.row + (left + columns.padding) * channels();
-    if (norm_.is_identity()) {
-      copy_block<C>(last - first, (right - left) * channels(), {from, row_size, 1}, to, strides_.row);
-    } else if (right - left == 1) {
-      copy_normalized(last - first, channels(), norm_, from, row_size, to, strides_.row);
+    if (images_.in_place() != nullptr) {
+      const MatrixView<C> rows{images_.template at<C>(from), columns.input * channels(), 1};
+      copy_block<C>(last - first, (right - left) * channels(), rows, to, strides_.row);
+    } else if (columns.input == 1) {
+      images_.read({from, from + last - first}, to, strides_.row);
     } else {
       for (Index row = 0; row < last - first; ++row) {
-        copy_normalized(right - left, channels(), norm_, from + row * row_size, channels(), to + row * strides_.row,
-                        channels());
+        const Index start = from + row * columns.input;
+        images_.read({start, start + right - left}, to + row * strides_.row, channels());
       }
     }
   }
 
   Windows windows_;
-  const C* images_;
-  InputNorm<C> norm_;
+  const PixelSource<C>& images_;
   bool in_place_;
   Index rows_;
   Index count_;

@@ -5,10 +5,12 @@
 #include <cmath>
 #include <memory>
 #include <sampan/core/device.hpp>
+#include <sampan/engine/cpu/input_norm.hpp>
 #include <sampan/engine/cpu/rows.hpp>
 #include <sampan/engine/cpu/widened.hpp>
 #include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/normalization.hpp>
+#include <utility>
 #include <vector>
 
 namespace sampan::detail {
@@ -106,32 +108,39 @@ class Moments {
   std::unique_ptr<State> state_;
 };
 
+/// A Moments for each thread.
 template <class C>
-Moments<C> moments_of(const C* x, Index rows, Index channels) {
-  const int parts = part_count(rows, channels);
-  std::vector<Moments<C>> shares;
-  shares.reserve(static_cast<std::size_t>(parts));
-  for (int part = 0; part < parts; ++part) shares.emplace_back(channels);
-  parallel_parts(parts, [&](int part) {
-    const Range share = share_of(rows, part, parts);
-    shares[static_cast<std::size_t>(part)].add(x + share.begin * channels, share.size(), channels);
-  });
-  for (std::size_t part = 1; part < shares.size(); ++part) shares[0].merge(shares[part]);
-  return std::move(shares[0]);
-}
+class SharedMoments {
+ public:
+  SharedMoments(Index channels, int parts) {
+    shares_.reserve(static_cast<std::size_t>(parts));
+    for (int part = 0; part < parts; ++part) shares_.emplace_back(channels);
+  }
 
-/// The map from x to y, once the statistics are known.
-template <class C>
-struct ChannelMap {
-  Index channels;
-  const C* mean;
-  const C* inverse_std;
-  const C* weight;
-  const C* bias;
-  Clamp clamp;
+  Moments<C>& operator[](int part) { return shares_[static_cast<std::size_t>(part)]; }
+  /// Call it once.
+  const Moments<C>& merged() {
+    for (std::size_t part = 1; part < shares_.size(); ++part) shares_[0].merge(shares_[part]);
+    return shares_[0];
+  }
+
+ private:
+  std::vector<Moments<C>> shares_;
 };
 
-/// One register of a ChannelMap. Backward must find the clamp's mask with the very same arithmetic as forward.
+/// The map from x to y of a forward or backward problem whose statistics are known. `terms` is [3, channels].
+template <class Problem, class C>
+InputNorm<C> fill_norm_terms(const Problem& norm, C* terms) {
+  const Index channels = norm.channels;
+  for (Index channel = 0; channel < channels; ++channel) {
+    terms[channel] = norm.mean[channel];
+    terms[channels + channel] = norm.inverse_std[channel] * norm.weight[channel];
+    terms[2 * channels + channel] = norm.bias[channel];
+  }
+  return {terms, terms + channels, terms + 2 * channels, norm.clamp};
+}
+
+/// One register of an InputNorm. Backward must find the clamp's mask with the very same arithmetic as forward.
 template <class L>
 struct ChannelLanes {
   L mean;
@@ -139,25 +148,11 @@ struct ChannelLanes {
   L bias;
 
   template <class Run>
-  SAMPAN_INLINE ChannelLanes(const ChannelMap<typename L::Value>& map, Run run)
-      : mean(run.load(map.mean)), scale(run.load(map.inverse_std) * run.load(map.weight)), bias(run.load(map.bias)) {}
+  SAMPAN_INLINE ChannelLanes(const InputNorm<typename L::Value>& norm, Run run)
+      : mean(run.load(norm.mean)), scale(run.load(norm.scale)), bias(run.load(norm.bias)) {}
 
   SAMPAN_INLINE L before_clamp(const L& centred) const { return fma(centred, scale, bias); }
 };
-
-template <class C>
-void normalize_rows(const ChannelMap<C>& shared_map, Range rows, const C* x, C* y) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    // Local copies, which the stores cannot alias, stay in registers.
-    const ChannelMap<C> map = shared_map;
-    for_each_band<L>(rows, map.channels, [map, x, y](auto run, Range band) SAMPAN_INLINE_LAMBDA {
-      const ChannelLanes<L> lanes(map, run);
-      for (Index at = band.begin * map.channels; at < band.end * map.channels; at += map.channels) {
-        run.store(y + at, map.clamp(lanes.before_clamp(run.load(x + at) - lanes.mean)));
-      }
-    });
-  });
-}
 
 template <Floating T>
 void update_running_statistics(const BatchNormForward<T>& norm, const Moments<Compute<T>>& moments) {
@@ -177,140 +172,236 @@ void update_running_statistics(const BatchNormForward<T>& norm, const Moments<Co
   if (norm.batches != nullptr) ++*norm.batches;
 }
 
-/// `x` is `norm.x`, widened. `moments` is null outside training.
+/// All of `norm` that comes after its statistics. `moments` is null outside training.
 template <Floating T>
-void normalize(const BatchNormForward<T>& norm, const Compute<T>* x, const Moments<Compute<T>>* moments) {
+void normalize(const BatchNormForward<T>& norm, const Moments<Compute<T>>* moments) {
   using C = Compute<T>;
-  const WideOutput<T> y(norm.y, norm.rows * norm.channels);  // can fail, so it comes before any change
-  for (Index channel = 0; channel < norm.channels; ++channel) {
+  const Index channels = norm.channels;
+  for (Index channel = 0; channel < channels; ++channel) {
     const double variance = moments != nullptr ? moments->variance(channel) : norm.running_variance[channel];
     norm.mean[channel] = moments != nullptr ? static_cast<C>(moments->mean(channel)) : norm.running_mean[channel];
     norm.inverse_std[channel] = static_cast<C>(1 / std::sqrt(variance + norm.epsilon));
   }
-  if (moments != nullptr) update_running_statistics(norm, *moments);
-  if (norm.y == nullptr) return;
-
-  const ChannelMap<C> map{norm.channels, norm.mean, norm.inverse_std, norm.weight, norm.bias, norm.clamp};
-  parallel_for(norm.rows, norm.channels, [&](Range rows) { normalize_rows(map, rows, x, y.data()); });
-  y.commit();
+  if (norm.y != nullptr) {
+    const Scratch<C> terms(3 * channels);
+    const InputNorm<C> map = fill_norm_terms(norm, terms.data());
+    parallel_for(norm.rows, channels, [&](Range rows) {
+      for_each_wide_block<T>(rows, channels, [&](Index first, Index count) {
+        const WideInput<T> x(norm.x + first * channels, count * channels);
+        const WideOutput<T> y(norm.y + first * channels, count * channels);
+        copy_normalized(count, channels, map, x.data(), channels, y.data(), channels);
+        y.commit();
+      });
+    });
+  }
+  if (moments != nullptr) update_running_statistics(norm, *moments);  // last, since an allocation can fail
 }
 
-/// All of `norm` that comes after its statistics. In training, `moments` has seen each row of `norm.x` once.
-template <Floating T>
-void normalize_with(const BatchNormForward<T>& norm, const Moments<Compute<T>>& moments) {
-  const WideInput<T> x(norm.x, norm.rows * norm.channels);
-  normalize(norm, x.data(), norm.training ? &moments : nullptr);
-}
-
-/// Sums the gradient that passes the clamp, and its product with x - mean.
+/// For each channel, the sum of the gradient that passes the clamp, and of its product with x - mean. Each thread
+/// takes in its own rows, a few at a time.
 template <class C>
-void sum_norm_gradients(const ChannelMap<C>& shared_map, Range rows, const C* x, const C* dy, BlockSums<C> sums) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const ChannelMap<C> map = shared_map;
-    const auto add = [map, x, dy, sums](auto run, Range band) SAMPAN_INLINE_LAMBDA {
-      const ChannelLanes<L> lanes(map, run);
-      L sum = 0;
-      L products = 0;
-      for (Index at = band.begin * map.channels; at < band.end * map.channels; at += map.channels) {
-        const L centred = run.load(x + at) - lanes.mean;
-        const L gradient = map.clamp.backward(lanes.before_clamp(centred), run.load(dy + at));
-        sum += gradient;
-        products = fma(gradient, centred, products);
-      }
-      sums.add(run.start, sum, products);
-    };
-    for_each_band<L>(rows, map.channels, add, x, dy);
-  });
-}
-
-/// dx = scale * (gradient - offset - slope * (x - mean)). Outside training `offsets` is null, and both terms drop.
-template <class C>
-void norm_input_gradients(const ChannelMap<C>& shared_map, Range rows, const C* x, const C* dy, const C* offsets,
-                          const C* slopes, C* dx) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const ChannelMap<C> map = shared_map;
-    const auto write = [map, x, dy, offsets, slopes, dx](auto run, Range band) SAMPAN_INLINE_LAMBDA {
-      const ChannelLanes<L> lanes(map, run);
-      const L offset = offsets != nullptr ? run.load(offsets) : L(0);
-      const L slope = offsets != nullptr ? run.load(slopes) : L(0);
-      for (Index at = band.begin * map.channels; at < band.end * map.channels; at += map.channels) {
-        const L centred = run.load(x + at) - lanes.mean;
-        L gradient = map.clamp.backward(lanes.before_clamp(centred), run.load(dy + at));
-        if (offsets != nullptr) gradient -= fma(slope, centred, offset);
-        run.store(dx + at, gradient * lanes.scale);
-      }
-    };
-    for_each_band<L>(rows, map.channels, write, x, dy, dx);
-  });
-}
-
-/// Writes the gradients of the weight and the bias, and holds the terms of norm_input_gradients.
-template <class C>
-class NormSlopes {
+class GradientSums {
  public:
-  /// `norm.dy` is the gradient of `rows` rows, whose input was `x`. That of any other rows is zero.
-  SAMPAN_NOINLINE NormSlopes(const BatchNormBackward<C>& norm, Index rows, const C* x)
-      : map{norm.channels, norm.mean, norm.inverse_std, norm.weight, norm.bias, norm.clamp},
-        training_(norm.training),
-        terms_(2 * norm.channels) {
-    const Index channels = norm.channels;
-    const ColumnSums<C> sums(rows, channels, channels,
-                             [&](Range some, BlockSums<C> block) { sum_norm_gradients(map, some, x, norm.dy, block); });
-    const double per_row = 1.0 / static_cast<double>(std::max<Index>(norm.rows, 1));
-    for (Index channel = 0; channel < channels; ++channel) {
-      const double dweight = sums.second(channel) * norm.inverse_std[channel];
-      norm.dweight[channel] = static_cast<C>(dweight);
-      norm.dbias[channel] = static_cast<C>(sums.first(channel));
-      terms_[channel] = static_cast<C>(sums.first(channel) * per_row);
-      terms_[channels + channel] = static_cast<C>(dweight * norm.inverse_std[channel] * per_row);
+  GradientSums(const InputNorm<C>& norm, Index channels, int parts)
+      : norm_(norm),
+        channels_(channels),
+        stride_(round_up(channels, widest_lanes)),
+        parts_(parts),
+        blocks_(parts * 2 * stride_),
+        totals_(parts * 2 * stride_),
+        counts_(parts) {
+    std::fill_n(blocks_.data(), parts * 2 * stride_, C{0});
+    std::fill_n(totals_.data(), parts * 2 * stride_, 0.0);
+    std::fill_n(counts_.data(), parts, Count{0});
+  }
+
+  /// Where a kernel adds the sums of so many more rows.
+  BlockSums<C> block_for(int part, Index rows) const {
+    if (counts_[part].rows + rows > block_rows) carry(part);
+    counts_[part].rows += rows;
+    C* const block = blocks_.data() + part * 2 * stride_;
+    return {block, block + stride_};
+  }
+
+  SAMPAN_NOINLINE void add(int part, Index rows, const C* x, const C* dy) const {
+    for (Index first = 0; first < rows; first += block_rows) {
+      const Range some{first, std::min(first + block_rows, rows)};
+      add_rows(norm_, channels_, some, x, dy, block_for(part, some.size()));
     }
   }
 
-  const C* offsets() const { return training_ ? terms_.data() : nullptr; }
-  const C* slopes() const { return terms_.data() + map.channels; }
-
-  const ChannelMap<C> map;
+  /// `totals` is [2, channels].
+  SAMPAN_NOINLINE void write_totals(double* totals) const {
+    std::fill_n(totals, 2 * channels_, 0.0);
+    for (int part = 0; part < parts_; ++part) {
+      carry(part);
+      const double* const own = totals_.data() + part * 2 * stride_;
+      for (Index channel = 0; channel < channels_; ++channel) {
+        totals[channel] += own[channel];
+        totals[channels_ + channel] += own[stride_ + channel];
+      }
+    }
+  }
 
  private:
-  bool training_;
-  Scratch<C> terms_;
+  struct alignas(cache_line) Count {
+    Index rows;  ///< in the block
+  };
+
+  void carry(int part) const {
+    for (Index at = part * 2 * stride_; at < (part + 1) * 2 * stride_; ++at)
+      totals_[at] += std::exchange(blocks_[at], C{0});
+    counts_[part].rows = 0;
+  }
+
+  static void add_rows(const InputNorm<C>& shared_norm, Index channels, Range rows, const C* x, const C* dy,
+                       BlockSums<C> sums) {
+    with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+      const auto add = [norm = shared_norm, channels, x, dy, sums](auto run, Range band) SAMPAN_INLINE_LAMBDA {
+        const ChannelLanes<L> lanes(norm, run);
+        L sum = 0;
+        L products = 0;
+        for (Index at = band.begin * channels; at < band.end * channels; at += channels) {
+          const L centred = run.load(x + at) - lanes.mean;
+          const L gradient = norm.clamp.backward(lanes.before_clamp(centred), run.load(dy + at));
+          sum += gradient;
+          products = fma(gradient, centred, products);
+        }
+        sums.add(run.start, sum, products);
+      };
+      for_each_band<L>(rows, channels, add, x, dy);
+    });
+  }
+
+  InputNorm<C> norm_;
+  Index channels_;
+  Index stride_;
+  int parts_;
+  Scratch<C> blocks_;
+  Scratch<double> totals_;
+  Scratch<Count> counts_;
 };
 
+/// dx = scale * (gradient - offset - slope * (x - mean)). Outside training `offsets` is null, and both terms drop.
 template <class C>
-void batch_norm_backward(const BatchNormBackward<C>& norm) {
-  const Index channels = norm.channels;
-  const NormSlopes<C> terms(norm, norm.rows, norm.x);
-  if (norm.dx == nullptr) return;
-  parallel_for(norm.rows, channels, [&](Range rows) {
-    // Last rows first: those are what the sums left in the cache, and the next kernel starts where this one ends.
-    const Index step = round_up(divide_up(65536, std::max<Index>(channels, 1)), band_rows);
-    for (Index end = rows.end; end > rows.begin; end -= step) {
-      norm_input_gradients<C>(terms.map, {std::max(end - step, rows.begin), end}, norm.x, norm.dy, terms.offsets(),
-                              terms.slopes(), norm.dx);
+struct NormGradient {
+  InputNorm<C> norm;
+  const C* offsets;
+  const C* slopes;
+
+  /// `terms` is [5, channels]: those of the norm, the offsets and the slopes.
+  static NormGradient of(const C* terms, Index channels, Clamp clamp, bool training) {
+    return {{terms, terms + channels, terms + 2 * channels, clamp},
+            training ? terms + 3 * channels : nullptr,
+            terms + 4 * channels};
+  }
+};
+
+/// `dx` may be `dy`.
+template <class C>
+SAMPAN_NOINLINE void norm_input_gradients(const NormGradient<C>& shared_terms, Index rows, Index channels, const C* x,
+                                          const C* dy, C* dx, Index dx_stride) {
+  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    // Local copies, which the stores cannot alias, stay in registers.
+    const NormGradient<C> terms = shared_terms;
+    const Index count = channels;
+    for (Index row = 0; row < rows; ++row) {
+      const C* const inputs = x + row * count;
+      const C* const gradients = dy + row * count;
+      C* const results = dx + row * dx_stride;
+      for_each_run<L>(count, [&](auto run) SAMPAN_INLINE_LAMBDA {
+        prefetch_near(inputs, run.start + stream_lead / 2);
+        prefetch_near(gradients, run.start + stream_lead / 2);
+        const ChannelLanes<L> lanes(terms.norm, run);
+        const L centred = run.load(inputs) - lanes.mean;
+        L gradient = terms.norm.clamp.backward(lanes.before_clamp(centred), run.load(gradients));
+        if (terms.offsets != nullptr) gradient -= fma(run.load(terms.slopes), centred, run.load(terms.offsets));
+        run.store(results, gradient * lanes.scale);
+      });
     }
   });
 }
+
+/// Writes the gradients of the weight and the bias, and fills `terms` for a NormGradient.
+///
+/// `norm.dy` is the gradient of `rows` rows, whose input was `x`. That of any other rows is zero. If the totals of
+/// their GradientSums are `known`, neither is read.
+template <Floating T>
+SAMPAN_NOINLINE NormGradient<Compute<T>> sum_norm_gradients(const BatchNormBackward<T>& norm, Index rows, const T* x,
+                                                            Compute<T>* terms, const double* known = nullptr) {
+  using C = Compute<T>;
+  const Index channels = norm.channels;
+  const InputNorm<C> map = fill_norm_terms(norm, terms);
+  const Scratch<double> own(2 * channels);
+  if (known == nullptr) {
+    const int parts = part_count(rows, channels);
+    const GradientSums<C> sums(map, channels, parts);
+    parallel_parts(parts, [&](int part) {
+      for_each_wide_block<T>(share_of(rows, part, parts), channels, [&](Index first, Index count) {
+        const WideInput<T> wide_x(x + first * channels, count * channels);
+        const WideInput<T> wide_dy(norm.dy + first * channels, count * channels);
+        sums.add(part, count, wide_x.data(), wide_dy.data());
+      });
+    });
+    sums.write_totals(own.data());
+  }
+  const double* const totals = known != nullptr ? known : own.data();
+  C* const offsets = terms + 3 * channels;
+  C* const slopes = terms + 4 * channels;
+  const double per_row = 1.0 / static_cast<double>(std::max<Index>(norm.rows, 1));
+  for (Index channel = 0; channel < channels; ++channel) {
+    const double dweight = totals[channels + channel] * norm.inverse_std[channel];
+    norm.dweight[channel] = static_cast<C>(dweight);
+    norm.dbias[channel] = static_cast<C>(totals[channel]);
+    offsets[channel] = static_cast<C>(totals[channel] * per_row);
+    slopes[channel] = static_cast<C>(dweight * norm.inverse_std[channel] * per_row);
+  }
+  return NormGradient<C>::of(terms, channels, norm.clamp, norm.training);
+}
+
+template <Floating T>
+SAMPAN_NOINLINE void write_norm_gradient(const NormGradient<Compute<T>>& terms, Index rows, Index channels, const T* x,
+                                         const T* dy, T* dx) {
+  parallel_for(rows, channels, [&](Range share) {
+    // Last rows first: those are what the sums left in the cache, and the next kernel starts where this one ends.
+    const Index step = round_up(divide_up(65536, std::max<Index>(channels, 1)), band_rows);
+    for (Index end = share.end; end > share.begin; end -= step) {
+      for_each_wide_block<T>({std::max(end - step, share.begin), end}, channels, [&](Index first, Index count) {
+        const WideInput<T> wide_x(x + first * channels, count * channels);
+        const WideInput<T> wide_dy(dy + first * channels, count * channels);
+        const WideOutput<T> wide_dx(dx + first * channels, count * channels);
+        norm_input_gradients(terms, count, channels, wide_x.data(), wide_dy.data(), wide_dx.data(), channels);
+        wide_dx.commit();
+      });
+    }
+  });
+}
+
+SAMPAN_PREBUILT(NormGradient<float> sum_norm_gradients(const BatchNormBackward<float>&, Index, const float*, float*,
+                                                       const double*));
+SAMPAN_PREBUILT(void write_norm_gradient(const NormGradient<float>&, Index, Index, const float*, const float*, float*));
 
 }  // namespace cpu
 
 template <Floating T>
 void launch(Cpu /*device*/, const BatchNormForward<T>& norm) {
-  const cpu::WideInput<T> x(norm.x, norm.rows * norm.channels);
-  if (!norm.training) return cpu::normalize(norm, x.data(), nullptr);
-  const cpu::Moments<Compute<T>> moments = cpu::moments_of(x.data(), norm.rows, norm.channels);
-  cpu::normalize(norm, x.data(), &moments);
+  if (!norm.training) return cpu::normalize(norm, nullptr);
+  const Index channels = norm.channels;
+  const int parts = cpu::part_count(norm.rows, channels);
+  cpu::SharedMoments<Compute<T>> moments(channels, parts);
+  cpu::parallel_parts(parts, [&](int part) {
+    cpu::for_each_wide_block<T>(cpu::share_of(norm.rows, part, parts), channels, [&](Index first, Index count) {
+      moments[part].add(cpu::WideInput<T>(norm.x + first * channels, count * channels).data(), count, channels);
+    });
+  });
+  cpu::normalize(norm, &moments.merged());
 }
 
 template <Floating T>
 void launch(Cpu /*device*/, const BatchNormBackward<T>& norm) {
-  const Index size = norm.rows * norm.channels;
-  const cpu::WideInput<T> x(norm.x, size);
-  const cpu::WideInput<T> dy(norm.dy, size);
-  const cpu::WideOutput<T> dx(norm.dx, size);
-  cpu::batch_norm_backward<Compute<T>>({norm.rows, norm.channels, norm.training, x.data(), dy.data(), norm.weight,
-                                        norm.bias, norm.mean, norm.inverse_std, norm.clamp, dx.data(), norm.dweight,
-                                        norm.dbias});
-  dx.commit();
+  const Scratch<Compute<T>> terms(5 * norm.channels);
+  const auto gradient = cpu::sum_norm_gradients(norm, norm.rows, norm.x, terms.data());
+  if (norm.dx != nullptr) cpu::write_norm_gradient(gradient, norm.rows, norm.channels, norm.x, norm.dy, norm.dx);
 }
 
 SAMPAN_PREBUILT_KERNEL(BatchNormForward);

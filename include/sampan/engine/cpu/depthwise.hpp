@@ -6,6 +6,13 @@
 
 namespace sampan::detail::cpu {
 
+/// For a loaded value that several products use.
+template <class L>
+SAMPAN_INLINE L held(L lanes) {
+  if constexpr (L::width > 4) L::Isa::hold(lanes.values);
+  return lanes;
+}
+
 template <class L, int Rows, class Columns, class C>
 SAMPAN_INLINE void multiply_channelwise_tile(const Product<C>& product, const TileRows<Rows>& rows,
                                              const Columns& columns, bool finishes) {

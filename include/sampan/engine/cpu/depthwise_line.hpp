@@ -1,138 +1,269 @@
-// Depthwise filters, in segments of three taps along a row. Neighbouring windows share columns, so a tile of four loads
-// each input of a segment once, and padding is a pointer to zeros instead of a copy of the image.
+// The kernels that slide a depthwise filter along a line. A register of channels keeps its taps in registers all the
+// way, so each input is loaded once for a whole row of taps, and padding is a step at which nothing is loaded.
 #pragma once
 
 #include <algorithm>
-#include <sampan/engine/cpu/bands.hpp>
+#include <array>
+#include <cstdint>
+#include <sampan/engine/cpu/depthwise.hpp>
+#include <vector>
 
 namespace sampan::detail::cpu {
 
-/// One row of outputs.
-template <class C>
-struct DepthwiseLine {
-  /// With two registers of channels, which are a cache line under AVX2, four pixels' sums leave room for six taps.
-  static constexpr int tile_pixels = 4;
-  static constexpr int taps = 3;
-  static constexpr Index most_segments = 32;
+/// At which steps along a line the pixels of an array take their turns.
+struct Turns {
+  Index first;
+  Index spacing;
+  Index count;
 
-  static bool suits(const Windows& windows) {
-    const Sweep& columns = windows.columns;
-    return columns.taps >= taps && columns.dilation == 1 && columns.stride <= 2 && columns.outputs >= tile_pixels &&
-           windows.rows.taps * divide_up(columns.taps, taps) <= most_segments && windows.channels >= lane_width<C>();
-  }
-
-  const Windows& windows;
-  WindowRows<C> rows;
-  const C* zeros;    ///< a pixel of them
-  const C* filters;  ///< [rows.taps, columns.taps, channels]
-  C* out;
-  Index out_stride;
-  Epilogue<C> epilogue;
+  Index last() const { return first + (count - 1) * spacing; }
 };
 
-template <int Stride, class C>
-void convolve_depthwise_line(const DepthwiseLine<C>& shared_line) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    using Line = DepthwiseLine<C>;
-    constexpr int span = (Line::tile_pixels - 1) * Stride + Line::taps;
-    // A local copy, which the stores cannot alias, stays in registers.
-    const Line line = shared_line;
-    const Index channels = line.windows.channels;
-    const Index outputs = line.windows.columns.outputs;
-    const bool finishes = !line.epilogue.is_identity();
-    const Index width = line.windows.columns.taps;
-    Index targets[Line::tile_pixels];
-    fill_offsets(targets, Line::tile_pixels, line.out_stride);
+/// The offsets of a step's input pixel, and of the windows that begin and end there. Negative if there is none.
+struct LineStep {
+  Index input;
+  Index beginning;
+  Index ending;
+};
 
-    // A row's last segment can have fewer taps.
-    struct Segment {
-      const C* row;
-      Index first_tap;
-      const C* filters;
-    };
-    Segment segments[Line::most_segments];
-    Index count = 0;
-    for (Index row = 0; row < line.rows.count; ++row) {
-      for (Index tap = 0; tap < width; tap += Line::taps) {
-        segments[count++] = {line.rows.data + row * line.rows.stride, tap,
-                             line.filters + ((line.rows.first_tap + row) * width + tap) * channels};
+/// Consecutive taps of each row: 3, 4, 5 or 7, the widths that have a kernel.
+struct LineSegment {
+  /// The windows begin at step 0.
+  SAMPAN_NOINLINE LineSegment(Turns inputs, const Turns& windows, Index first, Index count, Index channels)
+      : first_tap(first), width(count) {
+    inputs.first -= first_tap;
+    const Index start = std::min<Index>(inputs.first, 0);
+    steps.assign(static_cast<std::size_t>(std::max(inputs.last(), windows.last() + width - 1) + 1 - start),
+                 {-1, -1, -1});
+    LineStep* const step = steps.data() - start;
+    for (Index i = 0; i < inputs.count; ++i) step[inputs.first + i * inputs.spacing].input = i * channels;
+    for (Index i = 0; i < windows.count; ++i)
+      step[i * windows.spacing].beginning = step[i * windows.spacing + width - 1].ending = i * channels;
+  }
+
+  Index first_tap;
+  Index width;
+  std::vector<LineStep> steps;  ///< as a table, they leave the kernels few counters to keep in registers
+};
+
+/// Covers a filter that is at least three taps wide.
+inline std::vector<LineSegment> segments_of(const Turns& inputs, const Turns& windows, Index width, Index channels) {
+  std::vector<LineSegment> segments;
+  for (Index first = 0; first < width; first += segments.back().width) {
+    const Index left = width - first;
+    const Index widest = left == 8 || left == 9 ? 5 : 7;  // what is left over needs a kernel too
+    segments.emplace_back(inputs, windows, first, left == 6 ? 3 : std::min(left, widest), channels);
+  }
+  return segments;
+}
+
+/// A line of windows, each of which has the inputs of consecutive steps under its taps.
+template <class C>
+struct DepthwiseLine {
+  static constexpr Index most_rows = 32;
+
+  struct Row {
+    const C* inputs;
+    Index first_tap;  ///< its offset among the taps
+  };
+
+  Index channels;
+  Index tap_stride;
+  std::vector<LineSegment> segments;
+  Index row_count = 0;
+  std::array<Row, most_rows> rows{};  ///< those that are not padding
+  std::array<ByteRange, 3> ahead{};   ///< to prefetch meanwhile; only the first cannot be empty
+};
+
+/// Prefetches three ranges side by side, at the pace of the longest, and up to `Lines` cache lines of each in a step.
+template <int Lines>
+class LinePrefetcher {
+ public:
+  SAMPAN_INLINE LinePrefetcher(const std::array<ByteRange, 3>& ahead, Index steps)
+      : first_(ahead[0].address),
+        to_second_(ahead[1].bytes > 0 ? ahead[1].address - first_ : 0),
+        to_third_(ahead[2].bytes > 0 ? ahead[2].address - first_ : 0) {
+    const Index longest = std::max(ahead[0].bytes, std::max(ahead[1].bytes, ahead[2].bytes));
+    stride_ = static_cast<std::uintptr_t>(std::min(divide_up(longest, steps), Lines * cache_line));
+  }
+
+  SAMPAN_INLINE void step() {
+    ask(first_);
+    if (to_second_ != 0) ask(first_ + to_second_);
+    if (to_third_ != 0) ask(first_ + to_third_);
+    first_ += stride_;
+  }
+
+ private:
+  SAMPAN_INLINE static void ask(std::uintptr_t address) {
+    SAMPAN_UNROLL
+    for (int line = 0; line < Lines; ++line) prefetch_line(address + line * cache_line);
+  }
+
+  std::uintptr_t first_;
+  std::uintptr_t to_second_;
+  std::uintptr_t to_third_;
+  std::uintptr_t stride_;
+};
+
+/// Makes room at the start of `values`, and drops its last.
+template <class L, int Count>
+SAMPAN_INLINE void shift_in(L (&values)[Count], const L& first) {
+  SAMPAN_UNROLL
+  for (int j = Count - 1; j > 0; --j) values[j] = values[j - 1];
+  values[0] = first;
+}
+
+/// Writes each window's sum of products to `out`.
+template <class C>
+struct SumWindows {
+  static constexpr int tap_arrays = 1;
+  const C* taps;
+  C* out;
+
+  template <class L, int Height, int Width, class Channels, class Prefetcher>
+  SAMPAN_INLINE void pass(const DepthwiseLine<C>& line, const LineSegment& segment, Index first_row,
+                          const Channels& channels, Prefetcher& prefetcher) const {
+    constexpr int count = Channels::width;
+    const auto* const row = line.rows.data() + first_row;
+    const C* inputs[Height];
+    L weights[count][Height][Width];
+    L sums[count][Width];  // of the windows that have this step under their tap j
+    SAMPAN_UNROLL
+    for (int i = 0; i < Height; ++i) {
+      inputs[i] = row[i].inputs + channels.first;
+      SAMPAN_UNROLL
+      for (int k = 0; k < count * Width; ++k) {
+        weights[k / Width][i][k % Width] = channels.load(
+            taps + row[i].first_tap + (segment.first_tap + k % Width) * line.tap_stride + channels.first, k / Width);
+        sums[k / Width][k % Width] = L(0);
       }
     }
-    const C* pixels[Line::most_segments][span];
-    Index filled_at = -1;  // the first column of the tile that `pixels` was filled for, if that had no padding
-
-    for (Index next = 0; next < outputs; next += Line::tile_pixels) {
-      const Index first = std::min(next, outputs - Line::tile_pixels);  // the last tile overlaps the one before it
-      const Index left = first * Stride - line.rows.padding;
-      const bool is_interior = left >= 0 && left + span + width - Line::taps <= line.rows.width;
-      const bool refills = !is_interior || filled_at < 0;
-      const Index shift = refills ? 0 : (left - filled_at) * channels;
-      if (refills) filled_at = is_interior ? left : -1;
-      for (Index segment = 0; refills && segment < count; ++segment) {
+    const bool adds = first_row > 0 || segment.first_tap > 0;
+    C* const results = out + channels.first;
+    for (const LineStep& step : segment.steps) {
+      prefetcher.step();
+      if (const Index at = step.input; at >= 0) [[likely]] {
         SAMPAN_UNROLL
-        for (int i = 0; i < span; ++i) {
-          const Index column = left + segments[segment].first_tap + i;
-          const bool is_inside = column >= 0 && column < line.rows.width;
-          pixels[segment][i] = is_inside ? segments[segment].row + column * channels : line.zeros;
-        }
-      }
-      for (Index channel = 0; channel < channels; channel += 2 * L::width) {
-        // A tile takes a cache line from each of many pixels, which some processors fail to see as a stream. So each
-        // asks for its share of the next tile's output, and of the input rows that the line above did not read.
-        constexpr Index share = Line::tile_pixels * 2 * L::width;
-        const Index asked = channel * Line::tile_pixels;
-        prefetch<share>(line.out, (first + Line::tile_pixels) * line.out_stride + asked);
-        SAMPAN_UNROLL
-        for (int back = 1; back <= Stride; ++back) {
-          const Index row = (line.rows.count - back) * line.rows.stride;
-          prefetch<share * Stride>(line.rows.data, row + (left + span) * channels + asked * Stride);
-        }
-
-        const Registers<L, 2> run{std::min(channel, channels - L::width), std::min(channel + 2 * L::width, channels)};
-        Tile<L, Line::tile_pixels, Registers<L, 2>> tile;
-        tile.clear();
-        for (Index segment = 0; segment < count; ++segment) {
-          const C* const filters = segments[segment].filters;
-          if (const Index taps = width - segments[segment].first_tap; taps < Line::taps) {
-            for (Index tap = 0; tap < taps; ++tap) {
-              SAMPAN_UNROLL
-              for (int j = 0; j < 2; ++j) {
-                const L weight = run.load(filters + tap * channels, j);
-                SAMPAN_UNROLL
-                for (int pixel = 0; pixel < Line::tile_pixels; ++pixel) {
-                  const L value = run.load(pixels[segment][pixel * Stride + tap] + shift, j);
-                  tile.sums[pixel][j] = fma(value, weight, tile.sums[pixel][j]);
-                }
-              }
-            }
-            continue;
-          }
+        for (int i = 0; i < Height; ++i) {
           SAMPAN_UNROLL
-          for (int j = 0; j < 2; ++j) {
-            L weights[Line::taps];
+          for (int k = 0; k < count; ++k) {
+            const L value = held(channels.load(inputs[i] + at, k));
             SAMPAN_UNROLL
-            for (int tap = 0; tap < Line::taps; ++tap) weights[tap] = run.load(filters + tap * channels, j);
-            SAMPAN_UNROLL
-            for (int i = 0; i < span; ++i) {
-              const L value = run.load(pixels[segment][i] + shift, j);
-              SAMPAN_UNROLL
-              for (int pixel = 0; pixel < Line::tile_pixels; ++pixel) {
-                const int tap = i - pixel * Stride;
-                if (tap >= 0 && tap < Line::taps) tile.sums[pixel][j] = fma(value, weights[tap], tile.sums[pixel][j]);
-              }
-            }
+            for (int j = 0; j < Width; ++j) sums[k][j] = fma(value, weights[k][i][j], sums[k][j]);
           }
         }
-        if (finishes) tile.finish(line.epilogue, run);
-        tile.store(line.out + first * line.out_stride, targets, run);
       }
+      if (const Index at = step.ending; at >= 0) [[likely]] {
+        SAMPAN_UNROLL
+        for (int k = 0; k < count; ++k) {
+          if (adds) sums[k][Width - 1] += channels.load(results + at, k);
+          channels.store(results + at, k, sums[k][Width - 1]);
+        }
+      }
+      SAMPAN_UNROLL
+      for (int k = 0; k < count; ++k) shift_in(sums[k], L(0));
+    }
+  }
+};
+
+/// Adds to each tap's sum the products of its inputs with the windows' gradients.
+template <class C>
+struct SumTaps {
+  static constexpr int tap_arrays = 1;
+  const C* gradients;
+  C* taps;
+
+  template <class L, int Height, int Width, class Channels, class Prefetcher>
+  SAMPAN_INLINE void pass(const DepthwiseLine<C>& line, const LineSegment& segment, Index first_row,
+                          const Channels& channels, Prefetcher& prefetcher) const {
+    constexpr int count = Channels::width;
+    const auto* const row = line.rows.data() + first_row;
+    const C* inputs[Height];
+    L sums[count][Height][Width];
+    L factors[count][Width];  // the gradients of the windows that have this step under their tap j
+    SAMPAN_UNROLL
+    for (int i = 0; i < Height; ++i) {
+      inputs[i] = row[i].inputs + channels.first;
+      SAMPAN_UNROLL
+      for (int k = 0; k < count * Width; ++k) sums[k / Width][i][k % Width] = factors[k / Width][k % Width] = L(0);
+    }
+    const C* const windows = gradients + channels.first;
+    for (const LineStep& step : segment.steps) {
+      prefetcher.step();
+      SAMPAN_UNROLL
+      for (int k = 0; k < count; ++k)
+        shift_in(factors[k], step.beginning >= 0 ? channels.load(windows + step.beginning, k) : L(0));
+      if (const Index at = step.input; at >= 0) [[likely]] {
+        SAMPAN_UNROLL
+        for (int i = 0; i < Height; ++i) {
+          SAMPAN_UNROLL
+          for (int k = 0; k < count; ++k) {
+            const L value = held(channels.load(inputs[i] + at, k));
+            SAMPAN_UNROLL
+            for (int j = 0; j < Width; ++j) sums[k][i][j] = fma(value, factors[k][j], sums[k][i][j]);
+          }
+        }
+      }
+    }
+    SAMPAN_UNROLL
+    for (int i = 0; i < Height; ++i) {
+      SAMPAN_UNROLL
+      for (int k = 0; k < count * Width; ++k) {
+        C* const tap = taps + row[i].first_tap + (segment.first_tap + k % Width) * line.tap_stride + channels.first;
+        channels.store(tap, k / Width, channels.load(tap, k / Width) + sums[k / Width][i][k % Width]);
+      }
+    }
+  }
+};
+
+/// The channels of a pass, from `first` on. The loads and stores take pointers to that one.
+template <class Columns>
+struct ChannelsFrom : Columns {
+  Index first;
+};
+
+template <int Width, class C, class Kernel>
+void slide_with_width(const DepthwiseLine<C>& line, const LineSegment& segment, const Kernel& shared_kernel) {
+  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    // A square of taps makes one pass if the registers hold it, and otherwise each row makes its own. Two registers of
+    // channels at once reach twice as many cache sets, which counts when pixels are a power of two apart.
+    constexpr int squares = (L::registers - 2) / (Kernel::tap_arrays * Width * (Width + 1));
+    constexpr int height = squares > 0 ? Width : 1;
+    constexpr int count = squares > 1 ? 2 : 1;
+    const Kernel kernel = shared_kernel;
+    const Index tall = line.row_count / height * height;
+    const Index wide = line.channels / (count * L::width);
+    const Index runs = wide + divide_up(line.channels % (count * L::width), L::width);
+    LinePrefetcher<count> prefetcher(line.ahead,
+                                     runs * (tall / height + line.row_count - tall) * std::ssize(segment.steps));
+    const auto cover = [&](const auto& channels) SAMPAN_INLINE_LAMBDA {
+      Index row = 0;
+      if constexpr (height > 1) {
+        for (; row < tall; row += height)
+          kernel.template pass<L, height, Width>(line, segment, row, channels, prefetcher);
+      }
+      for (; row < line.row_count; ++row) kernel.template pass<L, 1, Width>(line, segment, row, channels, prefetcher);
+    };
+    Index first = 0;
+    for (; first < wide * count * L::width; first += count * L::width)
+      cover(ChannelsFrom<Registers<L, count>>{{0, count * L::width}, first});
+    if constexpr (L::width > 1) {
+      for (; first < line.channels; first += L::width)
+        cover(ChannelsFrom<OneRegister<L>>{{{0, std::min<Index>(L::width, line.channels - first)}}, first});
     }
   });
 }
 
-template <class C>
-SAMPAN_NOINLINE void convolve_depthwise_line(const DepthwiseLine<C>& line) {
-  line.windows.columns.stride == 1 ? convolve_depthwise_line<1>(line) : convolve_depthwise_line<2>(line);
+/// `kernel` is SumWindows or SumTaps. The line has a row at least.
+template <class C, class Kernel>
+SAMPAN_NOINLINE void slide(const DepthwiseLine<C>& line, const Kernel& kernel) {
+  for (const LineSegment& segment : line.segments) {
+    if (segment.width == 3) slide_with_width<3>(line, segment, kernel);
+    if (segment.width == 4) slide_with_width<4>(line, segment, kernel);
+    if (segment.width == 5) slide_with_width<5>(line, segment, kernel);
+    if (segment.width == 7) slide_with_width<7>(line, segment, kernel);
+  }
 }
 
 }  // namespace sampan::detail::cpu

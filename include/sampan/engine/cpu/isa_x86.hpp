@@ -54,6 +54,12 @@ struct Avx2 {
   SAMPAN_AVX2 static void select(Floats& out, const Mask& mask, const Floats& a, const Floats& b) {
     out = _mm256_blendv_ps(b, a, Floats(mask));
   }
+  /// Keeps a loaded value in a register. GCC would load it again for each instruction that uses it.
+  SAMPAN_AVX2 static void hold(Floats& a) { asm("" : "+x"(a)); }
+  /// out[lane] = a[lane ^ distance]
+  SAMPAN_AVX2 static void exchange(Floats& out, const Floats& a, unsigned distance) {
+    out = _mm256_permutevar8x32_ps(a, __m256i(Words{0, 1, 2, 3, 4, 5, 6, 7} ^ distance));
+  }
   SAMPAN_AVX2 static bool any(const Mask& mask) { return _mm256_movemask_ps(Floats(mask)) != 0; }
 
   SAMPAN_AVX2 static void convert(float* to, const float16* from) {
@@ -124,6 +130,11 @@ struct Avx512 {
     asm("vcvtneps2bf16 {%1, %0|%0, %1}" : "=v"(rounded) : "v"(a));
     if (count == width) return _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to), rounded);
     _mm256_mask_storeu_epi16(to, first(count), rounded);
+  }
+  SAMPAN_AVX512 static void hold(Floats& a) { asm("" : "+v"(a)); }
+  SAMPAN_AVX512 static void exchange(Floats& out, const Floats& a, unsigned distance) {
+    const Words lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    out = _mm512_maskz_permutexvar_ps(all, __m512i(lanes ^ distance), a);
   }
   SAMPAN_AVX512 static bool any(const Mask& mask) { return mask != 0; }
 

@@ -18,6 +18,10 @@ inline constexpr Index cache_line = 64;
 /// How many elements ahead to prefetch in an array that is read in order, but a piece at a time.
 inline constexpr Index stream_lead = 1024;
 
+SAMPAN_INLINE void prefetch_line(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// Evenly spaced addresses to bring into the second-level cache. They are integers, since a trail may run past the end
 /// of its array, which does a prefetch no harm.
 struct Trail {
@@ -25,7 +29,7 @@ struct Trail {
   std::uintptr_t stride;
 
   SAMPAN_INLINE void step() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    prefetch_line(address);
     address += stride;
   }
 };
@@ -40,13 +44,36 @@ SAMPAN_INLINE void prefetch(const C* array, Index first) {
   for (Index bytes = 0; bytes < Count * size; bytes += cache_line) trail.step();
 }
 
-/// Deals out up to two blocks of memory as trails.
+/// Asks for the line of `array[position]`, which may lie past the array's end, to be brought to the first-level cache.
+template <class C>
+SAMPAN_INLINE void prefetch_near(const C* array, Index position) {
+  const std::uintptr_t address =
+      reinterpret_cast<std::uintptr_t>(array) + static_cast<std::uintptr_t>(position) * sizeof(C);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Consecutive bytes that will be needed soon. Like a trail, they may lie past the end of their array.
+struct ByteRange {
+  std::uintptr_t address;
+  Index bytes;
+
+  /// `count` items of `size` bytes, from `array[first]` on.
+  static ByteRange of(const void* array, Index size, Index first, Index count) {
+    return {reinterpret_cast<std::uintptr_t>(array) + static_cast<std::uintptr_t>(first * size), count * size};
+  }
+};
+
+/// Hands out up to two blocks of memory as trails.
 class Lookahead {
  public:
   /// Adds `count` consecutive elements.
   template <class C>
   void add(const C* first, Index count) {
     add_lines(first, divide_up(count * static_cast<Index>(sizeof(C)), cache_line), cache_line, 1);
+  }
+
+  void add(const ByteRange& stretch) {
+    if (stretch.bytes > 0) blocks_[count_++] = {stretch.address, divide_up(stretch.bytes, cache_line), cache_line, 1};
   }
 
   /// Adds part of a row-major matrix.

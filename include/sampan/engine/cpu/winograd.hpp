@@ -33,7 +33,6 @@ inline Windows tiles_of(Windows windows, Index taps) {
   return windows;
 }
 
-/// No more than `line_parts`, which a BandObserver counts on.
 inline int tile_parts(const Windows& windows, const Groups& groups) {
   return static_cast<int>(std::min<Index>(line_parts(windows, groups), tiles_of(windows, side).lines()));
 }
@@ -97,19 +96,14 @@ class TransformedBands {
   Scratch<Index> windows_;
 };
 
-/// Offsets that are evenly spaced.
-class Offsets : public Scratch<Index> {
- public:
-  Offsets(Index count, Index stride) : Scratch<Index>(count) { fill_offsets(data(), count, stride); }
-};
-
 /// Transforms a band's sums into the job's output, which is dense.
 template <class C>
-void write_band(const Correlation<C>& job, const Band<C>& band, const Planes<C>& sums, int part) {
+void write_band(const Correlation<C>& job, const Band<C>& band, const Planes<C>& sums, C* buffer, int part) {
   const Index rows = job.windows.rows.outputs;
   const Index columns = job.windows.columns.outputs;
   const auto [image_size, row_size, channels] = job.out_strides;
-  C* const first = job.out + band.image * image_size + 2 * band.row * row_size;
+  const Index start = job.out_start + band.image * image_size + 2 * band.row * row_size;
+  C* const first = job.out.place(start, buffer);
   C* out = first;
   for (Index line = 0, tile = 0; line < band.lines; ++line) {
     const bool is_whole = (band.row + line) % divide_up(rows, 2) * 2 + 1 < rows;
@@ -121,7 +115,7 @@ void write_band(const Correlation<C>& job, const Band<C>& band, const Planes<C>&
   }
   const Index pixels = (out - first) / channels;
   if (!job.epilogue.is_identity()) finish_block<C>(pixels, channels, {first, channels}, job.epilogue, first, channels);
-  if (job.observer.see != nullptr) job.observer.see(job.observer.state, part, first, pixels);
+  job.out.commit(part, start, pixels, first);
 }
 
 template <class C>
@@ -140,7 +134,7 @@ SAMPAN_NOINLINE void correlate_tiles(const Correlation<C>& job) {
   });
 
   const Windows tiles = tiles_of(job.windows, side);
-  const Bands<C> bands(tiles, job.images, band_tiles, job.input_norm);
+  const Bands<C> bands(tiles, job.images, band_tiles);
   const int parts = tile_parts(job.windows, groups);
   parallel_parts(parts, [&](int part) {
     TransformedBands<OfInput, C> inputs(bands, share_of(tiles.lines(), part, parts), groups.inputs);
@@ -148,11 +142,12 @@ SAMPAN_NOINLINE void correlate_tiles(const Correlation<C>& job) {
     const Offsets input_rows(bands.most_pixels(), inputs.planes.pitch());
     const Offsets sum_rows(bands.most_pixels(), sums.pitch());
     const Offsets channels(groups.inputs, 1);
+    const Scratch<C> buffer(job.out.buffer_size(4 * bands.most_pixels()));
     while (!inputs.done()) {
       Lookahead lookahead;
       const Band<C> band = inputs.next(lookahead);
-      lookahead.add(job.out + band.image * job.out_strides.image + 2 * band.row * job.out_strides.row,
-                    2 * band.lines * job.out_strides.row);
+      lookahead.add(job.out.memory(band.image * job.out_strides.image + 2 * band.row * job.out_strides.row,
+                                   2 * band.lines * job.out_strides.row));
       for (int plane = 0; plane < planes; ++plane) {
         multiply<C>({band.pixels,
                      groups.outputs,
@@ -167,19 +162,20 @@ SAMPAN_NOINLINE void correlate_tiles(const Correlation<C>& job) {
                      {},
                      &lookahead});
       }
-      write_band(job, band, sums, part);
+      write_band(job, band, sums, buffer.data(), part);
     }
   });
 }
 
 /// Each thread sums its own tiles into its own 16 matrices of [inputs, outputs].
 template <class C>
-SAMPAN_NOINLINE void differentiate(const ConvBackwardWeight<C>& conv, const Windows& windows, const Groups& groups) {
+SAMPAN_NOINLINE void differentiate(const Windows& windows, const Groups& groups, const PixelSource<C>& x,
+                                   const PixelSource<C>& dy, C* dweight) {
   const auto of_dy = [](const Sweep& axis) { return Sweep{axis.outputs, axis.outputs, 1, 1, 0, 1}; };
   const Windows tiles = tiles_of(windows, side);
-  const Bands<C> x_bands(tiles, conv.x, band_tiles, conv.input_norm);
-  const Bands<C> dy_bands(tiles_of({windows.batch, of_dy(windows.rows), of_dy(windows.columns), groups.outputs}, 2),
-                          conv.dy, band_tiles, {});
+  const Bands<C> x_bands(tiles, x, band_tiles);
+  const Bands<C> dy_bands(tiles_of({windows.batch, of_dy(windows.rows), of_dy(windows.columns), groups.outputs}, 2), dy,
+                          band_tiles);
   const Index size = groups.inputs * groups.outputs;
   const int parts = tile_parts(windows, groups);
   const Planes<C> sums(parts, size);
@@ -222,7 +218,7 @@ SAMPAN_NOINLINE void differentiate(const ConvBackwardWeight<C>& conv, const Wind
   const Index filter_size = windows.taps() * groups.inputs;
   const Scratch<C> by_taps(windows.taps() * size);
   transform<ToFilter, C>(size, sums.template square<const C>(0), {by_taps.data(), 3 * size, size});
-  transpose(filter_size, groups.outputs, by_taps.data(), groups.outputs, conv.dweight, filter_size);
+  transpose(filter_size, groups.outputs, by_taps.data(), groups.outputs, dweight, filter_size);
 }
 
 }  // namespace sampan::detail::cpu::winograd
@@ -233,10 +229,8 @@ namespace sampan::detail::cpu {
 template <class C>
 void correlate(const Correlation<C>& job) {
   if constexpr (std::same_as<C, float>) {
-    const Groups& groups = job.filters.groups();
-    const bool dense =
-        job.out_strides.column == groups.outputs && job.out_strides.row == job.windows.columns.outputs * groups.outputs;
-    if (dense && winograd::suits(job.windows, groups)) return winograd::correlate_tiles(job);
+    if (!job.kernel.multiplies_pairs && job.is_dense() && winograd::suits(job.windows, job.filters.groups()))
+      return winograd::correlate_tiles(job);
   }
   correlate_directly(job);
 }
