@@ -48,10 +48,53 @@ TEMPLATE_TEST_CASE("a run converts to and from float as single values do", "", d
   check_conversion<float, TestType>();
 }
 
+TEMPLATE_TEST_CASE("registers of any length round to 16 bits, and widen, as single values do", "", bfloat16, float16) {
+  std::vector<float> wide{bits_as<float>(0x7f800001U), bits_as<float>(0xffffffffU)};  // NaNs that rounding would lose
+  for (const double value : conversion_arguments()) wide.push_back(static_cast<float>(value));
+  for (const Index count : {1, 2, 7, 18, 47, 400}) {
+    std::vector<TestType> rounded;
+    for (Index i = 0; i < count; ++i) rounded.emplace_back(wide[i]);
+    test::for_each_instruction_set([&] {
+      std::vector<TestType> narrow = test::unwritten<TestType>(count);
+      std::vector<float> back = test::unwritten<float>(count);
+      cpu::with_lanes<float>([&]<class L>(cpu::LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+        cpu::for_each_run<L>(count, [&](auto run) SAMPAN_INLINE_LAMBDA {
+          store(run, narrow.data(), run.load(wide.data()));
+          run.store(back.data(), load(run, rounded.data()));
+        });
+      });
+      CHECK_CLOSE(narrow, rounded, 0);
+      CHECK_CLOSE(back, std::vector<float>(rounded.begin(), rounded.end()), 0);
+    });
+  }
+}
+
+TEMPLATE_TEST_CASE("every 16-bit value, and each tie between two, converts as single values do", "", bfloat16,
+                   float16) {
+  std::vector<TestType> all;
+  for (std::uint32_t bits = 0; bits < 0x10000; ++bits)
+    all.push_back(bits_as<TestType>(static_cast<std::uint16_t>(bits)));
+  const std::vector<float> widened(all.begin(), all.end());
+  std::vector<float> wide = widened;
+  for (std::size_t i = 1; i < widened.size(); ++i) wide.push_back(widened[i - 1] / 2 + widened[i] / 2);
+  const std::vector<TestType> rounded(wide.begin(), wide.end());
+  test::for_each_instruction_set([&] {
+    std::vector<float> up = test::unwritten<float>(std::ssize(all));
+    std::vector<TestType> down = test::unwritten<TestType>(std::ssize(wide));
+    cpu::convert_run(up.data(), all.data(), std::ssize(up));
+    cpu::convert_run(down.data(), wide.data(), std::ssize(down));
+    CHECK_CLOSE(up, widened, 0);
+    CHECK_CLOSE(down, rounded, 0);
+  });
+}
+
 TEST_CASE("a run converts between other types as single values do") {
   check_conversion<bfloat16, float16>();
   check_conversion<float16, std::int64_t>();
   check_conversion<std::int8_t, bfloat16>();
+  check_conversion<std::int32_t, float16>();
+  check_conversion<double, bfloat16>();
+  check_conversion<bfloat16, std::uint8_t>();
   check_conversion<std::int64_t, bool>();
 }
 

@@ -86,8 +86,9 @@ void check_map(test::Seeded& seeded, const Dims& dims, std::initializer_list<int
 template <class C, class Out, class A, class B>
 void check_maps(int trials) {
   test::Seeded seeded(19);
-  for (const Dims& dims : {Dims{}, Dims{0}, Dims{3, 0, 2}, Dims{1, 1}, Dims{37}, Dims{2, 1100}, Dims{5, 1, 7},
-                           Dims{3, 11, 5, 7}, Dims{37, 67}, Dims{400, 2, 3}, Dims{2, 1, 2, 3, 1, 2, 2, 3}}) {
+  for (const Dims& dims :
+       {Dims{}, Dims{0}, Dims{3, 0, 2}, Dims{1, 1}, Dims{37}, Dims{2, 1100}, Dims{2, 4500}, Dims{5, 1, 7},
+        Dims{3, 11, 5, 7}, Dims{37, 67}, Dims{400, 2, 3}, Dims{2, 1, 2, 3, 1, 2, 2, 3}}) {
     for (int trial = 0; trial < trials; ++trial) check_map<C, Out, A, B>(seeded, dims);
   }
 }
@@ -114,7 +115,8 @@ TEMPLATE_TEST_CASE("copies and fills of views agree with their reference", "", f
                    std::int64_t) {
   using C = Compute<TestType>;
   test::Seeded seeded(22);
-  for (const Dims& dims : {Dims{}, Dims{9000}, Dims{2, 70, 35}, Dims{150, 3}, Dims{30, 7}, Dims{4, 2, 19, 5}}) {
+  for (const Dims& dims :
+       {Dims{}, Dims{9000}, Dims{2, 70, 35}, Dims{43, 9}, Dims{150, 3}, Dims{30, 7}, Dims{4, 2, 19, 5}}) {
     for (int trial = 0; trial < 8; ++trial) {
       const MapLayout out = any_map_layout(seeded, dims, false);
       const MapLayout in = any_map_layout(seeded, dims, true);

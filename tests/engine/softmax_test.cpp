@@ -44,6 +44,7 @@ TEMPLATE_TEST_CASE("softmax agrees with its reference", "", float, double, bfloa
 
 TEST_CASE("softmax agrees with its reference on several threads", "[threads]") {
   check_softmax(301, 37, test::Seeded(12).values<float>(301 * 37, -6, 6), {1, 2, 3});
+  check_softmax(501, 37, test::Seeded(12).values<float16>(501 * 37, -6, 6), {1, 3});
 }
 
 TEST_CASE("softmax gives minus infinity the probability zero, and keeps NaN to its row") {

@@ -73,7 +73,7 @@ TEST_CASE("arithmetic with numbers agrees with PyTorch") {
   CHECK_OPERATION("multiply from a number", in.real("number") * in.matrix(0));
   CHECK_OPERATION_16("divide a number", in.matrix(0) / in.real("number"));
   CHECK_OPERATION_16("divide from a number", in.real("number") / in.matrix(0));
-  CHECK_OPERATION("pow a number", pow(in.matrix(0), in.real("number")));
+  CHECK_OPERATION_16("pow a number", pow(in.matrix(0), in.real("number")));
   CHECK_OPERATION("pow from a number", pow(in.real("number"), in.matrix(0)));
   CHECK_OPERATION("maximum a number", maximum(in.matrix(0), in.real("number")));
   CHECK_OPERATION("maximum from a number", maximum(in.real("number"), in.matrix(0)));

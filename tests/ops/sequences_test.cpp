@@ -58,8 +58,10 @@ TEST_CASE("sequence operations match PyTorch") {
 
 TEST_CASE("cosines and pairwise losses match PyTorch") {
   CHECK_OPERATION("softsign", softsign(in.matrix(0)));
-  CHECK_OPERATION("cosine_similarity", cosine_similarity(in.matrix(0), in.matrix(1)));
-  CHECK_OPERATION("normalize", normalize(in.matrix(0), {in.real("epsilon")}));
+  CHECK_OPERATION_16("cosine_similarity", cosine_similarity(in.matrix(0), in.matrix(1)));
+  CHECK_OPERATION_16("normalize", normalize(in.matrix(0), {in.real("epsilon")}));
+  const auto long_rows = Matrix<bfloat16>::randn({3, 37});
+  CHECK(normalize(long_rows).to_vector() == cast<bfloat16>(normalize(cast<float>(long_rows))).to_vector());
   CHECK_OPERATION("pairwise_hinge_loss", pairwise_hinge_loss(in.vector(0), in.vector(1), {in.real("margin")}));
   CHECK_OPERATION("pairwise_sigmoid_loss", pairwise_sigmoid_loss(in.vector(0), in.vector(1)));
   CHECK_OPERATION("pairwise_logistic_loss", pairwise_logistic_loss(in.vector(0), in.vector(1)));

@@ -58,12 +58,13 @@ template <class Function>
 concept KeepsOutput = requires { requires Function::keeps_output; };
 
 /// function(a, b) for the two inputs, broadcast.
-template <Element T, AnyDevice Device, class Function>
+template <Element T, AnyDevice Device, Element Left = T, Element Right = T, class Function>
 Array map_pair(const char* operation, const Function& function, const ForwardStep& step) {
   const auto device = step.device<Device>();
   const Array& a = step.input(0);
   const Array& b = step.input(1);
-  return map<T>(device, checked_broadcast(operation, a.dims(), b.dims()), function, a, b);
+  return Mapper<Compute<T>, T, Left, Right>::make(device, checked_broadcast(operation, a.dims(), b.dims()), function, a,
+                                                  b);
 }
 
 namespace op {
@@ -90,7 +91,7 @@ struct Unary {
   }
 };
 
-template <Element T, AnyDevice Device, class Function>
+template <Element T, AnyDevice Device, class Function, Element Left = T, Element Right = T>
 struct Binary {
   using Result = ResultType<T, Device>;
   const char* name;
@@ -99,7 +100,7 @@ struct Binary {
 
   Array forward(ForwardStep& step) const {
     step.keep({&step.input(0), &step.input(1)});
-    return map_pair<T, Device>(name, function, step);
+    return map_pair<T, Device, Left, Right>(name, function, step);
   }
 
   void backward(BackwardStep& step) const {
@@ -107,11 +108,13 @@ struct Binary {
       if (!step.wants(input)) return;
       const auto device = step.device<Device>();
       const Array& dy = step.gradient();
-      const Array broadcast = map<T>(device, dy.dims(), derivative, step.kept(0), step.kept(1), dy);
+      const Array broadcast =
+          Mapper<Compute<T>, T, Left, Right, T>::make(device, dy.dims(), derivative, step.kept(0), step.kept(1), dy);
       step.give(input, sum_to<T>(device, broadcast, step.dims(input)));
     };
-    give(0, functor::BinaryBackward<Function, true>{function});
-    give(1, functor::BinaryBackward<Function, false>{function});
+    // An input of another type is a plain number.
+    if constexpr (std::same_as<Left, T>) give(0, functor::BinaryBackward<Function, true>{function});
+    if constexpr (std::same_as<Right, T>) give(1, functor::BinaryBackward<Function, false>{function});
   }
 
   void backward_graph(GraphStep& step) const {
@@ -206,14 +209,18 @@ template <class A, class B, class Function>
 auto apply_binary(const char* operation, const Function& function, const A& a, const B& b) {
   using Pair = Pairing<A, B>;
   using T = typename Pair::T;
-  // Sixteen bits would round the number, or overflow.
-  if constexpr (SmallFloat<T> && Number<A>) {
-    return cast<T>(apply_binary(operation, function, a, cast<float>(b)));
-  } else if constexpr (SmallFloat<T> && Number<B>) {
-    return cast<T>(apply_binary(operation, function, cast<float>(a), b));
+  using Device = typename Pair::Device;
+  if constexpr (SmallFloat<T> && (Number<A> || Number<B>)) {
+    // The number stays a float: sixteen bits would round it, or overflow.
+    using Binary = op::Binary<T, Device, Function, std::conditional_t<Number<A>, float, T>,
+                              std::conditional_t<Number<B>, float, T>>;
+    const Device device = Pair::device(a, b);
+    const Value& left = Pair::template value<float>(device, a);
+    const Value& right = Pair::template value<float>(device, b);
+    return make_tensor<typename Pair::S, T, Device>(apply(Binary{operation, function}, {&left, &right}));
   } else {
     constexpr Arithmetic kind = std::same_as<Function, functor::Divide> ? Arithmetic::quotient : Arithmetic::other;
-    return Pair::template run<kind>(op::Binary<T, typename Pair::Device, Function>{operation, function}, a, b);
+    return Pair::template run<kind>(op::Binary<T, Device, Function>{operation, function}, a, b);
   }
 }
 

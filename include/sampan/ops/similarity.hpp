@@ -14,18 +14,15 @@ struct NormalizeOptions {
   double epsilon = 1e-8;  ///< the least length that is divided by, so that a zero vector stays zero
 };
 
-namespace detail::op {
-template <std::floating_point C, AnyDevice Device>
-struct Normalize;
-}  // namespace detail::op
+namespace detail {
+template <Floating Out, AnyTensor X>
+auto normalized(const X& x, NormalizeOptions options);
+}  // namespace detail
 
 /// x / max(|x|, epsilon), with the Euclidean length over the last axis.
 template <FloatingTensor X>
 auto normalize(const X& x, NormalizeOptions options = {}) {
-  static_assert(X::rank > 0, "normalize needs an axis");
-  using C = Compute<detail::ElementOf<X>>;
-  return cast<detail::ElementOf<X>>(detail::make_tensor<detail::ShapeOf<X>, C, detail::DeviceOf<X>>(
-      detail::apply(detail::op::Normalize<C, detail::DeviceOf<X>>{options.epsilon}, {&detail::value_of(cast<C>(x))})));
+  return detail::normalized<detail::ElementOf<X>>(x, options);
 }
 
 /// The cosine over the last axis; the other axes broadcast. A zero vector gives 0, and a finite gradient.
@@ -36,7 +33,7 @@ auto cosine_similarity(const A& a, const B& b, NormalizeOptions options = {}) {
   if (detail::value_of(a).dims().back() != detail::value_of(b).dims().back()) {
     detail::fail<ShapeError>("cosine_similarity: the last axes of ", a.dims(), " and ", b.dims(), " differ");
   }
-  return cast<detail::ElementOf<A>>(sum<-1>(normalize(cast<C>(a), options) * normalize(cast<C>(b), options)));
+  return cast<detail::ElementOf<A>>(sum<-1>(detail::normalized<C>(a, options) * detail::normalized<C>(b, options)));
 }
 
 namespace detail {
@@ -63,31 +60,35 @@ struct NormalizeBackward {
 
 namespace op {
 
-template <std::floating_point C, AnyDevice Device>
+/// `Out` is `T`, or the type in which that is computed.
+template <Floating T, AnyDevice Device, Floating Out = T>
 struct Normalize {
-  using Result = ResultType<C, Device>;
+  using C = Compute<T>;
+  using Result = ResultType<Out, Device>;
   static constexpr const char* name = "normalize";
   double epsilon;
   SAMPAN_ATTRIBUTES(epsilon)
 
+  template <Floating In>
   static Array dots(Device device, const Array& a, const Array& b) {
     if constexpr (std::same_as<Device, Cpu>) {
       const Index width = a.dims().back();
       if (width >= cpu::widest_lanes && a.is_contiguous() && b.is_contiguous()) {
         Array sums = allocate<C>(device, a.dims().with(a.rank() - 1, 1));
-        cpu::dot_rows(sums.size(), width, a.data<C>(), b.data<C>(), sums.data<C>());
+        cpu::dot_rows(sums.size(), width, a.data<In>(), b.data<In>(), sums.data<C>());
         return sums;
       }
     }
-    return reduce<SumReducer, C>(device, map<C>(device, a.dims(), functor::Multiply{}, a, b), 1U << (a.rank() - 1));
+    return reduce<SumReducer, C>(device, Mapper<C, C, In, In>::make(device, a.dims(), functor::Multiply{}, a, b),
+                                 1U << (a.rank() - 1));
   }
 
   static void mend_overflows(Device device, Array x, const Array& inverse) {
     const Index width = x.dims().back();
     for (Index row = 0; row < inverse.size(); ++row) {
       if (!is_nan(inverse.data<C>()[row])) continue;
-      x = contiguous<C>(device, x);
-      const cpu::WideMoments wide(x.data<C>() + row * width, width, 1);
+      x = contiguous<T>(device, x);
+      const cpu::WideMoments wide(x.data<T>() + row * width, width, 1);
       inverse.data<C>()[row] = static_cast<C>(1 / std::sqrt(wide.squares + wide.mean * wide.mean * width));
     }
   }
@@ -97,25 +98,35 @@ struct Normalize {
       fail<ValueError>("normalize: epsilon must be at least 1e-18, but it is ", epsilon);
     const auto device = step.device<Device>();
     const Array& x = step.input(0);
-    const Array squares = dots(device, x, x);
+    const Array squares = dots<T>(device, x, x);
     const Array inverse = map<C>(device, squares.dims(), InverseLength{epsilon}, squares);
     if constexpr (std::same_as<Device, Cpu>) mend_overflows(device, x, inverse);
-    Array y = map<C>(device, x.dims(), functor::Multiply{}, x, inverse);
-    step.keep({&y, &inverse});
+    Array y = Mapper<C, Out, T, C>::make(device, x.dims(), functor::Multiply{}, x, inverse);
+    step.keep({SmallFloat<Out> ? &x : &y, &inverse});  // backward needs more of y than 16 bits
     return y;
   }
 
   void backward(BackwardStep& step) const {
     const auto device = step.device<Device>();
-    const Array& dy = step.gradient();
-    const Array& y = step.kept(0);
-    step.give(0, map<C>(device, dy.dims(), NormalizeBackward{epsilon}, dy, y, dots(device, dy, y), step.kept(1)));
+    const Array dy = converted<C, Out>(device, step.gradient());
+    const Array& inverse = step.kept(1);
+    Array y = step.kept(0);
+    if constexpr (SmallFloat<Out>) y = Mapper<C, C, T, C>::make(device, y.dims(), functor::Multiply{}, y, inverse);
+    step.give(0, Mapper<C, T, C, C, C, C>::make(device, dy.dims(), NormalizeBackward{epsilon}, dy, y,
+                                                dots<C>(device, dy, y), inverse));
   }
 };
 
 }  // namespace op
 
 SAMPAN_OPERATION(op::Normalize<float, Cpu>);
+
+template <Floating Out, AnyTensor X>
+auto normalized(const X& x, NormalizeOptions options) {
+  static_assert(X::rank > 0, "normalize needs an axis");
+  return make_tensor<ShapeOf<X>, Out, DeviceOf<X>>(
+      apply(op::Normalize<ElementOf<X>, DeviceOf<X>, Out>{options.epsilon}, {&value_of(x)}));
+}
 
 }  // namespace detail
 }  // namespace sampan

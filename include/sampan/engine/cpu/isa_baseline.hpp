@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <sampan/core/config.hpp>
 #include <sampan/core/exact_math.hpp>
 
@@ -25,6 +26,7 @@ struct Baseline {
 #endif
   using Floats [[gnu::vector_size(16), gnu::aligned(4)]] = float;
   using Words [[gnu::vector_size(16), gnu::aligned(4)]] = std::uint32_t;
+  using Halves [[gnu::vector_size(8), gnu::aligned(2)]] = std::uint16_t;
   using Doubles [[gnu::vector_size(32)]] = double;
   using Mask = Words;
 
@@ -98,7 +100,63 @@ struct Baseline {
 #endif
   }
 
+  // The formulas of core/small_float.hpp, without their branches.
+  SAMPAN_INLINE static void widen(Floats& out, const float16* from) {
+#if defined(__aarch64__)
+    convert(reinterpret_cast<float*>(&out), from);
+#else
+    const Words bits = load_halves(from);
+    const Words size = bits & 0x7fffU;
+    const Words normal = (size << 13U) + float16_bias + (above(size, 0x7bff) & float16_bias);
+    const auto subnormal = Words(Floats(size | 0x3f000000U) - 0.5F);
+    out = Floats(choose(above(size, 0x3ff), normal, subnormal) | (bits ^ size) << 16U);
+#endif
+  }
+  SAMPAN_INLINE static void narrow(float16* to, const Floats& a) {
+#if defined(__aarch64__)
+    convert(to, reinterpret_cast<const float*>(&a));
+#else
+    const Words size = Words(a) & 0x7fffffffU;
+    const Words normal = (size - float16_bias + 0xfffU + ((size >> 13U) & 1U)) >> 13U;
+    const Words finite = choose(above(size, 0x387fffff), normal, Words(Floats(size) + 0.5F) - 0x3f000000U);
+    const Words special = (above(size, 0x7f800000) & 0x200U) | 0x7c00U;
+    store_halves(to, choose(above(size, 0x477fefff), special, finite) | (Words(a) ^ size) >> 16U);
+#endif
+  }
+  SAMPAN_INLINE static void widen(Floats& out, const bfloat16* from) { out = Floats(load_halves(from) << 16U); }
+  SAMPAN_INLINE static void narrow(bfloat16* to, const Floats& a) {
+    const auto wide = Words(a);
+    const Words nearest = wide + 0x7fffU + ((wide >> 16U) & 1U);
+    store_halves(to, choose(above(wide & 0x7fffffffU, 0x7f800000), wide | 0x400000U, nearest) >> 16U);
+  }
+  static void load_first(Halves& out, const std::uint16_t* from, int count) {
+    const std::uint16_t zero = 0;
+    out = Halves{*lane_or(&zero, from, 0, count), *lane_or(&zero, from, 1, count), *lane_or(&zero, from, 2, count),
+                 *lane_or(&zero, from, 3, count)};
+  }
+  static void store_first(std::uint16_t* to, const Halves& a, int count) {
+    for (int lane = 0; lane < count; ++lane) to[lane] = a[lane];
+  }
+
  private:
+  static constexpr std::uint32_t float16_bias = (127U - 15U) << 23U;
+
+  /// For words whose highest bit is clear. SSE2 compares only signed ones.
+  SAMPAN_INLINE static Mask above(Words words, std::int32_t limit) {
+    using Signed [[gnu::vector_size(16)]] = std::int32_t;
+    return Mask(Signed(words) > limit);
+  }
+  SAMPAN_INLINE static Words choose(Mask mask, Words a, Words b) { return (mask & a) | (~mask & b); }
+  SAMPAN_INLINE static Words load_halves(const void* from) {
+    Halves halves;
+    std::memcpy(&halves, from, sizeof halves);
+    return __builtin_convertvector(halves, Words);
+  }
+  SAMPAN_INLINE static void store_halves(void* to, Words words) {
+    const Halves halves = __builtin_convertvector(words, Halves);
+    std::memcpy(to, &halves, sizeof halves);
+  }
+
   template <class T>
   SAMPAN_INLINE static T* lane_or(T* spare, T* first, int lane, int count) {
     const std::uintptr_t is_used = std::uintptr_t{0} - static_cast<std::uintptr_t>(lane < count);

@@ -9,6 +9,7 @@
 #include <immintrin.h>
 
 #include <cstdint>
+#include <cstring>
 #include <sampan/core/config.hpp>
 #include <sampan/core/exact_math.hpp>
 
@@ -22,6 +23,7 @@ struct Avx2 {
   static constexpr int registers = 16;
   using Floats [[gnu::vector_size(32), gnu::aligned(4)]] = float;
   using Words [[gnu::vector_size(32), gnu::aligned(4)]] = std::uint32_t;
+  using Halves [[gnu::vector_size(16), gnu::aligned(2)]] = std::uint16_t;
   using Doubles [[gnu::vector_size(64)]] = double;
   using Mask = Words;
 
@@ -70,6 +72,35 @@ struct Avx2 {
                      _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
   }
 
+  SAMPAN_AVX2 static void widen(Floats& out, const float16* from) {
+    convert(reinterpret_cast<float*>(&out), from);
+    asm("" : "+v"(out));  // or Clang would do comparisons before the conversion, one value at a time
+  }
+  SAMPAN_AVX2 static void narrow(float16* to, const Floats& a) { convert(to, reinterpret_cast<const float*>(&a)); }
+  SAMPAN_AVX2 static void widen(Floats& out, const bfloat16* from) {
+    const __m256i words = _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(from)));
+    out = Floats(Words(words) << 16U);
+  }
+  SAMPAN_AVX2 static void narrow(bfloat16* to, const Floats& a) {
+    const auto wide = Words(a);
+    const __m256i is_nan = _mm256_cmpgt_epi32(__m256i(wide & 0x7fffffffU), _mm256_set1_epi32(0x7f800000));
+    const Words nearest = wide + 0x7fffU + ((wide >> 16U) & 1U);
+    const auto words = __m256i(Words(_mm256_blendv_epi8(__m256i(nearest), __m256i(wide | 0x400000U), is_nan)) >> 16U);
+    _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to),
+                     _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+  }
+  /// There are no masks for 16-bit lanes, so pairs are loaded, and an odd last value is put beside them.
+  SAMPAN_AVX2 static void load_first(Halves& out, const std::uint16_t* from, int count) {
+    const __m128i pairs =
+        _mm_maskload_epi32(reinterpret_cast<const int*>(from), _mm256_castsi256_si128(first(count / 2)));
+    const auto is_last = Halves(Halves{1, 2, 3, 4, 5, 6, 7, 8} == static_cast<std::uint16_t>(count));
+    const std::uint16_t last = count > 0 ? from[count - 1] : 0;
+    out = Halves(pairs) | (is_last & Halves(_mm_set1_epi16(static_cast<std::int16_t>(last))));
+  }
+  SAMPAN_AVX2 static void store_first(std::uint16_t* to, const Halves& a, int count) {
+    for (int lane = 0; lane < count; ++lane) to[lane] = a[lane];
+  }
+
  private:
   SAMPAN_AVX2 static __m256i first(int count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
@@ -83,6 +114,7 @@ struct Avx512 {
   static constexpr int registers = 32;
   using Floats [[gnu::vector_size(64), gnu::aligned(4)]] = float;
   using Words [[gnu::vector_size(64), gnu::aligned(4)]] = std::uint32_t;
+  using Halves [[gnu::vector_size(32), gnu::aligned(2)]] = std::uint16_t;
   using Doubles [[gnu::vector_size(128)]] = double;
   using Mask = __mmask16;
 
@@ -144,6 +176,36 @@ struct Avx512 {
   SAMPAN_AVX512 static void convert(float16* to, const float* from) {
     _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(to),
                         _mm512_maskz_cvtps_ph(all, _mm512_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
+  }
+
+  SAMPAN_AVX512 static void widen(Floats& out, const float16* from) {
+    convert(reinterpret_cast<float*>(&out), from);
+    asm("" : "+v"(out));  // see Avx2
+  }
+  SAMPAN_AVX512 static void narrow(float16* to, const Floats& a) { convert(to, reinterpret_cast<const float*>(&a)); }
+  SAMPAN_AVX512 static void widen(Floats& out, const bfloat16* from) {
+    const __m512i words =
+        _mm512_maskz_cvtepu16_epi32(all, _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from)));
+    out = Floats(Words(words) << 16U);
+  }
+  /// The instruction for this in AVX-512 BF16 would flush subnormal numbers.
+  SAMPAN_AVX512 static void narrow(bfloat16* to, const Floats& a) {
+    constexpr int any_nan = 0x81;
+    const auto wide = __m512i(a);
+    const Mask is_odd = _mm512_test_epi32_mask(wide, _mm512_set1_epi32(0x10000));
+    const __m512i nearest =
+        _mm512_mask_add_epi32(__m512i(Words(wide) + 0x7fffU), is_odd, wide, _mm512_set1_epi32(0x8000));
+    const __m512i words =
+        _mm512_mask_or_epi32(nearest, _mm512_fpclass_ps_mask(a, any_nan), wide, _mm512_set1_epi32(0x400000));
+    const __m512i high_halves = __m512i(Words{0, 1, 2, 3, 4, 5, 6, 7} * 0x40004U + 0x30001U);
+    const __m512i packed = _mm512_maskz_permutexvar_epi16(~__mmask32{0}, high_halves, words);
+    std::memcpy(static_cast<void*>(to), &packed, sizeof(Halves));
+  }
+  SAMPAN_AVX512 static void load_first(Halves& out, const std::uint16_t* from, int count) {
+    out = Halves(_mm256_maskz_loadu_epi16(first(count), from));
+  }
+  SAMPAN_AVX512 static void store_first(std::uint16_t* to, const Halves& a, int count) {
+    _mm256_mask_storeu_epi16(to, first(count), __m256i(a));
   }
 
  private:

@@ -31,6 +31,16 @@ SAMPAN_INLINE L polynomial(const L& x, float first, Rest... rest) {
   }
 }
 
+/// The same for an even number of terms, in a chain of half as many steps.
+template <class L, class... Rest>
+SAMPAN_INLINE L paired_polynomial(const L& x, const L& square, float first, float second, Rest... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return polynomial(x, first, second);
+  } else {
+    return fma(paired_polynomial(x, square, rest...), square, polynomial(x, first, second));
+  }
+}
+
 template <class L>
 SAMPAN_INLINE L rounded_down(const L& x) {
   const L nearest = (abs(x) + 0x1p23F - 0x1p23F).with_sign_of(x);
@@ -116,10 +126,16 @@ SAMPAN_INLINE L logarithm_of_one_plus(const L& x) {
 template <class L>
 SAMPAN_INLINE L error_function(const L& x) {
   const L size = min(abs(x), L(4));
-  const L excess = polynomial(size * size, 0.128379166F, -0.376126289F, 0.112836182F, -0.026855126F, 0.00519073382F,
-                              -0.000803076138F, 7.92036808e-05F);
-  const L root = polynomial(size - 1, 0.629769504F, -0.415486425F, 0.00433596782F, 0.0507554673F, -0.00360463839F,
-                            -0.00564310094F, 0.00142749608F, -1.13683527e-05F, -2.06228251e-05F);
+  const L within = size * size;
+  const L beyond = size - 1;
+  // The first terms come last, so that they are rounded only once.
+  const L excess = fma(paired_polynomial(within, within * within, -0.376126289F, 0.112836182F, -0.026855126F,
+                                         0.00519073382F, -0.000803076138F, 7.92036808e-05F),
+                       within, L(0.128379166F));
+  const L root =
+      fma(paired_polynomial(beyond, beyond * beyond, -0.415486425F, 0.00433596782F, 0.0507554673F, -0.00360463839F,
+                            -0.00564310094F, 0.00142749608F, -1.13683527e-05F, -2.06228251e-05F),
+          beyond, L(0.629769504F));
   const L square = root * root;
   const L tail = fma(-square, square, L(1));
   return where(size < L(1), fma(size, excess, size), tail).with_sign_of(x);
@@ -199,6 +215,8 @@ SAMPAN_INLINE L power_of_size(const L& size, const L& b) {
 /// As the C library's pow. The exponents that people use most take a shorter way.
 template <class L>
 SAMPAN_INLINE L power(const L& a, const L& b) {
+  if (!any(b != L(2))) [[likely]]
+    return a * a;
   const auto is_product = b == L(1) || b == L(2) || b == L(3);
   L result = a * where(b > L(1), a, L(1)) * where(b > L(2), a, L(1));
   if (!any(!is_product)) return result;

@@ -70,6 +70,34 @@ struct Lanes {
   SAMPAN_INLINE void store(float* to) const { *reinterpret_cast<typename Isa::Floats*>(to) = values; }
   SAMPAN_INLINE void store(float* to, Index count) const { Isa::store_first(to, values, static_cast<int>(count)); }
 
+  // The same four for 16-bit elements. The arrays between the steps stay in registers.
+  template <SmallFloat T>
+  SAMPAN_INLINE static Lanes load(const T* from) {
+    Lanes out;
+    Isa::widen(out.values, from);
+    return out;
+  }
+  template <SmallFloat T>
+  SAMPAN_INLINE static Lanes load(const T* from, Index count) {
+    alignas(sizeof(T) * width) typename Isa::Halves bits;
+    Isa::load_first(bits, reinterpret_cast<const std::uint16_t*>(from), static_cast<int>(count));
+    T narrow[width];
+    std::memcpy(static_cast<void*>(narrow), &bits, sizeof bits);
+    return load(narrow);
+  }
+  template <SmallFloat T>
+  SAMPAN_INLINE void store(T* to) const {
+    Isa::narrow(to, values);
+  }
+  template <SmallFloat T>
+  SAMPAN_INLINE void store(T* to, Index count) const {
+    T narrow[width];
+    store(narrow);
+    alignas(sizeof(T) * width) typename Isa::Halves bits;
+    std::memcpy(&bits, narrow, sizeof bits);
+    Isa::store_first(reinterpret_cast<std::uint16_t*>(to), bits, static_cast<int>(count));
+  }
+
   SAMPAN_INLINE float total() const {
     float quarters[4] = {values[0], values[1], values[2], values[3]};  // NOLINT(modernize-avoid-c-arrays)
     for (int first = 4; first < width; first += 4) {

@@ -65,36 +65,36 @@ SAMPAN_INLINE void for_each_window(const PoolGeometry& geometry, Index line, con
   }
 }
 
-template <class C>
-void max_pool_line(const PoolForward<C>& shared, Index line) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+template <class T>
+void max_pool_line(const PoolForward<T>& shared, Index line) {
+  with_lanes<Compute<T>>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     // A local copy, which the stores cannot alias, stays in registers.
-    const PoolForward<C> pool = shared;
+    const PoolForward<T> pool = shared;
     for_each_window(pool.geometry, line, [&](const PoolWindow& window, Index out) SAMPAN_INLINE_LAMBDA {
       for_each_run<L>(window.channels, [&](auto run) SAMPAN_INLINE_LAMBDA {
-        L best = lowest<C>;
-        window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { best = MaxReducer{}(best, run.load(pool.x + at)); });
-        run.store(pool.y + out, best);
+        L best = lowest<Compute<T>>;
+        window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { best = MaxReducer{}(best, load(run, pool.x + at)); });
+        store(run, pool.y + out, best);
       });
     });
   });
 }
 
-template <class C>
-void average_pool_line(const PoolForward<C>& shared, Index line) {
-  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const PoolForward<C> pool = shared;
+template <class T>
+void average_pool_line(const PoolForward<T>& shared, Index line) {
+  with_lanes<Compute<T>>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    const PoolForward<T> pool = shared;
     for_each_window(pool.geometry, line, [&](const PoolWindow& window, Index out) SAMPAN_INLINE_LAMBDA {
       const L divisor = window.divisor(pool.pooling, pool.geometry);
       for_each_run<L>(window.channels, [&](auto run) SAMPAN_INLINE_LAMBDA {
         LongSum<L> sum;
         if (window.height * window.width <= sum_block) [[likely]] {
-          window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { sum.part += run.load(pool.x + at); });
+          window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { sum.part += load(run, pool.x + at); });
         } else {
           Index taps = 0;
-          window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { sum.add(run.load(pool.x + at), taps++); });
+          window.for_each_tap([&](Index at) SAMPAN_INLINE_LAMBDA { sum.add(load(run, pool.x + at), taps++); });
         }
-        run.store(pool.y + out, sum.value() / divisor);
+        store(run, pool.y + out, sum.value() / divisor);
       });
     });
   });
@@ -160,9 +160,9 @@ inline Index work_per_line(const PoolGeometry& geometry) {
   return geometry.columns.output() * geometry.rows.taps * geometry.columns.taps * geometry.channels;
 }
 
-template <class C>
-void pool_forward(const PoolForward<C>& pool) {
-  const auto pool_line = pool.pooling == Pooling::max ? max_pool_line<C> : average_pool_line<C>;
+template <class T>
+void pool_forward(const PoolForward<T>& pool) {
+  const auto pool_line = pool.pooling == Pooling::max ? max_pool_line<T> : average_pool_line<T>;
   parallel_for(pool.geometry.batch * pool.geometry.rows.output(), work_per_line(pool.geometry), [&](Range lines) {
     for (Index line = lines.begin; line < lines.end; ++line) pool_line(pool, line);
   });
@@ -189,10 +189,7 @@ void pool_backward(const PoolBackward<C>& pool) {
 
 template <Floating T>
 void launch(Cpu /*device*/, const PoolForward<T>& pool) {
-  const cpu::WideInput<T> x(pool.x, pool.geometry.input_size());
-  const cpu::WideOutput<T> y(pool.y, pool.geometry.output_size());
-  cpu::pool_forward<Compute<T>>({pool.pooling, pool.geometry, x.data(), y.data()});
-  y.commit();
+  cpu::pool_forward(pool);
 }
 
 template <Floating T>

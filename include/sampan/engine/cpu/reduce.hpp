@@ -22,19 +22,18 @@ inline constexpr Index reduce_strip = 256;
 inline constexpr Index reduce_narrow = 12;
 
 /// Combines `count` contiguous values.
-template <class L, class Reducer, class C>
-SAMPAN_INLINE C reduce_run(const C* x, Index count) {
+template <class L, class Reducer, class T, class C = typename L::Value>
+SAMPAN_INLINE C reduce_run(const T* x, Index count) {
   const Reducer combine;
   constexpr C identity = Reducer::template identity<C>;
   L result = identity;
   Index done = 0;
   for (; done + 4 * L::width <= count; done += 4 * L::width) {
-    const C* const at = x + done;
-    result = combine(result, combine(combine(L::load(at), L::load(at + L::width)),
-                                     combine(L::load(at + 2 * L::width), L::load(at + 3 * L::width))));
+    const auto at = [=](Index step) SAMPAN_INLINE_LAMBDA { return load(Whole<L>{done + step * L::width}, x); };
+    result = combine(result, combine(combine(at(0), at(1)), combine(at(2), at(3))));
   }
   for_each_run<L>(count - done, [&](auto run) SAMPAN_INLINE_LAMBDA {
-    result = combine(result, padded(run, run.load(x + done), L(identity)));
+    result = combine(result, padded(run, load(run, x + done), L(identity)));
   });
   return fold(result, combine);
 }
@@ -53,14 +52,14 @@ SAMPAN_INLINE C reduce_integers(const C* x, Index count) {
 }
 
 /// Combines `rows` rows of at most `reduce_strip` columns into one.
-template <class Reducer, class C>
-SAMPAN_NOINLINE void combine_rows(const C* x, Index rows, Index columns, Index row_stride, C* y) {
+template <class Reducer, class T, class C>
+SAMPAN_NOINLINE void combine_rows(const T* x, Index rows, Index columns, Index row_stride, C* y) {
   with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     alignas(64) C results[reduce_strip];
     for_each_band<L>({0, rows}, columns, [=, &results](auto run, Range band) SAMPAN_INLINE_LAMBDA {
       const Reducer combine;
-      L result = run.load(x + band.begin * row_stride);
-      for (Index row = band.begin + 1; row < band.end; ++row) result = combine(result, run.load(x + row * row_stride));
+      L result = load(run, x + band.begin * row_stride);
+      for (Index row = band.begin + 1; row < band.end; ++row) result = combine(result, load(run, x + row * row_stride));
       if (band.begin > 0) result = combine(L::load(results + run.start), result);
       if (band.end == rows) {
         run.store(y, result);
@@ -72,8 +71,8 @@ SAMPAN_NOINLINE void combine_rows(const C* x, Index rows, Index columns, Index r
 }
 
 /// The same. Rows that would fill little of a register are first taken several side by side.
-template <class Reducer, class C>
-void reduce_block_down(const C* x, Index rows, Index columns, Index row_stride, C* y) {
+template <class Reducer, class T, class C>
+void reduce_block_down(const T* x, Index rows, Index columns, Index row_stride, C* y) {
   constexpr Index together = widest_lanes;
   if (columns >= reduce_narrow || row_stride != columns || rows % together != 0) {
     return combine_rows<Reducer>(x, rows, columns, row_stride, y);
@@ -84,20 +83,26 @@ void reduce_block_down(const C* x, Index rows, Index columns, Index row_stride, 
 }
 
 /// Reduces x [outer, extent] to y [outer, blocks], for the elements of y in `items`.
-template <class Reducer, class C>
-void reduce_blocks_along(const C* x, Index extent, Index blocks, Range items, C* y) {
+template <class Reducer, class T, class C>
+void reduce_blocks_along(const T* x, Index extent, Index blocks, Range items, C* y) {
   if (extent < reduce_narrow) {
     // Folding a register for each short row would take longer than turning the rows into columns.
     C turned[reduce_narrow * reduce_strip];
+    [[maybe_unused]] C wide[SmallFloat<T> ? reduce_narrow * reduce_strip : 1];
     for (Index first = items.begin; first < items.end; first += reduce_strip) {
       const Index count = std::min(reduce_strip, items.end - first);
-      copy_tile<sizeof(C)>(turned, {count, 1}, x + first * extent, {1, extent}, extent, count);
+      const void* rows = x + first * extent;
+      if constexpr (SmallFloat<T>) {
+        convert_run(wide, x + first * extent, count * extent);  // floats are quicker to turn
+        rows = wide;
+      }
+      copy_tile<sizeof(C)>(turned, {count, 1}, rows, {1, extent}, extent, count);
       combine_rows<Reducer>(turned, extent, count, count, y + first);
     }
     return;
   }
   with_lanes<std::conditional_t<std::integral<C>, float, C>>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-    const C* row = x + items.begin / blocks * extent;
+    const T* row = x + items.begin / blocks * extent;
     Index first = items.begin % blocks * reduce_along;
     for (Index item = items.begin; item < items.end; ++item) {
       if constexpr (std::integral<C>) {
@@ -114,10 +119,10 @@ void reduce_blocks_along(const C* x, Index extent, Index blocks, Range items, C*
   });
 }
 
-// The same two for a narrower type, which is widened a block at a time.
+// The same two for narrower integers, which is widened a block at a time.
 
 template <class Reducer, class T, class C>
-  requires(!std::same_as<T, C>)
+  requires(std::integral<T> && !std::same_as<T, C>)
 void reduce_blocks_along(const T* x, Index extent, Index blocks, Range items, C* y) {
   C wide[reduce_along];
   const Index together = std::max<Index>(reduce_along / extent, 1);  // short rows
@@ -131,7 +136,7 @@ void reduce_blocks_along(const T* x, Index extent, Index blocks, Range items, C*
 }
 
 template <class Reducer, class T, class C>
-  requires(!std::same_as<T, C>)
+  requires(std::integral<T> && !std::same_as<T, C>)
 void reduce_block_down(const T* x, Index rows, Index columns, Index row_stride, C* y) {
   const Scratch<C> wide(rows * columns);
   const Index together = row_stride == columns ? rows : 1;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <sampan/core/array.hpp>
+#include <sampan/engine/cpu/convert.hpp>
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/lookahead.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
@@ -61,14 +62,15 @@ SAMPAN_INLINE void sum_runs(Index count, const Body& body, Sums&... sums) {
 }
 
 /// The dot product of each row of `a` with the same row of `b`.
-template <class C>
-void dot_rows(Index rows, Index columns, const C* a, const C* b, C* dots) {
+template <class T, class C>
+void dot_rows(Index rows, Index columns, const T* a, const T* b, C* dots) {
   parallel_for(rows, columns, [=](Range range) {
     with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
       for (Index row = range.begin; row < range.end; ++row) {
         L sum = 0;
-        const auto add = [&](auto run)
-                             SAMPAN_INLINE_LAMBDA { sum += run.load(a + row * columns) * run.load(b + row * columns); };
+        const auto add = [&](auto run) SAMPAN_INLINE_LAMBDA {
+          sum += load(run, a + row * columns) * load(run, b + row * columns);
+        };
         sum_runs<L>(columns, add, sum);
         dots[row] = sum.total();
       }

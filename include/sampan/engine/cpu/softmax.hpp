@@ -90,28 +90,32 @@ void softmax_backward_rows(const SoftmaxBackward<C>& shared, Range rows) {
 
 template <Floating T>
 void launch(Cpu /*device*/, const SoftmaxForward<T>& softmax) {
-  const Index size = softmax.rows * softmax.columns;
-  if (size == 0) return;
-  const cpu::WideInput<T> x(softmax.x, size);
-  const cpu::WideOutput<T> y(softmax.y, size);
-  const SoftmaxForward<Compute<T>> wide{softmax.rows, softmax.columns, softmax.logarithm, x.data(), y.data()};
-  cpu::parallel_for(wide.rows, cpu::softmax_work(wide.columns),
-                    [&](cpu::Range rows) { cpu::softmax_rows(wide, rows); });
-  y.commit();
+  const Index columns = softmax.columns;
+  if (columns == 0) return;
+  const auto solve = [&](Index first, Index rows) {
+    const cpu::WideInput<T> x(softmax.x + first * columns, rows * columns);
+    const cpu::WideOutput<T> y(softmax.y + first * columns, rows * columns);
+    cpu::softmax_rows<Compute<T>>({rows, columns, softmax.logarithm, x.data(), y.data()}, {0, rows});
+    y.commit();
+  };
+  cpu::parallel_for(softmax.rows, cpu::softmax_work(columns),
+                    [&](cpu::Range rows) { cpu::for_each_wide_block<T>(rows, columns, solve); });
 }
 
 template <Floating T>
 void launch(Cpu /*device*/, const SoftmaxBackward<T>& softmax) {
-  const Index size = softmax.rows * softmax.columns;
-  if (size == 0) return;
-  const cpu::WideInput<T> y(softmax.y, size);
-  const cpu::WideInput<T> dy(softmax.dy, size);
-  const cpu::WideOutput<T> dx(softmax.dx, size);
-  const SoftmaxBackward<Compute<T>> wide{softmax.rows, softmax.columns, softmax.logarithm,
-                                         y.data(),     dy.data(),       dx.data()};
-  cpu::parallel_for(wide.rows, cpu::softmax_work(wide.columns),
-                    [&](cpu::Range rows) { cpu::softmax_backward_rows(wide, rows); });
-  dx.commit();
+  const Index columns = softmax.columns;
+  if (columns == 0) return;
+  const auto solve = [&](Index first, Index rows) {
+    const cpu::WideInput<T> y(softmax.y + first * columns, rows * columns);
+    const cpu::WideInput<T> dy(softmax.dy + first * columns, rows * columns);
+    const cpu::WideOutput<T> dx(softmax.dx + first * columns, rows * columns);
+    cpu::softmax_backward_rows<Compute<T>>({rows, columns, softmax.logarithm, y.data(), dy.data(), dx.data()},
+                                           {0, rows});
+    dx.commit();
+  };
+  cpu::parallel_for(softmax.rows, cpu::softmax_work(columns),
+                    [&](cpu::Range rows) { cpu::for_each_wide_block<T>(rows, columns, solve); });
 }
 
 SAMPAN_PREBUILT_KERNEL(SoftmaxForward);

@@ -43,8 +43,8 @@ class MapTiles {
   }
 
  private:
-  static constexpr Index buffered_tile = 1024;
-  static constexpr Index unbuffered_tile = buffered_tile * sizeof(double);  ///< so many bytes fit a buffer too
+  static constexpr Index buffer_bytes = 8192;
+  static constexpr Index long_row = 1024;  ///< it pays for a call of the loop
 
   struct Axis {
     Index extent;
@@ -60,7 +60,7 @@ class MapTiles {
 
   struct Buffers {
     /// The last is for an operand that is both strided and of another type.
-    alignas(64) std::byte values[map_most_operands + 1][buffered_tile * sizeof(double)];
+    alignas(64) std::byte values[map_most_operands + 1][buffer_bytes];
     std::array<Tile, map_most_operands> held;  ///< so that a broadcast input is not fetched again
   };
 
@@ -101,11 +101,11 @@ class MapTiles {
       if (axes_[axis].extent > axes_[row_axis_].extent) row_axis_ = axis;
     }
     bool transposes = false;
-    bool in_place = columns.extent >= buffered_tile;
-    bool has_only_bytes = true;
+    bool in_place = columns.extent >= long_row;
+    Index widest = 1;
     for (std::size_t i = 0; i < operands_; ++i) {
       in_place = in_place && columns.strides[i] == 1 && map_.operands[i].convert == nullptr;
-      has_only_bytes = has_only_bytes && map_.operands[i].element_size == 1 && map_.operands[i].convert == nullptr;
+      widest = std::max({widest, map_.operands[i].element_size, map_.operands[i].seen_size});
       for (int axis = 0; axis < rank_ - 1 && columns.strides[i] > 1; ++axis) {
         if (axes_[axis].strides[i] != 1 || axes_[axis].extent * columns.extent < 128) continue;
         row_axis_ = axis;
@@ -113,10 +113,11 @@ class MapTiles {
       }
     }
     Axis& rows = axes_[row_axis_];
-    const Index size =
-        !transposes && (in_place || has_only_bytes || map_.loop == nullptr) ? unbuffered_tile : buffered_tile;
+    const bool is_buffered = !in_place && map_.loop != nullptr;
+    const Index side = widest <= 2 ? 64 : 32;
+    const Index size = transposes ? side * side : buffer_bytes / (is_buffered ? widest : 1);
     // A transposing tile is square if it can be, so that both sides use whole cache lines.
-    columns.step = std::min(columns.extent, transposes ? size / std::min<Index>(rows.extent, 32) : size);
+    columns.step = std::min(columns.extent, transposes ? size / std::min<Index>(rows.extent, side) : size);
     rows.step = in_place ? 1 : std::min(rows.extent, size / columns.step);
   }
 
