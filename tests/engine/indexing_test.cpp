@@ -30,7 +30,7 @@ void check_picks(const PickSizes& sizes, std::initializer_list<int> threads = {1
       if constexpr (Floating<T>) launch(device, ScatterAdd<T>{picks, added.data(), out.second.data()});
       return out;
     };
-    if constexpr (std::same_as<T, float>) {
+    if constexpr (Floating<T>) {
       const auto average = [&](auto device) {
         std::vector<T> out = source;
         launch(device, ScatterAdd<T>{.picks = picks, .picked = added.data(), .source = out.data(), .averages = true});
@@ -81,7 +81,12 @@ TEMPLATE_TEST_CASE("gather and scatter agree with their references", "", float, 
                                  {1, 7, 20, 37},
                                  {3, 4, 6, 5},
                                  {2, 9, 150, 3},
-                                 {3, 700, 130, 1}}) {
+                                 {3, 700, 130, 1},
+                                 {2, 5, 9, 131},
+                                 {1, 2, 300, 128},
+                                 {9, 3, 2100, 1},
+                                 {2, 3, 5, 2},
+                                 {2, 3, 5, 12}}) {
     check_picks<TestType>(sizes);
   }
 }
@@ -100,7 +105,26 @@ TEMPLATE_TEST_CASE("merging rows agrees with its reference", "", float, double, 
 TEST_CASE("indexing agrees with its references on several threads", "[threads]") {
   for (const PickSizes& sizes : {PickSizes{1, 50, 1409, 35}, {5, 7, 2203, 3}, {1, 2, 25013, 1}})
     check_picks<float>(sizes, {1, 2, 3});
+  for (const PickSizes& sizes : {PickSizes{2, 9, 130, 131}, {2, 50, 801, 35}, {31, 7, 1801, 1}})
+    check_picks<bfloat16>(sizes, {1, 2, 3});
   check_merged_rows<float>(35, test::Seeded(17).integers<std::int64_t>(761, 0, 600), {1, 2, 3});
+}
+
+TEST_CASE("picks can share their 16-bit rows") {
+  test::Seeded seeded(18);
+  const auto positions = seeded.integers<std::int64_t>(20, 0, 6);
+  const auto shared = seeded.integers<std::int64_t>(20, 0, 2);
+  for (const Index width : {5, 133}) {
+    const std::vector<float16> rows = seeded.integers<float16>(3 * width, -99, 99);
+    const auto solve = [&](auto device) {
+      std::vector<float16> sums(static_cast<std::size_t>(7 * width), float16(1));
+      launch(device,
+             ScatterAdd<float16>{
+                 {"pick", 1, 7, 20, width, false, positions.data()}, rows.data(), sums.data(), shared.data(), 3});
+      return sums;
+    };
+    test::for_each_instruction_set([&] { CHECK_CLOSE(solve(Cpu{}), solve(Reference{}), 0); });
+  }
 }
 
 TEST_CASE("values for one position are added in the order in which they stand") {

@@ -65,9 +65,11 @@ Array pick(Device device, Picks picks, const Array& source, const Array& positio
 SAMPAN_PREBUILT(Array pick<float>(Cpu, Picks, const Array&, const Array&, const Dims&));
 
 template <Floating T, AnyDevice Device>
-void add_picked(Device device, Picks picks, const Array& source, const Array& positions, const Array& picked) {
+void add_picked(Device device, Picks picks, const Array& source, const Array& positions, const Array& picked,
+                bool averages = false) {
   picks.positions = positions.data<std::int64_t>();
-  launch(device, ScatterAdd<T>{picks, picked.data<T>(), source.data<T>()});
+  launch(device,
+         ScatterAdd<T>{.picks = picks, .picked = picked.data<T>(), .source = source.data<T>(), .averages = averages});
 }
 
 namespace op {

@@ -84,11 +84,8 @@ struct Scatter {
       }
     }
     Array y = map<T>(device, x.dims(), functor::Identity{}, x);
-    Picks picks = picks_along(name, x.dims(), axis, dims[axis], per_element);
-    picks.positions = positions.data<std::int64_t>();
-    const Array dense = contiguous<T>(device, values);
-    launch(device,
-           ScatterAdd<T>{.picks = picks, .picked = dense.data<T>(), .source = y.data<T>(), .averages = averages});
+    add_picked<T>(device, picks_along(name, x.dims(), axis, dims[axis], per_element), y, positions,
+                  contiguous<T>(device, values), averages);
     return y;
   }
 

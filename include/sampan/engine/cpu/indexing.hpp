@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <sampan/core/device.hpp>
 #include <sampan/core/error.hpp>
+#include <sampan/engine/cpu/copy_tile.hpp>
 #include <sampan/engine/cpu/dispatch.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
+#include <sampan/engine/cpu/rows.hpp>
 #include <sampan/engine/cpu/sort.hpp>
 #include <sampan/engine/cpu/widened.hpp>
 #include <sampan/engine/long_sum.hpp>
@@ -41,16 +43,6 @@ SAMPAN_NOINLINE void check_positions(const P& picks) {
   }
 }
 
-/// Short runs are not worth a call.
-template <class T>
-SAMPAN_INLINE void copy_run(T* to, const T* from, Index count) {
-  if (count > 4) return convert_run(to, from, count);
-  SAMPAN_UNROLL
-  for (Index i = 0; i < 4; ++i) {
-    if (i < count) to[i] = from[i];
-  }
-}
-
 /// Covers some of the picked array's outer * count rows.
 template <class T>
 void gather_rows(const Gather<T>& gather, Range rows) {
@@ -68,7 +60,10 @@ void gather_rows(const Gather<T>& gather, Range rows) {
         for (Index i = 0; i < inner; ++i) picked[at + i] = source[own[at + i] * inner + i];
       }
     } else {
-      for (Index pick = 0; pick < picks; ++pick) copy_run(picked + pick * inner, source + own[pick] * inner, inner);
+      const Index bytes = inner * Index{sizeof(T)};
+      copy_rows(
+          {reinterpret_cast<std::byte*>(picked), bytes, reinterpret_cast<const std::byte*>(source), bytes, bytes, own},
+          picks);
     }
     row += picks;
   }
@@ -152,12 +147,24 @@ void scatter_rows(const ScatterAdd<C>& scatter, Range owned) {
 
 /// Calls `add(place, value)` for each element that falls in the rows `owned`. Places count from their start.
 template <class C, class Add>
-void for_each_scattered(const ScatterAdd<C>& scatter, Range owned, const Add& add) {
+void for_each_scattered(const ScatterAdd<C>& scatter, Range owned, Add add) {
   const Index extent = scatter.picks.extent;
   const Index count = scatter.picks.count;
   const Index inner = scatter.picks.inner;
   const std::int64_t* const positions = scatter.picks.positions;
   const C* const values = scatter.picked;
+  if (inner == 1 && owned.begin % extent == 0 && owned.end % extent == 0) {
+    // Along the last axis, with no place that another part owns.
+    Index at = owned.begin / extent * count;
+    for (Index start = 0; start < owned.size(); start += extent) {
+      const auto add_one = [&](Index pick) SAMPAN_INLINE_LAMBDA { add(start + positions[pick], values[pick]); };
+      const Index end = at + count;
+      for (; at + 4 <= end; at += 4) add_one(at), add_one(at + 1), add_one(at + 2), add_one(at + 3);
+      if (at + 2 <= end) add_one(at), add_one(at + 1), at += 2;
+      if (at < end) add_one(at++);
+    }
+    return;
+  }
   const auto size = static_cast<std::uint64_t>(owned.size() * inner);
   for (Index outer = owned.begin / extent; outer * extent < owned.end; ++outer) {
     const Index start = (outer * extent - owned.begin) * inner;
@@ -170,6 +177,33 @@ void for_each_scattered(const ScatterAdd<C>& scatter, Range owned, const Add& ad
       for (Index i = 0; i < inner; ++i) add_at(at + i, start + positions[at + i] * inner + i);
     }
   }
+}
+
+/// A sum and its number of terms, side by side so that one instruction adds to both.
+SAMPAN_INLINE void add_to_pair(double* pair, double term) {
+  using Pair [[gnu::vector_size(16)]] = double;
+  *reinterpret_cast<Pair*>(pair) += Pair{term, 1};
+}
+
+/// Divides each of `count` such pairs, which are padded to whole registers, and clears them. Where there are no terms,
+/// `means` keeps its value.
+template <class C>
+void take_means(double* pairs, Index count, C* means) {
+  with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    for_each_run<L>(count, [=](auto run) SAMPAN_INLINE_LAMBDA {
+      double* const own = pairs + 2 * run.start;
+      C sums[L::width];
+      C terms[L::width];
+      for (Index i = 0; i < L::width; ++i) {
+        sums[i] = static_cast<C>(own[2 * i]);
+        terms[i] = static_cast<C>(own[2 * i + 1]);
+      }
+      SAMPAN_UNROLL
+      for (Index i = 0; i < 2 * L::width; ++i) own[i] = 0;
+      const L number = L::load(terms);
+      run.store(means, where(number > L(0), L::load(sums) / number, run.load(means)));
+    });
+  });
 }
 
 /// The same as scatter_rows, where each element has its own position. Means, and long sums of floats that reach much of
@@ -191,11 +225,10 @@ void scatter_elements(const ScatterAdd<C>& scatter, Range owned) {
   }
   const Index step = divide_up(1024, extent * inner) * extent;
   const Index most = std::min(step, owned.size()) * inner;
-  const Scratch<double> wide_sums(most);
-  const Scratch<std::int32_t> whole_counts(scatter.averages ? most : 0);
-  const Scratch<C> terms(scatter.averages ? 2 * most : 0);
+  const Index room = scatter.averages ? 2 * round_up(most, widest_lanes) : most;
+  const Scratch<double> wide_sums(room);
   double* const sums = wide_sums.data();
-  std::int32_t* const counts = whole_counts.data();
+  if (scatter.averages) std::fill_n(sums, room, 0.0);
   for (Range rows{0, owned.begin}; rows.end < owned.end;) {
     rows = {rows.end, std::min(owned.end, rows.end / step * step + step)};
     C* const target = scatter.source + rows.begin * inner;
@@ -206,21 +239,12 @@ void scatter_elements(const ScatterAdd<C>& scatter, Range owned) {
       convert_run(target, sums, size);
       continue;
     }
-    std::fill_n(sums, size, 0.0);
-    std::fill_n(counts, size, 0);
-    for_each_scattered(scatter, rows, [=](Index place, C value) { sums[place] += value, ++counts[place]; });
-    convert_run(terms.data(), sums, size);
-    convert_run(terms.data() + size, counts, size);
-    with_lanes<C>([=, totals = terms.data()]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
-      for_each_run<L>(size, [=](auto run) SAMPAN_INLINE_LAMBDA {
-        const L number = run.load(totals + size);
-        run.store(target, where(number > L(0), run.load(totals) / number, run.load(target)));
-      });
-    });
+    for_each_scattered(scatter, rows, [sums](Index place, C value) { add_to_pair(sums + 2 * place, value); });
+    take_means(sums, size, target);
   }
 }
 
-template <class C>
+template <std::floating_point C>
 void scatter_add(const ScatterAdd<C>& scatter) {
   const Picks& picks = scatter.picks;
   const int parts = part_count(picks.outer * picks.count, 2 * picks.inner);
@@ -228,6 +252,57 @@ void scatter_add(const ScatterAdd<C>& scatter) {
     const Range owned = share_of(picks.outer * picks.extent, part, parts);
     if (owned.size() > 0) picks.per_element ? scatter_elements(scatter, owned) : scatter_rows(scatter, owned);
   });
+}
+
+/// For long rows. The picks are taken in the order of their positions, so that only one row at a time is widened.
+template <SmallFloat T>
+void scatter_sorted_rows(const ScatterAdd<T>& scatter) {
+  const Picks& picks = scatter.picks;
+  const Index width = picks.inner;
+  const Scratch<Index> places(2 * picks.count);
+  const Index* const order = sort_places(picks.positions, picks.count, places.data(), places.data() + picks.count);
+  const auto position = [&](Index i) { return picks.positions[order[i]]; };
+  parallel_for(picks.outer * picks.count, 2 * width, [&](Range items) {
+    const Scratch<float> wide(2 * width);
+    for (Index item = items.begin; item < items.end; ++item) {
+      const Index outer = item / picks.count;
+      Range equal{item % picks.count, item % picks.count};
+      if (equal.begin > 0 && position(equal.begin - 1) == position(equal.begin)) continue;  // the first took them all
+      while (equal.end < picks.count && position(equal.end) == position(equal.begin)) ++equal.end;
+      T* const row = scatter.source + (outer * picks.extent + position(equal.begin)) * width;
+      convert_run(wide.data(), row, width);
+      RowSums<float> sums(wide.data(), {0, 1}, width, equal.size());
+      for (Index i = equal.begin; i < equal.end; ++i) {
+        const Index from = scatter.shared != nullptr ? scatter.shared[order[i]] : outer * picks.count + order[i];
+        convert_run(wide.data() + width, scatter.picked + from * width, width);
+        sums.add(0, wide.data() + width);
+      }
+      sums.finish();
+      convert_run(row, wide.data(), width);
+    }
+  });
+}
+
+/// Adds in float, and rounds once. The widened copies are kept small enough for the cache where that is possible.
+template <SmallFloat T>
+void scatter_add(const ScatterAdd<T>& scatter) {
+  const Picks& picks = scatter.picks;
+  if (!picks.per_element && picks.inner >= 2 * element_block) return scatter_sorted_rows(scatter);
+  const Index picked_size = (scatter.shared != nullptr ? scatter.shared_rows : picks.count) * picks.inner;
+  const Index source_size = picks.extent * picks.inner;
+  const auto add = [&](Index first, Index count) {
+    Picks own = picks;
+    own.outer = count;
+    if (picks.per_element) own.positions += first * picked_size;
+    const WideInput<T> picked(scatter.picked + first * picked_size, count * picked_size);
+    const WideOutput<T> source(scatter.source + first * source_size, count * source_size);
+    convert_all(source.data(), scatter.source + first * source_size, count * source_size);
+    scatter_add(ScatterAdd<float>{own, picked.data(), source.data(), scatter.shared, 0, scatter.averages});
+    source.commit();
+  };
+  if (picks.outer < num_threads()) return add(0, picks.outer);  // the threads share each matrix
+  parallel_for(picks.outer, picked_size + source_size,
+               [&](Range outers) { for_each_wide_block<T>(outers, picked_size + source_size, add); });
 }
 
 template <class C>
@@ -306,15 +381,7 @@ template <Floating T>
 void launch(Cpu /*device*/, const ScatterAdd<T>& scatter) {
   const Picks& picks = scatter.picks;
   cpu::check_positions(picks);
-  const Index picked_size = picks.outer * picks.count * picks.inner;
-  if (picked_size == 0) return;
-  const Index source_size = picks.outer * picks.extent * picks.inner;
-  const cpu::WideInput<T> picked(scatter.picked,
-                                 scatter.shared != nullptr ? scatter.shared_rows * picks.inner : picked_size);
-  const cpu::WideOutput<T> source(scatter.source, source_size);
-  if constexpr (SmallFloat<T>) cpu::convert_all(source.data(), scatter.source, source_size);
-  cpu::scatter_add<Compute<T>>({picks, picked.data(), source.data(), scatter.shared, 0, scatter.averages});
-  source.commit();
+  if (picks.outer * picks.count * picks.inner > 0) cpu::scatter_add(scatter);
 }
 
 template <Floating T>

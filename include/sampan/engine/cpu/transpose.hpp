@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <sampan/engine/cpu/dispatch.hpp>
 
 namespace sampan::detail::cpu {
@@ -15,7 +16,9 @@ SAMPAN_INLINE void transpose_unit(LaneTag<L> /*lanes*/, const C* from, Index fro
   SAMPAN_UNROLL
   for (int column = 0; column < 4; ++column) {
     SAMPAN_UNROLL
-    for (int row = 0; row < L::width; ++row) to[column * to_stride + row] = from[row * from_stride + column];
+    for (int row = 0; row < L::width; ++row) {
+      std::memcpy(to + column * to_stride + row, from + row * from_stride + column, sizeof(C));
+    }
   }
 }
 
@@ -70,13 +73,16 @@ SAMPAN_AVX512 inline void transpose_unit(LaneTag<Lanes<Avx512>> /*lanes*/, const
 
 #endif
 
-/// to[j * to_stride + i] = from[i * from_stride + j], for i below `rows` and j below `columns`.
+/// to[j * to_stride + i] = from[i * from_stride + j], for i below `rows` and j below `columns`. Elements are moved as
+/// bytes, so the arrays may hold any type of their size.
 template <class C>
 void transpose(Index rows, Index columns, const C* from, Index from_stride, C* to, Index to_stride) {
   with_lanes<C>([=]<class L>(LaneTag<L> lanes) SAMPAN_INLINE_LAMBDA {
     if (rows < 4 || columns < 4) {
       for (Index i = 0; i < rows; ++i) {
-        for (Index j = 0; j < columns; ++j) to[j * to_stride + i] = from[i * from_stride + j];
+        for (Index j = 0; j < columns; ++j) {
+          std::memcpy(to + j * to_stride + i, from + i * from_stride + j, sizeof(C));
+        }
       }
       return;
     }
@@ -90,9 +96,11 @@ void transpose(Index rows, Index columns, const C* from, Index from_stride, C* t
         }
       }
     };
+#if !defined(__CUDA_ARCH__)
     if constexpr (L::width > 4) {
       if (rows < L::width) return cover(LaneTag<Lanes<Baseline>>{});
     }
+#endif
     cover(lanes);
   });
 }
