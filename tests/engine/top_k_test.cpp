@@ -36,6 +36,10 @@ TEMPLATE_TEST_CASE("top-k agrees with its reference", "", float, double, bfloat1
                                          {9, 211, 1},
                                          {5, 13, 2},
                                          {5, 13, 13},
+                                         {5, 32, 4},
+                                         {4, 61, 61},
+                                         {3, 128, 128},
+                                         {3, 129, 129},
                                          {3, 150, 7},
                                          {3, 150, 40},
                                          {2, 300, 300}}) {
@@ -65,6 +69,7 @@ TEST_CASE("top-k counts NaN as the largest value") {
     for (int i = 0; i < 40; ++i) rows[seeded.integer(0, 20 * 150 - 1)] = special;
     for (int i = 0; i < 200; ++i) rows[seeded.integer(150, 20 * 150 - 1)] = i % 2 == 0 ? 0.0F : -0.0F;
     for (const Index k : {1, 4, 150}) check_top_k(20, 150, k, rows);
+    for (const Index k : {1, 4, 30}) check_top_k(100, 30, k, rows);
   }
 }
 

@@ -22,19 +22,10 @@ SAMPAN_INLINE bool outranks(C a, C b, bool largest) {
   return !(high <= low) && low == low;  // NOLINT(misc-redundant-expression)
 }
 
-template <class C>
-Index best_among(const C* row, Range columns, bool largest) {
-  Index best = columns.begin;
-  for (Index column = best + 1; column < columns.end; ++column) {
-    if (outranks(row[column], row[best], largest)) best = column;
-  }
-  return best;
-}
-
 /// Rows that are longer than this are searched with vectors first.
 inline constexpr Index search_block = 64;
 
-/// The columns among which the best of a row lies: the first block with the best extreme.
+/// The columns among which the best of a row lies: unless NaN is in the way, only that one.
 template <class C>
 Range best_block(const C* row, Index columns, bool largest) {
   Range found{0, columns};
@@ -53,13 +44,16 @@ Range best_block(const C* row, Index columns, bool largest) {
         found = {first, first + count};
       }
     }
+    if (is_nan(best)) return;
+    while (Lane<C>(row[found.begin]) != Lane<C>(best)) ++found.begin;
+    found.end = found.begin + 1;
   });
   return found;
 }
 
 /// Keeps the best k so far in a heap with the worst on top, so that most values cost one comparison.
 template <class C>
-void select_best(const C* row, Index columns, Index k, bool largest, std::int64_t* positions) {
+SAMPAN_NOINLINE void select_best(const C* row, Index columns, Index k, bool largest, std::int64_t* positions) {
   const auto comes_first = [&](std::int64_t a, std::int64_t b) {
     return a < b ? !outranks(row[b], row[a], largest) : outranks(row[a], row[b], largest);
   };
@@ -92,6 +86,62 @@ SortKey<C> sort_key(C value) {
   }
 }
 
+/// Without a branch, which a short row would mispredict at every other value.
+template <class C>
+Index best_among(const C* row, Range columns, bool largest) {
+  const SortKey<C> flip = largest ? ~SortKey<C>{0} : 0;
+  Index best = columns.begin;
+  SortKey<C> least = sort_key(row[best]) ^ flip;
+  for (Index column = best + 1; column < columns.end; ++column) {
+    const SortKey<C> key = sort_key(row[column]) ^ flip;
+    best = std::max(best, column & -Index{key < least});
+    least = std::min(least, key);
+  }
+  return best;
+}
+
+/// Ranking takes time with the square of a row's length, and pays for up to so many registers.
+inline constexpr Index ranked_registers = 8;
+
+/// For short rows: a value's place is the number of those that come before it.
+template <std::same_as<float> C>
+void rank_rows(const TopK<C>& shared, Range rows) {
+  with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
+    const TopK<C> top = shared;
+    for (Index at = rows.begin; at < rows.end; ++at) {
+      const C* const row = top.x + at * top.columns;
+      std::int64_t* const positions = top.positions + at * top.k;
+      std::int64_t order[ranked_registers * widest_lanes];
+      bool has_nan = false;
+      for (Index first = 0; first < top.columns; first += L::width) {
+        const Index count = std::min<Index>(L::width, top.columns - first);
+        const L sign = top.largest ? 1 : -1;
+        const L own = L::load(row + first, count) * sign;
+        // Among equals the earlier comes first, which takes a look at each lane only within this register.
+        L rank = 0;
+        const auto count_if = [&](const auto& is_ahead) SAMPAN_INLINE_LAMBDA { rank += where(is_ahead, L(1), L(0)); };
+        for (Index column = 0; column < first; ++column) count_if(sign * row[column] >= own);
+        for (Index i = 0; i < count; ++i) {
+          const L other = sign * row[first + i];
+          count_if(other > own || (other == own && L::load(lane_numbers) > L(lane_numbers[i])));
+        }
+        for (Index column = first + count; column < top.columns; ++column) count_if(sign * row[column] > own);
+        C ranks[L::width];
+        rank.store(ranks);
+        for (Index i = 0; i < count; ++i) {
+          order[static_cast<Index>(ranks[i])] = first + i;
+          has_nan = has_nan || is_nan(row[first + i]);
+        }
+      }
+      if (has_nan) [[unlikely]] {
+        select_best(row, top.columns, top.k, top.largest, positions);
+      } else {
+        for (Index i = 0; i < top.k; ++i) positions[i] = order[i];
+      }
+    }
+  });
+}
+
 /// For a k that is so large a part of the row that a heap would be slower.
 template <class C>
 void sort_rows(const TopK<C>& top, Range rows) {
@@ -109,6 +159,10 @@ void sort_rows(const TopK<C>& top, Range rows) {
 template <class C>
 void top_k(const TopK<C>& top) {
   parallel_for(top.rows, (top.k == 1 ? 1 : 4) * top.columns, [&](Range rows) {
+    if constexpr (std::same_as<C, float>) {
+      if (top.k > 1 && top.columns <= std::min(8 * top.k, ranked_registers * lane_width<C>()))
+        return rank_rows(top, rows);
+    }
     if (top.k >= 32 && 16 * top.k >= top.columns) return sort_rows(top, rows);
     for (Index at = rows.begin; at < rows.end; ++at) {
       const C* const row = top.x + at * top.columns;
