@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <sampan/engine/cpu/indexing.hpp>
 #include <sampan/engine/cpu/row_wise.hpp>
+#include <sampan/engine/functors/along_axis.hpp>
 #include <sampan/engine/functors/cells.hpp>
 #include <sampan/engine/functors/segments.hpp>
+#include <utility>
 #include <vector>
 #include "reference/indexing.hpp"
 
@@ -59,7 +61,7 @@ TEST_CASE("so do the reductions of segments", "[threads]") {
   const std::vector<Index> offsets{0, 3, 3, 4, 11, 13, 20};
   const std::vector<Index> rows = test::Seeded(4).integers<Index>(20, -2, 25);
   const std::vector<Index> regions{0, 2, 2, 1, 1, 3, 5, 3, 1, 0, 0, 0, 2, 2, 1, 7, 1, 1};
-  for (const Index width : {3, 16, 35}) {
+  for (const Index width : {3, 16, 35, 147}) {
     check_row_wise(6, width, [&](const auto& a) {
       return functor::SegmentSum<float>{width, 6, offsets.data(), rows.data(), 24, a[0], a[1]};
     });
@@ -73,6 +75,37 @@ TEST_CASE("so do the reductions of segments", "[threads]") {
     check_row_wise(6, width, [&](const auto& a) {
       return functor::BestWindow<float>{width, 2, 3, 5, regions.data(), a[0], a[1], a[2]};
     });
+  }
+}
+
+TEMPLATE_TEST_CASE("so do the sums along an axis, of any element type", "", float, bfloat16, float16) {
+  using T = TestType;
+  const std::vector<Index> offsets{0, 2, 2, 5};
+  const std::vector<Index> sources{0, 36, 7, 7, 20};
+  const std::vector<float> weights{0.5F, 2, -1, 0.25F, 3};
+  test::Seeded seeded(7);
+  for (const Index inner : {1, 6, 16, 147}) {
+    CAPTURE(inner);
+    const std::vector<T> x = seeded.integers<T>(2 * 37 * inner, -99, 99);
+    const std::vector<float> centres = seeded.integers<float>(4 * inner, -9, 9);
+    const auto solve = [&](auto device, bool squares) {
+      std::pair out{test::unwritten<T>(2 * 3 * inner), test::unwritten<float>(2 * 2 * inner)};
+      const functor::WeightedTaps<float, T> taps{
+          37, 3, inner, offsets.data(), sources.data(), weights.data(), x.data(), out.first.data()};
+      launch(device, RowWise<float, functor::WeightedTaps<float, T>>{taps, 2 * 3, inner, 1});
+      const functor::DeviationSums<float, T> sums{
+          37, inner, squares, x.data(), centres.data(), centres.data() + 2 * inner, out.second.data()};
+      launch(device, RowWise<float, functor::DeviationSums<float, T>>{sums, 2 * 2, inner, 1});
+      return out;
+    };
+    for (const bool squares : {false, true}) {
+      const auto expected = solve(Reference{}, squares);
+      test::for_each_instruction_set([&] {
+        const auto actual = solve(Cpu{}, squares);
+        CHECK_CLOSE(actual.first, expected.first, 0);
+        CHECK_CLOSE(actual.second, expected.second, 0);
+      });
+    }
   }
 }
 

@@ -8,6 +8,7 @@
 #include <sampan/nn/sequential.hpp>
 #include <sampan/ops/embedding.hpp>
 #include <sampan/ops/grad.hpp>
+#include <sampan/ops/group_norm.hpp>
 #include <sampan/ops/matmul.hpp>
 #include <sampan/ops/slice.hpp>
 #include <sampan/optim/optimizer.hpp>
@@ -120,6 +121,15 @@ TEST_CASE("a gradient penalty on an MLP agrees with PyTorch") {
   CHECK_OPERATION("gradient penalty", penalised_loss<nn::Gelu>(in));
   CHECK_OPERATION("gradient penalty with a fused ReLU", penalised_loss<nn::Relu>(in));
   CHECK_OPERATION("third derivatives", second_slope(in));
+}
+
+TEST_CASE("second and third derivatives of group norm agree with finite differences") {
+  CHECK_SECOND(group_norm(a, 1, reshape<Shape<dyn>>(b), reshape<Shape<dyn>>(b), 0.1));
+}
+
+TEST_CASE("a recorded gradient goes through a number beside 16-bit elements") {
+  const auto x = Vector<bfloat16>::full(2, {1}).set_requires_grad();
+  CHECK_HOLDS(slope_of(slope_of(pow(x, 3) + 8 / x, x), x), {1}, {14});
 }
 
 TEST_CASE("second and third derivatives of functions and activations agree with finite differences") {

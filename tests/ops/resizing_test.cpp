@@ -3,6 +3,7 @@
 #include <sampan/ops/conv_transpose.hpp>
 #include <sampan/ops/cumsum.hpp>
 #include <sampan/ops/join.hpp>
+#include <sampan/ops/math.hpp>
 #include <sampan/ops/pad.hpp>
 #include <sampan/ops/rescale.hpp>
 #include <sampan/ops/scatter.hpp>
@@ -62,6 +63,14 @@ TEST_CASE("split, cumsum and scatter agree with PyTorch") {
   CHECK_OPERATION("scatter_add", scatter_add<1>(in.matrix(0), in.integer_matrix(1), in.matrix(2)));
   CHECK_OPERATION("index_add", index_add<1>(in.matrix(0), in.integer_vector(1), in.matrix(2)));
   CHECK_HOLDS(cumsum<0>(Vector<bool>{true, false, true}), {3}, {1, 1, 2});
+}
+
+TEST_CASE("cumsum along many rows equals that down the same columns") {
+  const auto x = Matrix<>::randn({39, 5}).set_requires_grad();
+  const auto gap = cumsum<1>(x) - transpose(cumsum<0>(transpose(x)));
+  CHECK(max(abs(gap)).item() == 0);
+  gap.backward_with(Matrix<>::randn(x.dims()));
+  CHECK(max(abs(x.grad())).item() == 0);
 }
 
 TEST_CASE("operations that change a size refuse what does not fit") {

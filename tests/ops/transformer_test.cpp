@@ -3,6 +3,7 @@
 #include <sampan/ops/attention.hpp>
 #include <sampan/ops/compare.hpp>
 #include <sampan/ops/group_norm.hpp>
+#include <sampan/ops/math.hpp>
 #include <sampan/ops/matmul.hpp>
 #include <sampan/ops/rms_norm.hpp>
 #include <sampan/ops/softmax.hpp>
@@ -102,8 +103,35 @@ TEST_CASE("attention takes empty sequences") {
 
 TEST_CASE("RMS norm and group norm agree with PyTorch") {
   CHECK_OPERATION("rms_norm", rms_norm(in.cube(0), in.weight_vector(1), 0.01));
-  CHECK_OPERATION("group_norm",
-                  group_norm(in.images(0), in.whole("groups"), in.weight_vector(1), in.weight_vector(2), 0.01));
+  CHECK_OPERATION_16("group_norm",
+                     group_norm(in.images(0), in.whole("groups"), in.weight_vector(1), in.weight_vector(2), 0.01));
+}
+
+TEST_CASE("group norm of long rows with a large mean equals the plain formula") {
+  manual_seed(3);
+  const auto x = (Cube<>::randn({2, 70, 75}) + 1e4).set_requires_grad();
+  const auto weight = Vector<>::randn({75}).set_requires_grad();
+  const auto fused = cast<double>(group_norm(x, 5, weight, weight));
+  const auto group_mean = [](const Images<double>& values) { return mean<3>(mean<1>(values, keep_axes), keep_axes); };
+  const auto grouped = reshape<Shape<dyn, dyn, dyn, dyn>>(cast<double>(x), {2, 70, 5, 15});
+  const auto centred = grouped - group_mean(grouped);
+  const auto normal = centred / sqrt(group_mean(square(centred)) + 1e-5);
+  const auto plain = (reshape<Shape<dyn, dyn, dyn>>(normal, x.dims()) + 1) * cast<double>(weight);
+  CHECK(max(abs(fused - plain)).item() < 1e-5);
+  const auto upstream = Cube<double>::randn(x.dims());
+  sum((fused - plain) * upstream).backward();
+  CHECK(max(abs(x.grad())).item() < 1e-5);
+  CHECK(max(abs(weight.grad())).item() < 1e-4);
+}
+
+TEST_CASE("group norm takes empty tensors") {
+  const auto weight = Vector<>::ones({2}).set_requires_grad();
+  for (const Dims& dims : {Dims{0, 3, 2}, Dims{3, 0, 2}}) {
+    const auto y = group_norm(Cube<>::ones(dims).set_requires_grad(), 2, weight, weight);
+    CHECK(y.dims() == dims);
+    sum(y).backward();
+    CHECK_HOLDS(weight.grad(), {2}, {0, 0});
+  }
 }
 
 TEST_CASE("attention, RMS norm and group norm refuse what does not fit") {

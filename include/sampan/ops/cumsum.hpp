@@ -29,11 +29,11 @@ Array running_sums(Device device, const Array& x, int axis, bool from_the_end) {
   const Array y = allocate<C>(device, x.dims());
   const Index extent = x.dims()[axis];
   const Index inner = x.dims().product(axis + 1, x.rank());
+  const functor::RunningSum<C, strip> sums{
+      x.dims().product(0, axis), extent, inner, from_the_end, wide.data<C>(), y.data<C>()};
   launch(device,
-         RowWise<double, functor::RunningSum<C, strip>>{{extent, inner, from_the_end, wide.data<C>(), y.data<C>()},
-                                                        x.dims().product(0, axis),
-                                                        divide_up(inner, strip),
-                                                        extent * std::min(inner, strip)});
+         RowWise<double, functor::RunningSum<C, strip>>{sums, sums.rows(), divide_up(inner, strip),
+                                                        extent * (inner == 1 ? strip : std::min(inner, strip))});
   return converted<Out, C>(device, y);
 }
 

@@ -2,21 +2,24 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
+#include <sampan/engine/functors/along_axis.hpp>
 #include <sampan/ops/arithmetic.hpp>
 #include <sampan/ops/linear.hpp>
-#include <sampan/ops/math.hpp>
 #include <sampan/ops/overflow.hpp>
 #include <sampan/ops/ranges.hpp>
-#include <sampan/ops/reduce.hpp>
 #include <sampan/ops/reshape.hpp>
-#include <sampan/ops/slice.hpp>
-#include <type_traits>
 
 namespace sampan {
 
 namespace diagnostic {
 struct GroupNormChannels;
 }
+
+namespace detail::op {
+template <Floating T, AnyDevice Device>
+struct GroupNorm;
+}  // namespace detail::op
 
 /// Cuts the channels of x [batch, ..., channels] into `groups` runs, and gives each run of each sample mean 0 and
 /// variance 1. Then applies weight and bias (or `{}`), both [channels].
@@ -40,31 +43,176 @@ auto group_norm(const X& x, Index groups, const Weight& weight, const Bias& bias
   }
   detail::checked_not_negative("group_norm", "epsilon", epsilon);
 
+  using C = Compute<T>;
+  using Device = detail::DeviceOf<X>;
   using Grouped = Shape<dyn, dyn, dyn, dyn>;
   const Dims by_group{1, 1, groups, channels / groups};
-  const auto grouped =
-      reshape<Grouped>(cast<Compute<T>>(x), by_group.with(0, dims[0]).with(1, dims.product(1, X::rank - 1)));
-  // Positions first: that sum runs along whole rows of channels.
-  const auto group_mean = [](const auto& values) { return mean<3>(mean<1>(values, keep_axes), keep_axes); };
-  // Summing differences from the first value keeps the precision when the mean is large. What is subtracted is
-  // repeated for each channel, so that the subtraction too runs along whole rows.
-  const auto zeros =
-      detail::tensor_like<std::remove_const_t<decltype(grouped)>>({detail::zeros<Compute<T>>(x.device(), by_group)});
-  const auto centre = [&](const auto& values) {
-    const auto first_position = slice<1>(values.detach(), 0, std::min<Index>(values.dims()[1], 1));
-    const auto shifted = values - (slice<3>(first_position, 0, std::min<Index>(channels, 1)) + zeros);
-    return shifted - (group_mean(shifted) + zeros);
+  const auto grouped = reshape<Grouped>(x, by_group.with(0, dims[0]).with(1, dims.product(1, X::rank - 1)));
+  const detail::Value scale = detail::value_of(reshape<Grouped>(weight, by_group));
+  const detail::Value shift = bias.defined() ? detail::value_of(reshape<Grouped>(bias, by_group)) : detail::Value{};
+  detail::Array variances;
+  const auto apply_to = [&](const auto& values, const detail::Value& epsilons) {
+    return detail::make_tensor<Grouped, T, Device>(detail::apply(
+        detail::op::GroupNorm<T, Device>{}, {&detail::value_of(values), &scale, &shift, &epsilons}, &variances));
   };
-  auto centred = centre(grouped);
-  const auto squares = group_mean(square(centred));
-  auto spread = detail::plus_epsilon(squares, epsilon);
-  if (const auto factors = detail::overflow_factors(squares); factors.defined()) {
-    centred = centre(grouped * factors);
-    spread = group_mean(square(centred)) + factors * factors * epsilon;
+  auto y = apply_to(grouped, {detail::filled<C>(x.device(), {}, epsilon)});
+  if (const auto factors = detail::overflow_factors(detail::make_tensor<Grouped, C, Device>({variances}));
+      factors.defined()) {
+    y = apply_to(cast<T>(cast<C>(grouped) * factors), detail::value_of(factors * factors * epsilon));
   }
-  auto y = centred * (reshape<Grouped>(weight, by_group) / sqrt(spread));
-  if (bias.defined()) y = y + reshape<Grouped>(bias, by_group);
-  return cast<T>(reshape<detail::ShapeOf<X>>(y, dims));
+  return reshape<detail::ShapeOf<X>>(y, dims);
 }
 
+namespace detail {
+
+namespace functor {
+
+/// A term of DeviationSums.
+struct Deviation {
+  bool squares;
+
+  template <class L>
+  SAMPAN_HD L operator()(const L& x, const L& pivot, const L& shift) const {
+    const L deviation = x - pivot - shift;
+    return squares ? deviation * deviation : deviation;
+  }
+};
+
+/// NaN if the variance has overflowed, where zero would pass unnoticed.
+struct InverseDeviation {
+  template <class L>
+  SAMPAN_HD L operator()(const L& variance, const L& epsilon) const {
+    return 1 / sqrt(variance + epsilon) + variance * 0;
+  }
+};
+
+struct Standardize {
+  template <class L>
+  SAMPAN_HD L operator()(const L& x, const L& centre, const L& scale, const L& offset) const {
+    return fma(x - centre, scale, offset);
+  }
+};
+
+struct StandardizeBackward {
+  template <class L>
+  SAMPAN_HD L operator()(const L& dy, const L& scale, const L& normal, const L& slope, const L& offset) const {
+    return dy * scale - fma(slope, normal, offset);
+  }
+};
+
+}  // namespace functor
+
+namespace op {
+
+/// Of x [batch, positions, groups, members], the weight, the bias and epsilon, which broadcast to it. The variances are
+/// a by-product. What belongs to a group is repeated for each of its members, so that all work runs along whole rows.
+template <Floating T, AnyDevice Device>
+struct GroupNorm {
+  using C = Compute<T>;
+  using Result = ResultType<T, Device>;
+  static constexpr const char* name = "group_norm";
+  static constexpr AxisSet positions = 0b0010;
+  static constexpr AxisSet whole_group = 0b1010;
+
+  static C share(const Dims& dims) { return 1 / static_cast<C>(std::max<Index>(dims[1] * dims[3], 1)); }
+
+  /// The mean of each group of an array of `dims`, from its terms or from partial sums of them.
+  static Array group_means(Device device, const Dims& dims, const Array& terms) {
+    return map<C>(device, dims.with(1, 1), functor::Affine<C>{share(dims), 0},
+                  reduce<SumReducer, C>(device, terms, whole_group));
+  }
+
+  static Array mean_deviations(Device device, const Array& x, const Array& pivot, const Array& shift, bool squares) {
+    const Dims& dims = x.dims();
+    if constexpr (std::same_as<Device, Cpu>) {
+      using Sums = functor::DeviationSums<C, T>;
+      const Index channels = dims[2] * dims[3];
+      const Array sums = allocate<C>(device, dims.with(1, divide_up(dims[1], Sums::block)));
+      launch(device, RowWise<C, Sums>{
+                         {dims[1], channels, squares, x.data<T>(), pivot.data<C>(), shift.data<C>(), sums.data<C>()},
+                         sums.dims().product(0, 2),
+                         channels,
+                         std::min(dims[1], Sums::block)});
+      return group_means(device, dims, sums);
+    } else {
+      return group_means(device, dims,
+                         Mapper<C, C, T, C, C>::make(device, dims, functor::Deviation{squares}, x, pivot, shift));
+    }
+  }
+
+  /// (x - pivot - shift) * scale + bias
+  template <Floating Out>
+  static Array standardized(Device device, const Array& x, const Array& pivot, const Array& shift, const Array& scale,
+                            const Array& bias) {
+    const Array zero = filled<C>(device, {}, 0);
+    const Array offset =
+        map<C>(device, pivot.dims(), functor::Standardize{}, zero, shift, scale, bias.defined() ? bias : zero);
+    return Mapper<C, Out, T, C, C, C>::make(device, x.dims(), functor::Standardize{}, x, pivot, scale, offset);
+  }
+
+  Array forward(ForwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array x = contiguous<T>(device, step.input(0));
+    const Dims by_channel = x.dims().with(1, 1);
+    // Summing differences from a group's first value keeps the precision when the mean is large.
+    const Array none = zeros<C>(device, by_channel);
+    const Array pivot = x.size() == 0 ? none
+                                      : Mapper<C, C, T>::make(device, by_channel, functor::Identity{},
+                                                              x.sliced(1, 0, 1).sliced(3, 0, 1));
+    const Array shift = mean_deviations(device, x, pivot, none, false);
+    const Array variance = mean_deviations(device, x, pivot, shift, true);
+    const Array inverse = map<C>(device, by_channel, functor::InverseDeviation{}, variance, step.input(3));
+    const Array scale = map<C>(device, by_channel, functor::Multiply{}, inverse, step.input(1));
+    step.give_by_product(variance);
+    step.keep({&x, &step.input(1), &step.input(3), &pivot, &shift, &inverse});
+    return standardized<T>(device, x, pivot, shift, scale, step.input(2));
+  }
+
+  void backward(BackwardStep& step) const {
+    const auto device = step.device<Device>();
+    const Array& dy = step.gradient();
+    const Array& inverse = step.kept(5);
+    const Array normal = standardized<C>(device, step.kept(0), step.kept(3), step.kept(4), inverse, {});
+    const Array sums = reduce<SumReducer, T>(device, dy, positions);
+    const Array products = reduce<SumReducer, C>(
+        device, Mapper<C, C, T, C>::make(device, dy.dims(), functor::Multiply{}, dy, normal), positions);
+    if (step.wants(1)) step.give(1, sum_to<C>(device, products, step.dims(1)));
+    if (step.wants(2)) step.give(2, sum_to<C>(device, sums, step.dims(2)));
+    if (!step.wants(0)) return;
+    const Array scale = map<C>(device, inverse.dims(), functor::Multiply{}, inverse, step.kept(1));
+    const auto scaled_mean = [&](const Array& terms) {
+      return group_means(device, dy.dims(), map<C>(device, scale.dims(), functor::Multiply{}, terms, scale));
+    };
+    step.give(0, Mapper<C, T, T, C, C, C, C>::make(device, dy.dims(), functor::StandardizeBackward{}, dy, scale, normal,
+                                                   scaled_mean(products), scaled_mean(sums)));
+  }
+
+  void backward_graph(GraphStep& step) const {
+    const Term dy = step.gradient();
+    const Dims dims = step.dims(dy);
+    const auto mean = [&](Term terms) { return step.summed(terms, collapsed(dims, whole_group)) * share(dims); };
+    const Term shifted = step.kept_input(0, 0) - step.kept_constant(3);
+    const Term centred = shifted - mean(shifted);
+    const Term inverse = 1 / sqrt(mean(centred * centred) + step.kept_constant(2));
+    const Term normal = centred * inverse;
+    const Term weighted = dy * step.kept_input(1, 1);
+    if (step.wants(0)) step.give(0, (weighted - mean(weighted) - normal * mean(weighted * normal)) * inverse);
+    if (step.wants(1)) step.give(1, dy * normal);
+    if (step.wants(2)) step.give(2, dy);
+  }
+};
+
+}  // namespace op
+
+SAMPAN_OPERATION(op::GroupNorm<float, Cpu>);
+SAMPAN_GPU_MAP(float, 3, functor::Deviation);
+SAMPAN_GPU_MAP(double, 3, functor::Deviation);
+SAMPAN_GPU_MAP(float, 2, functor::InverseDeviation);
+SAMPAN_GPU_MAP(double, 2, functor::InverseDeviation);
+SAMPAN_GPU_MAP(float, 4, functor::Standardize);
+SAMPAN_GPU_MAP(double, 4, functor::Standardize);
+SAMPAN_GPU_MAP(float, 5, functor::StandardizeBackward);
+SAMPAN_GPU_MAP(double, 5, functor::StandardizeBackward);
+
+}  // namespace detail
 }  // namespace sampan

@@ -7,6 +7,7 @@
 #include <sampan/engine/functors/along_axis.hpp>
 #include <sampan/ops/gather.hpp>
 #include <sampan/ops/take_rows.hpp>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -20,24 +21,25 @@ struct Tap {
 };
 
 /// As functor::WeightedTaps, for a contiguous `x`.
-template <std::floating_point C, AnyDevice Device>
+template <Floating T, AnyDevice Device, class C>
 Array weighted_sums(Device device, const Array& x, int axis, const std::vector<Index>& offsets,
                     const std::vector<Index>& sources, const std::vector<C>& weights) {
   if (const SegmentBlocks cut(offsets); !cut.empty()) {
     std::vector<Index> blocks(cut.terms.size() - 1);
     std::iota(blocks.begin(), blocks.end(), Index{0});
-    const Array sums = weighted_sums(device, x, axis, cut.terms, sources, weights);
-    return weighted_sums(device, sums, axis, cut.blocks, blocks, std::vector<C>(blocks.size(), 1));
+    const Array sums = weighted_sums<C>(device, converted<C, T>(device, x), axis, cut.terms, sources, weights);
+    return converted<T, C>(device,
+                           weighted_sums<C>(device, sums, axis, cut.blocks, blocks, std::vector<C>(blocks.size(), 1)));
   }
   const Index outputs = std::ssize(offsets) - 1;
   const Array device_offsets = index_array(device.memory(), offsets);
   const Array device_sources = index_array(device.memory(), sources);
   const Array device_weights = Array::from_host(device.memory(), dtype_of<C>, Dims{weights.size()}, weights.data());
-  Array y = allocate<C>(device, x.dims().with(axis, outputs));
+  Array y = allocate<T>(device, x.dims().with(axis, outputs));
   const Index inner = x.dims().product(axis + 1, x.rank());
-  launch(device, RowWise<C, functor::WeightedTaps<C>>{
+  launch(device, RowWise<C, functor::WeightedTaps<C, T>>{
                      {x.dims()[axis], outputs, inner, device_offsets.data<Index>(), device_sources.data<Index>(),
-                      device_weights.data<C>(), x.data<C>(), y.data<C>()},
+                      device_weights.data<C>(), x.data<T>(), y.data<T>()},
                      y.dims().product(0, axis + 1),
                      inner,
                      1 + std::ssize(sources) / (outputs + 1)});
@@ -64,8 +66,9 @@ SAMPAN_NOINLINE Array resampled(Device device, const Array& x, int axis, Index o
     return pick<T>(device, picks_along("resample", x.dims(), axis, outputs, false), x,
                    index_array(device.memory(), sources), x.dims().with(axis, outputs));
   }
-  return converted<T, C>(device,
-                         weighted_sums(device, converted<C, T>(device, x), axis, uses.offsets, sources, weights));
+  using Read = std::conditional_t<std::same_as<Device, Cpu>, T, C>;  // a GPU has no 16-bit kernel for it
+  return converted<T, Read>(
+      device, weighted_sums<Read>(device, converted<Read, T>(device, x), axis, uses.offsets, sources, weights));
 }
 
 namespace op {

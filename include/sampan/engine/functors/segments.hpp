@@ -9,6 +9,7 @@ namespace sampan::detail::functor {
 /// y[s] is the sum of x[rows[i]] over the segment's i, or of x[i] if there is no list.
 template <class C>
 struct SegmentSum {
+  static constexpr bool takes_bundles = true;
   Index width;
   Index segments;
   const Index* offsets;
@@ -24,10 +25,13 @@ struct SegmentSum {
     for (Index i = offsets[segment]; i < end; ++i) {
       if (const Index row = rows != nullptr ? rows[i] : i; holds(row)) sum += run.load(x + row * width);
     }
-    // Listed rows lie anywhere, so the hardware cannot foresee those of the next segment.
-    if (rows != nullptr && segment + 1 < segments && run.start % 16 == 0) {
+    // Listed rows lie anywhere, so the hardware cannot foresee those of the next segment. Short ones are so little
+    // work that it runs ahead by itself.
+    if (rows != nullptr && width > 16 && segment + 1 < segments && run.start % 16 == 0) {
       for (Index i = end; i < offsets[segment + 2]; ++i) {
-        if (holds(rows[i])) run.expect(x + rows[i] * width);
+        if (!holds(rows[i])) continue;
+        SAMPAN_UNROLL
+        for (Index line = 0; line < L::width; line += 16) run.expect(x + rows[i] * width + line);
       }
     }
     run.store(y + segment * width, sum);
