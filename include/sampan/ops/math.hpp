@@ -186,7 +186,7 @@ auto cos(const X& x) {
 
 namespace detail {
 namespace functor {
-/// Unlike Clamp, the activation, it lets the gradient through at the bounds themselves, as PyTorch's clamp does.
+/// Unlike Clamp, the activation, it lets the gradient through at the bounds themselves.
 template <class C>
 struct Limit {
   C low;
