@@ -366,6 +366,18 @@ TEST_CASE("depthwise filters three or more taps wide agree with the reference", 
   }
 }
 
+TEST_CASE("3x3 depthwise filters take two lines at once where the padding allows", "[threads]") {
+  for (Index height = 3; height < 8; ++height) {
+    for (Index padding = 0; padding < 4; ++padding) {
+      const detail::ConvGeometry geometry{2, {height, 3, 1, padding}, {5, 3, 1 + height % 2, 1}, 51, 51, 51};
+      check_conv<float>(geometry, {1}, static_cast<std::uint64_t>(height + padding));
+      check_conv<bfloat16>(geometry, {1});
+      check_conv_shortcuts<float>(geometry, {1});
+    }
+  }
+  check_conv_norm<bfloat16>({3, {23, 3, 1, 1}, {19, 3, 1, 1}, 67, 67, 67}, {2, 3});
+}
+
 TEST_CASE("an infinity stays one under a wide depthwise filter, and within its windows") {
   const detail::ConvGeometry geometry{1, {1, 1}, {12, 5, 1, 2}, 16, 16, 16};
   std::vector<float> x(12 * 16, 1);

@@ -114,104 +114,121 @@ SAMPAN_INLINE void shift_in(L (&values)[Count], const L& first) {
   values[0] = first;
 }
 
-/// Writes each window's sum of products to `out`.
-template <class C>
+/// Loads each register k of each row's input pixel once, and calls `body(value, line * registers + k, k, i)` for each
+/// line that has it under its row of taps i.
+template <class L, int Height, int Lines, class C, class Channels, class Body>
+SAMPAN_INLINE void for_each_tap_row(const C* const* inputs, Index at, const Channels& channels, const Body& body) {
+  constexpr int count = Channels::width;
+  SAMPAN_UNROLL
+  for (int n = 0; n < (Height + Lines - 1) * count; ++n) {
+    const L value = held(channels.load(inputs[n / count] + at, n % count));
+    SAMPAN_UNROLL
+    for (int line = 0; line < Lines; ++line) {
+      const int i = n / count - line;
+      if (i >= 0 && i < Height) body(value, line * count + n % count, n % count, i);
+    }
+  }
+}
+
+/// Writes each window's sum of products to `out`. With two `Lines`, the second reads each row's successor.
+template <class C, int Lines = 1>
 struct SumWindows {
   static constexpr int tap_arrays = 1;
+  static constexpr int lines = Lines;
   const C* taps;
-  C* out;
+  C* out[Lines];
 
   template <class L, int Height, int Width, class Channels, class Prefetcher>
   SAMPAN_INLINE void pass(const DepthwiseLine<C>& line, const LineSegment& segment, Index first_row,
                           const Channels& channels, Prefetcher& prefetcher) const {
     constexpr int count = Channels::width;
     const auto* const row = line.rows.data() + first_row;
-    const C* inputs[Height];
+    const C* inputs[Height + Lines - 1];
     L weights[count][Height][Width];
-    L sums[count][Width];  // of the windows that have this step under their tap j
+    L sums[Lines * count][Width];  // of the windows that have this step under their tap j
+    SAMPAN_UNROLL
+    for (int i = 0; i < Height + Lines - 1; ++i) inputs[i] = row[i].inputs + channels.first;
+    SAMPAN_UNROLL
+    for (int n = 0; n < Lines * count * Width; ++n) sums[n / Width][n % Width] = L(0);
     SAMPAN_UNROLL
     for (int i = 0; i < Height; ++i) {
-      inputs[i] = row[i].inputs + channels.first;
+      const C* const first = taps + row[i].first_tap + segment.first_tap * line.tap_stride + channels.first;
       SAMPAN_UNROLL
-      for (int k = 0; k < count * Width; ++k) {
-        weights[k / Width][i][k % Width] = channels.load(
-            taps + row[i].first_tap + (segment.first_tap + k % Width) * line.tap_stride + channels.first, k / Width);
-        sums[k / Width][k % Width] = L(0);
-      }
+      for (int n = 0; n < count * Width; ++n)
+        weights[n / Width][i][n % Width] = channels.load(first + n % Width * line.tap_stride, n / Width);
     }
-    const bool adds = first_row > 0 || segment.first_tap > 0;
-    C* const results = out + channels.first;
+    const bool adds = Lines == 1 && (first_row > 0 || segment.first_tap > 0);
     for (const LineStep& step : segment.steps) {
       prefetcher.step();
       if (const Index at = step.input; at >= 0) [[likely]] {
-        SAMPAN_UNROLL
-        for (int i = 0; i < Height; ++i) {
-          SAMPAN_UNROLL
-          for (int k = 0; k < count; ++k) {
-            const L value = held(channels.load(inputs[i] + at, k));
-            SAMPAN_UNROLL
-            for (int j = 0; j < Width; ++j) sums[k][j] = fma(value, weights[k][i][j], sums[k][j]);
-          }
-        }
+        for_each_tap_row<L, Height, Lines>(inputs, at, channels,
+                                           [&](const L& value, int to, int k, int i) SAMPAN_INLINE_LAMBDA {
+                                             SAMPAN_UNROLL
+                                             for (int j = 0; j < Width; ++j)
+                                               sums[to][j] = fma(value, weights[k][i][j], sums[to][j]);
+                                           });
       }
       if (const Index at = step.ending; at >= 0) [[likely]] {
         SAMPAN_UNROLL
-        for (int k = 0; k < count; ++k) {
-          if (adds) sums[k][Width - 1] += channels.load(results + at, k);
-          channels.store(results + at, k, sums[k][Width - 1]);
+        for (int n = 0; n < Lines * count; ++n) {
+          C* const result = out[n / count] + channels.first + at;
+          if (adds) sums[n][Width - 1] += channels.load(result, n % count);
+          channels.store(result, n % count, sums[n][Width - 1]);
         }
       }
       SAMPAN_UNROLL
-      for (int k = 0; k < count; ++k) shift_in(sums[k], L(0));
+      for (int n = 0; n < Lines * count; ++n) shift_in(sums[n], L(0));
     }
   }
 };
 
 /// Adds to each tap's sum the products of its inputs with the windows' gradients.
-template <class C>
+template <class C, int Lines = 1>
 struct SumTaps {
   static constexpr int tap_arrays = 1;
-  const C* gradients;
+  static constexpr int lines = Lines;
   C* taps;
+  const C* gradients[Lines];
 
   template <class L, int Height, int Width, class Channels, class Prefetcher>
   SAMPAN_INLINE void pass(const DepthwiseLine<C>& line, const LineSegment& segment, Index first_row,
                           const Channels& channels, Prefetcher& prefetcher) const {
     constexpr int count = Channels::width;
     const auto* const row = line.rows.data() + first_row;
-    const C* inputs[Height];
-    L sums[count][Height][Width];
-    L factors[count][Width];  // the gradients of the windows that have this step under their tap j
+    const C* inputs[Height + Lines - 1];
+    L sums[count * Height][Width];
+    L factors[Lines * count][Width];  // the gradients of the windows that have this step under their tap j
     SAMPAN_UNROLL
-    for (int i = 0; i < Height; ++i) {
-      inputs[i] = row[i].inputs + channels.first;
+    for (int i = 0; i < Height + Lines - 1; ++i) inputs[i] = row[i].inputs + channels.first;
+    SAMPAN_UNROLL
+    for (int j = 0; j < Width; ++j) {
       SAMPAN_UNROLL
-      for (int k = 0; k < count * Width; ++k) sums[k / Width][i][k % Width] = factors[k / Width][k % Width] = L(0);
+      for (int n = 0; n < count * Height; ++n) sums[n][j] = L(0);
+      SAMPAN_UNROLL
+      for (int n = 0; n < Lines * count; ++n) factors[n][j] = L(0);
     }
-    const C* const windows = gradients + channels.first;
     for (const LineStep& step : segment.steps) {
       prefetcher.step();
       SAMPAN_UNROLL
-      for (int k = 0; k < count; ++k)
-        shift_in(factors[k], step.beginning >= 0 ? channels.load(windows + step.beginning, k) : L(0));
+      for (int n = 0; n < Lines * count; ++n) {
+        const C* const windows = gradients[n / count] + channels.first;
+        shift_in(factors[n], step.beginning >= 0 ? channels.load(windows + step.beginning, n % count) : L(0));
+      }
       if (const Index at = step.input; at >= 0) [[likely]] {
-        SAMPAN_UNROLL
-        for (int i = 0; i < Height; ++i) {
-          SAMPAN_UNROLL
-          for (int k = 0; k < count; ++k) {
-            const L value = held(channels.load(inputs[i] + at, k));
-            SAMPAN_UNROLL
-            for (int j = 0; j < Width; ++j) sums[k][i][j] = fma(value, factors[k][j], sums[k][i][j]);
-          }
-        }
+        for_each_tap_row<L, Height, Lines>(
+            inputs, at, channels, [&](const L& value, int from, int k, int i) SAMPAN_INLINE_LAMBDA {
+              SAMPAN_UNROLL
+              for (int j = 0; j < Width; ++j)
+                sums[k * Height + i][j] = fma(value, factors[from][j], sums[k * Height + i][j]);
+            });
       }
     }
     SAMPAN_UNROLL
-    for (int i = 0; i < Height; ++i) {
+    for (int n = 0; n < count * Height; ++n) {
       SAMPAN_UNROLL
-      for (int k = 0; k < count * Width; ++k) {
-        C* const tap = taps + row[i].first_tap + (segment.first_tap + k % Width) * line.tap_stride + channels.first;
-        channels.store(tap, k / Width, channels.load(tap, k / Width) + sums[k / Width][i][k % Width]);
+      for (int j = 0; j < Width; ++j) {
+        C* const tap = taps + row[n % Height].first_tap + (segment.first_tap + j) * line.tap_stride + channels.first;
+        channels.store(tap, n / Height, channels.load(tap, n / Height) + sums[n][j]);
       }
     }
   }
@@ -235,15 +252,17 @@ void slide_with_width(const DepthwiseLine<C>& line, const LineSegment& segment, 
     const Index tall = line.row_count / height * height;
     const Index wide = line.channels / (count * L::width);
     const Index runs = wide + divide_up(line.channels % (count * L::width), L::width);
-    LinePrefetcher<count> prefetcher(line.ahead,
-                                     runs * (tall / height + line.row_count - tall) * std::ssize(segment.steps));
+    LinePrefetcher<count * Kernel::lines> prefetcher(
+        line.ahead, runs * (tall / height + line.row_count - tall) * std::ssize(segment.steps));
     const auto cover = [&](const auto& channels) SAMPAN_INLINE_LAMBDA {
       Index row = 0;
       if constexpr (height > 1) {
         for (; row < tall; row += height)
           kernel.template pass<L, height, Width>(line, segment, row, channels, prefetcher);
       }
-      for (; row < line.row_count; ++row) kernel.template pass<L, 1, Width>(line, segment, row, channels, prefetcher);
+      if constexpr (Kernel::lines == 1) {
+        for (; row < line.row_count; ++row) kernel.template pass<L, 1, Width>(line, segment, row, channels, prefetcher);
+      }
     };
     Index first = 0;
     for (; first < wide * count * L::width; first += count * L::width)
@@ -264,6 +283,12 @@ SAMPAN_NOINLINE void slide(const DepthwiseLine<C>& line, const Kernel& kernel) {
     if (segment.width == 5) slide_with_width<5>(line, segment, kernel);
     if (segment.width == 7) slide_with_width<7>(line, segment, kernel);
   }
+}
+
+/// Two lines under a 3x3 filter share two of their four rows, which `line` has. Its `row_count` is still three.
+template <class C, class Kernel>
+SAMPAN_NOINLINE void slide_two(const DepthwiseLine<C>& line, const Kernel& kernel) {
+  slide_with_width<3>(line, line.segments.front(), kernel);
 }
 
 }  // namespace sampan::detail::cpu
