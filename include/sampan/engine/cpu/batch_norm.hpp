@@ -7,7 +7,6 @@
 #include <sampan/core/device.hpp>
 #include <sampan/engine/cpu/input_norm.hpp>
 #include <sampan/engine/cpu/rows.hpp>
-#include <sampan/engine/cpu/widened.hpp>
 #include <sampan/engine/prebuilt.hpp>
 #include <sampan/engine/problems/normalization.hpp>
 #include <utility>
@@ -26,12 +25,13 @@ class Moments {
   explicit Moments(Index channels) : channels_(channels), state_(std::make_unique<State>(channels)) {}
 
   /// Takes in `rows` rows of `channels` values, which begin `row_stride` apart.
-  SAMPAN_NOINLINE void add(const C* x, Index rows, Index row_stride) {
+  template <class T>
+  SAMPAN_NOINLINE void add(const T* x, Index rows, Index row_stride) {
     const Index stride = round_up(channels_, widest_lanes);
     const BlockSums<C> sums{state_->block.data(), state_->block.data() + stride};
     for (Index first = 0; first < rows; first += block_rows) {
       const Index count = std::min(block_rows, rows - first);
-      const C* const block = x + first * row_stride;
+      const T* const block = x + first * row_stride;
       std::fill_n(sums.first, 2 * stride, C{0});
       sum_differences(block, count, row_stride, channels_, sums);
       const double per_row = 1.0 / static_cast<double>(count);
@@ -41,7 +41,8 @@ class Moments {
           return Channel{static_cast<double>(wide.mean), static_cast<double>(wide.squares)};
         }
         const double sum = sums.first[channel];
-        return Channel{block[channel] + sum * per_row, std::max(sums.second[channel] - sum * sum * per_row, 0.0)};
+        return Channel{static_cast<C>(block[channel]) + sum * per_row,
+                       std::max(sums.second[channel] - sum * sum * per_row, 0.0)};
       });
     }
   }
@@ -73,14 +74,15 @@ class Moments {
     Scratch<C> block;
   };
 
-  static void sum_differences(const C* x, Index rows, Index row_stride, Index channels, BlockSums<C> sums) {
+  template <class T>
+  static void sum_differences(const T* x, Index rows, Index row_stride, Index channels, BlockSums<C> sums) {
     with_lanes<C>([=]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
       for_each_band<L>({0, rows}, channels, [=](auto run, Range band) SAMPAN_INLINE_LAMBDA {
-        const L pivot = run.load(x);
+        const L pivot = load(run, x);
         L sum = 0;
         L squares = 0;
         for (Index row = band.begin; row < band.end; ++row) {
-          const L difference = run.load(x + row * row_stride) - pivot;
+          const L difference = load(run, x + row * row_stride) - pivot;
           sum += difference;
           squares = fma(difference, difference, squares);
         }
@@ -186,12 +188,8 @@ void normalize(const BatchNormForward<T>& norm, const Moments<Compute<T>>* momen
     const Scratch<C> terms(3 * channels);
     const InputNorm<C> map = fill_norm_terms(norm, terms.data());
     parallel_for(norm.rows, channels, [&](Range rows) {
-      for_each_wide_block<T>(rows, channels, [&](Index first, Index count) {
-        const WideInput<T> x(norm.x + first * channels, count * channels);
-        const WideOutput<T> y(norm.y + first * channels, count * channels);
-        copy_normalized(count, channels, map, x.data(), channels, y.data(), channels);
-        y.commit();
-      });
+      const Index first = rows.begin * channels;
+      copy_normalized(rows.size(), channels, map, norm.x + first, channels, norm.y + first, channels);
     });
   }
   if (moments != nullptr) update_running_statistics(norm, *moments);  // last, since an allocation can fail
@@ -223,7 +221,8 @@ class GradientSums {
     return {block, block + stride_};
   }
 
-  SAMPAN_NOINLINE void add(int part, Index rows, const C* x, const C* dy) const {
+  template <class T>
+  SAMPAN_NOINLINE void add(int part, Index rows, const T* x, const T* dy) const {
     for (Index first = 0; first < rows; first += block_rows) {
       const Range some{first, std::min(first + block_rows, rows)};
       add_rows(norm_, channels_, some, x, dy, block_for(part, some.size()));
@@ -254,7 +253,8 @@ class GradientSums {
     counts_[part].rows = 0;
   }
 
-  static void add_rows(const InputNorm<C>& shared_norm, Index channels, Range rows, const C* x, const C* dy,
+  template <class T>
+  static void add_rows(const InputNorm<C>& shared_norm, Index channels, Range rows, const T* x, const T* dy,
                        BlockSums<C> sums) {
     with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
       const auto add = [norm = shared_norm, channels, x, dy, sums](auto run, Range band) SAMPAN_INLINE_LAMBDA {
@@ -262,8 +262,8 @@ class GradientSums {
         L sum = 0;
         L products = 0;
         for (Index at = band.begin * channels; at < band.end * channels; at += channels) {
-          const L centred = run.load(x + at) - lanes.mean;
-          const L gradient = norm.clamp.backward(lanes.before_clamp(centred), run.load(dy + at));
+          const L centred = load(run, x + at) - lanes.mean;
+          const L gradient = norm.clamp.backward(lanes.before_clamp(centred), load(run, dy + at));
           sum += gradient;
           products = fma(gradient, centred, products);
         }
@@ -298,25 +298,25 @@ struct NormGradient {
 };
 
 /// `dx` may be `dy`.
-template <class C>
-SAMPAN_NOINLINE void norm_input_gradients(const NormGradient<C>& shared_terms, Index rows, Index channels, const C* x,
-                                          const C* dy, C* dx, Index dx_stride) {
+template <class C, class T>
+SAMPAN_NOINLINE void norm_input_gradients(const NormGradient<C>& shared_terms, Index rows, Index channels, const T* x,
+                                          const T* dy, T* dx, Index dx_stride) {
   with_lanes<C>([&]<class L>(LaneTag<L>) SAMPAN_INLINE_LAMBDA {
     // Local copies, which the stores cannot alias, stay in registers.
     const NormGradient<C> terms = shared_terms;
     const Index count = channels;
     for (Index row = 0; row < rows; ++row) {
-      const C* const inputs = x + row * count;
-      const C* const gradients = dy + row * count;
-      C* const results = dx + row * dx_stride;
+      const T* const inputs = x + row * count;
+      const T* const gradients = dy + row * count;
+      T* const results = dx + row * dx_stride;
       for_each_run<L>(count, [&](auto run) SAMPAN_INLINE_LAMBDA {
         prefetch_near(inputs, run.start + stream_lead / 2);
         prefetch_near(gradients, run.start + stream_lead / 2);
         const ChannelLanes<L> lanes(terms.norm, run);
-        const L centred = run.load(inputs) - lanes.mean;
-        L gradient = terms.norm.clamp.backward(lanes.before_clamp(centred), run.load(gradients));
+        const L centred = load(run, inputs) - lanes.mean;
+        L gradient = terms.norm.clamp.backward(lanes.before_clamp(centred), load(run, gradients));
         if (terms.offsets != nullptr) gradient -= fma(run.load(terms.slopes), centred, run.load(terms.offsets));
-        run.store(results, gradient * lanes.scale);
+        store(run, results, gradient * lanes.scale);
       });
     }
   });
@@ -337,11 +337,8 @@ SAMPAN_NOINLINE NormGradient<Compute<T>> sum_norm_gradients(const BatchNormBackw
     const int parts = part_count(rows, channels);
     const GradientSums<C> sums(map, channels, parts);
     parallel_parts(parts, [&](int part) {
-      for_each_wide_block<T>(share_of(rows, part, parts), channels, [&](Index first, Index count) {
-        const WideInput<T> wide_x(x + first * channels, count * channels);
-        const WideInput<T> wide_dy(norm.dy + first * channels, count * channels);
-        sums.add(part, count, wide_x.data(), wide_dy.data());
-      });
+      const Range share = share_of(rows, part, parts);
+      sums.add(part, share.size(), x + share.begin * channels, norm.dy + share.begin * channels);
     });
     sums.write_totals(own.data());
   }
@@ -366,13 +363,9 @@ SAMPAN_NOINLINE void write_norm_gradient(const NormGradient<Compute<T>>& terms, 
     // Last rows first: those are what the sums left in the cache, and the next kernel starts where this one ends.
     const Index step = round_up(divide_up(65536, std::max<Index>(channels, 1)), band_rows);
     for (Index end = share.end; end > share.begin; end -= step) {
-      for_each_wide_block<T>({std::max(end - step, share.begin), end}, channels, [&](Index first, Index count) {
-        const WideInput<T> wide_x(x + first * channels, count * channels);
-        const WideInput<T> wide_dy(dy + first * channels, count * channels);
-        const WideOutput<T> wide_dx(dx + first * channels, count * channels);
-        norm_input_gradients(terms, count, channels, wide_x.data(), wide_dy.data(), wide_dx.data(), channels);
-        wide_dx.commit();
-      });
+      const Index count = std::min(step, end - share.begin);
+      const Index first = (end - count) * channels;
+      norm_input_gradients(terms, count, channels, x + first, dy + first, dx + first, channels);
     }
   });
 }
@@ -390,9 +383,8 @@ void launch(Cpu /*device*/, const BatchNormForward<T>& norm) {
   const int parts = cpu::part_count(norm.rows, channels);
   cpu::SharedMoments<Compute<T>> moments(channels, parts);
   cpu::parallel_parts(parts, [&](int part) {
-    cpu::for_each_wide_block<T>(cpu::share_of(norm.rows, part, parts), channels, [&](Index first, Index count) {
-      moments[part].add(cpu::WideInput<T>(norm.x + first * channels, count * channels).data(), count, channels);
-    });
+    const cpu::Range share = cpu::share_of(norm.rows, part, parts);
+    moments[part].add(norm.x + share.begin * channels, share.size(), channels);
   });
   cpu::normalize(norm, &moments.merged());
 }

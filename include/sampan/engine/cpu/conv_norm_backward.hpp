@@ -164,10 +164,10 @@ SAMPAN_NOINLINE void conv_norm_backward(const ConvNormBackward<C>& conv) {
 
   std::optional<GradientSums<C>> sums;
   if (conv.input_sums != nullptr) sums.emplace(conv.input_norm, geometry.in_channels, num_threads());
-  const auto see = [&](int part, Index first, const C* band, Index pixels) {
-    sums->add(part, pixels, conv.x + first, band);
+  const auto see = [&](int part, Index first, Index pixels) {
+    sums->add(part, pixels, conv.x + first, conv.dx + first);
   };
-  const PixelSink<C> dx(conv.dx, geometry.in_channels, sums ? BandObserver<C>::of(see) : BandObserver<C>{});
+  const PixelSink<C> dx(conv.dx, geometry.in_channels, sums ? BandObserver::of(see) : BandObserver{});
   const ConvGradients<C> job{geometry, dy, conv.weight, &dx, &x, conv.dweight};
   if (!sliding::suits(geometry)) {
     pointwise::differentiate(job);

@@ -57,7 +57,7 @@ SAMPAN_NOINLINE void convolve(const ForwardPass<C>& conv) {
 }
 
 template <Floating T>
-void convolve(const ConvForward<T>& conv, const BandObserver<Compute<T>>& observer) {
+void convolve(const ConvForward<T>& conv, const BandObserver& observer) {
   using C = Compute<T>;
   ConvGeometry geometry = simplified(conv.geometry);
   const PixelSink<C> y(conv.y, geometry.out_channels, observer);
@@ -94,10 +94,11 @@ void launch(Cpu /*device*/, const ConvBatchNormForward<T>& both) {
   using C = Compute<T>;
   const Index channels = both.norm.channels;
   cpu::SharedMoments<C> moments(channels, num_threads());
-  const auto see = [&](int part, Index /*first*/, const C* band, Index pixels) {
-    moments[part].add(band, pixels, channels);
+  // A 16-bit output is measured after it is rounded, since those are the values that backward will see.
+  const auto see = [&](int part, Index first, Index pixels) {
+    moments[part].add(both.conv.y + first, pixels, channels);
   };
-  if (both.conv.geometry.batch > 0) cpu::convolve<T>(both.conv, cpu::BandObserver<C>::of(see));
+  if (both.conv.geometry.batch > 0) cpu::convolve<T>(both.conv, cpu::BandObserver::of(see));
   cpu::normalize(both.norm, both.norm.training ? &moments.merged() : nullptr);
 }
 

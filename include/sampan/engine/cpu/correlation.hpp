@@ -309,7 +309,7 @@ SAMPAN_NOINLINE void correlate_directly(const Correlation<C>& job) {
         multiply_to_any_depth(product, kernel);
       }
       if (!is_buffered) {
-        job.out.show(part, start, band.pixels, out);
+        job.out.show(part, start, band.pixels);
       } else if (is_dense) {
         job.out.commit(part, start, band.pixels, out);
       } else {

@@ -20,10 +20,11 @@ struct PixelSource {
 
   template <Floating T>
   static PixelSource of(const T* data, Index channels, const InputNorm<C>& norm = {}) {
+    if (!norm.is_identity()) return {data, sizeof(T), channels, read_normalized<T>, norm};
     if constexpr (std::same_as<T, C>) {
-      return {data, sizeof(T), channels, norm.is_identity() ? nullptr : read_normalized, norm};
+      return {data, sizeof(T), channels, nullptr};
     } else {
-      return {data, sizeof(T), channels, read_widened<T>, norm};
+      return {data, sizeof(T), channels, read_widened<T>};
     }
   }
 
@@ -64,8 +65,9 @@ struct PixelSource {
   const void* second = nullptr;  ///< an array like `data`, if that reads one
 
  private:
+  template <class T>
   static void read_normalized(const PixelSource& source, Range pixels, C* to, Index to_stride) {
-    copy_normalized(pixels.size(), source.channels, source.norm, source.at<C>(pixels.begin), source.channels, to,
+    copy_normalized(pixels.size(), source.channels, source.norm, source.at<T>(pixels.begin), source.channels, to,
                     to_stride);
   }
 
@@ -75,24 +77,21 @@ struct PixelSource {
     for (Index done = 0; done < pixels.size(); done += run) {
       convert_run(to + done * to_stride, source.at<T>(pixels.begin + done), run * source.channels);
     }
-    if (!source.norm.is_identity())
-      copy_normalized(pixels.size(), source.channels, source.norm, to, to_stride, to, to_stride);
   }
 };
 
-/// Is shown each band of a dense output, while that is in cache. `part` is below num_threads(), and `first` is
-/// the position of the band in the array.
-template <class C>
+/// Is told of each band of a dense output once that is written, and still in the cache. `part` is below num_threads(),
+/// and `first` is the position of the band in the array.
 struct BandObserver {
-  void (*see)(const void* closure, int part, Index first, const C* band, Index pixels) = nullptr;
+  void (*see)(const void* closure, int part, Index first, Index pixels) = nullptr;
   const void* closure = nullptr;
 
   template <class See>
   static BandObserver of(const See& see) {
-    return {[](const void* erased, int part, Index first, const C* band, Index pixels) {
-              (*static_cast<const See*>(erased))(part, first, band, pixels);
-            },
-            &see};
+    const auto call = [](const void* erased, int part, Index first, Index pixels) {
+      (*static_cast<const See*>(erased))(part, first, pixels);
+    };
+    return {call, &see};
   }
 };
 
@@ -102,11 +101,10 @@ template <class C>
 class PixelSink {
  public:
   template <Floating T>
-  PixelSink(T* data, Index channels, const BandObserver<C>& observer = {})
+  PixelSink(T* data, Index channels, const BandObserver& observer = {})
       : data_(data), element_size_(sizeof(T)), channels_(channels), observer_(observer) {
     if constexpr (!std::same_as<T, C>) {
       round_ = [](void* to, const C* from, Index count) { convert_run(static_cast<T*>(to), from, count); };
-      widen_ = [](C* to, const void* from, Index count) { convert_run(to, static_cast<const T*>(from), count); };
     }
   }
 
@@ -116,19 +114,17 @@ class PixelSink {
   C* place(Index first, C* buffer) const { return rounds() ? buffer : static_cast<C*>(data_) + first; }
   ByteRange memory(Index first, Index count) const { return ByteRange::of(data_, element_size_, first, count); }
 
-  /// For consecutive pixels. The observer sees rounded values, since those are what backward will read.
-  void commit(int part, Index first, Index pixels, C* band) const {
+  /// For consecutive pixels.
+  void commit(int part, Index first, Index pixels, const C* band) const {
     if (rounds()) round_(at(first), band, pixels * channels_);
-    show(part, first, pixels, band);
+    show(part, first, pixels);
   }
 
   /// For a kernel that rounds by itself, and then calls `show`.
   void* at(Index position) const { return static_cast<std::byte*>(data_) + position * element_size_; }
 
-  void show(int part, Index first, Index pixels, C* band) const {
-    if (!is_observed()) return;
-    if (rounds()) widen_(band, at(first), pixels * channels_);
-    observer_.see(observer_.closure, part, first, band, pixels);
+  void show(int part, Index first, Index pixels) const {
+    if (is_observed()) observer_.see(observer_.closure, part, first, pixels);
   }
 
   /// Rounds some channels of a buffer's pixels into places that are `offsets` after `first`.
@@ -153,9 +149,8 @@ class PixelSink {
   void* data_;
   Index element_size_;
   Index channels_;
-  BandObserver<C> observer_;
+  BandObserver observer_;
   void (*round_)(void* to, const C* from, Index count) = nullptr;
-  void (*widen_)(C* to, const void* from, Index count) = nullptr;
 };
 
 }  // namespace sampan::detail::cpu
