@@ -297,7 +297,7 @@ TEST_CASE("bfloat16 convolutions are right where they multiply pairs", "[threads
       {1, {3, 3, 1, 1}, {3, 3, 1, 1}, 64, 150},    // threads share the outputs
       {3, {17, 1}, {19, 1}, 128, 22},              // pointwise, with an odd number of pixels
       {1, {1, 1}, {1, 1}, 4, 6},                   // or only one
-      {2, {1, 1}, {9000, 8999}, 4, 2},             // too deep for one sum
+      {1, {1, 1}, {3, 1}, 33000, 2},               // too deep for one sum
   };
   std::uint64_t seed = 0;
   for (const detail::ConvGeometry& geometry : geometries) check_conv<bfloat16>(geometry, {1, 3}, seed += 3);
