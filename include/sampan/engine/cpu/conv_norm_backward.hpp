@@ -37,6 +37,7 @@ inline bool reads_dy_once(const ConvGeometry& geometry, bool wants_dx) {
 template <class C>
 struct SumAllGradients {
   static constexpr int tap_arrays = 2;
+  static constexpr bool only_reads_taps = false;
   static constexpr int lines = 1;
   const C* taps;
   const C* x;

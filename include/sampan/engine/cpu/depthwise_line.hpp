@@ -134,6 +134,7 @@ SAMPAN_INLINE void for_each_tap_row(const C* const* inputs, Index at, const Chan
 template <class C, int Lines = 1>
 struct SumWindows {
   static constexpr int tap_arrays = 1;
+  static constexpr bool only_reads_taps = true;
   static constexpr int lines = Lines;
   const C* taps;
   C* out[Lines];
@@ -186,6 +187,7 @@ struct SumWindows {
 template <class C, int Lines = 1>
 struct SumTaps {
   static constexpr int tap_arrays = 1;
+  static constexpr bool only_reads_taps = false;
   static constexpr int lines = Lines;
   C* taps;
   const C* gradients[Lines];
@@ -246,13 +248,15 @@ void slide_with_width(const DepthwiseLine<C>& line, const LineSegment& segment, 
     // A square of taps makes one pass if the registers hold it, and otherwise each row makes its own. Two registers of
     // channels at once reach twice as many cache sets, which counts when pixels are a power of two apart.
     constexpr int squares = (L::registers - 2) / (Kernel::tap_arrays * Width * (Width + 1));
-    constexpr int height = squares > 0 ? Width : 1;
-    constexpr int count = squares > 1 ? 2 : 1;
+    // AVX2 needs two registers to use a whole cache line, and can multiply by taps that spill to the stack.
+    constexpr bool spills = L::width == 8 && Kernel::only_reads_taps;
+    constexpr int height = squares > 0 || (spills && Width <= 5) ? Width : 1;
+    constexpr int count = squares > 1 || spills ? 2 : 1;
     const Kernel kernel = shared_kernel;
     const Index tall = line.row_count / height * height;
     const Index wide = line.channels / (count * L::width);
     const Index runs = wide + divide_up(line.channels % (count * L::width), L::width);
-    LinePrefetcher<count * Kernel::lines> prefetcher(
+    LinePrefetcher<divide_up(count * Kernel::lines * L::width, 16)> prefetcher(
         line.ahead, runs * (tall / height + line.row_count - tall) * std::ssize(segment.steps));
     const auto cover = [&](const auto& channels) SAMPAN_INLINE_LAMBDA {
       Index row = 0;
