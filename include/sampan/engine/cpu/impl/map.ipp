@@ -101,7 +101,7 @@ class MapTiles {
       if (axes_[axis].extent > axes_[row_axis_].extent) row_axis_ = axis;
     }
     bool transposes = false;
-    bool in_place = columns.extent >= long_row;
+    bool in_place = map_.loop != nullptr && columns.extent >= long_row;
     Index widest = 1;
     for (std::size_t i = 0; i < operands_; ++i) {
       in_place = in_place && columns.strides[i] == 1 && map_.operands[i].convert == nullptr;
