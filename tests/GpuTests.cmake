@@ -89,6 +89,8 @@ sampan_add_script_test("compile_fail/cuda.cu (nvcc)" compile_fail "${CMAKE_CURRE
 set_tests_properties("compile_fail/cuda.cu (nvcc)" PROPERTIES COST 100)
 
 # What a host compiler needs to read the GPU's headers, and MPI's. scripts/lint uses it too.
+# The model's stand-ins for CUB come before the real headers.
+set(model_cub "${CMAKE_CURRENT_SOURCE_DIR}/cuda_model/include")
 set(includes ${SAMPAN_CUDA_INCLUDE_DIRS} ${SAMPAN_NCCL_INCLUDE_DIR})
 foreach(folder IN LISTS SAMPAN_CUDA_INCLUDE_DIRS)
   if(EXISTS "${folder}/cccl")
@@ -104,7 +106,7 @@ endif()
 list(REMOVE_DUPLICATES flags)
 list(REMOVE_ITEM flags ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
 list(TRANSFORM flags PREPEND -isystem)
-list(APPEND flags -D${host_thrust})
+list(APPEND flags "-I${model_cub}" -D${host_thrust})
 list(JOIN flags "\n" lines)
 file(GENERATE OUTPUT host_cuda_flags.txt CONTENT "${lines}\n")
 
@@ -113,9 +115,11 @@ sampan_add_script_test(compile_fail/cuda/own_code.cpp compile_fail "${CMAKE_CURR
   "-I${PROJECT_SOURCE_DIR}/include" "-I${CMAKE_CURRENT_SOURCE_DIR}" ${flags})
 
 find_library(SAMPAN_BLAS_LIBRARY blas)
-if(NOT SAMPAN_BLAS_LIBRARY)
-  message(STATUS "Sampan: the tests on the model of CUDA are left out; they need a BLAS (Debian: libblas-dev)")
-  sampan_at_test_time(sampan_cuda_model "sampan_skip_cases(model cuda_model [[no BLAS is installed]])")
+find_library(SAMPAN_FIBRE_LIBRARY boost_context)
+if(NOT SAMPAN_BLAS_LIBRARY OR NOT SAMPAN_FIBRE_LIBRARY)
+  message(STATUS "Sampan: the tests on the model of CUDA are left out; they need a BLAS and Boost.Context "
+                 "(Debian: libblas-dev libboost-context1.81-dev)")
+  sampan_at_test_time(sampan_cuda_model "sampan_skip_cases(model cuda_model [[no BLAS or no Boost.Context is installed]])")
   return()
 endif()
 
@@ -128,6 +132,7 @@ endif()
 # For a .cu file that the host compiler builds.
 add_library(sampan_host_thrust INTERFACE)
 target_include_directories(sampan_host_thrust SYSTEM INTERFACE ${includes})
+target_include_directories(sampan_host_thrust INTERFACE "${model_cub}")
 target_compile_definitions(sampan_host_thrust INTERFACE ${host_thrust})
 target_compile_options(sampan_host_thrust INTERFACE -O0)
 target_link_libraries(sampan_host_thrust INTERFACE sampan_cuda_headers)
@@ -141,11 +146,14 @@ target_link_libraries(sampan_model_kernels PRIVATE sampan_host_thrust sampan_tes
 # Objects, not an archive: the linker would take the real cuDNN's function wherever the model's had not been pulled in.
 add_library(sampan_cuda_model OBJECT ${sources})
 target_compile_options(sampan_cuda_model PRIVATE -O1)
+target_include_directories(sampan_cuda_model PRIVATE "${model_cub}")
 target_link_libraries(sampan_cuda_model PUBLIC sampan_cuda_headers sampan_model_kernels
-  sampan_test_support "${SAMPAN_BLAS_LIBRARY}" "${SAMPAN_CUDNN_LIBRARY}" ${SAMPAN_NCCL_LIBRARY} ${CMAKE_DL_LIBS})
+  sampan_test_support "${SAMPAN_BLAS_LIBRARY}" "${SAMPAN_FIBRE_LIBRARY}" "${SAMPAN_CUDNN_LIBRARY}"
+  ${SAMPAN_NCCL_LIBRARY} ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS cuda_model/*_test.cpp)
 sampan_add_cuda_cases(model ${sources})
+target_include_directories(sampan_cuda_model_cases PRIVATE "${model_cub}")
 
 foreach(folder cuda ${device_generic_folders})
   set(target sampan_model_${folder}_tests)

@@ -204,6 +204,7 @@ cudaError_t copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind k
   const bool down = kind == cudaMemcpyDeviceToHost;
   if (!up && !down && kind != cudaMemcpyDeviceToDevice) return cudaErrorInvalidMemcpyDirection;
   if (bytes == 0) return cudaSuccess;
+  ++runtime().counters.copies;
   if (!(up ? is_host_memory(from) : is_device_memory(from, bytes))) return cudaErrorInvalidValue;
   if (!(down ? is_host_memory(to) : is_device_memory(to, bytes))) return cudaErrorInvalidValue;
   const bool overlaps = address_of(to) < address_of(from) + bytes && address_of(from) < address_of(to) + bytes;
@@ -286,6 +287,18 @@ void sampan::detail::nvidia::enqueue_on_host(cudaStream_t stream, std::function<
   });
 }
 
+void sampan::detail::nvidia::enqueue_blocks_on_host(cudaStream_t stream, std::int64_t blocks, int threads,
+                                                    std::size_t shared_bytes, ThreadBody thread) {
+  const std::lock_guard lock(runtime().mutex);
+  if (blocks < 1 || blocks > INT32_MAX || threads < 1 || threads > 1024 || shared_bytes > std::size_t{48} << 10) {
+    last_error = cudaErrorInvalidConfiguration;
+    return;
+  }
+  enqueue_on_host(stream, [=, seed = machine().order_seed++, body = std::move(thread)] {
+    run_grid(blocks, threads, shared_bytes, seed, body);
+  });
+}
+
 // NVIDIA's header has declared these with C linkage.
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
@@ -331,6 +344,7 @@ cudaError_t cudaSetDevice(int device) {
   return call(__func__, [&] {
     if (device < 0 || device >= machine().device_count) return cudaErrorInvalidDevice;
     runtime().contexts.at(static_cast<std::size_t>(device)) = true;
+    ++runtime().counters.device_switches;
     return answer(&current_device, device);
   });
 }

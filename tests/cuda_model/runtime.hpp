@@ -2,21 +2,28 @@
 //
 // The model is as unhelpful as CUDA's documentation allows. Queued work runs only when the host waits for it, fresh
 // memory holds NaNs, and touching a device's memory from anywhere but that device's queued work is a segmentation
-// fault. It does not run a kernel's threads side by side, and says nothing about speed.
+// fault. threads.hpp says how a kernel's threads run. It says nothing about speed.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
+
+#include "cuda_model/threads.hpp"
 
 namespace sampan::detail::nvidia {
 
 /// Queues a kernel, or adds it to the graph that is being captured. Throws std::logic_error unless `stream` belongs
 /// to the current device.
 void enqueue_on_host(cudaStream_t stream, std::function<void()> kernel);
+
+/// The same for a kernel whose threads cooperate.
+void enqueue_blocks_on_host(cudaStream_t stream, std::int64_t blocks, int threads, std::size_t shared_bytes,
+                            test::cuda_model::ThreadBody thread);
 
 }  // namespace sampan::detail::nvidia
 
@@ -28,6 +35,7 @@ struct Machine {
   int device_count = 2;                 ///< at most 2
   int compute_capability = 80;
   std::size_t memory_bytes = std::size_t{4} << 30;  ///< of each device
+  std::uint64_t order_seed = 0;                     ///< of the next launch's threads; each launch advances it
   /// The next call of a function that is named here returns this status, and does nothing else.
   std::map<std::string, cudaError_t, std::less<>> failures{};
 };
@@ -50,6 +58,8 @@ struct Counters {
   std::size_t synchronizations = 0;  ///< calls that may make the host wait for a device
   std::size_t launches = 0;          ///< of kernels and of whole graphs
   std::size_t allocations = 0;       ///< cudaMalloc and cudaMallocHost
+  std::size_t copies = 0;
+  std::size_t device_switches = 0;  ///< calls of cudaSetDevice
 };
 Counters counters();
 

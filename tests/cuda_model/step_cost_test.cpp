@@ -22,7 +22,8 @@ cuda_model::Counters steady_cost(const std::function<void()>& work) {
   work();
   const cuda_model::Counters after = cuda_model::counters();
   return {after.synchronizations - before.synchronizations, after.launches - before.launches,
-          after.allocations - before.allocations};
+          after.allocations - before.allocations, after.copies - before.copies,
+          after.device_switches - before.device_switches};
 }
 
 }  // namespace
@@ -36,6 +37,7 @@ TEST_CASE("a steady step neither waits for the GPU nor asks it for memory") {
   });
   CHECK(cost.synchronizations == 0);
   CHECK(cost.allocations == 0);
+  CHECK(cost.device_switches == 0);
 
   const GpuVector x{1};
   CHECK(steady_cost([&] { x.item(); }).synchronizations > 0);
@@ -60,12 +62,23 @@ TEST_CASE("a steady step with a schedule, a loss scale, merging and a norm does 
   CHECK(cost.allocations == 0);
 }
 
+TEST_CASE("a row's softmax, layer norm or cross-entropy is one launch, and a long sum two") {
+  const Index columns = GENERATE(10, 1000, 20000);
+  const auto x = Tensor<Shape<dyn, dyn>, float, Cuda>::ones({2, columns});
+  const auto weight = GpuVector::ones({columns});
+  const auto labels = Tensor<Shape<dyn>, std::int64_t, Cuda>::ones({2});
+  CHECK(steady_cost([&] { softmax(x); }).launches == 1);
+  CHECK(steady_cost([&] { layer_norm(x, weight, weight); }).launches == 1);
+  CHECK(steady_cost([&] { unreduced::cross_entropy(x, labels, {.label_smoothing = 0.1}); }).launches == 1);
+  CHECK(steady_cost([&] { sum(x); }).launches == (columns < 20000 ? 1 : 2));
+}
+
 TEST_CASE("a replay is one launch, besides the copies of its inputs and results") {
   GpuTrainer trainer;
   gpu::CapturedStep step{std::ref(trainer)};
   const GpuBatch batch(8, 0);
   const cuda_model::Counters cost = steady_cost([&] { step(batch.x, batch.y); });
-  CHECK(cost.launches <= 1 + 2 + 2);
+  CHECK(cost.launches + cost.copies <= 1 + 2 + 2);
   CHECK(cost.synchronizations == 0);
   CHECK(cost.allocations == 0);
 }

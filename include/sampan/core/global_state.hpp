@@ -73,6 +73,7 @@ struct SAMPAN_VISIBLE ThreadContext {
   bool records_gradients = true;
   bool clones = false;  ///< see CloneScope
   int gpu_ordinal = 0;  ///< the GPU that `Cuda{}` stands for
+  int bound_gpu = -1;   ///< the last that Sampan has made current
   /// Set while a step is being captured for replay. Whatever the step does on the host, a replay must do again.
   std::vector<std::shared_ptr<const Replayable>>* replayables = nullptr;
   ThreadStream stream;

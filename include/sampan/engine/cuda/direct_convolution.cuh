@@ -1,9 +1,10 @@
-// Convolution with a thread for each element of the result, for double and for whatever else cuDNN has no
-// channels-last algorithm for. It needs no workspace, and sums in a fixed order.
+// Convolution for double, and for whatever else cuDNN has no channels-last algorithm for. It sums in a fixed order: an
+// image's element in one thread, and a weight's gradient in a reduction.
 #pragma once
 
+#include <algorithm>
 #include <sampan/engine/cuda/conv_plan.hpp>
-#include <sampan/engine/cuda/for_each.cuh>
+#include <sampan/engine/cuda/reduce.cuh>
 #include <sampan/engine/cuda/window.cuh>
 #include <sampan/engine/lane.hpp>
 #include <sampan/engine/long_sum.hpp>
@@ -11,17 +12,20 @@
 namespace sampan::detail::nvidia {
 
 template <Floating T>
-struct DirectConvolution {
+struct DirectConvolution : Summing<Compute<T>> {
   using C = Compute<T>;
 
   ConvPass pass;
   ConvGeometry geometry;
   ConvOperands<T> operands;
+  Index shares;  ///< of the output's rows, for a weight's gradient
 
   SAMPAN_DEVICE void operator()(Index at) const {
-    const C sum = pass == ConvPass::forward          ? output(at)
-                  : pass == ConvPass::backward_input ? input_gradient(at)
-                                                     : weight_gradient(at);
+    store(at, pass == ConvPass::forward ? output(at) : input_gradient(at));
+  }
+
+  SAMPAN_DEVICE C load(Index /*outer*/, Index share, Index at) const { return weight_gradient(at, share); }
+  SAMPAN_DEVICE void store(Index at, C sum) const {
     operands.result[at] = convert<T>(operands.accumulates ? convert<C>(operands.result[at]) + sum : sum);
   }
 
@@ -77,20 +81,21 @@ struct DirectConvolution {
     return sum;
   }
 
-  SAMPAN_HD C weight_gradient(Index at) const {
+  SAMPAN_HD C weight_gradient(Index at, Index share) const {
     // A weight is laid out like a batch of small images, one for each output channel.
     const ImagePlace weight(at, geometry.rows.taps, geometry.columns.taps, group_inputs());
     const Index out = weight.image;
     const Index in = out / group_outputs() * group_inputs() + weight.channel;
     LongSum<Lane<C>> sum;
     Index terms = 0;
-    for (Index image = 0; image < geometry.batch; ++image) {
-      for (Index i = 0; i < geometry.rows.output(); ++i) {
-        const Index row = input_under(geometry.rows, i, weight.row);
-        for (Index j = 0; row >= 0 && j < geometry.columns.output(); ++j) {
-          const Index column = input_under(geometry.columns, j, weight.column);
-          if (column >= 0) sum.add(product(x_at(image, row, column) + in, y_at(image, i, j) + out), terms++);
-        }
+    const Index height = geometry.rows.output();
+    for (Index line = share; line < geometry.batch * height; line += shares) {
+      const Index image = line / height;
+      const Index i = line % height;
+      const Index row = input_under(geometry.rows, i, weight.row);
+      for (Index j = 0; row >= 0 && j < geometry.columns.output(); ++j) {
+        const Index column = input_under(geometry.columns, j, weight.column);
+        if (column >= 0) sum.add(product(x_at(image, row, column) + in, y_at(image, i, j) + out), terms++);
       }
     }
     return sum.value().value;
@@ -99,10 +104,16 @@ struct DirectConvolution {
 
 template <Floating T>
 void convolve_directly(Cuda device, ConvPass pass, const ConvGeometry& geometry, const ConvOperands<T>& operands) {
-  const Index count = pass == ConvPass::forward          ? geometry.output_size()
-                      : pass == ConvPass::backward_input ? geometry.input_size()
-                                                         : geometry.weight_size();
-  for_each_index(device, count, DirectConvolution<T>{pass, geometry, operands});
+  if (pass == ConvPass::forward || pass == ConvPass::backward_input) {
+    const Index count = pass == ConvPass::forward ? geometry.output_size() : geometry.input_size();
+    return for_each_index(device, count, DirectConvolution<T>{{}, pass, geometry, operands, 1});
+  }
+  // Enough threads to fill a GPU however few the weights are, with at most 2 MiB of partial sums.
+  constexpr Index most_threads = Index{1} << 18;
+  const Index weights = geometry.weight_size();
+  const Index shares = std::min(geometry.batch * geometry.rows.output(),
+                                std::max<Index>(most_per_thread * most_threads / std::max<Index>(weights, 1), 1));
+  reduce_values(device, 1, shares, weights, DirectConvolution<T>{{}, pass, geometry, operands, shares});
 }
 
 }  // namespace sampan::detail::nvidia

@@ -1,5 +1,5 @@
-// Runs Thrust algorithms on a GPU's stream. Everything that is not a call of cuBLAS or cuDNN goes through here, so an
-// ordinary compiler can also run it, on Thrust's host system.
+// Runs Thrust algorithms on a GPU's stream. Kernels whose threads share nothing go through here, so an ordinary
+// compiler can also run them, on Thrust's host system.
 #pragma once
 
 // At -O2, GCC 12 takes an empty member in CUB's scan, which these include, for an uninitialised one.

@@ -1,9 +1,10 @@
-// Reductions on a GPU, as a tree of launches. Its shape depends only on `extent` and `inner`, so a result has the same
-// bits in every run, and whatever the other rows are.
+// Reductions on a GPU: a team for each result, after single threads have shortened a long or strided axis. The order
+// depends only on `extent` and `inner`, so a result has the same bits in every run, and whatever the other rows are.
 #pragma once
 
-#include <algorithm>
-#include <sampan/engine/cuda/for_each.cuh>
+#include <optional>
+#include <sampan/engine/cuda/team.cuh>
+#include <sampan/engine/long_sum.hpp>
 #include <sampan/engine/problems/reduce.hpp>
 #include <type_traits>
 
@@ -31,16 +32,27 @@ struct SummingPairs {
   SAMPAN_DEVICE static Value combine(Value a, Value b) { return {a.first + b.first, a.second + b.second}; }
 };
 
-/// How many partial results one launch makes of `extent` values.
-inline Index partial_count(Index extent, Index inner) {
-  constexpr Index most_per_thread = 32;
-  constexpr Index floats_per_sector = 8;  // memory is read in sectors, which neighbouring threads should use up
-  if (extent <= most_per_thread) return 1;
-  return std::max(divide_up(extent, most_per_thread), divide_up(floats_per_sector, inner));
+/// The sum of `term(column, in[column]...)` over a row, for each thread of the team.
+template <class Term, class T, class... More>
+SAMPAN_DEVICE Compute<T> row_sum(const Team& team, Index columns, const Term& term, const T* in, const More*... more) {
+  using C = Compute<T>;
+  LongSum<Lane<C>> sum;
+  Index terms = 0;
+  team.for_each(
+      columns, [&](Index column, auto... values) { sum.add(term(column, values...), terms++); }, in, more...);
+  return team.all_reduce(sum.value().value, [](C a, C b) { return a + b; });
+}
+
+/// A longer run of values would lose precision.
+inline constexpr Index most_per_thread = 32;
+
+/// Whether a team can finish the axis. Its threads read a strided one wastefully, which only a short one can afford.
+inline bool suits_team(Index extent, Index inner) {
+  return extent <= (inner == 1 ? most_per_thread * block_threads : 4 * warp_threads);
 }
 
 /// One level of the tree: [outer, extent, inner] to [outer, parts, inner]. A thread takes every `parts`-th value, so
-/// that neighbouring threads read neighbouring addresses. One type serves all levels, to compile a single kernel.
+/// that neighbouring threads read neighbouring addresses. A team takes all of its result's values.
 template <class Reduction>
 struct ReduceLevel {
   using Value = typename Reduction::Value;
@@ -53,21 +65,27 @@ struct ReduceLevel {
   Value* to;          ///< null on the last
 
   SAMPAN_DEVICE void operator()(Index thread) const {
-    const Index i = thread % inner;
-    const Index part = thread / inner % parts;
-    const Index outer = thread / inner / parts;
-    Value total = reduction.identity();
-    if (from == nullptr) {
-      for (Index at = part; at < extent; at += parts) total = reduction.combine(total, reduction.load(outer, at, i));
-    } else {
-      for (Index at = part; at < extent; at += parts)
-        total = reduction.combine(total, from[(outer * extent + at) * inner + i]);
-    }
+    const Value total = combined(thread / inner / parts, thread / inner % parts, parts, thread % inner);
     if (to != nullptr) {
       to[thread] = total;
     } else {
       reduction.store(thread, total);
     }
+  }
+
+  SAMPAN_DEVICE void operator()(const Team& team, Index result) const {
+    const Value total = team.reduce(combined(result / inner, team.rank(), team.size(), result % inner),
+                                    [this](const Value& a, const Value& b) { return reduction.combine(a, b); });
+    if (team.leads()) reduction.store(result, total);
+  }
+
+  SAMPAN_DEVICE Value combined(Index outer, Index first, Index step, Index i) const {
+    Value total = reduction.identity();
+    for (Index at = first; at < extent; at += step) {
+      total = reduction.combine(
+          total, from == nullptr ? reduction.load(outer, at, i) : from[(outer * extent + at) * inner + i]);
+    }
+    return total;
   }
 };
 
@@ -82,22 +100,27 @@ void reduce_values(Cuda device, Index outer, Index extent, Index inner, const Re
   using Value = typename Reduction::Value;
   const Index results = outer * inner;
   if (results == 0) return;
-  ReduceLevel<Reduction> level{reduction, extent, partial_count(extent, inner), inner, nullptr, nullptr};
-  if (level.parts == 1) return for_each_index(device, results, level);
-
   Index all_parts = 0;
-  for (Index parts = level.parts; parts > 1; parts = partial_count(parts, inner)) all_parts += parts;
-  const Scratch<Value> partials(results * all_parts, device.memory());
-  level.to = partials.data();
-  while (level.parts > 1) {
+  Index last_extent = extent;
+  // Partial results are few enough for a team to read them strided.
+  while (!suits_team(last_extent, last_extent == extent ? inner : 1)) {
+    last_extent = divide_up(last_extent, most_per_thread);
+    all_parts += last_extent;
+  }
+  std::optional<Scratch<Value>> partials;
+  ReduceLevel<Reduction> level{reduction, extent, 1, inner, nullptr, nullptr};
+  if (all_parts > 0) level.to = partials.emplace(results * all_parts, device.memory()).data();
+  while (level.extent != last_extent) {
+    level.parts = divide_up(level.extent, most_per_thread);
     for_each_index(device, results * level.parts, level);
     level.from = level.to;
     level.to += results * level.parts;
     level.extent = level.parts;
-    level.parts = partial_count(level.extent, inner);
   }
+  level.parts = 1;
   level.to = nullptr;
-  for_each_index(device, results, level);
+  level.extent <= most_per_thread ? for_each_index(device, results, level)
+                                  : for_each_row(device, results, level.extent, level);
 }
 
 template <class Reducer, class T, class Out>

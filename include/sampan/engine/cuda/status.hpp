@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <sampan/core/error.hpp>
+#include <sampan/core/global_state.hpp>
 
 // Not `cuda`, which would hide the toolkit's own namespace.
 namespace sampan::detail::nvidia {
@@ -66,8 +67,11 @@ class [[nodiscard]] CurrentGpu {
  public:
   explicit CurrentGpu(int ordinal) : ordinal_(ordinal) {
     check(cudaGetDevice(&previous_), "cudaGetDevice");
-    // Even if it is the same: on a new thread, this is what binds the context that cuBLAS and cuDNN look for.
+    // On a new thread even if it is the same, since this binds the context that cuBLAS and cuDNN look for.
+    int& bound = thread_context().bound_gpu;
+    if (previous_ == ordinal && bound == ordinal) return;
     check(cudaSetDevice(ordinal), "cudaSetDevice");
+    bound = ordinal;
   }
   CurrentGpu(const CurrentGpu&) = delete;
   CurrentGpu& operator=(const CurrentGpu&) = delete;

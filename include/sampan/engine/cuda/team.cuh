@@ -1,0 +1,204 @@
+// Kernels whose threads work together: a team of them takes each row. They cooperate only through CUB and barriers.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cub/block/block_reduce.cuh>
+#include <cub/warp/warp_reduce.cuh>
+#include <sampan/engine/cuda/for_each.cuh>
+
+namespace sampan::detail::nvidia {
+
+inline constexpr int warp_threads = 32;
+inline constexpr int block_threads = 256;
+inline constexpr int block_warps = block_threads / warp_threads;
+
+/// Sixteen bytes of neighbouring elements, which a thread moves in one instruction if they are aligned.
+template <class T>
+struct alignas(16) Pack {
+  static constexpr int size = 16 / sizeof(T);
+
+  T values[size];  // NOLINT(modernize-avoid-c-arrays): device code cannot index a std::array
+
+  /// The first `count` of them.
+  SAMPAN_DEVICE static Pack load(const T* from, int count) {
+    if (is_whole(from, count)) return *reinterpret_cast<const Pack*>(from);
+    Pack pack{};
+    for (int i = 0; i < size; ++i) {
+      if (i < count) pack.values[i] = from[i];
+    }
+    return pack;
+  }
+
+  SAMPAN_DEVICE void store(T* to, int count) const {
+    if (is_whole(to, count)) {
+      *reinterpret_cast<Pack*>(to) = *this;
+      return;
+    }
+    for (int i = 0; i < size; ++i) {
+      if (i < count) to[i] = values[i];
+    }
+  }
+
+ private:
+  SAMPAN_DEVICE static bool is_whole(const T* address, int count) {
+    return count == size && reinterpret_cast<std::uintptr_t>(address) % sizeof(Pack) == 0;
+  }
+};
+
+/// A block's shared memory. It has no types, since one kernel can reduce several.
+struct TeamMemory {
+  struct alignas(16) ForWarp {
+    std::byte scratch[64];  // NOLINT(modernize-avoid-c-arrays)
+    std::byte total[32];    // NOLINT(modernize-avoid-c-arrays)
+  };
+
+  ForWarp warps[block_warps];                // NOLINT(modernize-avoid-c-arrays)
+  alignas(16) std::byte block_scratch[512];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+/// A warp or a whole block. Which elements a thread takes depends only on the row's length, so sums keep their order.
+class Team {
+ public:
+  SAMPAN_DEVICE Team(int thread, int size, TeamMemory& memory)
+      : rank_(thread & (size - 1)), size_(size), memory_(memory), own_(memory.warps[thread / size]) {}
+
+  SAMPAN_DEVICE int rank() const { return rank_; }
+  SAMPAN_DEVICE int size() const { return size_; }
+  SAMPAN_DEVICE bool leads() const { return rank_ == 0; }
+
+  /// Combines the values of all its threads, which must all call it. Only the leader gets the result.
+  template <class Value, class Combine>
+  SAMPAN_DEVICE Value reduce(const Value& value, const Combine& combine) const {
+    using Warp = cub::WarpReduce<Value>;
+    using Block = cub::BlockReduce<Value, block_threads>;
+    const Value total = size_ == warp_threads
+                            ? Warp(as<typename Warp::TempStorage>(own_.scratch)).Reduce(value, combine)
+                            : Block(as<typename Block::TempStorage>(memory_.block_scratch)).Reduce(value, combine);
+    if (leads()) as<Value>(own_.total) = total;
+    barrier();  // CUB needs one before its scratch is used again
+    return total;
+  }
+
+  /// The same, but each thread gets it.
+  template <class Value, class Combine>
+  SAMPAN_DEVICE Value all_reduce(const Value& value, const Combine& combine) const {
+    reduce(value, combine);
+    const Value total = as<Value>(own_.total);
+    barrier();  // or the leader could write the next total too soon
+    return total;
+  }
+
+  /// Calls `visit(column, in[column]...)` for this thread's share of some rows, with the elements in Compute<T>.
+  template <class Visit, class T, class... More>
+  SAMPAN_DEVICE void for_each(Index columns, const Visit& visit, const T* in, const More*... more) const {
+    for (Index first = Index{rank_} * Pack<T>::size; first < columns; first += Index{size_} * Pack<T>::size) {
+      const int count = count_from<T>(first, columns);
+      visit_packs<T>(first, count, visit, Pack<T>::load(in + first, count), Pack<More>::load(more + first, count)...);
+    }
+  }
+
+  /// out[column] = formula(column, in[column]...), likewise. `out` may be one of the inputs.
+  template <class T, class Formula, class... In>
+  SAMPAN_DEVICE void transform(Index columns, T* out, const Formula& formula, const In*... in) const {
+    for (Index first = Index{rank_} * Pack<T>::size; first < columns; first += Index{size_} * Pack<T>::size) {
+      const int count = count_from<T>(first, columns);
+      transformed<T>(first, count, formula, Pack<In>::load(in + first, count)...).store(out + first, count);
+    }
+  }
+
+ private:
+  template <class T, std::size_t Bytes>
+  SAMPAN_DEVICE static T& as(std::byte (&bytes)[Bytes]) {  // NOLINT(modernize-avoid-c-arrays)
+    static_assert(sizeof(T) <= Bytes && alignof(T) <= 16);
+    return *reinterpret_cast<T*>(bytes);
+  }
+
+  template <class T>
+  SAMPAN_DEVICE static int count_from(Index first, Index columns) {
+    return columns - first < Pack<T>::size ? static_cast<int>(columns - first) : Pack<T>::size;
+  }
+
+  template <class T, class Visit, class... Packs>
+  SAMPAN_DEVICE static void visit_packs(Index first, int count, const Visit& visit, const Packs&... packs) {
+    for (int i = 0; i < Pack<T>::size; ++i) {
+      if (i < count) visit(first + i, convert<Compute<T>>(packs.values[i])...);
+    }
+  }
+
+  template <class T, class Formula, class... Packs>
+  SAMPAN_DEVICE static Pack<T> transformed(Index first, int count, const Formula& formula, const Packs&... packs) {
+    Pack<T> results{};
+    for (int i = 0; i < Pack<T>::size; ++i) {
+      if (i < count) results.values[i] = convert<T>(formula(first + i, convert<Compute<T>>(packs.values[i])...));
+    }
+    return results;
+  }
+
+  SAMPAN_DEVICE void barrier() const { size_ == warp_threads ? __syncwarp() : __syncthreads(); }
+
+  int rank_;
+  int size_;
+  TeamMemory& memory_;
+  TeamMemory::ForWarp& own_;
+};
+
+/// One thread's part in a launch.
+template <class Body>
+struct RowKernel {
+  Body body;
+  Index rows;
+  int team_size;
+
+  SAMPAN_DEVICE void operator()(Index block, Index blocks, int thread, TeamMemory& memory) const {
+    const Team team(thread, team_size, memory);
+    const int teams = block_threads / team_size;
+    for (Index row = block * teams + thread / team_size; row < rows; row += blocks * teams) body(team, row);
+  }
+};
+
+#if defined(__CUDACC__)
+
+template <class Kernel>
+__global__ __launch_bounds__(block_threads) void run_blocks(const Kernel kernel) {
+  __shared__ TeamMemory memory;
+  kernel(blockIdx.x, gridDim.x, static_cast<int>(threadIdx.x), memory);
+}
+
+template <class Kernel>
+void enqueue_blocks(cudaStream_t stream, Index blocks, const Kernel& kernel) {
+  run_blocks<<<static_cast<unsigned>(blocks), block_threads, 0, stream>>>(kernel);
+}
+
+#else
+
+/// As enqueue_on_host. It calls `thread(block, its number in the block, the block's shared memory)`.
+void enqueue_blocks_on_host(cudaStream_t stream, Index blocks, int threads, std::size_t shared_bytes,
+                            std::function<void(Index, int, void*)> thread);
+
+template <class Kernel>
+void enqueue_blocks(cudaStream_t stream, Index blocks, const Kernel& kernel) {
+  enqueue_blocks_on_host(stream, blocks, block_threads, sizeof(TeamMemory), [=](Index block, int thread, void* shared) {
+    kernel(block, blocks, thread, *static_cast<TeamMemory*>(shared));
+  });
+}
+
+#endif
+
+/// Queues `body(team, row)` for each row, in one launch. `body` is as for for_each_index, and `columns` sets the size
+/// of a team.
+template <class Body>
+void for_each_row(Cuda device, Index rows, Index columns, const Body& body) {
+  if (rows == 0) return;
+  constexpr Index longest_for_warp = 1024;
+  constexpr Index most_blocks = Index{1} << 20;  // further rows wait their turn
+  const int team_size = columns <= longest_for_warp ? warp_threads : block_threads;
+  Gpu& gpu = device.memory();
+  const Gpu::Turn turn(gpu);
+  enqueue_blocks(gpu.stream(), std::min(divide_up(rows, block_threads / team_size), most_blocks),
+                 RowKernel<Body>{body, rows, team_size});
+  check(cudaGetLastError(), "launching a kernel");
+}
+
+}  // namespace sampan::detail::nvidia
