@@ -157,11 +157,10 @@ void for_each_scattered(const ScatterAdd<C>& scatter, Range owned, Add add) {
     // Along the last axis, with no place that another part owns.
     Index at = owned.begin / extent * count;
     for (Index start = 0; start < owned.size(); start += extent) {
-      const auto add_one = [&](Index pick) SAMPAN_INLINE_LAMBDA { add(start + positions[pick], values[pick]); };
-      const Index end = at + count;
-      for (; at + 4 <= end; at += 4) add_one(at), add_one(at + 1), add_one(at + 2), add_one(at + 3);
-      if (at + 2 <= end) add_one(at), add_one(at + 1), at += 2;
-      if (at < end) add_one(at++);
+      const auto add_next = [&]() SAMPAN_INLINE_LAMBDA { add(start + positions[at], values[at]), ++at; };
+      if ((count & 1) != 0) add_next();
+      if ((count & 2) != 0) add_next(), add_next();
+      for (Index fours = count / 4; fours > 0; --fours) add_next(), add_next(), add_next(), add_next();
     }
     return;
   }
