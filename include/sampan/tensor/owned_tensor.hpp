@@ -124,7 +124,8 @@ class OwnedTensor : public Tensor<S, T, Device> {
   }
 
   OwnedTensor(const OwnedTensor& other)
-      : Base(copy_of_owned<T, Device, Trainable>(other.value_, other.own_.holder), std::in_place), own_(other.own_.file_axes) {
+      : Base(copy_of_owned<T, Device, Trainable>(other.value_, other.own_.holder), std::in_place),
+        own_(other.own_.file_axes) {
     own_.holder = holder_of_copy(other.value_, this->value_);
   }
   OwnedTensor(OwnedTensor&&) noexcept = default;
