@@ -42,7 +42,7 @@ TEST_CASE("each reason why a GPU cannot be used has its own diagnosis") {
                   Problem::wrong_architecture, "-DCMAKE_CUDA_ARCHITECTURES=75");
   check_diagnosis({.failures = {{"cudaGetDeviceCount", cudaErrorSystemDriverMismatch}}}, Problem::other,
                   "cudaErrorSystemDriverMismatch");
-  detail::thread_context().bound_gpu = -1;  // as on a new thread
+  cuda_model::leave_primary_context();
   check_diagnosis({.failures = {{"cudaSetDevice", cudaErrorDevicesUnavailable}}}, Problem::other, "cudaSetDevice");
 }
 
@@ -72,7 +72,7 @@ TEST_CASE("a failed call of the runtime throws with its name, and does not spoil
   work();
   for (const std::string call : {"cudaSetDevice", "cudaMalloc", "cudaMemcpyAsync", "cudaMemsetAsync", "cudaEventQuery",
                                  "cudaEventRecord", "cudaStreamWaitEvent", "cudaStreamSynchronize"}) {
-    detail::thread_context().bound_gpu = -1;  // as on a new thread
+    cuda_model::leave_primary_context();
     cuda_model::machine().failures[call] = cudaErrorInvalidValue;
     CHECK_THROWS_WITH(work(), ContainsSubstring(call + " failed with cudaErrorInvalidValue"));
     CHECK(work() == 1);

@@ -85,6 +85,7 @@ Runtime& runtime() {
 }
 
 thread_local int current_device = 0;
+thread_local void* current_context = nullptr;
 thread_local cudaError_t last_error = cudaSuccess;
 
 DeviceMemory& memory_of(int device) { return runtime().memories.at(static_cast<std::size_t>(device)); }
@@ -230,7 +231,12 @@ int primary_context_state(int device, unsigned* flags, int* active) {
   return 0;
 }
 
+/// The driver's cuCtxGetCurrent.
+int get_current_context(void** context) { return answer(context, current_context); }
+
 }  // namespace
+
+void leave_primary_context() { current_context = &current_context; }
 
 Machine& machine() { return runtime().machine; }
 
@@ -343,7 +349,9 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaSetDevice(int device) {
   return call(__func__, [&] {
     if (device < 0 || device >= machine().device_count) return cudaErrorInvalidDevice;
-    runtime().contexts.at(static_cast<std::size_t>(device)) = true;
+    bool& context = runtime().contexts.at(static_cast<std::size_t>(device));
+    context = true;
+    current_context = &context;
     ++runtime().counters.device_switches;
     return answer(&current_device, device);
   });
@@ -358,6 +366,8 @@ cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned 
                                     cudaDriverEntryPointQueryResult* /*result*/) {
 #endif
   return call(__func__, [&] {
+    if (std::string_view(name) == "cuCtxGetCurrent")
+      return answer(function, reinterpret_cast<void*>(&get_current_context));
     const bool known = std::string_view(name) == "cuDevicePrimaryCtxGetState";
     return answer(function, known ? reinterpret_cast<void*>(&primary_context_state) : nullptr);
   });

@@ -70,6 +70,9 @@ std::size_t allocated_bytes(int device);
 bool context_exists(int device);
 void forget_context(int device);
 
+/// As an application that makes a context of its own current, on the same device.
+void leave_primary_context();
+
 /// Runs all queued work, as devices that keep up with the host would have. It counts as no synchronisation.
 void catch_up();
 

@@ -41,6 +41,7 @@ TEST_CASE("a steady step neither waits for the GPU nor asks it for memory") {
 
   const GpuVector x{1};
   CHECK(steady_cost([&] { x.item(); }).synchronizations > 0);
+  CHECK(steady_cost([&] { cuda_model::leave_primary_context(), x.item(); }).device_switches == 1);
 }
 
 TEST_CASE("a steady step with convolutions, pooling and sparse rows does not wait either") {

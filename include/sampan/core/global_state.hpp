@@ -71,9 +71,9 @@ struct SpareBlocks {
 /// The part of the context that each thread has for itself.
 struct SAMPAN_VISIBLE ThreadContext {
   bool records_gradients = true;
-  bool clones = false;  ///< see CloneScope
-  int gpu_ordinal = 0;  ///< the GPU that `Cuda{}` stands for
-  int bound_gpu = -1;   ///< the last that Sampan has made current
+  bool clones = false;          ///< see CloneScope
+  int gpu_ordinal = 0;          ///< the GPU that `Cuda{}` stands for
+  void* gpu_context = nullptr;  ///< the last that Sampan has made current
   /// Set while a step is being captured for replay. Whatever the step does on the host, a replay must do again.
   std::vector<std::shared_ptr<const Replayable>>* replayables = nullptr;
   ThreadStream stream;

@@ -82,7 +82,7 @@ struct MatrixProduct {
   /// Whether multiply_by_scaled_rows is the quickest. In short rows, each sum would wait for its last store.
   bool suits_scaled_rows() const {
     const bool is_outer = depth == 1 && epilogue.is_identity();
-    return (is_outer || rows <= 2) && b.is_row_major() && columns >= 4 * lane_width<C>();
+    return (is_outer || (rows <= 2 && depth > 0)) && b.is_row_major() && columns >= 4 * lane_width<C>();
   }
   /// Applies the epilogue to a c that holds the plain sums.
   void finish_in_place() const {

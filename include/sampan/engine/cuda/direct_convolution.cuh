@@ -108,7 +108,7 @@ void convolve_directly(Cuda device, ConvPass pass, const ConvGeometry& geometry,
     const Index count = pass == ConvPass::forward ? geometry.output_size() : geometry.input_size();
     return for_each_index(device, count, DirectConvolution<T>{{}, pass, geometry, operands, 1});
   }
-  // Enough threads to fill a GPU however few the weights are, with at most 2 MiB of partial sums.
+  // Enough threads to fill a GPU however few the weights are, with about 2 MiB of partial sums.
   constexpr Index most_threads = Index{1} << 18;
   const Index weights = geometry.weight_size();
   const Index shares = std::min(geometry.batch * geometry.rows.output(),

@@ -41,24 +41,32 @@ inline void* try_device_memory(std::size_t bytes) {
   return block;
 }
 
-/// Whether anything in this process has set the GPU up. True if the driver does not say. The runtime cannot tell, and
-/// linking the driver would keep a program from starting without one. Another GPU must be current, or the lookup
-/// itself could set this one up.
-inline bool has_context(int ordinal) noexcept {
-  using GetState = int (*)(int device, unsigned* flags, int* active);
-  static const auto get_state = [] {
-    constexpr const char* name = "cuDevicePrimaryCtxGetState";
-    void* found = nullptr;
+/// Null if the driver lacks it. Linking the driver would keep a program from starting without one.
+template <class Function>
+Function* driver_function(const char* name) noexcept {
+  void* found = nullptr;
 #if CUDART_VERSION >= 13000
-    tolerate(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault, nullptr));
+  tolerate(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault, nullptr));
 #else
-    tolerate(cudaGetDriverEntryPoint(name, &found, cudaEnableDefault, nullptr));
+  tolerate(cudaGetDriverEntryPoint(name, &found, cudaEnableDefault, nullptr));
 #endif
-    return reinterpret_cast<GetState>(found);
-  }();
+  return reinterpret_cast<Function*>(found);
+}
+
+/// Whether anything in this process has set the GPU up. True if the driver does not say; the runtime cannot tell.
+/// Another GPU must be current, or the lookup itself could set this one up.
+inline bool has_context(int ordinal) noexcept {
+  static const auto get_state = driver_function<int(int, unsigned*, int*)>("cuDevicePrimaryCtxGetState");
   unsigned flags = 0;
   int active = 0;
   return get_state == nullptr || get_state(ordinal, &flags, &active) != 0 || active != 0;
+}
+
+/// This thread's, or null if the driver does not say. A GPU must have been made current before.
+inline void* current_context() noexcept {
+  static const auto get_current = driver_function<int(void**)>("cuCtxGetCurrent");
+  void* context = nullptr;
+  return get_current != nullptr && get_current(&context) == 0 ? context : nullptr;
 }
 
 /// Makes a GPU the runtime's current one, and puts the application's choice back afterwards. A thread that has made
@@ -67,11 +75,12 @@ class [[nodiscard]] CurrentGpu {
  public:
   explicit CurrentGpu(int ordinal) : ordinal_(ordinal) {
     check(cudaGetDevice(&previous_), "cudaGetDevice");
-    // On a new thread even if it is the same, since this binds the context that cuBLAS and cuDNN look for.
-    int& bound = thread_context().bound_gpu;
-    if (previous_ == ordinal && bound == ordinal) return;
+    // The same GPU is not enough: a new thread has no context for cuBLAS and cuDNN, and an application can have its
+    // own.
+    void*& bound = thread_context().gpu_context;
+    if (previous_ == ordinal && bound != nullptr && bound == current_context()) return;
     check(cudaSetDevice(ordinal), "cudaSetDevice");
-    bound = ordinal;
+    bound = current_context();
   }
   CurrentGpu(const CurrentGpu&) = delete;
   CurrentGpu& operator=(const CurrentGpu&) = delete;

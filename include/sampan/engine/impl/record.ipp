@@ -59,6 +59,7 @@ SAMPAN_BODY SAMPAN_NOINLINE Value ForwardStep::run(const Record& record, ValueLi
 SAMPAN_BODY SAMPAN_NOINLINE void ForwardStep::keep(std::initializer_list<const Array*> arrays) {
   if (thread_context().watcher != nullptr) report_reads(name_, inputs_, arrays);
   if (!is_taped_) return;
+  kept_.clear();
   kept_.reserve(arrays.size());
   for (const Array* array : arrays) array != nullptr ? kept_.emplace_back(*array) : kept_.emplace_back();
 }
