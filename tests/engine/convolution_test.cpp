@@ -392,6 +392,20 @@ TEST_CASE("an infinity stays one under a wide depthwise filter, and within its w
   test::for_each_instruction_set([&] { CHECK_CLOSE(solve(Cpu{}), solve(detail::Reference{}), 0); });
 }
 
+TEST_CASE("a NaN that no window reads stays out of a depthwise filter's gradient") {
+  // The last column, and one between two windows.
+  const auto [stride, unread] = GENERATE(std::pair<Index, Index>{2, 7}, std::pair<Index, Index>{4, 3});
+  const detail::ConvGeometry geometry{1, {3, 3}, {8, 3, stride}, 2, 2, 2};
+  std::vector<float> x(3 * 8 * 2, 1);
+  x[static_cast<std::size_t>(2 * unread)] = static_cast<float>(test::not_a_number);
+  const std::vector<float> dy(static_cast<std::size_t>(geometry.output_size()), 1);
+  test::for_each_instruction_set([&] {
+    std::vector<float> dweight = test::unwritten<float>(18);
+    launch(Cpu{}, detail::ConvBackwardWeight<float>{geometry, x.data(), dy.data(), dweight.data()});
+    CHECK(dweight == std::vector<float>(18, static_cast<float>(geometry.columns.output())));
+  });
+}
+
 TEST_CASE("Winograd's method agrees with the reference at the edges of tiles, bands and threads", "[threads]") {
   const std::vector<detail::ConvGeometry> geometries{
       {3, {9, 3, 1, 1}, {11, 3, 1, 1}, 33, 35},   // odd everywhere

@@ -153,6 +153,9 @@ TEST_CASE("separable convolutions share their backward passes with their batch n
     CHECK(largest_difference(fused.layer<1>().weight.grad(), separate.layer<1>().weight.grad()) < 1e-5);
     CHECK(largest_difference(fused.layer<1>().bias.grad(), separate.layer<1>().bias.grad()) < 1e-5);
     CHECK(largest_difference(fused.layer<6>().weight.grad(), separate.layer<6>().weight.grad()) < 1e-5);
+    if (frozen != 1)
+      CHECK(largest_difference(fused.layer<3>().weight.grad(), separate.layer<3>().weight.grad()) < 1e-5);
+    if (frozen != 2) CHECK(largest_difference(fused.layer<4>().bias.grad(), separate.layer<4>().bias.grad()) < 1e-5);
     if (frozen != 3)
       CHECK(largest_difference(fused.layer<0>().weight.grad(), separate.layer<0>().weight.grad()) < 1e-5);
   }

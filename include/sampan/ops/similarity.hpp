@@ -110,8 +110,13 @@ struct Normalize {
     const auto device = step.device<Device>();
     const Array dy = converted<C, Out>(device, step.gradient());
     const Array& inverse = step.kept(1);
-    Array y = step.kept(0);
-    if constexpr (SmallFloat<Out>) y = Mapper<C, C, T, C>::make(device, y.dims(), functor::Multiply{}, y, inverse);
+    const Array y = [&] {
+      if constexpr (SmallFloat<Out>) {
+        return Mapper<C, C, T, C>::make(device, dy.dims(), functor::Multiply{}, step.kept(0), inverse);
+      } else {
+        return step.kept(0);
+      }
+    }();
     step.give(0, Mapper<C, T, C, C, C, C>::make(device, dy.dims(), NormalizeBackward{epsilon}, dy, y,
                                                 dots<C>(device, dy, y), inverse));
   }

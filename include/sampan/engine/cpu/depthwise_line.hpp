@@ -39,6 +39,12 @@ struct LineSegment {
     for (Index i = 0; i < inputs.count; ++i) step[inputs.first + i * inputs.spacing].input = i * channels;
     for (Index i = 0; i < windows.count; ++i)
       step[i * windows.spacing].beginning = step[i * windows.spacing + width - 1].ending = i * channels;
+    // A pixel that no window reads would still be multiplied by zero, and could be a NaN.
+    Index covered = 0;
+    for (LineStep& each : steps) {
+      covered = each.beginning >= 0 ? width : covered - 1;
+      if (covered <= 0) each.input = -1;
+    }
   }
 
   Index first_tap;

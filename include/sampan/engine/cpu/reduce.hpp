@@ -119,7 +119,7 @@ void reduce_blocks_along(const T* x, Index extent, Index blocks, Range items, C*
   });
 }
 
-// The same two for narrower integers, which is widened a block at a time.
+// The same two for narrower integers, which are widened a block at a time.
 
 template <class Reducer, class T, class C>
   requires(std::integral<T> && !std::same_as<T, C>)

@@ -1,4 +1,4 @@
-// Most kernels have no 16-bit arithmetic: such problems are widened to float, solved, and rounded once.
+// For kernels that cannot read 16-bit elements: such problems are widened to float, solved, and rounded once.
 #pragma once
 
 #include <algorithm>
