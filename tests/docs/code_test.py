@@ -1,10 +1,13 @@
 #!/usr/bin/env python3
 """The C++ in the README and the docs compiles, and their links lead somewhere.
 
-A block that is unchanged since the release is left to tests/release, which compiles and links it.
+Usage: code_test.py BIN [PAGE...]
+
+A page is read from the top, as a reader does: a block may use what earlier blocks of its page declared. Nothing else is
+taken for granted but <sampan/sampan.hpp> and `using namespace sampan`. Pages share one run of the compiler, and so
+their includes; name a page to check that it shows its own.
 """
 
-import hashlib
 import re
 import shutil
 import subprocess
@@ -12,30 +15,35 @@ import sys
 import unittest
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RELEASED = (ROOT / "tests/release/manual/blocks.hpp").read_text()
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [Path(page).resolve() for page in sys.argv[2:]] or [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # Some blocks use CUDA and MPI. The build leaves here what a host compiler needs to read their headers.
 FLAGS = Path(sys.argv[1]).parent / "tests" / "host_cuda_flags.txt"
 
 
-def scope_of(page, block):
-    return f"givens::{page.stem.replace('-', '_').lower()}_md::block_{hashlib.sha256(block.encode()).hexdigest()[:8]}"
+def blocks_of(page):
+    """Each block's lines, after a #line that points errors at the page."""
+    text = page.read_text()
+    for found in re.finditer(r"^```cpp\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        first = text.count("\n", 0, found.start(1)) + 1
+        yield [(f'#line {place} "{page}"\n', line) for place, line in enumerate(found[1].splitlines(), first)]
 
 
-def as_source(page, line, block):
-    """Structs and programs go to namespace scope, and statements into a function. #line points errors at the page."""
+def as_source(page, scope):
+    """Types, templates and programs go to namespace scope. Each block's statements open a scope in one function."""
     includes, declarations, statements = [], [], []
-    in_struct = False
-    for place, text in enumerate(block.splitlines(), line):
-        in_struct = in_struct or text.startswith("struct ")
-        declares = in_struct or "int main(" in block
-        part = includes if text.startswith("#include") else declarations if declares else statements
-        part.append(f'#line {place} "{page}"\n{text}\n')
-        in_struct = in_struct and text != "};"
-    body = f"{''.join(declarations)}int run() {{\n{''.join(statements)}return 0;\n}}\n"
-    return f"{''.join(includes)}namespace {scope_of(page, block)} {{\n{body}}}\n"
+    blocks = list(blocks_of(page))
+    for block in blocks:
+        is_program = any(line.startswith("int main(") for _, line in block)
+        in_declaration = False
+        statements.append("{\n")
+        for place, line in block:
+            in_declaration = in_declaration or line.startswith(("struct ", "template "))
+            part = includes if line.startswith("#include") else declarations if is_program or in_declaration else statements
+            part.append(f"{place}{line}\n")
+            in_declaration = in_declaration and not re.match(r"(struct .*)?};?( *//.*)?$", line)
+    body = f"{''.join(declarations)}int run(int argc, char** argv) {{\n{''.join(statements)}{'}' * len(blocks)}}}\n"
+    return f"{''.join(includes)}namespace {scope} {{\nusing namespace sampan;\n{body}}}\n"
 
 
 def without_code(page):
@@ -49,22 +57,15 @@ def anchors(page):
 
 class DocsTest(unittest.TestCase):
     def test_the_code_compiles(self):
-        blocks = [
-            (page, found.string.count("\n", 0, found.start(1)) + 1, found[1])
-            for page in PAGES
-            for found in re.finditer(r"^```cpp\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-        ]
-        self.assertGreater(len(blocks), 70)
-        sources = [
-            as_source(page, line, block) for page, line, block in blocks if scope_of(page, block) not in RELEASED
-        ]
+        self.assertTrue(any(any(blocks_of(page)) for page in PAGES))
+        sources = [as_source(page, f"page_{number}") for number, page in enumerate(PAGES)]
         command = ["clang++-16", "-std=c++20", "-fsyntax-only", "-w", "-DSAMPAN_COMPILED", f"-I{ROOT / 'include'}"]
-        command += [*FLAGS.read_text().split("\n")[:-1], "-include", str(HERE / "givens.hpp"), "-x", "c++", "-"]
+        command += [*FLAGS.read_text().split("\n")[:-1], "-include", "sampan/sampan.hpp", "-x", "c++", "-"]
         result = subprocess.run(command, input="".join(sources), capture_output=True, text=True, check=False)
         self.assertEqual(result.returncode, 0, result.stderr)
 
     def test_the_links_lead_somewhere(self):
-        for page in PAGES:
+        for page in [*PAGES, *([] if sys.argv[2:] else [ROOT / "CHANGELOG.md"])]:
             for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", without_code(page)):
                 with self.subTest(page=page.name, link=f"{path}#{anchor}"):
                     target = page.parent / path if path else page
