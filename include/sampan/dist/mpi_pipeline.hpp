@@ -37,6 +37,15 @@ namespace dist {
 
 /// A pipeline of which this rank holds one stage. To optimizers and files it is that stage, under the names that it has
 /// in an nn::Sequential of all. Every rank of the pipeline makes each step and forward pass, with the same batch.
+///
+/// The rules of Pipeline hold, and `minimize` returns the pipeline's loss on all its ranks. Each stage needs a
+/// parameter, which may be frozen, and stages cannot share one. Initial values differ from those of a Sequential under
+/// the same seed. Activations pass through the host, and a GPU's arrive on `Cuda{}`, so put a gpu::Scope around the
+/// rank's work; between the CPU and a GPU, the stage calls `to_device`.
+///
+/// JobCheckpoints writes all stages to one file, through rank 0's memory. To move weights to the plain model, have each
+/// rank of one pipeline call io::save_weights with a path of its own, and load each file with `{.partial = true}`. The
+/// same option loads a stage from the plain model's file.
 template <Module... Stages>
 class MpiPipeline {
   using List = detail::StageList<std::array<detail::NoDevice, sizeof...(Stages)>, Stages...>;

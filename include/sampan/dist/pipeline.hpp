@@ -44,12 +44,31 @@ namespace dist {
 /// An nn::Sequential whose layers are stages that work side by side: `opt.minimize(pipeline, batch, loss_of)` sends the
 /// batch through them in micro-batches, and makes the update that the plain model would. To everything else it is the
 /// model itself, under the same names. It refers to an lvalue and owns an rvalue.
+///
+/// A stage hands on a tensor, a ragged tensor, or a tuple, pair or array of those, which the next takes as one
+/// argument. It must be copyable and hold its layers by value, since it runs on a copy that shares the parameters'
+/// memory. Stages can be frozen, and those on one device can share a weight by `tie_to`. Wrap a stage in nn::Recompute
+/// to hold only its input for each micro-batch. Nothing balances the stages.
+///
+/// The loss function must return a Loss, call `model` exactly once, and use nothing else of it and no trained parameter
+/// that it has captured. It runs on every stage for each micro-batch, with the same random numbers. All stages but the
+/// last leave that call by an exception that is no std::exception, so keep the work before it light.
+///
+/// Batch norm normalises each micro-batch, and learns from each in turn. Dropout masks depend on the seed, the step,
+/// the stage and the micro-batch, and not on the schedule or on timing. The terms of a sum of losses must have weights
+/// in the same ratio in all micro-batches.
+///
+/// Up to num_threads() stages run at once. With more threads than stages, their kernels take turns at the thread pool.
+/// An exception in a stage reaches the caller once the others have stopped, and leaves no gradient and no changed
+/// buffer. It can be attached to a job like any model, and then sends its gradients after the last backward pass.
 template <detail::StageSequence M, AnyDevice... Devices>
 class Pipeline {
   using Model = std::remove_reference_t<M>;
 
  public:
-  /// With a device for each stage, it brings the batch and the activations there.
+  /// With a device for each stage, it brings the batch and the activations there, through the host between GPUs. Make
+  /// each stage under a gpu::Scope of its GPU. Every stage gets the whole micro-batch on a device of the last stage's
+  /// type.
   Pipeline(M model, PipelineOptions options, Devices... devices)
       : model_(std::forward<M>(model)), options_(detail::checked_pipeline_options(options)), devices_(devices...) {
     detail::refuse_shared_parts("Pipeline", model_);

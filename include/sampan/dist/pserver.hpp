@@ -1,4 +1,4 @@
-// Training with parameter servers. It needs the target sampan::pserver; docs/parameter-servers.md is the manual.
+// Training with parameter servers. It needs the target sampan::pserver; docs/guide/distributed.md is the manual.
 #pragma once
 #include <sampan/core/begin_header.inc>
 
@@ -23,6 +23,11 @@ namespace dist {
 
 /// Is one server of a job, until all its trainers have left. It needs no model, only the policies of their optimizer.
 /// Throws a JobError, which names the cause, if the job fails.
+///
+/// It runs on the CPU, with any list of policies; the rate, the schedule and the groups come from the trainers. A
+/// trainer with another model, policies or settings, a taken rank or another protocol version is refused with the
+/// difference, and the job waits for another until the deadline. A stranger or a garbled frame only has its connection
+/// dropped.
 template <optim::Policy... Policies>
 void serve(const ServerSettings& settings, const Policies&... policies) {
   const auto transport = detail::pserver::listen_for_trainers(detail::pserver::checked_for(Role::server, settings));
@@ -31,6 +36,19 @@ void serve(const ServerSettings& settings, const Policies&... policies) {
 
 /// A trainer of a job whose optimizer runs on servers. It takes one optimizer, which comes before any other call that
 /// the trainers make together. Destroying it leaves the job: as a failure, unless it has finished.
+///
+/// A value that the program writes to a parameter or a buffer goes to the servers with the next step or joint call. If
+/// several trainers write a parameter, the lowest rank's wins.
+///
+/// The servers draw a table that was made inside `build`, with the values that trainer 0 would have drawn. Such a
+/// table:
+/// - takes a uniform or normal initialiser before `attach`;
+/// - can be looked up, saved and loaded from `attach` until the job is destroyed. The files are ordinary ones, and pass
+///   4 MiB at a time, except that io::load_weights holds the whole table for a moment;
+/// - refuses copies, `fill`, arithmetic and Dpsgd, and `opt.averaged()` unless a group excludes it from the averager.
+///
+/// Every trainer holds a table that was made outside `build`. Its gradient is sent by rows, but a server's changed
+/// slice of it is fetched whole.
 class SAMPAN_VISIBLE ServerJob final : public Job, detail::TableStore {
  public:
   explicit ServerJob(const ServerSettings& settings);

@@ -21,7 +21,9 @@ void load_into_copy(const SavedState& saved, const SavedState& original,
 
 namespace dist {
 
-/// Any metric of sampan::metrics, or a type of your own with the same members.
+/// Any Stateful metric of sampan::metrics, or a type of your own with the same members. Keep a tensor of yours in a
+/// Buffer, since copies of a Tensor share its elements. The detection metrics are not Stateful; score them on one
+/// trainer.
 template <class T>
 concept Mergeable =
     Stateful<T> && std::copy_constructible<T> && requires(T& total, const T& part) { total.merge(part); };
@@ -58,7 +60,8 @@ template <Mergeable Metric>
   return {std::move(total).value_or(metric), std::move(missing)};
 }
 
-/// Every trainer calls it, and gets the metric of all their samples. Throws a JobError if a trainer is missing.
+/// Every trainer calls it, and gets the metric of all their samples, with the same bits. Throws a JobError if a trainer
+/// is missing. Leave the fillers that even out the shards out of the metric, as by unpacking `batch.real()`.
 template <Mergeable Metric>
 [[nodiscard]] Metric reduce(Job& job, const Metric& metric) {
   Partial<Metric> result = reduce_partial(job, metric);

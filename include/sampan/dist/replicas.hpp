@@ -63,6 +63,20 @@ Index replicas_from_environment();
 /// A model whose training steps are shared out: `opt.minimize(replicas, batch, loss_of)` gives each replica a share of
 /// the batch, and makes the update that one replica would. To everything else it is the model itself, under the same
 /// names. It refers to an lvalue and owns an rvalue.
+///
+/// Shares differ in size by at most one sample, and gradients count by their losses' weights. For a summed loss,
+/// multiply the mean by the size of the whole batch. Each term of a sum of losses keeps its own weight; a product or a
+/// quotient of two losses is refused, since the shares' gradients cannot make it up.
+///
+/// For each step a replica copies the model's struct, modes included, so the model must hold its layers by value. On
+/// the model's device the copy shares the parameters' memory. With more than one replica:
+/// - The loss function runs on several threads at once, and if it throws, nothing has changed. Capturing the trained
+///   model is an AutogradError. It can capture other modules, such as a GAN's critic, whose batch norm must be in eval
+///   mode. To relate a share to a captured whole batch, use `share.position(0)`.
+/// - A forward pass that writes a parameter, or a buffer other than batch norm's statistics, gets a ValueError.
+/// - Batch norm normalises each share, which has at least two samples if the batch has. Running statistics become the
+///   replicas' mean, by their numbers of samples.
+/// - Each replica draws its own dropout masks, so they depend on the count.
 template <Module M, AnyDevice Device = Cpu>
 class Replicas {
   using Model = std::remove_reference_t<M>;
@@ -70,7 +84,8 @@ class Replicas {
                 "each replica runs on a copy of the model's struct, so it must be copyable");
 
  public:
-  /// On the CPU's threads. As many run at once as there are threads.
+  /// On the CPU's threads. As many run at once as there are threads. Each replica's kernels run on one thread, so fewer
+  /// replicas than threads leave cores idle; a single replica uses them all.
   Replicas(M model, std::integral auto count)
     requires std::same_as<Device, Cpu>
       : Replicas(std::forward<M>(model),
@@ -78,6 +93,17 @@ class Replicas {
 
   /// One on each of `devices`. The model stays where it is, and is updated there. GPUs exchange its values and
   /// gradients through NCCL if the program links sampan::nccl, and otherwise through the host.
+  ///
+  /// Including `<sampan/dist/nccl.hpp>` in any source has the effect of that link. Keep the loader on the host, since a
+  /// share on another GPU passes through it. The host reads the losses between forward and backward.
+  ///
+  /// With NCCL, dense gradients are summed during backward, in buckets of a quarter of the model or 25 MiB, whichever
+  /// is less. The first step on a set of GPUs connects them, and checks one small sum:
+  /// - If NCCL cannot start, or the check fails or has not ended in 30 s, those GPUs go through the host from then on,
+  ///   and gpu::library_fallbacks() counts each step. NCCL_DEBUG=WARN shows the reason.
+  /// - A wrong sum is a DeviceError. So is a later step in which NCCL fails, and the next one connects afresh. If an
+  ///   earlier transfer had to be cut short, each GPU's next read throws too.
+  /// - Later transfers have no deadline, nor has a call of NCCL that blocks the host, as connecting does.
   Replicas(M model, std::vector<Device> devices) : model_(std::forward<M>(model)), devices_(std::move(devices)) {
     checked(size());
     for (const Device& device : devices_) static_cast<void>(device.memory());  // a missing GPU is reported now

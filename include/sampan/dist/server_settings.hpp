@@ -28,11 +28,12 @@ struct Endpoint {
 /// All but `role`, `rank`, `log` and `should_stop` must be the same in every process of a job.
 struct ServerSettings {
   Role role = Role::trainer;
-  Index rank = 0;  ///< among the trainers, or in `servers`
-  Index trainers = 1;
+  Index rank = 0;      ///< among the trainers, or in `servers`
+  Index trainers = 1;  ///< up to 4096
   /// Each server listens on its own entry, and on nothing else.
   std::vector<Endpoint> servers{Endpoint{}};
-  /// Applies each trainer's gradients as they come.
+  /// Applies each trainer's gradients as they come. Each is an update of its own for Adam's counts, the schedule and
+  /// `opt.steps()`, and buffers are the last writer's.
   bool asynchronous = false;
   /// How many steps an asynchronous trainer can be ahead of the slowest.
   std::optional<Index> max_staleness = std::nullopt;
@@ -43,10 +44,13 @@ struct ServerSettings {
   bool allow_plaintext = false;
   /// Is given a line for each dropped connection and each lost trainer, from any thread.
   std::function<void(std::string_view)> log{};
-  /// Lets an asynchronous job go on when it loses a trainer, without that one's share of the data.
+  /// Lets an asynchronous job go on when it loses a trainer, without that one's share of the data, unless it is
+  /// trainer 0 before `attach` has ended. It cannot come back, and its last gradient may have reached only some
+  /// servers. Job::sum and dist::reduce then throw; Job::all_gather and dist::reduce_partial say who is missing.
   bool tolerate_lost_trainers = false;
-  /// For a server, which asks it often and from any thread. Once it is true, the server waits for no trainer that is
-  /// not connected, and the others find Job::is_asked_to_stop true.
+  /// For a server, which asks it often and from any thread; `[] { return io::StopSignals::received() != 0; }` ties it
+  /// to SIGTERM. Once it is true, a trainer that has never come is lost at once, and one without a connection after
+  /// 2 s. The others find Job::is_asked_to_stop true, and the server goes on until they have finished.
   std::function<bool()> should_stop{};
 
   /// Throws a ValueError that names the setting.

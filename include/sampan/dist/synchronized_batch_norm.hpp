@@ -10,6 +10,9 @@ namespace sampan::dist {
 
 /// From now on, each nn::BatchNorm of `model` takes its training statistics over the batches of all ranks that run it,
 /// as one process would over the combined batch. Every rank calls it. In a LocalJob it does nothing.
+///
+/// It costs a message in each direction of each layer, and gradients are then sent only after backward. It needs an
+/// MpiJob or an NcclJob, and does not go with Replicas or pipelines.
 template <Module M>
 void synchronize_batch_norm(M& model, Job& job) {
   static_assert(!std::is_const_v<M>, "the layers of a const module cannot be changed");

@@ -33,7 +33,10 @@ namespace dist {
 
 /// MPI's ranks as pipelines of `stages` each: rank r is stage `r % stages` of pipeline `r / stages`. Several pipelines
 /// train one model on different samples. `rank`, `size`, `all_gather` and `sum` count every rank; `shard` counts
-/// pipelines.
+/// pipelines. So add a pipeline's figure to a sum on one stage only.
+///
+/// The job ends, with a JobError on the other ranks, if a stage throws, dies or is silent for the deadline, or if
+/// stages make different calls or load different samples.
 class MpiPipelineJob final : public Job {
  public:
   explicit MpiPipelineJob(Index stages, const CollectiveOptions& options = {});

@@ -11,13 +11,14 @@ namespace dist {
 
 /// Both give the same bits. They differ in how many of M micro-batches stage s of S holds for backward.
 enum class PipelineSchedule : std::uint8_t {
-  forward_then_backward,    ///< F-then-B: all M
-  one_forward_one_backward  ///< 1F1B: at most S - s
+  forward_then_backward,    ///< F-then-B: all M, since every forward pass comes first
+  one_forward_one_backward  ///< 1F1B: at most S - s, after which backward and forward passes take turns
 };
 
 /// Options of a pipeline.
 struct PipelineOptions {
-  /// How many a batch is cut into, if it has the samples: the `accumulation_steps` of data::Batching.
+  /// How many a batch is cut into, without its fillers: the `accumulation_steps` of data::Batching. There are fewer if
+  /// it lacks the samples, since each has one at least, or two if the model has batch norm.
   Index micro_batches = 1;
   PipelineSchedule schedule = PipelineSchedule::one_forward_one_backward;
 };

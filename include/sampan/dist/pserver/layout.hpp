@@ -38,6 +38,8 @@ struct Slice {
   Index server = 0;
 };
 
+/// A tensor is cut between rows into at most one slice for each server, of about 8192 elements or more, except that a
+/// dense one is cut further to keep slices to about 256 MiB. Slices are numbered by tensor and then by row.
 class Layout {
  public:
   Layout() = default;

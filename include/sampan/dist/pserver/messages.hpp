@@ -1,4 +1,4 @@
-// What trainers and servers say to one another. docs/protocol.md describes it.
+// What trainers and servers say to one another. docs/reference/protocol.md follows a step through.
 #pragma once
 
 #include <bit>
@@ -15,6 +15,17 @@ namespace sampan::detail::pserver {
 static_assert(std::endian::native == std::endian::little, "numbers are sent as they lie in memory");
 
 /// The words, and then the payload. Rows and offsets count from the start of the slice.
+///
+/// Numbers in a payload have 8 bytes, and a tensor's elements lie as in memory. A slot is one array of the optimizer's
+/// state. A trainer whose message does not fit its slice or its turn is sent away, and counts as lost.
+///
+/// `step` and `totals` are answered by a `done` with partial sums, four for each tensor and four for all together, or
+/// else by the update: a `values` for each dense slice that has changed since the trainer had it, and then `done` with
+/// the StepControl. There is at least one round of sums. A trainer whose loss is not finite sends an infinite weight.
+///
+/// A synchronous server updates once every trainer has sent `step` or `gather`, or has left. It answers a `gather` once
+/// all wait in one: server 0 with a `gathered` for each trainer, and then all as for an update, as they do `refresh`.
+/// The first `gather` brings trainer 0's weights, as `written`. `share` is answered once all ranks have sent theirs.
 enum class Verb : std::uint16_t {
   // From a trainer, without an answer.
   gradient = 1,  ///< slice; its gradient

@@ -1,4 +1,4 @@
-// The Transport over TCP, on Boost.Asio and OpenSSL. docs/protocol.md describes what it sends.
+// The Transport over TCP, on Boost.Asio and OpenSSL. docs/reference/protocol.md describes what it sends.
 #pragma once
 
 #include <memory>

@@ -14,6 +14,8 @@
 
 namespace sampan::detail::pserver::network {
 
+/// It keeps trying a server that does not listen yet, at most 250 ms apart, and after a failure looks its name up again
+/// about once a second. It replaces a connection that has brought nothing for half of the deadline.
 class Dialer final : public Node {
  public:
   Dialer(const dist::ServerSettings& given, Placer placer);

@@ -1,4 +1,4 @@
-// The frames that follow the greetings on a connection, as bytes. docs/protocol.md gives the layout.
+// The frames that follow the greetings on a connection, as bytes.
 #pragma once
 
 #include <array>
@@ -59,6 +59,9 @@ enum class FrameType : std::uint8_t {
   dismissal   ///< a server's last word on a connection; its payload is the reason
 };
 
+/// On the wire, its members follow one another in this order, little-endian and without padding: at the offsets 0, 1,
+/// 2, 4, 8, 16 and 24. `kind` and `words` are 0 outside a message, as is `received` in a dismissal. A heartbeat has no
+/// payload. Each direction numbers its own frames.
 struct FrameHeader {
   static constexpr std::size_t bytes = 48;
 

@@ -1,4 +1,4 @@
-// What each side says first on a connection: who it is, and in what job. docs/protocol.md gives the layout.
+// What each side says first on a connection: who it is, and in what job.
 #pragma once
 
 #include <array>
@@ -10,6 +10,17 @@
 
 namespace sampan::detail::pserver::network {
 
+/// On the wire, with little-endian integers:
+///
+/// | Offset | Bytes | Field |
+/// | --- | --- | --- |
+/// | 0 | 8 | magic |
+/// | 8 | 4 | version |
+/// | 12 | 4 | flags: 1 from_server, 2 accepted, 4 asynchronous |
+/// | 16 | 4 each | trainer, trainers, server, servers |
+/// | 32 | 8 each | max_staleness, deadline_ms, identity, peer_identity, received |
+///
+/// A server that refuses sends one that says nothing of the job.
 struct Greeting {
   static constexpr std::string_view magic = "SAMPANPS";
   /// The magic and the version, which every version of the protocol starts with.

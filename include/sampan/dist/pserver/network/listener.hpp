@@ -15,6 +15,9 @@
 
 namespace sampan::detail::pserver::network {
 
+/// A trainer with the identity that holds its rank replaces its earlier connection. One that has been given up or sent
+/// away is refused with the original cause, and only a rank whose process was sent away is free again. A connection is
+/// dropped if it does not greet in 10 s or the deadline, or is the oldest of too many visitors.
 class Listener final : public Node {
  public:
   explicit Listener(const dist::ServerSettings& given);

@@ -18,6 +18,17 @@
 
 namespace sampan::detail::pserver::network {
 
+/// With the deadline D:
+/// - A heartbeat goes out after D/8 or 250 ms without a frame, whichever is less. The shorter of the two sides' D
+///   counts.
+/// - A frame is acknowledged in the receiver's next one, within 50 ms. A message that was cut is sent again whole.
+/// - A peer is lost if it does not come in D, sends no byte for D, or its connections keep breaking for D while a
+///   message waits. A process that was killed is lost in this way too.
+/// - Closing waits up to D for the peers to have everything. After a failure, it gives up on one that is silent for 2
+///   s.
+///
+/// One thread does all of it, TLS included, so a process's traffic is bounded by what one core can encrypt. It reads
+/// whatever comes, so only the messages' own rules bound how much can wait in memory.
 class Node : public IoThread, protected ConnectionOwner {
  protected:
   using Milliseconds = std::chrono::milliseconds;
