@@ -40,7 +40,7 @@ struct Model {
   using Found = std::vector<vision::Detection>;
 
   models::DetectorSettings settings;
-  std::function<Found(const vision::Image&)> detect;
+  std::function<std::vector<Found>(const std::vector<vision::Image>&)> detect;
   std::function<std::vector<Found>(const vision::Annotations&)> detect_all;
 };
 

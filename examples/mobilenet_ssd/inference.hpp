@@ -1,6 +1,7 @@
 // --task=infer: pictures with their boxes drawn, and the same as JSON.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -64,6 +65,18 @@ inline void write_json(const std::filesystem::path& path, const Json& value) {
   file.commit();
 }
 
+inline Json entry_of(const std::filesystem::path& picture, vision::ImageSize size, const Model::Found& found,
+                     const std::vector<std::string>& classes) {
+  Json boxes = Json::array();
+  for (const auto& [box, label, score] : found) {
+    boxes.push_back({{"name", classes.at(label)},
+                     {"label", label},
+                     {"score", score},
+                     {"box", {box.xmin, box.ymin, box.xmax, box.ymax}}});
+  }
+  return {{"image", picture.string()}, {"width", size.width}, {"height", size.height}, {"detections", boxes}};
+}
+
 inline void infer(const Flags& flags, const Model& model) {
   const std::vector<std::filesystem::path> pictures = usable_pictures(flags);
   Json report = Json::array();
@@ -75,22 +88,19 @@ inline void infer(const Flags& flags, const Model& model) {
     }
     write_json(listing, report);
   }
-  for (const std::filesystem::path& picture : pictures) {
-    vision::Image image = vision::read_image(picture, flags.image);
-    const Model::Found found = model.detect(image);
-    Json boxes = Json::array();
-    for (const auto& [box, label, score] : found) {
-      boxes.push_back({{"name", model.settings.classes.at(label)},
-                       {"label", label},
-                       {"score", score},
-                       {"box", {box.xmin, box.ymin, box.xmax, box.ymax}}});
+  const auto batch_size = static_cast<std::size_t>(flags.batch_size.value_or(8));
+  for (std::size_t first = 0; first < pictures.size(); first += batch_size) {
+    std::vector<vision::Image> images(std::min(batch_size, pictures.size() - first));
+    for (std::size_t i = 0; i < images.size(); ++i) images[i] = vision::read_image(pictures[first + i], flags.image);
+    const std::vector<Model::Found> found = model.detect(images);
+    for (std::size_t i = 0; i < images.size(); ++i) {
+      const std::filesystem::path& picture = pictures[first + i];
+      report.push_back(entry_of(picture, images[i].size(), found[i], model.settings.classes));
+      vision::draw_detections(images[i], found[i], model.settings.classes);
+      const std::filesystem::path drawing = drawing_of(picture, flags);
+      vision::write_image(drawing, images[i]);
+      std::cout << io::escape(drawing.string()) << ": " << found[i].size() << " boxes\n";
     }
-    report.push_back(
-        {{"image", picture.string()}, {"width", image.width()}, {"height", image.height()}, {"detections", boxes}});
-    vision::draw_detections(image, found, model.settings.classes);
-    const std::filesystem::path drawing = drawing_of(picture, flags);
-    vision::write_image(drawing, image);
-    std::cout << io::escape(drawing.string()) << ": " << found.size() << " boxes\n";
   }
   write_json(listing, report);
   std::cout << "the boxes are in " << listing.string() << std::endl;

@@ -27,11 +27,14 @@ Model load_model(const Flags& flags, const std::filesystem::path& path) {
   settings.input = with_flags(settings.input, flags);
   if (settings != detector.settings()) detector = {detector.network(), settings};
 
-  const auto detect =
-      [=, options = models::DetectOptions{flags.confs_threshold, flags.suppression()}](const vision::Image& image) {
-        const std::vector<models::NamedDetection> found = detector.detect(image, options);
-        return Model::Found(found.begin(), found.end());
-      };
+  const auto detect = [=](const std::vector<vision::Image>& images) {
+    const models::DetectOptions options{.score_threshold = flags.confs_threshold,
+                                        .nms_threshold = flags.suppression(),
+                                        .batch_size = std::ssize(images)};
+    std::vector<Model::Found> all;
+    for (const auto& found : detector.detect(images, options)) all.emplace_back(found.begin(), found.end());
+    return all;
+  };
   const models::DetectAllOptions options{
       flags.batch_size.value_or(32), flags.workers, {.nms_threshold = flags.suppression()}};
   const auto detect_all = [=](const vision::Annotations& images) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <sampan/io/checkpoint.hpp>
 #include <sampan/models/detector.hpp>
@@ -34,6 +35,39 @@ struct PlainBackbone {
 
   static std::array<Index, 1> feature_channels() { return {4}; }
   auto feature_maps(const auto& images) const { return std::array{body(images)}; }
+};
+
+/// Notes the size of each batch that it gets.
+struct WatchedBackbone : PlainBackbone {
+  std::vector<Index>* batches = nullptr;
+
+  auto feature_maps(const auto& images) const {
+    batches->push_back(images.dims()[0]);
+    return PlainBackbone::feature_maps(images);
+  }
+};
+
+/// A range that can be read once, and has each frame in the same buffer.
+struct Camera {
+  Index frames;
+  Index taken = 0;
+  vision::Image buffer{20, 12};
+
+  struct iterator {
+    using value_type = vision::ImageView;
+    using difference_type = std::ptrdiff_t;
+    Camera* camera;
+
+    vision::ImageView operator*() const {
+      std::fill_n(camera->buffer.data(), 20 * 12 * 3, static_cast<std::uint8_t>(camera->taken));
+      return camera->buffer;
+    }
+    iterator& operator++() { return ++camera->taken, *this; }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return camera->taken == camera->frames; }
+  };
+  iterator begin() { return {this}; }
+  static std::default_sentinel_t end() { return {}; }
 };
 
 const std::string stored_detector = sampan::test::stored_file("models/cases/detector-v1.safetensors");
@@ -170,6 +204,54 @@ TEST_CASE("a detector is the same from a file, from memory and from a checkpoint
   CHECK_THROWS_WITH(models::save_detector(folder / "saved", net, settings), ContainsSubstring("the settings name 2"));
 }
 
+TEST_CASE("a batch of frames gives what each frame gives alone") {
+  const auto detector = models::Detector<>::load(stored_detector);
+  std::vector<vision::Image> frames;
+  std::vector<std::vector<std::byte>> files;
+  std::vector<std::vector<models::NamedDetection>> alone;
+  for (Index scene = 0; scene < 5; ++scene) {
+    frames.push_back(vision::generate_scene(2, scene, {40 + 17 * scene, 90 - 11 * scene}).image);
+    files.push_back(vision::encode_png(frames.back()));
+    alone.push_back(detector.detect(frames.back(), anything));
+    REQUIRE(alone.back().size() > 10);
+  }
+  for (const Index batch_size : {1, 2, 5, 64}) {
+    CHECK(detector.detect(frames, {.score_threshold = 0.01, .batch_size = batch_size}) == alone);
+  }
+  CHECK(detector.detect(files, anything) == alone);
+  CHECK(detector.detect(frames, {.score_threshold = 0.01, .max_detections = 1}).back() == std::vector{alone[4][0]});
+
+  frames[3] = {};
+  files[4].resize(40);
+  CHECK_THROWS_AS(detector.detect(frames), ValueError);
+  CHECK_THROWS_WITH(detector.detect(frames, {.batch_size = 2}), ContainsSubstring("frame 3: "));
+  CHECK_THROWS_AS(detector.detect(files), IoError);
+  CHECK_THROWS_WITH(detector.detect(files), ContainsSubstring("frame 4: "));
+  frames.clear();
+  CHECK(detector.detect(frames).empty());
+  CHECK_THROWS_WITH(detector.detect(frames, {.score_threshold = 30}), ContainsSubstring("from 0 to 1"));
+  CHECK_THROWS_WITH(detector.detect(frames, {.batch_size = 0}), ContainsSubstring("batch_size"));
+}
+
+TEST_CASE("a long range of frames is read once, and goes through the network a few at a time") {
+  const models::DetectorSettings settings{.classes = {"background", "thing"},
+                                          .input = {.width = 7, .height = 3},
+                                          .priors = {{{0.5, 0.5}}},
+                                          .extras = {},
+                                          .mobilenet = {}};
+  std::vector<Index> batches;
+  manual_seed(0);
+  const models::Detector<Cpu, WatchedBackbone> detector(
+      models::Ssd(WatchedBackbone{{}, &batches}, settings.ssd_options()), settings);
+  const auto found = detector.detect(Camera{100}, {.score_threshold = 0, .batch_size = 30});
+  CHECK(batches == std::vector<Index>{30, 30, 30, 10});
+
+  std::vector<std::vector<models::NamedDetection>> alone;
+  for (const vision::ImageView frame : Camera{100}) alone.push_back(detector.detect(frame, {.score_threshold = 0}));
+  CHECK(found == alone);
+  CHECK(found[0] != found[1]);
+}
+
 TEST_CASE("a detector and its checkpoints keep the range of 16-bit pictures") {
   models::DetectorSettings settings = narrow_settings();
   const test::ScratchFolder folder;
@@ -190,7 +272,8 @@ TEST_CASE("a detector and its checkpoints keep the range of 16-bit pictures") {
 TEST_CASE("a detector serves several threads at once", "[threads]") {
   const auto detector = models::Detector<>::load(stored_detector);
   const auto run = [&](Index scene) {
-    return detector.detect(vision::encode_jpeg(vision::generate_scene(1, scene, {64, 48}).image), anything);
+    const auto file = vision::encode_jpeg(vision::generate_scene(1, scene, {64, 48}).image);
+    return scene % 2 == 0 ? detector.detect(file, anything) : detector.detect(std::array{file, file}, anything)[1];
   };
   std::array<std::vector<models::NamedDetection>, 8> found;
   std::vector<std::thread> threads;

@@ -3,9 +3,11 @@
 #include <sampan/core/begin_header.inc>
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <ranges>
 #include <sampan/models/ssd/detector_file.hpp>
 #include <sampan/nn/modes.hpp>
 #include <sampan/vision/image_io.hpp>
@@ -20,8 +22,13 @@ namespace sampan::models {
 struct DetectOptions {
   double score_threshold = 0.5;  ///< from 0 to 1; a box needs a score above this
   double nms_threshold = 0.45;   ///< a box goes if its IoU with a better one of its class is above this
-  Index max_detections = 200;    ///< -1 for no limit
+  Index max_detections = 200;    ///< in each frame; -1 for no limit
+  Index batch_size = 8;          ///< how many frames of a range go through the network at once; memory grows with it
 };
+
+/// Pixels, as an Image or an ImageView has them, or the content of an image file.
+template <class F>
+concept DetectorInput = std::convertible_to<F, vision::ImageView> || std::convertible_to<F, std::span<const std::byte>>;
 
 /// A box in the picture's pixels, with its class's name.
 struct NamedDetection : vision::Detection {
@@ -30,7 +37,9 @@ struct NamedDetection : vision::Detection {
   friend bool operator==(const NamedDetection&, const NamedDetection&) = default;
 };
 
-/// Its members can be called from several threads at once, and its copies share the network.
+/// Its members can be called from several threads at once, and its copies share the network. One caller at a time gets
+/// the thread pool, and the others compute on their own threads, with the same results. Batch norm is folded into the
+/// convolutions, and on the CPU their weights are packed once, which doubles their memory.
 template <AnyDevice Device = Cpu, FeatureBackbone<Device> Backbone = MobileNetV1<Device>>
 class Detector {
   static constexpr bool is_mobilenet = std::same_as<Backbone, MobileNetV1<Device>>;
@@ -76,28 +85,90 @@ class Detector {
 
   /// The best first. Boxes are in the image's pixels, and clipped to it.
   std::vector<NamedDetection> detect(const vision::ImageView& image, const DetectOptions& options = {}) const {
+    const vision::NmsOptions nms = checked(options);
+    Batch batch;
+    add(batch, image);
+    return std::move(run(batch, nms).front());
+  }
+
+  /// From the content of an image file. Boxes are in the upright picture, as decode_image gives it with the settings'
+  /// `pixel_range`.
+  std::vector<NamedDetection> detect(std::span<const std::byte> encoded, const DetectOptions& options = {}) const {
+    return detect(decoded(encoded).view(), options);
+  }
+
+  /// For each frame, in order, what a call for it alone gives, within rounding. Frames can differ in size. Each is
+  /// resized before the next is read, so a lazy range can be of any length, and can reuse its buffer. The error for a
+  /// bad frame gives its place.
+  template <std::ranges::input_range Frames>
+    requires DetectorInput<std::ranges::range_reference_t<Frames>>
+  std::vector<std::vector<NamedDetection>> detect(Frames&& frames, const DetectOptions& options = {}) const {
+    const vision::NmsOptions nms = checked(options);
+    std::vector<std::vector<NamedDetection>> all;
+    Batch batch;
+    const auto flush = [&] {
+      for (auto& found : run(std::exchange(batch, {}), nms)) all.push_back(std::move(found));
+    };
+    for (auto&& frame : frames) {
+      const std::size_t place = all.size() + batch.inputs.size();
+      try {
+        add(batch, frame);
+      } catch (const IoError& error) {
+        detail::fail<IoError>("Detector: frame ", place, ": ", error.what());
+      } catch (const ValueError& error) {
+        detail::fail<ValueError>("Detector: frame ", place, ": ", error.what());
+      }
+      if (std::ssize(batch.inputs) == options.batch_size) flush();
+    }
+    if (!batch.inputs.empty()) flush();
+    return all;
+  }
+
+ private:
+  /// Frames that are ready for the network.
+  struct Batch {
+    std::vector<Tensor<Shape<dyn, dyn, 3>>> inputs;
+    std::vector<vision::ImageSize> sizes;  ///< before resizing
+  };
+
+  static vision::NmsOptions checked(const DetectOptions& options) {
     if (options.max_detections < -1) {
       detail::fail<ValueError>("Detector: max_detections must be a count, or -1 for no limit, but it is ",
                                options.max_detections);
     }
-    const auto input = to_device(unsqueeze<0>(vision::to_input(image, settings_.input)), net_->device());
-    const Index per_class = options.max_detections < 0 ? -1 : std::max<Index>(options.max_detections, 400);
-    const auto found =
-        net_->detect(input, {options.score_threshold, options.nms_threshold, per_class, options.max_detections});
-    std::vector<NamedDetection> named;
-    for (const vision::Detection& each : vision::in_pixels(found[0], image.width, image.height)) {
-      if (each.box.area() > 0) named.push_back({each, settings_.classes[static_cast<std::size_t>(each.label)]});
+    if (options.batch_size < 1) {
+      detail::fail<ValueError>("Detector: batch_size must be at least 1, but it is ", options.batch_size);
     }
-    std::stable_sort(named.begin(), named.end(), [](const auto& a, const auto& b) { return a.score > b.score; });
-    return named;
+    const Index per_class = options.max_detections < 0 ? -1 : std::max<Index>(options.max_detections, 400);
+    const vision::NmsOptions nms{options.score_threshold, options.nms_threshold, per_class, options.max_detections};
+    detail::check_nms_options("Detector", nms);
+    detail::check_score_threshold("Detector", "score_threshold", nms.score_threshold);
+    return nms;
   }
 
-  /// From the content of an image file. Boxes are in the upright picture, as decode_image gives it.
-  std::vector<NamedDetection> detect(std::span<const std::byte> encoded, const DetectOptions& options = {}) const {
-    return detect(vision::decode_image(encoded, {.range = settings_.input.pixel_range}).view(), options);
+  vision::Image decoded(std::span<const std::byte> encoded) const {
+    return vision::decode_image(encoded, {.range = settings_.input.pixel_range});
   }
 
- private:
+  void add(Batch& batch, const vision::ImageView& image) const {
+    batch.inputs.push_back(vision::to_input(image, settings_.input));
+    batch.sizes.push_back({image.width, image.height});
+  }
+  void add(Batch& batch, std::span<const std::byte> encoded) const { add(batch, decoded(encoded).view()); }
+
+  std::vector<std::vector<NamedDetection>> run(const Batch& batch, const vision::NmsOptions& nms) const {
+    std::vector<std::vector<NamedDetection>> all;
+    for (const auto& found : net_->detect(to_device(stack(batch.inputs), net_->device()), nms)) {
+      const auto [width, height] = batch.sizes[all.size()];
+      std::vector<NamedDetection>& named = all.emplace_back();
+      for (const vision::Detection& each : vision::in_pixels(found, width, height)) {
+        if (each.box.area() > 0) named.push_back({each, settings_.classes[static_cast<std::size_t>(each.label)]});
+      }
+      std::stable_sort(named.begin(), named.end(), [](const auto& a, const auto& b) { return a.score > b.score; });
+    }
+    return all;
+  }
+
   static Detector load_mobilenet(const io::SafetensorsReader& file) {
     return load_with(file, [&](const DetectorSettings& settings) {
       if (!settings.mobilenet)
