@@ -24,7 +24,8 @@ inline std::filesystem::path cache_folder() {
   throw sampan::IoError("there is no folder for downloads: set XDG_CACHE_HOME or HOME");
 }
 
-/// Tries again after a fault that may pass, as huggingface_hub does. Throws an IoError.
+/// After a broken connection or the status 408, 429 or 5xx, it tries up to five times more. It waits 1, 2, 4, 8 and 8
+/// seconds, or as long as the server asks, up to ten minutes. Throws an IoError.
 std::string fetch(const std::string& url, std::size_t max_bytes);
 
 void check_sha256(const std::string& url, std::string_view content, std::string_view sha256);

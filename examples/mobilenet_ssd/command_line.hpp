@@ -90,7 +90,7 @@ inline void add_input_flags(CLI::App& app, Flags& flags) {
 inline void add_recipe_flags(CLI::App& app, Flags& flags) {
   examples::add_number(app, "--learning_rate", flags.learning_rate, 0.0, 1e30, "RMSProp's first rate");
   examples::add_number(app, "--batch_size", flags.batch_size, sampan::Index{1}, sampan::Index{1'000'000},
-                       "Images a step for each trainer, over all its devices (64; 32 for eval)");
+                       "Images a step for each trainer, over all its devices (64; 32 for eval, 8 for infer)");
   examples::add_number(app, "--num_passes,--epoc_num", flags.num_passes, sampan::Index{0}, sampan::Index{1'000'000},
                        "Passes over the training images");
   examples::add_number(app, "--width", flags.width, 0.03125, 16.0, "Multiplies the channel counts (1)");
@@ -117,18 +117,31 @@ inline void add_flags(CLI::App& app, Flags& flags) {
   add_input_flags(app, flags);
   add_recipe_flags(app, flags);
   app.add_option("--model_dir", flags.model_dir,
-                 "The model for eval and infer; by default --model_save_dir's best_model");
+                 "The model or checkpoint for eval and infer; by default --model_save_dir's best_model");
   examples::add_number(app, "--nms_threshold", flags.nms_threshold, 0.0, 1.0,
                        "The overlap above which the worse box goes (0.45; 0.5 for cocoMAP)");
   app.add_option("--ap_version", flags.ap_version, "How mAP is computed")
       ->check(CLI::IsMember({"11point", "integral", "voc2010", "cocoMAP"}))
       ->capture_default_str();
-  app.add_option("--result_file", flags.result_file, "Where eval writes the detections, as COCO's results");
-  app.add_option("--image_path", flags.image_path, "The picture, or the folder of them, for infer");
+  app.add_option("--result_file", flags.result_file,
+                 "Where eval writes COCO's results; in other formats, an image's id is its place in its list");
+  app.add_option("--image_path", flags.image_path,
+                 "The picture for infer, or the folder of them, without its sub-folders");
   app.add_option("--output_dir", flags.output_dir, "Where infer writes the pictures and detections.json")
       ->capture_default_str();
   examples::add_number(app, "--confs_threshold", flags.confs_threshold, 0.0, 1.0,
                        "The score that infer's boxes must exceed");
+  app.footer(
+      "Training uses RMSProp with an L2 decay of 5e-5, and drops a pass's last, short batch. The rate falls to 0.5,\n"
+      "0.25, 0.1 and 0.01 of the first after 40, 60, 80 and 100 passes of the whole job (on COCO itself, to 0.5 and\n"
+      "0.25 after 12 and 19). A pretrained model sets the defaults of the width, the priors and the input, but not\n"
+      "--pixel_range, and its body learns at a tenth of the rate.\n\n"
+      "Training validates on --test_list only if val, valid, validation or dev is a word of its name. With\n"
+      "--val_fraction=0, the best model is the latest. Without test images, eval scores all that the model was not\n"
+      "trained on; a model with no record of those needs --test_list or --val_fraction.\n\n"
+      "A resume with other images, annotations, classes, priors, input, augmentation or --ap_version is refused. It\n"
+      "keeps its checkpoint's priors unless --fit_priors is given. A checkpoint with no record of its images goes on\n"
+      "with the whole training list, and validates on the test images if there are no others.");
 }
 
 /// Refuses the flags that would silently do nothing, and would make their user believe otherwise.

@@ -27,5 +27,10 @@ int main(int argc, char** argv) {
   examples::add_number(app, "--batch_size", flags.batch_size, 1, 1'000'000, "Pictures a step");
   examples::add_number(app, "--lr", flags.lr, 0.0, 1e30,
                        "The last layer's first learning rate; the others get a tenth");
+  app.footer(
+      "Downloads are kept in ~/.cache/sampan/models. HF_ENDPOINT names a mirror of the Hub, and with\n"
+      "HF_HUB_OFFLINE=1 (or else TRANSFORMERS_OFFLINE) only the cache is used. https_proxy, no_proxy,\n"
+      "CURL_CA_BUNDLE, SSL_CERT_FILE and SSL_CERT_DIR work as for curl. A wrong checksum points to a mirror or a\n"
+      "proxy: try without it.");
   return examples::run(app, argc, argv, [&] { resnet::backends.chosen_by(flags)(flags); });
 }

@@ -104,6 +104,12 @@ int main(int argc, char** argv) {
                        "Samples a step for each trainer; by default the config's");
   examples::add_number(app, "--workers", flags.workers, 0, 64, "Threads that make batches ahead");
   examples::add_number(app, "--gpus", flags.gpus, 1, 64, "Replicas on this many GPUs");
+  app.footer(
+      "The config's keys are listed in sampan/models/simnet/anyq_config.hpp. Each line that predict writes has\n"
+      "the query, the title, the label if there is one, and then the class, or (cosine + 1) / 2, or with MSELoss\n"
+      "the score on the training file's scale. Without MSELoss, AnyQ's files get AnyQ's lines: query id, label\n"
+      "and cosine for a pairwise file with query ids, and label and class for a pointwise file of ids with\n"
+      "labels.");
   return examples::run(app, argc, argv, [&] {
     simnet::check_flags(flags);
     examples::settle_job_flags(app, flags, flags.task_type == "train");

@@ -92,7 +92,8 @@ class Gpt {
     return norm(blocks(dropout(cast<T>(tokens(ids) + slice<0>(positions.weight, 0, length)))));
   }
 
-  /// `count` tokens to follow the prompt. Each reads as many before it as the context holds. Call nn::eval first.
+  /// `count` tokens to follow the prompt. Each reads as many before it as the context holds. Call nn::eval first. No
+  /// keys or values are cached, so each token costs a pass over its context.
   std::vector<std::int64_t> generate(std::span<const std::int64_t> prompt, Index count,
                                      const SamplingOptions& sampling = {}) const {
     if (prompt.empty() || count < 0 || detail::is_nan(sampling.temperature) || sampling.temperature < 0 ||

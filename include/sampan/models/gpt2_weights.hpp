@@ -11,7 +11,7 @@ namespace sampan::models {
 GptOptions gpt2_options(Index layers = 12);
 
 /// For the files of Hugging Face's GPT2Model and GPT2LMHeadModel, whose matrices are [in, out]. A head that differs
-/// from the table of tokens is refused, since a Gpt ties the two.
+/// from the table of tokens is refused, since a Gpt ties the two. The file needs `wte.weight` or `lm_head.weight`.
 io::WeightMap gpt2_weight_map();
 
 }  // namespace sampan::models

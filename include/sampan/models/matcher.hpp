@@ -49,7 +49,8 @@ class Matcher {
   text::Vocabulary vocabulary;
   text::PairLabels labels{};
 
-  /// From a file, or from the folder that has it.
+  /// From a file, or from the folder that has it. While it loads, it needs about three times the size of the embedding
+  /// table.
   static Matcher load(std::filesystem::path path) {
     std::error_code ignored;
     if (std::filesystem::is_directory(path, ignored)) path /= file_name;
@@ -63,6 +64,10 @@ class Matcher {
   }
 
   /// One safetensors file, with the options, the vocabulary and the labels. It replaces `path` as save_weights does.
+  ///
+  /// The metadata `simnet` is JSON with `format` (1), the members of SimNetOptions, and `labels` or `score_range` if
+  /// there are any. `vocabulary` has its `kind`, `size`, token options and `words`; over 40 MB, it is a U8 tensor of
+  /// that name instead, and `format` is 2.
   void save(const std::filesystem::path& path) const {
     if (vocabulary.size() > net.options().vocabulary_size) {
       detail::fail<ValueError>("Matcher: the vocabulary has ", vocabulary.size(), " ids, but the network has rows for ",
@@ -71,7 +76,8 @@ class Matcher {
     detail::matcher_writer(detail::collect_state(net), net.options(), vocabulary, labels).save(path);
   }
 
-  /// [texts, width], on the host. A pairwise model's have length one, so that their dot products are its scores.
+  /// [texts, width], on the host. A pairwise model's have length one, so that their dot products are its scores. The
+  /// head's ReLU can leave one all zero. MM-DNN has none.
   template <text::Texts R>
   Tensor<Shape<dyn, dyn>> vectors(const R& texts) const {
     const bool pairwise = net.options().mode == SimNetMode::pairwise;

@@ -23,6 +23,10 @@ class PretrainedSsd {
 
   /// What the weights were trained with, as far as the file tells; `classes` is empty unless it lists its settings.
   /// Give the network to be trained these settings, with your own classes.
+  ///
+  /// Paddle's weights get ReLU, blue first and (pixel - 127.5) * 0.007843; timm's get ReLU6, red first and pixel /
+  /// 127.5 - 1. A backbone's file that is no checkpoint, and was not saved with ReLU, is taken for timm's; for one of
+  /// your own, change the settings. A checkpoint without settings gets the defaults at its width.
   const DetectorSettings& settings() const { return settings_; }
 
   /// Whether the file has heads, which suit only the priors that they were trained with.

@@ -13,6 +13,20 @@ namespace sampan {
 namespace text {
 
 /// In a triple, the title is the positive. A label and a score stand in for each other where a file has only one.
+///
+/// A header or a JSON key gives a role by these names, among others. Letter case, spaces, `_`, `-`, `.` and `#` do not
+/// count.
+/// - query: `query`, `question`, `anchor`, `premise`, `qtext`
+/// - title: `title`, `positive`, `answer`, `hypothesis`, `passage`, `atext`
+/// - either, by its number or letter: `sentence1`, `question2`, `text_a`, `sent0`, `#1 String`
+/// - negative: `negative`, `neg`, `hard_neg`
+/// - label: `label`, `gold_label`, `is_duplicate`, `relevance`, `Quality`, `entailment_judgment`
+/// - score: `score`, `similarity`, `relatedness_score`
+/// - query_id: `qid`, `query_id`
+/// - ignored: `id`, `index`, `genre`, `label1`, any that ends in `_id` or `ID`, and an empty one
+///
+/// A column of another name is ignored if the known names fill every role. It fills an open role only if no other
+/// column could, and is never taken for a negative.
 enum class PairColumn : std::uint8_t { query, title, negative, label, query_id, ignored, score };
 
 }  // namespace text

@@ -47,6 +47,19 @@ struct PairLine {
 };
 
 /// Reads a file's lines in order.
+///
+/// A table has tabs, commas, semicolons or bars between at most 1,000 columns. Quotes around a whole cell are removed;
+/// between tabs, one that does not close belongs to the text. In JSON Lines, every line is an object or every line a
+/// list, of at most 64 levels; `null` is an empty cell, and only an ignored column can hold a list or an object. A text
+/// can be empty, but a line needs two cells that are not.
+///
+/// A label is a whole number, `true` or `false`, one of `label_names` (at most 10,000, of 200 bytes), or a score, in
+/// which a comma is a decimal mark. A pair has no label, and is left out, if its cell is `-`, is empty among scores, or
+/// is -1 beside a `hypothesis`. A test file with -1 or `hidden` in all its first rows has no labels.
+///
+/// These need no option but their kind, also as GLUE and Hugging Face export them: the STS Benchmark, JSTS, and
+/// SemEval's `STS.input.NAME.txt` with `STS.gs.NAME.txt` beside it (scored); SNLI, MultiNLI, QNLI, RTE, MRPC and Quora
+/// (labeled); and SICK (either).
 class PairReader {
  public:
   PairReader(const std::filesystem::path& path, const PairFileOptions& options);

@@ -25,6 +25,17 @@ enum class PairKind : std::uint8_t {
 };
 
 /// Options of the readers of pair files.
+///
+/// The columns' roles come from `columns`, or else from their names; see PairColumn. Without either, the first 200 rows
+/// (fewer if they pass 16 MiB) must leave one reading:
+/// - two columns of texts, or three for a triple;
+/// - two of texts and one of labels or scores, in any place, with columns of ids ignored;
+/// - query id, label, query, title, as in AnyQ; or query id, query, title, label.
+///
+/// Numbers beside words, codes such as `doc-17`, and a few short words that keep repeating are not taken for texts, but
+/// in a file of token ids a text can be one number. A first row that may be a header of unknown names needs `header`. A
+/// title above a header, and a repeated header, are passed over. With `delimiter`, the file is a table whatever it
+/// starts with. In JSON, `columns` follows the keys in the order in which they first appear.
 struct PairFileOptions {
   PairKind kind = PairKind::labeled;
   Index classes = Index{1} << 31;  ///< labels that are numbers are from 0 up to this

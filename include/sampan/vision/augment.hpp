@@ -41,7 +41,7 @@ struct CropOptions {
   friend bool operator==(const CropOptions&, const CropOptions&) = default;
 };
 
-/// Which steps are taken, and how. The defaults are MobileNet-SSD's.
+/// Which steps are taken, and how. The defaults are MobileNet-SSD's. There is no rotation, letterboxing or mosaic.
 struct Augmentation {
   bool distort = true;
   bool expand = true;

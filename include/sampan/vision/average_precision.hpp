@@ -14,9 +14,11 @@ namespace sampan::vision {
 
 /// Which definition of average precision is used.
 enum class ApVersion {
-  /// Paddle's `11point`: the mean of the best precision at a recall of at least 0, 0.1, ..., 1.
+  /// Paddle's `11point`: the mean of the best precision at a recall of at least 0, 0.1, ..., 1. A recall of exactly 0.7
+  /// or 0.9 reaches its level, which in Paddle it just misses.
   eleven_point,
-  /// Paddle's `integral`: the area under the raw precision curve.
+  /// Paddle's `integral`: the area under the raw precision curve. It is at most the area under the envelope. Here and
+  /// in `eleven_point`, a hit needs an IoU above the threshold, and boxes can be normalised.
   integral,
   /// The VOC challenge's since 2010: the area under the curve's envelope. Boxes must be in pixels, for it counts both
   /// ends of a side (xmax - xmin + 1), and an IoU equal to the threshold is a hit.
@@ -38,6 +40,11 @@ struct AveragePrecisionScores {
 };
 
 /// Keeps every detection's score. It clips nothing: clip detections to their image first.
+///
+/// From the best score down, and in the order given among equals, each detection goes to the object of its class that
+/// it overlaps most; if that one is taken, it is a false positive. A class with objects but no detection scores 0,
+/// where PaddleDetection leaves it out of the mean. A label out of range, or a number that is not finite, is a
+/// ValueError, and changes nothing.
 class AveragePrecision {
  public:
   /// `classes` counts the background.

@@ -37,6 +37,13 @@ struct CocoScores {
 };
 
 /// Gives pycocotools' figures if images come in the order of their ids, which decides between equal scores.
+///
+/// The best 100 detections of each class in an image count. One whose best object is taken tries the next best, and a
+/// crowd absorbs any number. An object's area is Object::area, or else its box's.
+///
+/// The figures can differ where read_coco has clipped or dropped a box, or taken an `area` of 0 as absent; where an IoU
+/// or an area lies exactly on a limit, since boxes are kept as corners; and for the annotation of id 0, a match with
+/// which pycocotools takes for a miss.
 class CocoEvaluator {
  public:
   /// `classes` counts the background.

@@ -16,8 +16,9 @@
 
 namespace sampan::vision {
 
-/// `detections` has those of each image of `annotations`, in pixels. Boxes are clipped to their image. A class that
-/// has `no_category` is left out. The file is replaced whole or not at all.
+/// `detections` has those of each image of `annotations`, in pixels. Boxes are clipped to their image. A class that has
+/// `no_category` is left out. The file is replaced whole or not at all. For an image that was resized after labelling,
+/// the file is in the pixels of its annotation.
 void write_coco_results(const std::filesystem::path& path, const Annotations& annotations,
                         std::span<const std::vector<Detection>> detections);
 

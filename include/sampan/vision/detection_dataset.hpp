@@ -15,7 +15,9 @@
 namespace sampan::vision {
 
 /// Sample i is `annotations().images[i]`, read from its file when it is asked for. None is ever skipped: an image
-/// without objects is a sample without boxes. Copies share the annotations.
+/// without objects is a sample without boxes. Copies share the annotations. Difficult and crowd objects are kept. A
+/// file whose size is not the annotated one is an IoError. A large JPEG is decoded whole before it is shrunk, and
+/// nothing is cached.
 class DetectionDataset {
  public:
   /// A format that states no order of channels gets MobileNet-SSD's.

@@ -9,7 +9,8 @@
 namespace sampan::vision {
 
 /// Decodes `locations` [images, priors, 4] and takes the softmax of `scores` [images, priors, classes] on their device,
-/// then does as multiclass_nms. The boxes are normalised like the priors, and not clipped.
+/// then does as multiclass_nms. The boxes are normalised like the priors, and not clipped. Suppression runs on the
+/// host, in float.
 template <FloatingTensor Locations, FloatingTensor Scores, FloatingTensor Priors>
 std::vector<std::vector<Detection>> detection_output(const Locations& locations, const Scores& scores,
                                                      const Priors& priors, const NmsOptions& options = {},

@@ -43,14 +43,16 @@ Color label_color(Index label);
 
 /// Options of draw_detections.
 struct DrawDetectionsOptions {
-  double min_score = 0;  ///< detections that score less are left out
+  double min_score = 0;  ///< from 0 to 1; detections that score less are left out
   bool show_scores = true;
   std::optional<Index> line_width{};  ///< by default, it follows the size of the image
   std::optional<Index> text_scale{};  ///< likewise
 };
 
 /// Draws each box, which is in pixels, in its label's colour and with a caption such as "dog 0.87". `class_names` is
-/// indexed by label; if it is empty, captions give the label's number. Higher scores are drawn over lower ones.
+/// indexed by label; if it is empty, captions give the label's number. Higher scores are drawn over lower ones. A
+/// caption stays in the picture, shrinking and then shortening if it must, and moves to another edge of its box to
+/// avoid those with higher scores.
 void draw_detections(Image& image, std::span<const Detection> detections, std::span<const std::string> class_names,
                      const DrawDetectionsOptions& options = {});
 

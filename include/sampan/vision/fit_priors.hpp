@@ -56,6 +56,10 @@ namespace vision {
 /// Shapes for each of `grids`, chosen so that the boxes of every class, however rare, overlap well with some prior.
 /// Each level gets at least one, smallest first; one that is too small for the finest grid is repeated. The same
 /// annotations always give the same shapes.
+///
+/// It samples about 3,000 boxes, as many of each class, and enlarges a third of them by up to `max_zoom`. It then keeps
+/// adding the shape that most improves their overlaps, on the coarsest grid that covers such a box at every position.
+/// Small boxes also need a finer map to be learnt; models::with_fitted_priors chooses the maps too.
 std::vector<PriorShapes> fit_priors(const Annotations& annotations, std::span<const Size2d> grids,
                                     const FitPriorsOptions& options = {});
 

@@ -21,7 +21,8 @@ namespace sampan::vision {
 inline std::vector<std::string> scene_classes() { return {"background", "disc", "square", "triangle"}; }
 
 /// One to three discs, squares and triangles, each 20% to 55% of the shorter side, on a shaded and noisy background.
-/// Their boxes do not overlap. The scene depends on the arguments alone, and the shared random stream is not used.
+/// Their boxes do not overlap. The scene depends on the arguments alone, and the shared random stream is not used. Its
+/// sides must be at least 16 pixels.
 LabeledImage generate_scene(std::uint64_t seed, Index index, ImageSize size);
 
 /// Writes the scenes 0 to count - 1 as scene_00000.jpg, its Pascal VOC annotation scene_00000.xml, and so on. The

@@ -23,7 +23,7 @@ struct AnnotationSplit {
 
 /// Holds out `fraction` of the images, rounded, but at least one and not all; zero holds out none. Both parts keep the
 /// order. The seed and the files' names alone decide, so moving the folder changes nothing, and each image that is
-/// added moves at most one other.
+/// added moves at most one other. Classes are not balanced between the parts.
 AnnotationSplit hold_out(Annotations annotations, double fraction, std::uint64_t seed = 0);
 
 }  // namespace sampan::vision

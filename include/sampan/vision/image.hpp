@@ -44,7 +44,7 @@ struct ImageView {
   Index width = 0;
   Index height = 0;
   PixelFormat format = PixelFormat::rgb;
-  Index row_stride = 0;  ///< bytes from one row to the next; 0 if there is no gap
+  Index row_stride = 0;  ///< bytes from one row to the next; 0 if there is no gap, and never negative
 
   const std::uint8_t* row(Index y) const;
 };

@@ -26,7 +26,7 @@ namespace sampan::vision {
 /// Options of an ImageFolder.
 struct ImageFolderOptions {
   /// By label. Give another folder's classes() to share its labels; a class then needs no sub-folder, and no pictures.
-  /// By default, the sub-folders' names, sorted.
+  /// A sub-folder that is not listed is refused. By default, the sub-folders' names as Python sorts them: 10, 9, Z, a.
   std::vector<std::string> classes{};
   bool skip_bad_files = false;  ///< leave out and count the pictures that cannot be read
   ImageOptions image{};
@@ -75,6 +75,10 @@ namespace sampan::vision {
 /// A sample is (transform(image), label), with labels from 0. Pictures may lie at any depth in their class's folder,
 /// and come in the order of their paths. All are checked when the data set is made, and decoded when they are asked
 /// for; with workers, `transform` is called from several threads at once.
+///
+/// A picture in a format that is not read, such as GIF, is a bad file; files that are no pictures are ignored. Unless
+/// `classes` lists them, a sub-folder with no picture is refused, since it would shift the labels after it, and so is a
+/// folder of splits; see find_split_folders.
 template <class Transform>
   requires std::invocable<const Transform&, Image>
 class ImageFolder {

@@ -22,6 +22,21 @@
 namespace sampan::vision {
 
 /// An image file as upright RGB pixels.
+///
+/// The pixels are those of Pillow's `exif_transpose` and `convert("RGB")`, on white. But Pillow clips 16-bit grey and
+/// obeys XMP's orientation; a CMYK or premultiplied TIFF and a 16-bit BMP can differ by 1; and a Lab TIFF has libtiff's
+/// colours. A JPEG's inks are taken as inverted, as Adobe stores them. Colour profiles, gamma, a malformed orientation
+/// and a fourth band that is not marked as alpha are ignored. Of several pictures, the first is read. One that must be
+/// turned is briefly in memory twice.
+///
+/// Damage is refused even where libjpeg would only warn and make up pixels, and so is data left over after a scan.
+/// Padding there is read: zeros, one repeated byte, text, or one stray byte (15 with restart markers, as webcams
+/// write). So are bytes between segments or after the end, and a file with no end marker. JPEG has no checksum, so a
+/// changed bit often goes unnoticed.
+///
+/// Also refused: a 12-bit JPEG; a run-length encoded BMP, or one with over 2 GiB of pixels; a WebP over 1 GiB; a TIFF
+/// of floats, of 12 or 32 bits, or of bands that are not colours; and GIF, HEIC, AVIF, JPEG 2000, JPEG XL, DICOM,
+/// OpenEXR and PPM.
 Image read_image(const std::filesystem::path& path, const ImageOptions& options = {});
 
 /// Takes the bytes of a whole file.
@@ -44,7 +59,8 @@ std::vector<std::byte> encode_jpeg(const ImageView& image, const WriteImageOptio
 /// The bytes of a PNG file.
 std::vector<std::byte> encode_png(const ImageView& image);
 
-/// The extension chooses the format. Missing folders are created, and a file at `path` is replaced whole or not at all.
+/// The extension chooses the format: `.png`, or `.jpg`, `.jpeg`, `.jpe` or `.jfif`. No metadata is written. Missing
+/// folders are created, and a file at `path` is replaced whole or not at all.
 void write_image(const std::filesystem::path& path, const ImageView& image, const WriteImageOptions& options = {});
 
 }  // namespace sampan::vision

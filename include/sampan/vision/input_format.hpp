@@ -18,6 +18,7 @@ namespace sampan::vision {
 enum class ChannelOrder { rgb, bgr, unstated };
 
 /// A value is (pixel - mean) * scale, for pixels from 0 to 255. But for the order, the defaults are MobileNet-SSD's.
+/// For a deviation d on a scale of 0 to 1, the scale is 1 / (255 d).
 struct InputFormat {
   Index width = 300;
   Index height = 300;
@@ -62,7 +63,8 @@ Tensor<Shape<dyn, dyn, 3>> resampled_input(const vision::ImageView& image, const
 
 namespace sampan::vision {
 
-/// Resizes and normalises: [height, width, 3]. It runs on the calling thread, and on any number of them at once.
+/// Resizes, without keeping the aspect ratio, and normalises: [height, width, 3]. It runs on the calling thread, and on
+/// any number of them at once.
 Tensor<Shape<dyn, dyn, 3>> to_input(const ImageView& image, const InputFormat& format);
 
 }  // namespace sampan::vision

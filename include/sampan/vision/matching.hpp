@@ -62,6 +62,9 @@ namespace vision {
 /// prior of the largest IoU are paired, again and again while that is at least 1e-6; ties go to the lowest prior, then
 /// the lowest box. Each prior that is left then takes its best box, the lowest of equals, if the IoU is high enough.
 /// A box without area matches nothing, and one that is not finite is an error.
+///
+/// IoUs are rounded so that devices break near ties alike. On a GPU one thread does an image's first step, so hundreds
+/// of nearly identical boxes in one image are slow.
 template <FloatingTensor Priors, AnyDevice Device>
 Tensor<Shape<dyn, dyn>, std::int64_t, Device> match_priors(const Priors& priors,
                                                            const Ragged<Shape<4>, float, Device>& boxes,

@@ -12,7 +12,8 @@
 
 namespace sampan::vision {
 
-/// In fractions of the input's width and height, so that priors follow its size.
+/// In fractions of the input's width and height, so that priors follow its size. A size above 2 is taken for pixels,
+/// and refused.
 struct PriorShape {
   double width = 0;
   double height = 0;

@@ -9,7 +9,10 @@
 
 namespace sampan::vision {
 
-/// Antialiased, as Pillow's Image.resize is. The aspect ratio is not kept.
+/// Antialiased, as Pillow's Image.resize is. The aspect ratio is not kept. The filter works on the stored levels, not
+/// in linear light, and the width is resized first and rounded to 8 bits. Photographs come within 2 levels of Pillow's;
+/// noise can differ more where Pillow starts with the height. Instruction sets round differently, so machines too can
+/// differ by a level or two.
 Image resize(const ImageView& image, ImageSize size, ResizeFilter filter = ResizeFilter::lanczos);
 
 /// Keeps the aspect ratio. The longer side is rounded down.
@@ -18,7 +21,7 @@ Image resize_shorter_side(const ImageView& image, Index side, ResizeFilter filte
 /// `region` must lie within the image.
 Image crop(const ImageView& image, const Region& region);
 
-/// The middle of an image that is at least that large.
+/// The middle of an image that is at least that large. Half a pixel is rounded to even, as in torchvision.
 Image center_crop(const ImageView& image, ImageSize size);
 
 /// Swaps left and right.

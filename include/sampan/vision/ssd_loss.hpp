@@ -140,6 +140,11 @@ namespace vision {
 /// `locations` [images, priors, 4] are codes, and `scores` [images, priors, classes] are logits, class 0 being the
 /// background. `priors` [priors, 4] and `boxes` are normalised corners, and `labels` are from 1. The loss is float for
 /// 16-bit predictions, and NaN if any of them is.
+///
+/// Negatives are mined by their cross-entropy against the background, so an image without objects adds nothing. A label
+/// out of range, or a box that is not finite, is a ValueError; on a GPU it comes at the next read, and no update is
+/// applied. A captured step keeps each image's number of boxes, so pad all images to one count, with boxes that have no
+/// area and any object's label.
 template <FloatingTensor Locations, FloatingTensor Scores, FloatingTensor Priors>
 auto ssd_loss(const Locations& locations, const Scores& scores, const Priors& priors,
               const Ragged<Shape<4>, float, detail::DeviceOf<Scores>>& boxes,

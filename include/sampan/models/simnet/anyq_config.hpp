@@ -60,6 +60,35 @@ struct AnyQConfig {
 };
 
 /// An IoError names a key that is unknown, missing or of a wrong type. Paths are relative to the working directory.
+///
+/// The file can have comments, 16 MiB and 64 levels. A repeated key is an error; `comment` and keys that start with `_`
+/// are passed over. AnyQ's keys are:
+/// - `net`: `module_name` (`bow`, `cnn`, `gru`, `lstm`, `mm_dnn`) or `class_name` (`BOW`, `CNN`, `GRU`, `LSTM`,
+///   `MMDNN`), and the sizes of SimNetOptions: `emb_dim` or `embedding_dim`; `hidden_dim`, `hidden_size` or `bow_dim`;
+///   `gru_dim` or `lstm_dim`; `num_filters`; `filter_size`; and for MM-DNN `window_size_left` and `_right` (3), and
+///   `dpool_size_left` and `_right` (2).
+/// - `task_mode`: `pairwise`, or `pointwise` with `n_class` (2).
+/// - `loss`: `class_name`, which is `HingeLoss` with `margin` (0.1) or `LogLoss` if pairwise, `SoftmaxCrossEntropyLoss`
+///   if pointwise, or in either mode `MSELoss`, which learns the training file's lowest and highest score as 0 and 1.
+/// - `optimizer`: `class_name` (`SGDOptimizer`, `AdamOptimizer`), `learning_rate`, `beta1`, `beta2` and `epsilon`.
+/// - `dict_size`, below which the files' ids must be.
+/// - `train_file_path`, `test_file_path` and `result_file_path`.
+/// - `epoch_num`, and `batch_size`, which is the total over one trainer's replicas.
+/// - `model_path`, in which epoch e, from 0, is saved as `e/`; and `use_epoch`, which chooses the latest run's model
+///   that predicts, by default its last.
+/// - `match_mask`: with 0, MM-DNN pads shorter texts to `max_len_left` and `max_len_right`.
+/// - `use_cuda`: 0 keeps to the CPU, and 1 uses a GPU if one works. `num_threads` is ignored.
+///
+/// Sampan adds these:
+/// - `vocabulary`, for files of words: `path` with that file's `encoding`, or `hash_size`, or else `min_count` and
+///   `max_size`; and `lowercase`, `characters` and `keep_unknown`, as in text::TokenOptions.
+/// - `optimizer.lazy_mode`: Adam updates only the rows of the batch.
+/// - `loss.in_batch_negatives`: each query is set against the batch's other titles, so the file needs no negatives.
+/// - `net.head_relu`: false drops the head's ReLU, as PaddleNLP does.
+/// - `labels`: the names of the classes, from 0. By default they are those of the training file, and give `n_class`.
+/// - `shuffle` (true), and `stream_buffer`, which streams the training file through a shuffle buffer of that size.
+/// - `encoding`, `skip_bad_lines`, `header` and `columns`, as in text::PairFileOptions. The last has a list of roles
+///   under `train`, `test` or both.
 AnyQConfig read_anyq_config(const std::filesystem::path& path);
 
 }  // namespace sampan::models

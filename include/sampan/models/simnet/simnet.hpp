@@ -54,6 +54,13 @@ struct SimNetOptions {
 /// Both texts share every layer. Matrices start uniform within sqrt(6 / (rows + columns)), and biases at zero.
 /// A call with a type, as in `net.vectors<bfloat16>(texts)`, computes the convolution and the head in that; its result
 /// is float.
+///
+/// The head is a linear layer and ReLU: on each text if pairwise, and if pointwise on both together, with another
+/// linear layer to the classes. MM-DNN convolves the image of all dot products between the texts' states, max-pools it
+/// to a grid, and applies ReLU, a linear layer, tanh and a last linear layer.
+///
+/// Unlike in AnyQ, the CNN has one bias for both texts, and MM-DNN has one head, a softmax before its loss, a kernel of
+/// the size of its window, and a grid that is stretched over a text of any length.
 template <AnyDevice Device = Cpu>
 class SimNet {
  public:

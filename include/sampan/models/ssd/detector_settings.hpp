@@ -18,6 +18,11 @@ namespace sampan {
 namespace models {
 
 /// It can go into a checkpoint, which then refuses other settings, and which Detector::load takes.
+///
+/// It is stored as a JSON object with `format` (1) and these members: as the metadata `detector` of a saved model, and
+/// as the text `detector/settings` of a checkpoint. `input` has InputFormat's members, with `pixel_range` as an
+/// optional [black, white]. `priors` has at most 1,024 [width, height] for each map, and `extras` a [middle, out] for
+/// each. `mobilenet` is null for another backbone, and `trained_on` is optional.
 struct DetectorSettings {
   static constexpr std::string_view checkpoint_name = "detector";
 

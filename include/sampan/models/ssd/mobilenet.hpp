@@ -14,6 +14,10 @@ namespace sampan {
 namespace models {
 
 /// Options of a MobileNetV1.
+///
+/// timm's weights need Rectifier::relu6, and Paddle's need ReLU. The tensors do not tell which, so files record the
+/// choice. A network that states none uses ReLU, and refuses a file that records ReLU6, or a bare MobileNet's that
+/// records nothing. A stated rectifier is used with any file.
 struct MobileNetOptions {
   double width = 1;  ///< multiplies every channel count, which is then rounded down
   Rectifier rectifier = Rectifier::unstated;

@@ -17,7 +17,8 @@ namespace sampan {
 namespace models {
 
 /// A module whose `feature_maps(images)` gives a range of [batch, height, width, channels] tensors from the finest to
-/// the coarsest, and whose `feature_channels()` gives a range of their channel counts.
+/// the coarsest, and whose `feature_channels()` gives a range of their channel counts. A detector on such a backbone
+/// has an empty `mobilenet` in its settings, and loads with `Detector<Cpu, MyBackbone>::load(path, MyBackbone{})`.
 template <class B, class Device = Cpu, class P = float>
 concept FeatureBackbone = Module<B> && requires(const B& backbone, const FeatureMap<P, Device>& images) {
   { *std::begin(backbone.feature_maps(images)) } -> std::convertible_to<FeatureMap<P, Device>>;

@@ -38,7 +38,7 @@ struct DistortOptions {
   friend bool operator==(const DistortOptions&, const DistortOptions&) = default;
 };
 
-/// Draws a change of colours, for `distort`.
+/// Draws a change of colours, for `distort`. Contrast comes second or last, equally often.
 Distortion random_distortion(const DistortOptions& options = {});
 
 }  // namespace sampan::vision

@@ -47,7 +47,8 @@ namespace sampan::vision {
 /// Sets a picture and its objects on a larger canvas.
 LabeledImage expand(const LabeledImage& source, const Expansion& expansion, Color fill);
 
-/// Keeps the objects whose centres are in the region or on its edge, and clips them to it.
+/// Keeps the objects whose centres are in the region or on its edge, and clips them to it. One that is cut loses its
+/// `area`.
 LabeledImage crop(const LabeledImage& source, const Region& region);
 
 LabeledImage flip_horizontally(const LabeledImage& source);

@@ -23,7 +23,8 @@ bool holds_coco_results(const std::filesystem::path& path);
 
 /// Options of FolderSplits.
 struct FolderSplitsOptions {
-  /// The one to read if the folder has several. Without it, the one that labels most images is.
+  /// The one to read if the folder has several. Without it, the one that labels most images is. A tie goes to the first
+  /// in AnnotationFormat.
   std::optional<AnnotationFormat> format{};
   /// Only a COCO file whose name ends in this, such as "2017", can be a split's.
   std::string year{};
@@ -37,6 +38,10 @@ struct FolderSplitsOptions {
 ///
 /// Splits are known in any case, and also as "training", "valid", "validation" and "testing". A COCO or CVAT file
 /// belongs to the split that its name or else its folder's names.
+///
+/// Two files of one format for the same image are refused: give one set's sub-folder, or its CVAT file, as the list.
+/// The JSON of Label Studio, Create ML, VIA, VoTT, Supervisely and Datumaro, and KITTI, DOTA, CVAT for video, CSV and
+/// TFRecord are known by name, but not read.
 class FolderSplits {
  public:
   /// Throws IoError if the folder cannot be listed, or the file that names its splits is faulty.

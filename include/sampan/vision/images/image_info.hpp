@@ -18,9 +18,12 @@ struct PixelRange {
 
 /// Limits on the pictures that are read, and the meaning of their values.
 struct ImageOptions {
-  Index max_pixels = 250'000'000;  ///< width times height
+  Index max_pixels = 250'000'000;  ///< width times height, of a picture or a TIFF's tile; no side can pass 2^24
   Index max_scans = 100;           ///< of a progressive JPEG, each a pass over the whole image; ten are usual
-  /// Of 16-bit files. Without it each value gives its high byte, and a file that would lose its contrast is refused.
+  /// Of 16-bit files; use one for a whole data set, in training and afterwards. Without it each value gives its high
+  /// byte, and a file that would lose its contrast is refused: one whose values are signed, or differ but span less
+  /// than 8,192, also without 0, 65535 and the outer 1% at each end. A file that was widened from 8 bits is always
+  /// read.
   std::optional<PixelRange> range{};
 };
 
