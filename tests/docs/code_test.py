@@ -12,6 +12,7 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 import unittest
 from pathlib import Path
 
@@ -24,30 +25,32 @@ FLAGS = Path(sys.argv[1]).parent / "tests" / "host_cuda_flags.txt"
 def blocks_of(page):
     """Each block's lines, after a #line that points errors at the page."""
     text = page.read_text()
-    for found in re.finditer(r"^```cpp\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+    for found in re.finditer(r"^ *```(?:cpp|c\+\+)\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE):
         first = text.count("\n", 0, found.start(1)) + 1
-        yield [(f'#line {place} "{page}"\n', line) for place, line in enumerate(found[1].splitlines(), first)]
+        lines = textwrap.dedent(found[1]).splitlines()  # A block in a list is indented.
+        yield [(f'#line {place} "{page}"\n', line) for place, line in enumerate(lines, first)]
 
 
 def as_source(page, scope):
     """Types, templates and programs go to namespace scope. Each block's statements open a scope in one function."""
     includes, declarations, statements = [], [], []
     blocks = list(blocks_of(page))
-    for block in blocks:
+    for number, block in enumerate(blocks):
         is_program = any(line.startswith("int main(") for _, line in block)
         in_declaration = False
         statements.append("{\n")
         for place, line in block:
-            in_declaration = in_declaration or line.startswith(("struct ", "template "))
-            part = includes if line.startswith("#include") else declarations if is_program or in_declaration else statements
-            part.append(f"{place}{line}\n")
-            in_declaration = in_declaration and not re.match(r"(struct .*)?};?( *//.*)?$", line)
+            in_declaration = in_declaration or line.startswith(("struct ", "class ", "template "))
+            part = declarations if is_program or in_declaration else statements
+            renamed = line.replace("int main(", f"int main_{number}(")  # A page can have several programs.
+            (includes if line.startswith("#include") else part).append(f"{place}{renamed}\n")
+            in_declaration = in_declaration and not re.match(r"(\S.*)?};?( *//.*)?$", line)
     body = f"{''.join(declarations)}int run(int argc, char** argv) {{\n{''.join(statements)}{'}' * len(blocks)}}}\n"
     return f"{''.join(includes)}namespace {scope} {{\nusing namespace sampan;\n{body}}}\n"
 
 
 def without_code(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
 
 
 def anchors(page):
