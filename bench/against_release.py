@@ -1,4 +1,13 @@
-"""Times today's training steps, header-only and compiled, in turn with the release's. scripts/bench runs this."""
+"""Times today's training steps, header-only and compiled, in turn with the release's. scripts/bench runs this.
+
+The release comes from git, and its build is kept in the scripts' cache folder. Each side is a process that stays alive
+and trains only when it is told to. In a round each has a short turn, in a random order, and only times of one round are
+divided, so a slow spell of the host cancels out. The processes are started afresh several times, because a memory
+layout can favour one side for as long as it lives. A start gives one number, the median of its rounds' ratios.
+
+It prints their geometric mean with its 95 percent interval. The verdict is `ok` if the whole interval is within the
+limit, `SLOWER` if none of it is, and otherwise `unsure`.
+"""
 
 import argparse
 import hashlib

@@ -1,4 +1,9 @@
-"""Times a user's project that vendors Sampan, as it is built again after an edit. scripts/bench runs this."""
+"""Times a user's project that vendors Sampan, as it is built again after an edit. scripts/bench runs this.
+
+It touches the source, and takes the processor time of `cmake --build`, linking included, at -O2 and without ccache. The
+release's headers, today's headers and sampan::compiled take turns. The library's time is that of the first build with
+sampan::compiled, less one rebuild. Sizes are of the stripped programs; LibTorch's also need its shared libraries.
+"""
 
 import argparse
 import os

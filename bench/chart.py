@@ -1,4 +1,4 @@
-"""Draws docs/speed.svg from the table of results in docs/benchmarks.md. Run it after changing that table."""
+"""Draws docs/images/speed.svg from the table of steps in docs/reference/speed.md. Run it after changing that table."""
 
 import math
 import re
@@ -24,11 +24,11 @@ def label(x: int, y: int, text: str, anchor: str = "start") -> str:
 
 
 def main() -> None:
-    page = (DOCS / "benchmarks.md").read_text()
-    results = RESULT.findall(page.partition("## Results")[2].partition("\n## ")[0])
+    page = (DOCS / "reference/speed.md").read_text()
+    results = RESULT.findall(page.partition("## Training steps")[2].partition("\n## ")[0])
     bottom = TOP + ROW * len(results)
     shapes = [
-        label(10, 20, "How many times faster a step is than the faster peer's"),
+        label(10, 20, "A training step's speed on two cores, over the faster of PyTorch and JAX"),
         label(10, 40, "Dot: median. Blue line: range of the rounds."),
     ]
     for tick in TICKS:
@@ -42,7 +42,7 @@ def main() -> None:
         shapes.append(label(WIDTH - 20, y + 4, f"{median}x", "end"))
     size = f'width="{WIDTH}" height="{bottom + 26}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
-    (DOCS / "speed.svg").write_text("\n".join([head, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"]))
+    (DOCS / "images/speed.svg").write_text("\n".join([head, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"]))
 
 
 if __name__ == "__main__":

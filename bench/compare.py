@@ -1,4 +1,16 @@
-"""Times Sampan against PyTorch, JAX and LibTorch at their best. scripts/bench builds the programs and runs this."""
+"""Times Sampan against PyTorch, JAX and LibTorch at their best. scripts/bench builds the programs and runs this.
+
+1. Both sides are pinned to the same cores. The peers load Sampan's initial weights and inputs, run with tcmalloc
+   preloaded, and flush subnormals to zero.
+2. Each peer's settings are searched. PyTorch tries one thread or all, fused or foreach optimizers, both memory formats,
+   and then torch.compile of the model and the loss. JAX has its whole step under jit, with donated buffers and no
+   asynchronous dispatch. LibTorch tries torch::optim::Adam and a direct call of the fused kernel.
+3. Under every setting, the first losses must equal Sampan's within the workload's tolerances, or the run exits 1.
+4. Sampan and each peer's best setting then alternate, in a fresh process each round. A round's time is the median step
+   after a warm-up. A workload gets no verdict if other work took more than a twentieth of the cores.
+
+The share of the peak divides a step's multiply-adds by the rate that sampan_fma_peak measures in the same run.
+"""
 
 import argparse
 import itertools

@@ -1,4 +1,9 @@
-"""Times MobileNet-SSD's real loop against its bare step, and its inference against ONNX Runtime's."""
+"""Times MobileNet-SSD's real loop against its bare step, and its inference against ONNX Runtime's.
+
+The real loop is timed over whole epochs, with one loader thread on the same cores: JPEG decoding, full augmentation and
+the SSD loss. Inference is the network alone on a 300x300 input, from the same weights, and the scores must agree. ONNX
+Runtime has all its graph optimisations on.
+"""
 
 import argparse
 import statistics

@@ -1,4 +1,7 @@
-"""Times two one-thread MPI ranks on the cnn workload against PyTorch's DistributedDataParallel on Gloo at its best."""
+"""Times two one-thread MPI ranks on the cnn workload against PyTorch's DistributedDataParallel on Gloo at its best.
+
+Each rank has one thread and 64 images. The two sides alternate, and their losses must agree.
+"""
 
 import argparse
 import itertools

@@ -1,4 +1,9 @@
-"""Times every public operation beside PyTorch's, on one thread. scripts/bench builds the program and runs this."""
+"""Times every public operation beside PyTorch's, on one thread. scripts/bench builds the program and runs this.
+
+It stops if a function of include/sampan/ops has no case and is not in UNTIMED. The two sides take turns at the forward
+pass, and a time is the quickest call. PyTorch's includes Python's call, of about a microsecond. In float, the sums of
+the results' magnitudes must agree.
+"""
 
 import argparse
 import math

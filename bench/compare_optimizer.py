@@ -1,4 +1,12 @@
-"""Times a stack of policies against the memory's bandwidth and PyTorch at its best. scripts/bench runs this."""
+"""Times a stack of policies against the memory's bandwidth and PyTorch at its best. scripts/bench runs this.
+
+A time is the mean of `opt.step()` over one period of Lookahead; the gradients are written off the clock. The bytes are
+the least that a step must move: each array is read once and, if it changes, written once, which makes 37.6 for each
+parameter. The bandwidth is the higher rate of two plain loops that take turns with the steps.
+
+PyTorch runs fused Adam and then the averages with `_foreach` calls, on one thread or all, and on all tensors at once or
+one by one. Under every setting, the weights must have moved as far as Sampan's.
+"""
 
 import argparse
 import itertools
