@@ -1,7 +1,18 @@
 #!/usr/bin/env python3
 """Checks that each case of a source file fails to compile, with the first error that it states.
 
-Usage: check.py SOURCE COMPILER [FLAG...]. docs/contributing.md describes the source's format.
+Usage: check.py SOURCE COMPILER [FLAG...]. The source has this form:
+
+    #if CASE == 0
+      layer(fitting_input);  // The control: with CASE 0, the file must compile.
+    #elif CASE == 1
+      // error: 256
+      // error: 128
+      layer(narrow_input);
+    #endif
+
+Each `// error:` is a regular expression, and all of a case's must be found in the message of the compiler's first
+error. File names, notes and the trail of instantiations do not count. A shape mistake must give no second error.
 """
 
 import os

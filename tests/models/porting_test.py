@@ -1,4 +1,7 @@
-"""Runs each row of the table in docs/coming-from.md beside PyTorch. Sampan's side is tools/porting_table.hpp."""
+"""Runs what docs/coming-from.md says beside PyTorch. Sampan's side is tools/porting_table.hpp.
+
+Each row of the page's table needs a check. Those that have no row there back up its prose.
+"""
 
 import copy
 import sys
@@ -73,7 +76,8 @@ class PortingTest(TwinTest):
 
         page = (Path(__file__).resolve().parents[2] / "docs" / "coming-from.md").read_text(encoding="utf-8")
         listed = [line.split("|")[1].strip() for line in page.splitlines() if line.startswith("|")][2:]
-        self.assertCountEqual(listed, CHECKS)
+        self.assertTrue(listed)
+        self.assertEqual([row for row in listed if row not in CHECKS], [])
         for check in dict.fromkeys(CHECKS.values()):
             with self.subTest(check.__name__):
                 self.net = copy.deepcopy(original)
