@@ -6,6 +6,7 @@
 #include <sampan/data/adaptors.hpp>
 #include <sampan/data/batch.hpp>
 #include <sampan/data/bucket_sampler.hpp>
+#include <sampan/data/collate.hpp>
 #include <sampan/data/curriculum_sampler.hpp>
 #include <sampan/data/distributed.hpp>
 #include <sampan/data/loader.hpp>
@@ -35,6 +36,7 @@
 #include <sampan/nn/losses.hpp>
 #include <sampan/nn/modes.hpp>
 #include <sampan/nn/module_list.hpp>
+#include <sampan/nn/move_toward.hpp>
 #include <sampan/nn/norm.hpp>
 #include <sampan/nn/pairwise_losses.hpp>
 #include <sampan/nn/pool.hpp>

@@ -1,6 +1,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <sampan/data/collate.hpp>
 #include <sampan/data/loader.hpp>
 #include <sampan/data/tensor_dataset.hpp>
 #include <span>
@@ -97,4 +99,53 @@ TEST_CASE("A data set can collate for itself, and must give a row for each sampl
   };
   CHECK(as_one_batch(Padding{}).get<0>().dims() == Dims{3, 2});
   CHECK_THROWS_AS(as_one_batch(Padding{1}), ShapeError);
+}
+
+TEST_CASE("collate makes a batch of structs, tuples and ragged fields without a loader") {
+  struct Transition {
+    Tensor<Shape<dyn>> state;
+    std::pair<int, bool> action_and_end;
+    std::vector<float> trail;
+  };
+  std::deque<Transition> replay{{{1, 2}, {7, false}, {0.5}}, {{3, 4}, {8, true}, {}}, {{5, 6}, {9, false}, {1, 2, 3}}};
+  replay[0].state.set_requires_grad();
+
+  const auto batch = data::collate(replay, {2, 0, 2, 1});
+  const auto& [state, action, end, trail] = batch;
+  CHECK(state.dims() == Dims{4, 2});
+  CHECK(state.to_vector() == std::vector<float>{5, 6, 1, 2, 5, 6, 3, 4});
+  CHECK_FALSE(state.requires_grad());
+  CHECK(action.to_vector() == std::vector<std::int32_t>{9, 7, 9, 8});
+  CHECK(end.to_vector() == std::vector<bool>{false, false, false, true});
+  CHECK(trail.to_vectors() == std::vector<std::vector<float>>{{1, 2, 3}, {0.5}, {1, 2, 3}, {}});
+  CHECK(batch.indices()[3] == 1);
+
+  const auto whole = data::collate(std::vector<Transition>(replay.begin(), replay.end()));
+  STATIC_REQUIRE(std::same_as<decltype(whole), const decltype(as_one_batch(replay))>);
+  replay[1].state.fill(0);
+  CHECK(whole.get<0>().to_vector() == std::vector<float>{1, 2, 3, 4, 5, 6});
+}
+
+TEST_CASE("collate names itself and the sample that it cannot take") {
+  using Rows = Tensor<Shape<dyn, dyn>>;
+  const std::vector<Rows> rows{Rows::zeros({1, 2}), Rows::zeros({1, 3})};
+  CHECK_THROWS_WITH(data::collate(std::vector<Rows>{}), StartsWith("collate: got no samples"));
+  CHECK_THROWS_WITH(data::collate(rows, {0, 2}), "collate: it has 2 samples, and none is 2");
+  CHECK_THROWS_AS(data::collate(rows, {-1}), ValueError);
+  CHECK_THROWS_WITH(data::collate(rows), StartsWith("collate: field 0 is [1, 3] in sample 1 but [1, 2] in sample 0"));
+  const std::vector sequences{data::Sequence{rows[0]}, data::Sequence{rows[1]}};
+  CHECK_THROWS_WITH(data::collate(sequences), StartsWith("collate: sample 1: its items are [3]"));
+}
+
+TEST_CASE("collate leaves a data set's random operations on the caller's stream") {
+  struct Noise {
+    Index size() const { return 1; }
+    auto operator[](Index /*index*/) const { return Tensor<Shape<2>>::rand(); }
+  };
+  manual_seed(5);
+  const std::vector first = Noise{}[0].to_vector();
+  const std::vector second = Noise{}[0].to_vector();
+  manual_seed(5);
+  CHECK(data::collate(Noise{}).get<0>().to_vector() == first);
+  CHECK(data::collate(Noise{}).get<0>().to_vector() == second);
 }

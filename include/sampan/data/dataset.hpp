@@ -13,6 +13,15 @@ namespace sampan {
 namespace data {
 
 /// Anything with `size()` and `operator[]`. With workers, `operator[]` is called from several threads at once.
+///
+/// A sample is one field, or a tuple, pair or struct of fields. A plain struct can have eight, and no C array;
+/// SAMPAN_MEMBERS lists any others. In a batch, the fields become:
+///
+/// - a tensor on the CPU, a number, or an array of numbers: a tensor with a first axis for the samples. An integer that
+///   is no element type, such as std::size_t, becomes std::int64_t;
+/// - a vector or span of numbers or of arrays, or a Sequence: a Ragged;
+/// - a Padded: a tensor of [batch, length, ...], by default padded with 0 to the batch's longest;
+/// - a string: a std::vector of strings, on the host.
 template <class D>
 concept Dataset = requires(D& dataset) {
   { dataset.size() } -> std::integral;
@@ -34,7 +43,7 @@ concept Stream = requires(S& stream) { stream.open().next().has_value(); };
 /// A data set's `operator[]` threw.
 class SAMPAN_VISIBLE SampleError : public Error {
  public:
-  SampleError(Index index, const std::string& reason, std::exception_ptr cause);
+  SampleError(Index index, const std::string& reason, std::exception_ptr cause, const char* caller = "DataLoader");
 
   /// The sample's index in the data set.
   Index index() const { return index_; }
@@ -51,7 +60,7 @@ class SAMPAN_VISIBLE SampleError : public Error {
 namespace detail {
 
 /// Throws the exception being handled anew, naming the sample.
-[[noreturn]] void blame_sample(Index index);
+[[noreturn]] void blame_sample(const char* caller, Index index);
 
 /// The result may be a reference into the data set.
 template <data::Dataset D>

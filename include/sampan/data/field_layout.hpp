@@ -63,7 +63,8 @@ struct FieldLayout<Item[Count]> : FieldLayout<std::array<Item, Count>> {
 
 template <AnyTensor F>
 struct FieldLayout<F> {
-  static_assert(std::same_as<DeviceOf<F>, Cpu>, "samples stay on the Cpu; give the DataLoader the device");
+  static_assert(std::same_as<DeviceOf<F>, Cpu>,
+                "samples stay on the Cpu; give the DataLoader the device, or call the batch's on(device)");
   using ShapeType = ShapeOf<F>;
   using ElementType = ElementOf<F>;
 

@@ -4,9 +4,9 @@
 #include <numeric>
 #include <optional>
 #include <sampan/data/batch.hpp>
-#include <sampan/data/collate.hpp>
 #include <sampan/data/data_digest.hpp>
 #include <sampan/data/epoch_plan.hpp>
+#include <sampan/data/field_stack.hpp>
 #include <span>
 #include <utility>
 #include <vector>

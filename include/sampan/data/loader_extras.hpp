@@ -2,7 +2,7 @@
 #pragma once
 
 #include <sampan/data/batch.hpp>
-#include <sampan/data/collate.hpp>
+#include <sampan/data/field_stack.hpp>
 #include <type_traits>
 #include <utility>
 #include <vector>

@@ -9,8 +9,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <sampan/data/collate.hpp>
 #include <sampan/data/data_digest.hpp>
+#include <sampan/data/field_stack.hpp>
 #include <sampan/data/stream_sampler.hpp>
 #include <type_traits>
 #include <utility>

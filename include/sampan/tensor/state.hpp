@@ -1,6 +1,7 @@
 // A module's saved state as a flat, untyped list: what files read and write.
 #pragma once
 
+#include <cstddef>
 #include <sampan/tensor/members.hpp>
 #include <string>
 #include <vector>
@@ -33,4 +34,15 @@ std::vector<StateEntry> collect_state(const M& module) {
   return entries;
 }
 
+/// For each entry, the position of the first one that is tied to it, which may be its own.
+std::vector<std::size_t> first_sharing(const std::vector<StateEntry>& entries);
+
+/// Throws unless each target can take the values of the source at its position.
+void check_counterparts(const char* operation, const std::vector<StateEntry>& sources,
+                        const std::vector<StateEntry>& targets);
+
 }  // namespace sampan::detail
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/tensor/impl/state.ipp>
+#endif

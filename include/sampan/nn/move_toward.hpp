@@ -1,0 +1,64 @@
+// Moving one model's weights toward another's, as a target network needs.
+#pragma once
+
+#include <cstddef>
+#include <sampan/engine/array_math.hpp>
+#include <sampan/tensor/state.hpp>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace sampan {
+namespace detail {
+
+/// Moves `target` the share `rate` of the way to `source`, which lies in the same memory.
+using Blend = void (*)(const Array& target, const Array& source, double rate);
+
+template <Floating T, AnyDevice Device>
+void blend(const Array& target, const Array& source, double rate) {
+  using C = Compute<T>;
+  const Device device = Device::owning(target.memory());
+  const ScaledDifference<C> difference{static_cast<C>(rate)};
+  const Array step = Mapper<C, C, T, T>::make(device, target.dims(), difference, source, target);
+  Mapper<C, T, T, C>::into(device, target, functor::Add{}, target, step);
+}
+
+/// `blends` has one for each target, which is null if its elements are not real.
+void move_state_toward(const std::vector<StateEntry>& targets, const std::vector<StateEntry>& sources,
+                       const std::vector<Blend>& blends, double rate);
+
+}  // namespace detail
+
+namespace nn {
+
+/// target += rate (source - target), in place, for each parameter and each floating-point buffer:
+/// `nn::move_toward(target, online, 0.005);`. The rate is from 0, which changes nothing, to 1, which copies exactly.
+/// Integer and bool buffers, such as batch norm's count, are copied. For several modules, pass `std::tie(a, b)` twice.
+///
+/// Frozen parameters move too, and stay frozen; tied ones move once. Nothing is recorded for backward, and a graph that
+/// needs the target's old values refuses to run. A captured step keeps the rate that it was captured with.
+///
+/// The two have the same names, extents and element types, share no tensor, and can be on different devices. If they do
+/// not fit, it throws before anything changes.
+template <Module Target, Module Source>
+void move_toward(Target&& target, const Source& source, double rate) {
+  std::vector<detail::Blend> blends;
+  detail::visit(target, [&]<class Part>(const std::string& /*name*/, Part& /*part*/) {
+    if constexpr (detail::StateTensor<std::remove_const_t<Part>>) {
+      static_assert(!std::is_const_v<Part>, "move_toward changes its first argument, so that cannot be const");
+      if constexpr (FloatingTensor<Part>) {
+        blends.push_back(detail::blend<detail::ElementOf<Part>, detail::DeviceOf<Part>>);
+      } else {
+        blends.push_back(nullptr);
+      }
+    }
+  });
+  detail::move_state_toward(detail::collect_state(target), detail::collect_state(source), blends, rate);
+}
+
+}  // namespace nn
+}  // namespace sampan
+
+#if !defined(SAMPAN_COMPILED)
+#include <sampan/nn/impl/move_toward.ipp>
+#endif
