@@ -16,7 +16,8 @@
 namespace sampan {
 namespace data {
 
-/// Which samples the difficulty d admits.
+/// Which samples the difficulty d admits. By percentile, of n samples that is floor(n / max) d, or ceil(n d / max) if n
+/// is below max, and all at d = max.
 enum class Admit : std::uint8_t {
   by_value,       ///< those whose value is at most d
   by_percentile,  ///< the easiest d parts in `max_difficulty`; of equals, the earlier

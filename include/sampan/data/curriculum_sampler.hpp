@@ -14,6 +14,10 @@ namespace sampan::data {
 
 /// Draws each optimizer step's samples, for all ranks together, from those that every metric has admitted by then.
 /// Batches are always whole, and an epoch is as many steps as would cover the data set once. See Shard for the seed.
+///
+/// Steps count from 1, and run on from one epoch to the next. Samples that are admitted together form a cluster, and
+/// stay admitted. Each draw picks a cluster in proportion to its size, and takes the next of its shuffled order. A
+/// batch's `difficulties()` are those of its own step, however far the workers are ahead.
 class CurriculumSampler {
  public:
   CurriculumSampler(std::integral auto size, std::vector<CurriculumMetric> metrics, const Batching& batching,

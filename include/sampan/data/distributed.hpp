@@ -27,7 +27,7 @@ struct Shard {
   bool drop_last = false;
   /// For the order, and the same on all ranks. Without it, a single rank follows the loader's seed or manual_seed.
   /// Several follow the seed that rank 0 had when it attached to their job, or else 0. They refuse a program that
-  /// states any further seed, which might differ from rank to rank.
+  /// states any further seed, which might differ from rank to rank. A restored loader without one takes the saved seed.
   std::optional<std::uint64_t> seed = std::nullopt;
   /// Set by a job's shard().
   detail::JobSeeds job_seeds{};

@@ -66,6 +66,13 @@ struct LoaderState {
 
 /// A loop over it runs to the end of the current epoch. After a loop that was left early, the next one needs
 /// rewind() or continue_epoch(). `Data` is a reference if the data set was given as an lvalue.
+///
+/// Batches come in order, and do not depend on the workers. That includes Sampan's random operations in the data set
+/// and the extras, which are keyed by the seed, the epoch, the sample and its place in the epoch.
+///
+/// An exception from `operator[]` reaches the loop when that batch is due, as a SampleError. An OutOfMemory keeps its
+/// type, and one from `gather`, an extra or a stream's reader arrives unchanged. The failed batch is not consumed, so
+/// continue_epoch() tries it again. There is no timeout: if `operator[]` never returns, neither does the loop.
 template <class Data, SamplerFor<Data> Sampler, LoaderExtra... Extras>
 class DataLoader {
   using Source = typename detail::SourceFor<Data, Sampler>::Type;
@@ -176,6 +183,11 @@ class DataLoader {
   static constexpr std::string_view checkpoint_name = "loader";
 
   /// Saves state(), and enough to notice other data or another sampler. A Stateful sampler is saved too.
+  ///
+  /// The first save and each load take a digest of up to 16,384 samples or 16 MiB, spread over the data set. There is
+  /// none for a PoissonSampler, since it would tell of private samples, or for a Stateful data set, which checks its
+  /// own state. Samples that a generator of your own changes at each reading are not compared, but the digest's
+  /// readings advance that generator, unless `check_data` is off.
   void save_state(StateWriter& writer) const {
     const LoaderState position = state();
     writer.integer("seed", static_cast<std::int64_t>(position.seed));

@@ -74,7 +74,10 @@ concept AnySampler = requires(const S& sampler, const Epoch& epoch) {
   { sampler.order(epoch) } -> std::same_as<Selection>;
 };
 
-/// Lists the batches of an epoch.
+/// Lists the batches of an epoch. The result must depend only on the epoch's `seed` and `number`, as Sampan's random
+/// operations do when the loader makes the call. A batch may be empty; its fields then have no rows, and the other
+/// extents of sample 0. With `check_dataset_size(Index) const`, a sampler can refuse a data set that it was not made
+/// for.
 template <class S>
 concept AnyBatchSampler = requires(const S& sampler, const Epoch& epoch) {
   { sampler.batches(epoch) } -> std::same_as<std::vector<Selection>>;

@@ -20,7 +20,9 @@ struct StreamOptions {
   std::optional<Shard> shard = std::nullopt;
 };
 
-/// The sampler of a DataLoader over a Stream.
+/// The sampler of a DataLoader over a Stream. The loader reads the stream once when it is made, to count and digest it;
+/// of one that has `size()`, only the first 256 records. A stream whose length then changes is an IoError. Workers read
+/// in turn, and decode side by side. A resume reads from the start up to its position, without decoding.
 class StreamSampler {
  public:
   explicit StreamSampler(std::integral auto batch_size, const StreamOptions& options = {})

@@ -82,7 +82,8 @@ class LayerComparer : Observer {
 namespace io {
 
 /// Calls `forward()`, and compares the first output of each of `model`'s layers that has a `weight` with the tensor of
-/// the layer's name in a safetensors file. Images there have PyTorch's layout.
+/// the layer's name in a safetensors file. Images there have PyTorch's layout. GroupNorm and the recurrent layers are
+/// not compared. A layer also passes if it gives the stored output after a ReLU or ReLU6, as a fused one does.
 template <Module M, std::invocable Forward>
 LayerComparison compare_layers(const std::filesystem::path& outputs, const M& model, Forward&& forward,
                                const CompareOptions& options = {}) {

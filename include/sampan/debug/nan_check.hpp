@@ -10,7 +10,8 @@
 namespace sampan {
 
 /// While one lives, the first operation of this thread whose result or gradient holds a NaN throws a ValueError that
-/// names it. It reads every tensor, so it is for debugging.
+/// names it. It reads every tensor, so it is for debugging. The message says if an input or a parameter already held
+/// one. A convolution and its batch norm are computed separately meanwhile.
 class [[nodiscard]] NanCheck : detail::Observer {
   bool reads_values() const override { return true; }
 

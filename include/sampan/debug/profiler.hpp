@@ -23,7 +23,8 @@ struct ProfileRow {
 };
 
 /// Times the operations of this thread, from its construction until `stop()` or its end. It waits for a GPU around
-/// each of them, so the whole runs more slowly there than it otherwise would.
+/// each of them, so the whole runs more slowly there than it otherwise would. Fused layers are one row, and so is an
+/// optimizer's step.
 class Profiler : detail::Observer {
  public:
   void stop();

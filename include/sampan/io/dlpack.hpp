@@ -28,7 +28,9 @@ template <AnyTensor X>
 }
 
 /// Takes `managed` over, and calls its deleter when the tensor and its views are gone. If it does not fit, that
-/// throws, and it is still the caller's. On a GPU, whatever writes it must have finished.
+/// throws, and it is still the caller's. On a GPU, whatever writes it must have finished. Nothing is copied and strides
+/// are kept, but a negative one is refused. The versioned form of DLManagedTensor is not supported. On the CPU,
+/// backward notices the other side's writes to a tensor that was exchanged before the forward pass.
 template <AnyShape S, Element T = float, AnyDevice Device = Cpu>
 Tensor<S, T, Device> from_dlpack(DLManagedTensor* managed, Device device = {}) {
   return detail::make_tensor<S, T, Device>(

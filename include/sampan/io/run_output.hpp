@@ -24,7 +24,7 @@ struct RunOutputOptions {
 
 /// The file or the folder that a run writes to. It is locked while this lives, so a second run is refused. A file that
 /// this run did not write is kept beside the new one, as `earlier-N`. Put it in the run's checkpoints, so that a
-/// resumed run knows its own files.
+/// resumed run knows its own files. It knows them by their sizes and checksums.
 class RunOutput {
  public:
   static constexpr std::string_view checkpoint_name = "output";
@@ -48,7 +48,8 @@ class RunOutput {
   /// Whether `path` holds what this run last saved there.
   bool owns(const std::filesystem::path& path) const;
 
-  /// The files of the run that saved last in a folder. Empty if no RunOutput has saved there. It takes no lock.
+  /// The files of the run that saved last in a folder. Empty if no RunOutput has saved there. It takes no lock. They
+  /// are listed in the folder's hidden file `.sampan-latest-run`.
   static std::vector<std::filesystem::path> latest_files(const std::filesystem::path& folder);
 
   void save_state(StateWriter& writer) const;

@@ -16,6 +16,10 @@ struct AccuracyOptions {
 };
 
 /// The share of samples that are classified correctly.
+///
+/// Like all metrics, it takes tensors on any device or ranges of numbers, computes on the host in double, can `merge`
+/// another, and can go into a checkpoint. The last argument of `update` leaves out that many fillers at the end. A
+/// score that is NaN is a ValueError, except in Regression, where it gives NaN.
 class Accuracy {
  public:
   Accuracy() = default;

@@ -18,9 +18,9 @@ struct RankingScores {
   /// Pairs of one query with different labels: those in the right order over those in the wrong one. Equal scores count
   /// as neither. It is infinite if none is wrong.
   double order_ratio = 0;
-  // These two are over the queries with both a relevant and an irrelevant candidate, and over all orders of equal
-  // scores.
-  double map = 0;     ///< mean average precision
+  /// Mean average precision. It and `mrr` are over the queries with both a relevant and an irrelevant candidate, and
+  /// over all orders of equal scores, so that the order of a file cannot flatter a model.
+  double map = 0;
   double mrr = 0;     ///< mean reciprocal rank of the first relevant candidate
   Index queries = 0;  ///< how many those are
 };

@@ -19,7 +19,7 @@ Fans fans_of(const X& weight);
 
 namespace nn::init {
 
-/// Draws each element evenly from `low` to `high`.
+/// Draws each element evenly from `low` to `high`. Each is below `high`, also in 16 bits.
 template <FloatingTensor X>
 void uniform(X& tensor, double low = 0, double high = 1) {
   detail::checked_finite("uniform", "the distance from low to high", high - low);

@@ -48,6 +48,9 @@ auto mean_loss(const X& values) {
 /// a bool mask, are at least 0, are broadcast to the values, and get no gradient. A value of weight zero is left out
 /// even if it is NaN. In `backward`, a NaN or infinite target behind it adds nothing to the gradient either. A NaN
 /// among a layer's inputs still does, and so does a division by zero; the optimizer then refuses the step.
+///
+/// The target is left out only through element-wise operations, and without `create_graph`. A vector of weights that
+/// fits both the first and the last axis of the values is refused: unsqueeze it.
 template <FloatingTensor X, AnyTensor Weights>
 auto mean_loss(const X& values, const Weights& weights) {
   using C = Compute<detail::ElementOf<X>>;
@@ -122,6 +125,8 @@ auto smooth_l1_loss(const X& x, const Target& target, SmoothL1Options options = 
 }
 
 /// -target log(p) - (1 - target) log(1 - p). A `p` or a target outside [0, 1] is an error. Prefer the form with logits.
+/// A target may be 1e-5 outside, as rounding leaves it, and a NaN passes so that a mask can leave it out. If -1 marks
+/// missing targets, pass `where(mask, target, 0)`.
 template <AnyTensor X, AnyTensor Target>
 auto binary_cross_entropy(const X& probabilities, const Target& target) {
   return mean_loss(unreduced::binary_cross_entropy(probabilities, target));

@@ -30,6 +30,12 @@ struct RecurrentOptions {
   /// The cells of Paddle Fluid's `dynamic_lstm` and `dynamic_gru`: the LSTM gets peepholes, and the GRU resets the
   /// state before its product, and its update gate weights the new value. `paddle.nn.LSTM` and `paddle.nn.GRU` have the
   /// default cells.
+  ///
+  /// The weights keep PyTorch's layout and gate order. Below, `a` is the input's term of a gate plus both biases.
+  ///
+  /// - GRU: r = σ(a_r + U_r h); z = σ(a_z + U_z h); n = tanh(a_n + U_n (r h)); h' = (1 - z) h + z n
+  /// - LSTM: i = σ(a_i + U_i h + p_i c); f = σ(a_f + U_f h + p_f c); c' = f c + i tanh(a_g + U_g h);
+  ///   o = σ(a_o + U_o h + p_o c'); h' = o tanh(c')
   bool like_paddle = false;
 };
 
@@ -53,7 +59,9 @@ struct RecurrentResult {
   State state;
 };
 
-/// Use it as Gru, Lstm, BiGru or BiLstm. Names, gate order and initial values are PyTorch's.
+/// Use it as Gru, Lstm, BiGru or BiLstm. Names, gate order and initial values are PyTorch's. Each time step computes
+/// only the sequences that reach it. To go on from a result, pass its `state`, or `state.detach()`, as a second
+/// argument.
 template <CellKind Kind, int Directions, Index In, Index Hidden, AnyDevice Device = Cpu, Floating T = float>
 class Recurrent {
   static_assert(Directions == 1 || Directions == 2, "a recurrent layer has one direction or two");

@@ -21,7 +21,7 @@ struct AdaptiveAvgPool2d {
   auto operator()(const AnyTensor auto& x) const { return adaptive_avg_pool2d<Rows, Columns>(x); }
 };
 
-/// `adaptive_max_pool2d` as a layer.
+/// `adaptive_max_pool2d` as a layer. Equal values share the gradient, though not always evenly.
 template <Index Rows, Index Columns = Rows>
 struct AdaptiveMaxPool2d {
   auto operator()(const AnyTensor auto& x) const { return adaptive_max_pool2d<Rows, Columns>(x); }

@@ -15,6 +15,11 @@ namespace sampan::nn {
 /// 1, 2 and so on, as in PyTorch. These neighbours are computed as one operation, with the same results
 /// up to rounding: Conv2d + BatchNorm; Linear, Conv2d, BatchNorm or that pair + Relu or Relu6; and a MaxPool2d after
 /// that pair.
+///
+/// In eval mode under NoGrad, a batch norm is folded into its convolution. On the CPU in float or double, a pair that
+/// follows another normalises its input as it reads it, so training keeps one activation for each pair, not two. A
+/// MaxPool2d is taken in only if its windows tile the image; of two values that the norm rounds alike, it then gives
+/// the gradient to the one that was higher before rounding.
 template <Module... Layers>
 class Sequential {
  public:

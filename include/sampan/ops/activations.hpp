@@ -11,7 +11,7 @@ namespace detail {
 SAMPAN_UNARY(functor::Rectify);
 }  // namespace detail
 
-/// max(x, 0).
+/// max(x, 0). Its gradient at infinity is zero.
 template <AnyTensor X>
 auto relu(const X& x) {
   return detail::apply_floating("relu", detail::functor::Rectify{{.low = 0}}, x);

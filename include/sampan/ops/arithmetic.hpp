@@ -69,7 +69,7 @@ auto operator*(const A& a, const B& b) {
   }
 }
 
-/// The quotient of each pair of elements, broadcast as in NumPy.
+/// The quotient of each pair of elements, broadcast as in NumPy. It takes no integer tensors.
 template <class A, class B>
   requires Operands<A, B>
 auto operator/(const A& a, const B& b) {
@@ -134,7 +134,7 @@ struct Power {
 SAMPAN_BINARY(functor::Power);
 }  // namespace detail
 
-/// Each base to the power of its exponent.
+/// Each base to the power of its exponent. It takes no integer tensors.
 template <class A, class B>
   requires Operands<A, B>
 auto pow(const A& base, const B& exponent) {

@@ -29,6 +29,11 @@ auto prepare_convolution(const X& x, const Weight& weight, const Bias& bias, con
 }  // namespace detail
 
 /// x is [batch, height, width, in], weight is [out, rows, columns, in / groups], and bias is [out] or `{}`.
+///
+/// On the CPU, a dense 3x3 window of stride 1 uses Winograd's F(2x2, 3x3) if there are at least 32 channels on each
+/// side, at most 32,768 pairs of them, and an output of at least 8x8; but not in double, nor in bfloat16 on its own
+/// instructions. An infinite input can then give NaN where a direct sum gives infinity. A value that is not finite can
+/// also reach more of the weight's gradient, as it can under a depthwise filter.
 template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
 auto conv2d(const X& x, const Weight& weight, const Bias& bias = {}, const Conv2dOptions& options = {}) {
   using Result =

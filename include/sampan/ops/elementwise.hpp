@@ -227,7 +227,9 @@ auto apply_binary(const char* operation, const Function& function, const A& a, c
 }  // namespace detail
 
 /// Applies a formula of your own to each element, vectorised and on any device. `function` has the SAMPAN_HD member
-/// templates `L operator()(const L& x) const` and `L backward(const L& x, const L& dy) const`, for any lane type L.
+/// templates `L operator()(const L& x) const` and `L backward(const L& x, const L& dy) const`, for any lane type L. A
+/// lane mixes with plain numbers, and has arithmetic, comparisons, where, fma, min, max, abs, sqrt, floor, exp, expm1,
+/// log, log1p, tanh, erf, sin, cos and pow.
 template <class Function, FloatingTensor X>
   requires requires(const Function& function, detail::Lane<float> x) { function.backward(function(x), x); }
 auto elementwise(const Function& function, const X& x) {

@@ -18,6 +18,10 @@ struct GradOptions {
 /// no gradient on any tensor. `create_graph` goes through linear layers, element-wise operations, casts, reshapes and
 /// reductions; any other operation between `x` and `y` is an AutogradError that names it. Without
 /// `create_graph`, backward refuses a loss that is computed from the result, unless that is detached.
+///
+/// Softmax and log_softmax do not count as element-wise; group_norm, the element-wise losses and your own formulas for
+/// `elementwise` do. A recorded gradient is computed in double if `x` or `y` holds that, and else in float. Its steps
+/// are not fused, so it costs more time and memory than a plain one.
 template <FloatingTensor Y, FloatingTensor X>
 auto grad(const Y& y, const X& x, GradOptions options = {}) {
   static_assert(Y::rank == 0, "grad needs a scalar y: reduce it with sum or mean");

@@ -17,6 +17,8 @@ struct LayerNorm;
 }  // namespace detail::op
 
 /// Gives each row of x [..., features] mean 0 and variance 1, then applies weight and bias (or `{}`), both [features].
+/// A constant row, however large, gives the bias. Here and in the other norms, values whose squares overflow give the
+/// right result on the CPU, and NaN on a GPU. If their differences overflow too, the result can be infinite.
 template <AnyTensor X, AnyTensor Weight, AnyTensor Bias = detail::NoBias<Weight>>
 auto layer_norm(const X& x, const Weight& weight, const Bias& bias = {}, double epsilon = 1e-5) {
   constexpr Index features = detail::extent_of<detail::ShapeOf<Weight>, 0>;

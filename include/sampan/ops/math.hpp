@@ -23,7 +23,10 @@ struct Exp {
 SAMPAN_UNARY(functor::Exp);
 }  // namespace detail
 
-/// e to the power of each element.
+/// e to the power of each element. In float on the CPU, results under 2e-38 are zero.
+///
+/// There, exp, sin, cos, pow and the error function of gelu are within 2 units in the last place, and log, log1p and
+/// tanh within 4. The last bit can depend on the instruction set.
 template <AnyTensor X>
 auto exp(const X& x) {
   return detail::apply_floating("exp", detail::functor::Exp{}, x);
@@ -209,7 +212,7 @@ SAMPAN_UNARY_IN(double, functor::Limit<double>);
 SAMPAN_GPU_MAP(std::int64_t, 1, functor::Limit<std::int64_t>);
 }  // namespace detail
 
-/// Each element, moved into [low, high].
+/// Each element, moved into [low, high]. The gradient passes at the bounds too.
 template <AnyTensor X, Number Low, Number High>
 auto clamp(const X& x, Low low, High high) {
   using C = Compute<detail::ElementOf<X>>;

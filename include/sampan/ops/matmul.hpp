@@ -25,7 +25,8 @@ void check_matmul(const Dims& a, const Dims& b);
 }  // namespace detail
 
 /// [..., m, k] times [..., k, n], with the leading axes broadcast. A vector stands for one row on the left and for
-/// one column on the right, and the result lacks that axis.
+/// one column on the right, and the result lacks that axis. It takes no integer tensors. On the CPU, sums are taken in
+/// blocks of 2,048 terms for each lane, and on AVX-512 BF16 a product in bfloat16 takes subnormal numbers for zero.
 template <AnyTensor A, AnyTensor B>
 auto matmul(const A& a, const B& b) {
   detail::require_same_kind<A, B>();

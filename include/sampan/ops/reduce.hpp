@@ -156,7 +156,9 @@ auto apply_extreme(const char* operation, const X& x, bool takes_none = false) {
 
 }  // namespace detail
 
-/// Integer and bool tensors give int64.
+/// Integer and bool tensors give int64. Reals are summed in blocks of up to 128 for each lane, so the error does not
+/// grow in proportion to their number. So are means, pools, the rows of softmax and layer norm, and the gradients of
+/// lookups.
 template <int... Axes, AnyTensor X, AxesOption Keep = DropAxes>
 auto sum(const X& x, Keep /*keep*/ = {}) {
   return detail::apply_sum<detail::ReduceRule<detail::ShapeOf<X>, Keep, Axes...>>(x, false);

@@ -9,7 +9,8 @@ template <Element T, AnyDevice Device>
 struct Slice;
 }  // namespace detail::op
 
-/// Positions start, start + step, ... below `stop` of an axis. Negative ones count from its end.
+/// Positions start, start + step, ... below `stop` of an axis. Negative ones count from its end. Bounds outside the
+/// axis are refused, not clipped.
 template <int Axis, AnyTensor X>
 auto slice(const X& x, Index start, Index stop, Index step = 1) {
   using S = detail::ShapeOf<X>;

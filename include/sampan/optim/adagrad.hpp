@@ -6,6 +6,8 @@
 namespace sampan::optim {
 
 /// h += g^2;  p -= lr g / (sqrt(h) + epsilon)    (Duchi, Hazan and Singer, 2011)
+///
+/// PyTorch's epsilon is 1e-10 by default.
 struct Adagrad {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "adagrad";
@@ -27,6 +29,8 @@ struct Adagrad {
 };
 
 /// h = rho h + (1 - rho) g^2;  p -= lr g / (sqrt(h) + epsilon)
+///
+/// This is PyTorch's plain RMSprop.
 struct DecayedAdagrad {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "decayed_adagrad";
@@ -47,6 +51,8 @@ struct DecayedAdagrad {
 };
 
 /// r = rho r + (1 - rho) g^2;  v = momentum v + lr g / sqrt(r + epsilon);  p -= v
+///
+/// PyTorch's defaults are 0.99 for rho and 1e-8 for epsilon. Paddle does not clamp r - a^2.
 struct RmsProp {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "rmsprop";

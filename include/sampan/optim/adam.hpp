@@ -52,6 +52,10 @@ namespace sampan::optim {
 
 /// m = beta1 m + (1 - beta1) g;  v = beta2 v + (1 - beta2) g^2;
 /// p -= lr (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + epsilon)
+///
+/// When it is lazy, absent rows stay as they are under any decay, and t still counts for the whole table. PyTorch's
+/// SparseAdam is lazy too, but has epsilon elsewhere. So has Paddle for absent rows on the CPU, and there a decay makes
+/// a lazy gradient dense.
 struct Adam {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "adam";
@@ -76,7 +80,8 @@ struct Adam {
   }
 };
 
-/// p *= 1 - lr weight_decay, and then Adam's update.
+/// p *= 1 - lr weight_decay, and then Adam's update. A group's `lr_factor` scales both; on the CPU, Paddle's `lr_ratio`
+/// scales only the decay.
 struct AdamW {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "adamw";
@@ -112,6 +117,8 @@ struct AdamW {
 };
 
 /// m as in Adam;  u = max(|g|, beta2 u + epsilon);  p -= lr m / ((1 - beta1^t) u)
+///
+/// PyTorch's rate is 0.002 by default.
 struct Adamax {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "adamax";

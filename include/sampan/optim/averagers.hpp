@@ -17,7 +17,11 @@ SAMPAN_HD void approach(L& mean, const L& value, double share) {
 
 namespace sampan::optim {
 
-/// e = d e + (1 - d) p, from zero; the average is e / (1 - the product of all d so far).
+/// e = d e + (1 - d) p, from zero; the average is e / (1 - the product of all d so far). PyTorch's starts as p instead,
+/// and Paddle divides by 1 - d^t even under a warm-up.
+///
+/// This and ModelAverage follow every parameter and buffer in every update, even one that is frozen, so their t counts
+/// the optimizer's updates. Until its own first update, a parameter counts as having always had its present value.
 struct Ema {
   static constexpr Stage stage = Stage::averager;
   static constexpr std::string_view name = "ema";
@@ -85,7 +89,8 @@ struct ModelAverage {
 };
 
 /// After every `steps` updates:  s += alpha (p - s);  p = s, where s starts as p    (Zhang and others, 2019)
-/// A write to p from outside, such as a load of weights, starts s again from there.
+/// A write to p from outside, such as a load of weights, starts s again from there. A checkpoint that holds the
+/// optimizer brings its own s, even if the weights come from another file. Paddle's s starts one update later.
 struct Lookahead {
   static constexpr Stage stage = Stage::adjust;
   static constexpr std::string_view name = "lookahead";

@@ -79,7 +79,8 @@ struct ClipByNorm {
   }
 };
 
-/// g *= min(1, max_norm / N), where N is the norm of the gradients of all parameters together.
+/// g *= min(1, max_norm / N), where N is the norm of the gradients of all parameters together. PyTorch adds 1e-6 to N.
+/// Each policy that takes a norm costs one pass that only reads.
 struct ClipByGlobalNorm {
   static constexpr Stage stage = Stage::clip;
   static constexpr std::string_view name = "clip_by_global_norm";

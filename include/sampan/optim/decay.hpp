@@ -21,6 +21,8 @@ struct L1Decay {
 };
 
 /// g += weight_decay p
+///
+/// A decay is never clipped, and is no part of the reported loss.
 struct L2Decay {
   static constexpr Stage stage = Stage::transform;
   static constexpr std::string_view name = "l2_decay";

@@ -28,6 +28,14 @@ namespace optim {
 /// g = (sum of gᵢ min(1, max_norm / |gᵢ|) + noise) / expected batch size, where gᵢ is one example's gradient over all
 /// parameters, and each element's noise is normal with the deviation noise_multiplier * max_norm. It goes with any
 /// rule. It needs `minimize(model, batch, loss_of)` and the batches of a data::PoissonSampler.
+///
+/// A step costs as much as a batch of one for each example. Rows of an embedding that no example used get noise too. An
+/// example whose gradient is not finite is an error, or is left out under SkipNonFinite. The sampling, the noise and
+/// the dropout masks come from ChaCha20. No key is saved, so a resumed run draws others.
+///
+/// It refuses batch norm, a LossScaler, a captured step, a slice of a batch or one that is used again, a forward pass
+/// that writes to a buffer, a buffer that is not declared public, and parameters of several types or on several
+/// devices. Paddle's operator of this name is another thing: it clips the whole batch's gradient, and gives no privacy.
 struct Dpsgd {
   static constexpr Stage stage = Stage::per_example;
   static constexpr std::string_view name = "dpsgd";

@@ -1,4 +1,4 @@
-// What a checkpoint holds of an optimizer. docs/optimizers.md lists the names, which must never change.
+// What a checkpoint holds of an optimizer. docs/reference/formats.md lists the names, which must never change.
 #pragma once
 
 #include <cstdint>

@@ -8,7 +8,8 @@ namespace sampan::optim {
 /// With k = -lr_power:  n' = n + g^2;  z += lr g - p (n'^k - n^k);  n = n';
 /// p = (lr l1 sign(z) - z) / (n^k + 2 lr l2) where |z| > lr l1, and 0 elsewhere.
 /// This z is the paper's times the rate. With the paper's, a change of the rate would rescale every parameter.
-/// An element is left alone while its gradient, or the rate, is zero.
+/// An element is left alone while its gradient, or the rate, is zero. Paddle keeps the paper's, adds 1e-10 to l1 and
+/// l2, and zeroes an element whose gradients have all been zero.
 struct Ftrl {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "ftrl";

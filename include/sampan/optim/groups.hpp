@@ -21,7 +21,8 @@ struct Group {
   /// Stands in for that of the policy whose `weight_decay` is not zero; if none is, for the first one's. If several
   /// policies decay, it can only be zero, which stops them all.
   std::optional<double> weight_decay{};
-  /// The names of policies that are to pass over these parameters, such as `optim::Ema::name`.
+  /// The names of policies that are to pass over these parameters, such as `optim::Ema::name`. Those from the stage
+  /// `clip` on can be named. The parameters then do not count in a global norm, and get no state for such a policy.
   std::vector<std::string_view> exclude{};
 };
 

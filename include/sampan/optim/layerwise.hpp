@@ -9,6 +9,8 @@ namespace sampan::optim {
 
 /// d = Adam's direction + weight_decay p;  p -= lr q d, where q = |p| / |d|, or 1 if either norm is zero or a
 /// group has set the decay to zero    (You and others, 2020)
+///
+/// The rule's own `weight_decay = 0` keeps q, here and in LarsMomentum. In Paddle, q is 1 wherever the decay is zero.
 struct Lamb {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "lamb";
@@ -49,6 +51,8 @@ struct Lamb {
 
 /// v = momentum v + lr q (g + weight_decay p);  p -= v, where q = trust |p| / (|g| + weight_decay |p| + epsilon), or 1
 /// if either norm is zero or a group has set the decay to zero    (You, Gitman and Ginsburg, 2017)
+///
+/// On the CPU, Paddle's q is 1 wherever the decay is zero.
 struct LarsMomentum {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "lars_momentum";

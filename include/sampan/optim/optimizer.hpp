@@ -56,7 +56,16 @@ struct BatchScope {
 namespace sampan::optim {
 
 /// `optim::Optimizer opt{net, optim::Adam{.lr = 1e-3}};` It holds the parameters, not the module, which can be moved.
-/// However long the list, a step writes each parameter once.
+/// However long the list, a step writes each parameter once. It belongs to one thread at a time.
+///
+/// In the policies' formulas, p is a parameter, g its gradient and t the number of its update from 1, and state starts
+/// at zero. Formulas and defaults are Paddle's, unless a policy says otherwise. A parameter has no state before its
+/// first update, can be thawed at any time, and counts its own updates. On the CPU, an update takes subnormal numbers
+/// for zero.
+///
+/// Rows that a row-sparse gradient lacks are updated as if theirs were zero. A step visits only the batch's rows under
+/// a lazy rule, or under Sgd, Adagrad or Ftrl without a decay. Dpsgd visits every row, and so do Lookahead and the
+/// averagers whenever they act.
 template <Policy... Policies>
 class Optimizer {
   using List = detail::PolicyList<Policies...>;
@@ -116,7 +125,9 @@ class Optimizer {
   }
 
   /// Updates each parameter that has a gradient, and consumes the gradients. Here and in `minimize`, a loss or a
-  /// gradient that is not finite is a NonFiniteError.
+  /// gradient that is not finite is a NonFiniteError. That drops the gradients and changes nothing else. A GPU throws
+  /// at the next read by the host, and makes no update in between; a job throws in every trainer of that step. Without
+  /// clipping, rules that keep squares also refuse a gradient whose square overflows: from 1.8e19 in float.
   void step() {
     static_assert(!per_example, "Dpsgd must run the forward pass itself: use minimize(model, batch, loss_of)");
     engine_->step(&program_);
@@ -172,7 +183,8 @@ class Optimizer {
   /// Drops the gradients without a step.
   void clear_grad() { engine_->parameters.clear_gradients(); }
 
-  /// Changes the settings of the parameters whose names match. In the pattern, * stands for any text.
+  /// Changes the settings of the parameters whose names match. In the pattern, * stands for any text. A later call
+  /// overrides only what it sets, and exclusions add up.
   void set_group(std::string_view pattern, const Group& group) {
     const auto matches = [&](const std::string& name, const Dims&) { return detail::matches_pattern(name, pattern); };
     select_group(detail::text("'", pattern, "'"), matches, group);
@@ -202,6 +214,9 @@ class Optimizer {
 
   /// From now on, the update that `steps()` counts as number n from 0 has the rate `lr() * schedule(n)`. The result
   /// must depend only on n and on what the schedule has observed: for a GPU it is computed well ahead.
+  ///
+  /// A schedule is any copyable callable. It may have `validate()`, `observe(double metric)`, `save_state` and
+  /// `load_state`, which Warmup passes on. A group's `lr_factor` scales its floor too.
   template <std::regular_invocable<std::int64_t> S>
   void set_schedule(S schedule) {
     refuse_in_capture("set_schedule");
@@ -230,6 +245,7 @@ class Optimizer {
   double loss_scale() const { return engine_->parameters.read_control().loss_scale; }
 
   /// `{ const auto scope = opt.averaged(); evaluate(net); }` With two averagers, name one: `averaged<optim::Ema>()`.
+  /// Inside the scope, a step, a checkpoint and a second scope are refused.
   AveragedScope averaged() {
     static_assert(List::count(Stage::averager) < 2,
                   "this optimizer has several averagers: call averaged<optim::Ema>()");
@@ -260,7 +276,9 @@ class Optimizer {
 
   static constexpr std::string_view checkpoint_name = "optimizer";
   /// For checkpoints. Policies' settings and groups are not state: the program makes them again. The rate is restored,
-  /// unless this program states another one than the saved run began with.
+  /// unless this program states another one than the saved run began with. It states one in its rule, or by `set_lr`
+  /// before the load. A file from 0.1.0 does not say how its run began, so its rate is always restored; call `set_lr`
+  /// after the load to change it.
   void save_state(StateWriter& writer) const {
     detail::save_engine(*engine_, writer);
     if constexpr (per_example) writer.part("dpsgd", per_example_);

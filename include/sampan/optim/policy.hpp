@@ -40,7 +40,23 @@ struct Step {
 ///   static constexpr std::array state{"velocity"};    optional: arrays like the parameter, which start at zero
 ///   template <class L>
 ///   SAMPAN_HD void update(const Step& step, L& value, L& gradient, L& velocity) const;
-/// where L is one value or a register of them, and mixes with plain numbers. docs/optimizers.md has what else it can.
+/// where L is one value or a register of them, and mixes with plain numbers. It has the functions that `elementwise`
+/// lists. A policy is trivially copyable, its stage is `clip` or a later one, and each member function but `validate`
+/// needs SAMPAN_HD. These members are optional:
+///
+/// - `validate()` throws for bad settings.
+/// - `starts_at_value`: the first array starts as the parameter, as an averager's always does. In an averager, all its
+///   arrays then do.
+/// - `states_in_use()`: only so many of the arrays exist, and the others read as zero.
+/// - `prepare(step)` runs once for each parameter, and `update` gets its result in place of `step`.
+/// - `scalars` names doubles that each parameter keeps. `prepare` gets them by reference, after `step`.
+/// - `idle(constants)` passes over this update, and leaves the arrays untouched. It is not for a rule.
+/// - `sums` and `measure(constants, value, gradient, state..., L* terms)` take up to three sums of `terms` before
+///   anything is written. `prepare` finds them in `step.sums` and `step.totals`.
+/// - `weight_decay` is a setting that groups can replace.
+/// - `rests_without_gradient`: a zero gradient changes nothing, so rows that a sparse gradient lacks need no visit.
+/// - `squares_gradient`: the state holds squares, so a gradient whose square overflows is refused.
+/// - `lazy` is a rule's setting, as in Adam.
 template <class P>
 concept Policy = std::is_trivially_copyable_v<P> && requires {
   { P::stage } -> std::convertible_to<Stage>;

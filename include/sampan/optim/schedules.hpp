@@ -68,7 +68,7 @@ struct Exponential {
   double operator()(std::int64_t step) const;
 };
 
-/// floor + (1 - floor) (1 + cos(pi step / steps)) / 2, and `floor` from `steps` on.
+/// floor + (1 - floor) (1 + cos(pi step / steps)) / 2, and `floor` from `steps` on. PyTorch's and Paddle's rise again.
 struct Cosine {
   std::int64_t steps = 0;  ///< required
   double floor = 0;
@@ -77,7 +77,7 @@ struct Cosine {
   double operator()(std::int64_t step) const;
 };
 
-/// floor + (1 - floor) (1 - step / steps) ^ power, and `floor` from `steps` on.
+/// floor + (1 - floor) (1 - step / steps) ^ power, and `floor` from `steps` on. Paddle's least rate is 1e-4 by default.
 struct Polynomial {
   std::int64_t steps = 0;  ///< required
   double power = 1;
@@ -141,6 +141,7 @@ class Warmup {
 };
 
 /// Starts at 1, and is multiplied by `gamma` when more than `patience` metrics in a row fail to beat the best so far.
+/// Unlike PyTorch's, it finds no new best during a cooldown, and its threshold also holds for a negative metric.
 struct OnPlateau {
   using Mode = ScoreMode;
 
@@ -153,7 +154,10 @@ struct OnPlateau {
     std::optional<double> first = std::nullopt;  ///< kept only while the direction is in doubt
   };
 
-  /// Unstated, it is `min`, and `observe` throws rather than cut the rate for metrics that have only risen.
+  /// Unstated, it is `min`, and `observe` throws rather than cut the rate for metrics that have only risen. That is
+  /// when a cut is due, and the metric stands above its first value more than three times as far as it has ever been
+  /// below it. A single rise is not refused, nor is a metric that has twice in a row fallen to a tenth below its first
+  /// value. If you then state `max` and resume, the factor starts again from 1.
   std::optional<ScoreMode> mode = std::nullopt;
   double gamma = 0.1;
   std::int64_t patience = 10;

@@ -23,6 +23,8 @@ struct Sgd {
 };
 
 /// g += weight_decay p;  v = momentum v + g;  p -= lr v, or with Nesterov's form, p -= lr (g + momentum v)
+///
+/// PyTorch's SGD is the same, but its momentum is 0 by default.
 struct Momentum {
   static constexpr Stage stage = Stage::rule;
   static constexpr std::string_view name = "momentum";

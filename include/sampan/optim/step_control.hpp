@@ -7,7 +7,17 @@
 
 namespace sampan::optim {
 
-/// Makes one update of every `steps` calls, with the mean of their gradients, weighted as their losses are.
+/// Makes one update of every `steps` calls, with the mean of their gradients, weighted as their losses are. A plain
+/// scalar counts as 1, and a loss of weight zero adds nothing, whatever it holds. Row-sparse gradients stay sparse, and
+/// a parameter that is frozen within a group still gets what was gathered before.
+///
+/// On the CPU, a call that is not finite throws and leaves the group as it was. On a GPU and in a job, the group is
+/// checked when it closes, and is dropped whole. A checkpoint holds an open group, which another number of trainers
+/// refuses to resume.
+///
+/// A sum of losses whose weights change their ratio from call to call is refused, as is any sum in a captured step, and
+/// a product or a quotient of two losses. `Loss(a + b, a.weight())` states one weight for the whole. Paddle's merge is
+/// not weighted. To compare a sum's weights, a call waits for the GPU.
 struct GradientMerge {
   static constexpr Stage stage = Stage::merge;
   static constexpr std::string_view name = "gradient_merge";
@@ -17,7 +27,8 @@ struct GradientMerge {
   void validate() const { detail::check_positive(name, "steps", static_cast<double>(steps)); }
 };
 
-/// Skips a step whose loss or gradient is infinite or NaN, which is otherwise a NonFiniteError.
+/// Skips a step whose loss or gradient is infinite or NaN, which is otherwise a NonFiniteError. Under GradientMerge it
+/// skips the whole group.
 struct SkipNonFinite {
   static constexpr Stage stage = Stage::check;
   static constexpr std::string_view name = "skip_non_finite";
@@ -28,7 +39,8 @@ struct SkipNonFinite {
 };
 
 /// Keeps small float16 gradients from vanishing: backward starts from the loss times a scale, which the step takes out
-/// again. A step that overflows is skipped. The scale stays within [1, 2^64].
+/// again. A step that overflows is skipped. The scale stays within [1, 2^64]. Unlike in PyTorch and Paddle, a skipped
+/// step advances no count and no schedule.
 struct LossScaler {
   static constexpr Stage stage = Stage::scale;
   static constexpr std::string_view name = "loss_scaler";

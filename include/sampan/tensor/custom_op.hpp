@@ -21,7 +21,8 @@ constexpr const char* name_of_op();
 
 /// Runs `op.forward(inputs...)` as one node of the graph. `op.backward(dy, y, inputs...)` returns the gradient of the
 /// only input, or a tuple with one for each (a default-constructed tensor for none). Neither is recorded. `op` is
-/// kept in between, so its members can carry anything else that backward needs. `Op::name` is used in errors.
+/// kept in between, so its members can carry anything else that backward needs. `Op::name` is used in errors. If
+/// `forward` uses a parameter that is none of the inputs, that is an AutogradError: pass it, or detach it.
 template <class Op, AnyTensor... Inputs>
   requires requires(Op op, const Inputs&... inputs) { op.forward(inputs.detach()...); }
 auto custom_op(Op op, const Inputs&... inputs) {

@@ -14,6 +14,8 @@ struct LossAccess;
 
 /// A scalar mean together with its denominator (samples, tokens, positives). Arithmetic with numbers and scalars
 /// gives a Loss again, whose `weight()` is that of the first Loss in it. Each term of a sum keeps its own for training.
+/// That holds through sums, differences, and products with numbers or plain tensors. A plain scalar that is added, such
+/// as a penalty, counts by the weight of the loss that it is added to.
 template <Floating T = float, AnyDevice Device = Cpu>
 class Loss : public Tensor<Shape<>, T, Device> {
  public:

@@ -10,7 +10,11 @@
 
 /// Lists the members that are, or hold, parameters, buffers or layers; put it after them, in a public section. Their
 /// names become the names in files, as in "body.0.weight". A trailing underscore is dropped. A module that
-/// leaves out such a member is refused.
+/// leaves out such a member is refused. A derived struct's list replaces its base's, so name the inherited parts again.
+///
+/// In a plain struct, the compiler finds what is left out. In a class with constructors or private fields, that happens
+/// when it is given to an optimizer, a file or nn::eval, and what it holds in a std::vector or behind a pointer is not
+/// seen. An optimizer still refuses a parameter that nothing trains, and NoGrad a mode that nothing set.
 #define SAMPAN_MEMBERS(...)                                     \
   auto sampan_members() { return std::tie(__VA_ARGS__); }       \
   auto sampan_members() const { return std::tie(__VA_ARGS__); } \

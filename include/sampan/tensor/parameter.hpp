@@ -7,7 +7,7 @@
 namespace sampan {
 
 /// A tensor that is trained. Copying it is deep, moving it keeps its identity, and `tie_to` shares it. A module
-/// with ties is copied with `clone`.
+/// with ties is copied with `clone`. `target = net;` writes in place, and keeps the target's ties and frozen flags.
 template <AnyShape S, Floating T = float, AnyDevice Device = Cpu>
 class Parameter : public detail::OwnedTensor<S, T, Device, true> {
   static_assert(std::same_as<T, Compute<T>>, "parameters are float or double; feed the layer 16-bit input instead");

@@ -13,7 +13,7 @@
 namespace sampan {
 
 /// A batch of sequences whose items have the extents `Item`. The items lie end to end in one tensor. Like a Tensor, it
-/// is a handle.
+/// is a handle. The lengths stay on the host, so no operation waits for a GPU.
 template <AnyShape Item = Shape<>, Element T = float, AnyDevice Device = Cpu>
 class Ragged {
  public:

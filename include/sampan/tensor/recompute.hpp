@@ -28,7 +28,15 @@ using HandleOf = std::conditional_t<AnyItemMask<X>, X, Tensor<ShapeOf<X>, Elemen
 /// or a mode changes in between, backward throws.
 ///
 /// A module is referred to; any other function is copied or moved. That module, and all that a function refers to,
-/// must stay where it is until backward.
+/// must stay where it is until backward. A layer that a lambda captures by value is a copy, which backward refuses if
+/// the original is being trained. The inputs are tensors, so let the function capture a Ragged. The result can be
+/// anything, such as a tuple.
+///
+/// Calls can be nested, at the cost of one more run for each level. Under NoGrad it is a plain call. Backward also
+/// compares the operations, their extents and their numbers, and on the CPU the result; if they differ, it leaves all
+/// gradients as they were. On a GPU, a tensor that the function builds, or computes from a captured one, is kept until
+/// backward, which waits to compare it; an input needs neither. Nothing is compared in a captured step, nor is a scalar
+/// that only the function holds.
 template <class Function, AnyTensor... Inputs>
   requires std::invocable<const std::decay_t<Function>&, const detail::HandleOf<Inputs>&...>
 auto recompute(Function&& function, const Inputs&... inputs);

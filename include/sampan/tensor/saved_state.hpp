@@ -19,7 +19,8 @@ class StateReader;
 
 /// An object that a checkpoint can hold. `load_state` must change nothing: it checks what is stored, throwing IoError,
 /// and tells the reader what to do once every object has accepted the checkpoint. Its name in a file is its
-/// `static constexpr std::string_view checkpoint_name`, or else "state".
+/// `static constexpr std::string_view checkpoint_name`, or else "state". A sampler or a module that is one is saved
+/// with its owner.
 template <class T>
 concept Stateful = requires(std::remove_cvref_t<T>& object, StateWriter& writer, StateReader& reader) {
   std::as_const(object).save_state(writer);

@@ -63,7 +63,8 @@ concept AnyTensor = std::derived_from<X, detail::TensorBase>;
 template <class X>
 concept FloatingTensor = AnyTensor<X> && Floating<typename X::ElementType>;
 
-/// An array of `T` on `Device`, with the extents `S`. It is a handle: copies and views share the elements.
+/// An array of `T` on `Device`, with the extents `S`. It is a handle: copies and views share the elements. It has at
+/// most 8 axes.
 template <AnyShape S, Element T = float, AnyDevice Device = Cpu>
 class Tensor : public detail::TensorBase {
  public:
@@ -169,7 +170,8 @@ class Tensor : public detail::TensorBase {
   /// The memory of a contiguous tensor, on its device.
   const T* data() const { return static_cast<const T*>(detail::contiguous_address(checked().array)); }
   /// The same, for writing. On the CPU, backward notices later writes through the pointer too. For a parameter after
-  /// its next update, and on a GPU, ask again for each write.
+  /// its next update, and on a GPU, ask again for each write. To notice them, it reads such a tensor twice more, as it
+  /// does borrowed memory.
   T* mutable_data() {
     void* const address = detail::contiguous_address(checked().array);
     detail::begin_raw_write(value_);
@@ -221,7 +223,8 @@ class Tensor : public detail::TensorBase {
     return gradient;
   }
 
-  /// Adds the gradient of this scalar to every parameter and input that it depends on.
+  /// Adds the gradient of this scalar to every parameter and input that it depends on. Several threads can do so at
+  /// once, each on a graph of its own.
   void backward(BackwardOptions options = {}) const
     requires Floating<T>
   {

@@ -43,7 +43,8 @@ struct ResumeReport {
   std::vector<std::string> damaged{};
 };
 
-/// Holds a lock on the folder while it lives, so a second run is refused. The lock ends with its process.
+/// Holds a lock on the folder while it lives, so a second run is refused. The lock ends with its process. It needs a
+/// file system that has locks. A checkpoint that you make read-only is never removed.
 class CheckpointFolder {
  public:
   /// Creates the folder if need be, and removes what killed saves have left in it.
@@ -75,7 +76,8 @@ class CheckpointFolder {
   std::optional<CheckpointInfo> latest() const;
 
   /// Of equal scores, the earliest. Without a `mode` it is the highest, and scores that have only fallen are refused
-  /// with a ValueError.
+  /// with a ValueError. That is when they have fallen below the first more than three times as far as they have risen
+  /// above it.
   std::optional<CheckpointInfo> best() const;
 
  private:

@@ -1,5 +1,5 @@
 // What makes a safetensors file a checkpoint: its metadata's keys, and the spelling of values.
-// docs/checkpoints.md describes it. Files in users' hands depend on every detail.
+// docs/reference/formats.md describes it. Files in users' hands depend on every detail.
 #pragma once
 
 #include <algorithm>

@@ -12,7 +12,9 @@ namespace sampan::io {
 
 /// The order of a table's features, and the names of each column of words. A name's number is its place in its list. As
 /// a member of a model, in SAMPAN_MEMBERS, it is saved with the weights and in checkpoints. A load fills an empty one,
-/// and refuses a file whose names differ from those of one that is filled.
+/// and refuses a file whose names differ from those of one that is filled. A `partial` load keeps the model's, and
+/// reports the difference. They are matched by their members' names, which a WeightMap does not change; a whole load
+/// matches the file's only one with the model's only one.
 class Categories {
  public:
   using Columns = std::map<std::string, std::vector<std::string>>;

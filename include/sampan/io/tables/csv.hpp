@@ -85,6 +85,35 @@ struct CsvTable {
 };
 
 /// `io::read_csv("flats.csv", {.targets = {"price"}})`.
+///
+/// The layout is judged by the first 200 rows, or by fewer if they pass 256 KiB. The delimiter is a tab, a semicolon, a
+/// bar, a comma or runs of spaces, or is given by Excel's `sep=` line. A header of numbers alone looks like data. A
+/// title above the header, a repeated header, comments, empty columns and the row names that pandas and R write are
+/// passed over. A line can have 64 MiB, and a row a million cells.
+///
+/// Cells can be quoted. Numbers can have groups of thousands, an exponent or a percent sign, or be true or false. A
+/// whole number is kept exactly or refused: float holds all up to 16,777,216, and double up to 2^53. One such as
+/// 1.23457e+08 is a measurement, and is rounded. An empty cell, NA, N/A, NaN, null, None, "?" and "-" are missing
+/// values.
+///
+/// What is ambiguous is an IoError that names the line and the option that settles it:
+///
+/// - 1,234, or 1.234 between tabs, semicolons or bars, if no other cell shows the decimal mark; and two different
+///   marks.
+/// - A first row of both words and numbers, and a title above rows that have no header.
+/// - A comment that would do as a row, and values in a column without a name. The first column is taken for row names
+///   if it holds words, a count, or 20 or more distinct whole numbers below twice their number.
+/// - A summary: a row with a label such as Total or Average, at the top or the foot or with the sums or means of the
+///   rows above; or a last row that holds their exact sums.
+/// - With `missing`, several empty rows at the end, and a blank line amid a table of one column. Without it, any empty
+///   row but those at the end.
+///
+/// A column is taken for words if its first rows have no number, and are not mostly prices, dates or numbers with
+/// units. Its names are numbered from 0 in sorted order, which takes one more pass over the file; a table can have a
+/// million, of 32 MiB in all. Unless the column is listed in `categories`, it is refused for a later number, for two
+/// names that differ only in case, spaces, Unicode form or a final full stop, and, from 20 rows, for more names than
+/// half its rows. Among words, "none" and "-" are words, and any other missing feature is a category of its own. A
+/// missing class is an error, unless `missing` is negative.
 template <std::floating_point T = float>
 CsvTable<T> read_csv(const std::filesystem::path& path, const CsvOptions& options = {}) {
   const detail::CsvFile file(path, options, detail::range_of<T>);

@@ -23,7 +23,7 @@ struct CsvOptions {
   std::vector<std::string> ignore{};
   /// What stands for an empty cell, NA, NaN and the like. By default they are errors.
   std::optional<double> missing = std::nullopt;
-  bool skip_bad_lines = false;
+  bool skip_bad_lines = false;  ///< passes over a row with a bad cell or too few of them, and a summary
 
   // These are found from the file unless it is ambiguous.
   std::optional<char> delimiter = std::nullopt;  ///< a space stands for any run of them
@@ -38,7 +38,7 @@ struct CsvOptions {
   /// Columns whose cells are classes or categories, even if they look like numbers. Those of words alone are found.
   std::vector<std::string> categories{};
   /// The names that training saw, for any other file. Each keeps its number, and a new one is refused. Features come in
-  /// the order of training.
+  /// the order of training. If both files have headers, a feature that is absent or new is refused.
   std::optional<Categories> known = std::nullopt;
   std::map<std::string, std::string> aliases{};  ///< other spellings, each with the name that it stands for
   bool one_hot = false;  ///< a feature of words becomes a 0 or 1 for each of its names, instead of one number

@@ -26,7 +26,8 @@ struct DataEfficiency {
 };
 
 /// The file is a whole DeepSpeed config, of which nothing else is read, or that one object. Metrics are in the order of
-/// their names.
+/// their names. `data_routing` is ignored, and `dynamic_batching` is refused. Unlike in DeepSpeed, rounding never takes
+/// a difficulty below the least or delays the greatest, and a tiny cluster gives no short batch.
 DataEfficiency read_data_efficiency(const std::filesystem::path& path, const CurriculumInputs& inputs = {});
 
 }  // namespace sampan::io

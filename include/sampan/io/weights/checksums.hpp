@@ -1,5 +1,5 @@
-// The checksums in a safetensors file's metadata, which docs/checkpoints.md describes. Files in users' hands depend on
-// every detail.
+// The checksums in a safetensors file's metadata, which docs/reference/formats.md describes. Files in users' hands
+// depend on every detail.
 #pragma once
 
 #include <zlib.h>

@@ -35,7 +35,10 @@ namespace io {
 /// may ask at once. A tensor that has a checksum is refused unless it matches.
 class SafetensorsReader {
  public:
-  /// Also takes an index of shards, which then read as one file, and a folder with a model.safetensors or its index.
+  /// Also takes an index of shards, which then read as one file, and a folder with a model.safetensors or its index. A
+  /// shard's name must be relative and have no `..`, but links are followed, as Hugging Face's cache needs. A missing
+  /// shard, a tensor that is not where the index says, and a tensor in two shards are refused. An index can have
+  /// 100,000,000 bytes and 1,000,000 keys, and each shard stays open while the reader lives.
   explicit SafetensorsReader(const std::filesystem::path& path);
   /// A file's content, which must outlive the reader.
   explicit SafetensorsReader(std::span<const std::byte> bytes) : SafetensorsReader(detail::ByteSource(bytes)) {}

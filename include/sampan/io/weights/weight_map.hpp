@@ -44,7 +44,8 @@ class WeightMap {
   /// tied: any one of them is enough, and several must hold the same values.
   WeightMap& rename(const std::string& from, const std::string& to);
 
-  /// Leaves out tensors that the model has no use for. The report lists them as `ignored`.
+  /// Leaves out tensors that the model has no use for. The report lists them as `ignored`. Do not ignore the second
+  /// name of a tied tensor: rename it to the first, so that the two are compared.
   WeightMap& ignore(const std::string& pattern);
 
   /// Swaps the axes of matrices. The pattern must match something, since a square one would load unnoticed.

@@ -52,7 +52,8 @@ io::Metadata metadata_for(const M& model, const io::Metadata& given) {
 namespace io {
 
 /// Replaces `path` as an AtomicFile does, but throws a ValueError if that would put weights that are not finite in the
-/// place of finite ones. A tied tensor is written under each of its names.
+/// place of finite ones. A tied tensor is written under each of its names. One that was infinite before, as a mask is,
+/// may stay so.
 template <Module M>
 void save_weights(const std::filesystem::path& path, const M& model, const Metadata& metadata = {}) {
   const Metadata all = detail::metadata_for(model, metadata);
@@ -68,6 +69,10 @@ std::vector<std::byte> weights_to_bytes(const M& model, const Metadata& metadata
 
 /// Writes in place, so optimizers and ties stay valid. If the file is damaged or does not fit, it throws an IoError
 /// that lists every difference, and `model` is unchanged. From a checkpoint it takes the weights alone.
+///
+/// It reads everything first, which takes one more copy of the weights in host memory. Floating types convert into one
+/// another, and so do integers, unless a value would overflow. One name of a tied tensor is enough, and several must
+/// hold the same values. A file may lack batch norm's `num_batches_tracked`.
 template <Module M>
 LoadReport load_weights(const SafetensorsReader& reader, M& model, const LoadOptions& options = {}) {
   static_assert(!std::is_const_v<M>, "weights cannot be loaded into a const model");
