@@ -1,13 +1,14 @@
 # sampan::compiled: the library's bodies, built once.
 #
 # A header includes its impl/*.ipp file unless SAMPAN_COMPILED, or SAMPAN_COMPILED_<PART>, is defined. That line
-# decides which archive holds the bodies.
+# decides which archive holds the bodies. A header in core/os/ can have two such files, NAME_posix and NAME_windows.
 include("${CMAKE_CURRENT_LIST_DIR}/SampanParts.cmake")
 
 set(include_dir "${PROJECT_SOURCE_DIR}/include")
 file(GLOB_RECURSE body_files CONFIGURE_DEPENDS RELATIVE "${include_dir}" "${include_dir}/sampan/*.ipp")
 foreach(body_file IN LISTS body_files)
   string(REGEX REPLACE "impl/([^/]*)\\.ipp$" "\\1.hpp" header "${body_file}")
+  string(REGEX REPLACE "_(posix|windows)\\.hpp$" ".hpp" header "${header}")
   file(STRINGS "${include_dir}/${header}" guard REGEX "^#if !defined\\(SAMPAN_COMPILED[A-Z_]*\\)$")
   string(REGEX MATCH "SAMPAN_COMPILED[A-Z_]*" macro "${guard}")
   string(APPEND ${macro}_headers "#include <${header}>\n")

@@ -9,6 +9,9 @@ sampan_add_library(sampan INTERFACE)
 target_compile_features(sampan_sampan INTERFACE cxx_std_20)
 target_include_directories(sampan_sampan INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(sampan_sampan INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+# Unoptimised, one source has more functions than a plain object file of Windows has room for.
+target_compile_options(sampan_sampan INTERFACE
+  "$<$<AND:$<PLATFORM_ID:Windows>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-Wa,-mbig-obj>")
 # A program exports the symbols marked SAMPAN_SHARED, so that the plug-ins which it opens use its context.
 target_link_options(sampan_sampan INTERFACE
   "$<$<PLATFORM_ID:Linux>:$<HOST_LINK:LINKER:--export-dynamic-symbol=*sampan_shared*>>")
@@ -19,7 +22,7 @@ endif()
 # The installed package finds these dependencies again: see sampanConfig.cmake.in.
 sampan_add_library(io INTERFACE)
 target_link_libraries(sampan_io INTERFACE
-  sampan::sampan $<BUILD_INTERFACE:sampan_dep_json> $<BUILD_INTERFACE:sampan_dep_zlib>)
+  sampan::sampan $<BUILD_INTERFACE:sampan_dep_json> $<BUILD_INTERFACE:sampan_dep_zlib> $<$<PLATFORM_ID:Darwin>:iconv>)
 
 sampan_add_library(text INTERFACE)
 target_link_libraries(sampan_text INTERFACE sampan::io)

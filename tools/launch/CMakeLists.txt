@@ -1,6 +1,6 @@
 add_executable(sampan_launch main.cpp)
 target_link_libraries(sampan_launch PRIVATE sampan::sampan)
-if(SAMPAN_TEST_ONLY)
+if(SAMPAN_TEST_ONLY OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   set_target_properties(sampan_launch PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 if(SAMPAN_INSTALL)

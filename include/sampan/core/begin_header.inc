@@ -2,6 +2,9 @@
 // other libraries' macros are set aside, and the warnings that Sampan's own build does not ask for are off. A
 // program's own code sees neither change.
 
+// First, so that a compiler which cannot work is told so before it meets anything else.
+#include <sampan/core/config.hpp>
+
 // Only the outermost header does the work.
 #pragma push_macro("SAMPAN_IN_HEADER")
 #if !defined(SAMPAN_IN_HEADER)

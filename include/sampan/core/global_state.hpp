@@ -29,7 +29,7 @@ struct SAMPAN_VISIBLE Context {
   AddressSet parts;          ///< where the parameters, buffers and modes lie; see PartMark
   std::mutex statics_mutex;  ///< for the statics of other folders: one of their own could stay locked in a forked child
   std::mutex gradients_mutex;  ///< held while backward() adds to the gradients of leaves, which threads may share
-  pthread_key_t thread_store_key{};
+  ThreadKey thread_store_key;
   std::uint64_t forks = 0;  ///< grows in each forked child, so that an object can tell that its threads are gone
 };
 
@@ -37,9 +37,8 @@ struct SAMPAN_VISIBLE Context {
 SAMPAN_SHARED SAMPAN_NOINLINE inline Context& context() {
   static std::atomic<Context*> instance{nullptr};
   if (Context* const made = instance.load(std::memory_order_acquire)) return *made;
-  // A static's own guard would stay locked in a child that is forked while another thread is here.
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  ::pthread_once(&once, [] { instance.store(new Context, std::memory_order_release); });
+  static constinit Once once;
+  once.call([] { instance.store(new Context, std::memory_order_release); });
   return *instance.load(std::memory_order_acquire);
 }
 
@@ -90,20 +89,27 @@ struct SAMPAN_VISIBLE ThreadContext {
   SpareBlocks spare_blocks;
 };
 
-SAMPAN_SHARED inline ThreadContext& thread_context() {
-  static_assert(std::is_trivially_destructible_v<ThreadContext>, "what needs a destructor belongs in ThreadStore");
-  static thread_local ThreadContext instance;
-  return instance;
-}
-
 /// What a thread has for itself that needs a destructor. A thread_local would be destroyed before the globals and the
 /// older thread_locals whose destructors may still use it. This outlasts them, and the main thread's is never
 /// destroyed.
 struct ThreadStore {
   std::vector<std::weak_ptr<Leaf>> unowned_parameters;  ///< see engine/backward.hpp
+#if !SAMPAN_THREAD_LOCALS_OUTLAST_KEYS
+  ThreadContext context;
+#endif
 };
 
 ThreadStore& thread_store();
+
+SAMPAN_SHARED inline ThreadContext& thread_context() {
+  static_assert(std::is_trivially_destructible_v<ThreadContext>, "what needs a destructor belongs in ThreadStore");
+#if SAMPAN_THREAD_LOCALS_OUTLAST_KEYS
+  static thread_local ThreadContext instance;
+  return instance;
+#else
+  return thread_store().context;
+#endif
+}
 
 }  // namespace sampan::detail
 

@@ -10,9 +10,6 @@
 #include <sampan/core/memory.hpp>
 #include <vector>
 
-#if defined(__linux__)
-#include <sys/mman.h>
-#endif
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
 #endif
@@ -44,9 +41,6 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
   std::mutex& mutex() { return mutex_; }
 
  private:
-  static constexpr std::size_t cache_line = 64;
-  static constexpr std::size_t huge_page = std::size_t{2} << 20;
-
   /// Smaller blocks add up to little, however their sizes change.
   static constexpr std::size_t least_borrowing = std::size_t{16} << 10;
 
@@ -60,7 +54,6 @@ class SAMPAN_VISIBLE HostMemory final : public Memory {
   void* borrow(std::size_t capacity);
   void* allocate_fresh(std::size_t bytes, std::size_t capacity);
   [[noreturn]] void refuse(std::size_t bytes) const;
-  static void* ask_system(std::size_t capacity);
   void evict_down_to(std::size_t allowance);
 
   std::mutex mutex_;

@@ -1,9 +1,6 @@
 // Random numbers that an observer cannot predict, for differential privacy. The stream of random.hpp is no secret.
 #pragma once
 
-#include <sys/random.h>
-
-#include <cerrno>
 #include <cstdint>
 #include <optional>
 #include <sampan/core/error.hpp>

@@ -10,12 +10,17 @@ SAMPAN_BODY Context::Context() {
     if (is_supported(set)) instruction_set.store(set);
   }
 
-  const auto at_thread_exit = [](void* store) {
+  const auto at_thread_exit = [](void* pointer) {
+    const std::unique_ptr<ThreadStore> store(static_cast<ThreadStore*>(pointer));
+    if (!store) return;
+    // The system has cleared the key, and what follows may need the store.
+    context().thread_store_key.set(pointer);
     context().streams.give_back(thread_context().stream);
-    delete static_cast<ThreadStore*>(store);
+    store->unowned_parameters.clear();
     for (void* block : std::exchange(thread_context().spare_blocks, {}).first) {
       while (block != nullptr) ::operator delete(std::exchange(block, *static_cast<void**>(block)));
     }
+    context().thread_store_key.set(nullptr);
   };
   // The locks are held across a fork, so that the child finds whole what they guard.
   static constexpr auto lock = [] {
@@ -37,16 +42,16 @@ SAMPAN_BODY Context::Context() {
     context().pool.forget_workers();
     ++context().forks;
   };
-  if (::pthread_key_create(&thread_store_key, at_thread_exit) != 0 || ::pthread_atfork(lock, unlock, in_child) != 0) {
+  if (!thread_store_key.create(at_thread_exit) || !around_forks(lock, unlock, in_child)) {
     fail<OutOfMemory>("cannot start: the process has no thread-specific key or no memory left");
   }
 }
 
 SAMPAN_BODY ThreadStore& thread_store() {
-  const pthread_key_t key = context().thread_store_key;
-  if (void* const store = ::pthread_getspecific(key)) return *static_cast<ThreadStore*>(store);
+  const ThreadKey& key = context().thread_store_key;
+  if (void* const store = key.get()) return *static_cast<ThreadStore*>(store);
   auto store = std::make_unique<ThreadStore>();
-  if (::pthread_setspecific(key, store.get()) != 0) fail<OutOfMemory>("cpu: no memory is left for a thread's state");
+  if (!key.set(store.get())) fail<OutOfMemory>("cpu: no memory is left for a thread's state");
   thread_context().spare_blocks.room = SpareBlocks::most_bytes;
   return *store.release();
 }

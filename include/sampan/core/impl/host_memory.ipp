@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sampan/core/host_memory.hpp>
+#include <sampan/core/os/aligned_memory.hpp>
 #include <utility>
 
 namespace sampan::detail {
@@ -31,7 +32,7 @@ SAMPAN_BODY void HostMemory::release(void* block, std::size_t bytes) noexcept {
     borrowed_.pop_back();
     break;
   }
-  if (!cache_.keep(block, capacity)) std::free(block);
+  if (!cache_.keep(block, capacity)) free_aligned(block);
 }
 
 SAMPAN_BODY void HostMemory::copy(void* to, const void* from, std::size_t bytes) {
@@ -71,10 +72,10 @@ SAMPAN_BODY SAMPAN_NOINLINE void* HostMemory::borrow(std::size_t capacity) {
 
 SAMPAN_BODY SAMPAN_NOINLINE void* HostMemory::allocate_fresh(std::size_t bytes, std::size_t capacity) {
   evict_down_to(BlockCache::allowance_for(usage_.peak));
-  void* block = ask_system(capacity);
+  void* block = allocate_aligned(capacity);
   if (block == nullptr) {
     evict_down_to(0);
-    block = ask_system(capacity);
+    block = allocate_aligned(capacity);
   }
   if (block == nullptr) refuse(bytes);
   ++usage_.system_allocations;
@@ -86,18 +87,8 @@ SAMPAN_BODY void HostMemory::refuse(std::size_t bytes) const {
                     " bytes; try a smaller batch");
 }
 
-SAMPAN_BODY void* HostMemory::ask_system(std::size_t capacity) {
-  void* block = nullptr;
-  if (posix_memalign(&block, capacity >= huge_page ? huge_page : cache_line, capacity) != 0) return nullptr;
-#if defined(MADV_HUGEPAGE)
-  // Only a hint: large activations otherwise miss the TLB every 4 KiB.
-  if (capacity >= huge_page) madvise(block, capacity / huge_page * huge_page, MADV_HUGEPAGE);
-#endif
-  return block;
-}
-
 SAMPAN_BODY void HostMemory::evict_down_to(std::size_t allowance) {
-  cache_.evict_down_to(allowance, [](void* block, std::size_t /*capacity*/) { std::free(block); });
+  cache_.evict_down_to(allowance, [](void* block, std::size_t /*capacity*/) { free_aligned(block); });
 }
 
 SAMPAN_BODY void expose_to_sanitizer([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes,

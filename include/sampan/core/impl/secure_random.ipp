@@ -1,6 +1,7 @@
 // The bodies of core/secure_random.hpp.
 #pragma once
 
+#include <sampan/core/os/random_bytes.hpp>
 #include <sampan/core/secure_random.hpp>
 
 namespace sampan::detail {
@@ -13,10 +14,8 @@ SAMPAN_BODY SecretKey secret_key(std::optional<std::uint64_t> seed, SecretUse us
     for (int i = 0; i < 8; ++i) key.words[i] = block.words[i];
     return key;
   }
-  // Up to 256 bytes come whole or not at all.
-  while (::getrandom(key.words, sizeof key.words, 0) != static_cast<ssize_t>(sizeof key.words)) {
-    if (errno == EINTR) continue;
-    fail<DeviceError>("differential privacy needs secret random numbers, but the system call getrandom failed: ",
+  if (!fill_with_random_bytes(key.words, sizeof key.words)) {
+    fail<DeviceError>("differential privacy needs secret random numbers, but the system gives none: ",
                       std::generic_category().message(errno));
   }
   return key;

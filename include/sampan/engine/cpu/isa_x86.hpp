@@ -16,6 +16,27 @@
 #define SAMPAN_AVX2 __attribute__((target("avx2,fma,f16c")))
 #define SAMPAN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c")))
 
+#if defined(_WIN32) && !defined(__clang__)
+// On Windows GCC aligns the stack to 16 bytes only, yet spills wider registers with moves that fault unless it is
+// aligned to their width (its bug 54412). These have the assembler write the unaligned moves instead, which are as
+// fast.
+asm(R"(
+.ifndef .Lsampan_unaligned_moves
+.set .Lsampan_unaligned_moves, 1
+.irp kind, ps, pd
+.macro vmova\kind operands:vararg
+vmovu\kind \operands
+.endm
+.endr
+.irp bits, , 32, 64
+.macro vmovdqa\bits operands:vararg
+vmovdqu\bits \operands
+.endm
+.endr
+.endif
+)");
+#endif
+
 namespace sampan::detail::cpu {
 
 struct Avx2 {

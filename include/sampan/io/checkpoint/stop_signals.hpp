@@ -4,6 +4,7 @@
 #include <atomic>
 #include <csignal>
 #include <sampan/core/config.hpp>
+#include <sampan/core/os/signal_handler.hpp>
 
 namespace sampan::io {
 
@@ -28,8 +29,10 @@ class SAMPAN_VISIBLE StopSignals {
   static_assert(std::atomic<int>::is_always_lock_free);
   static inline std::atomic<int> received_ = 0;
 
-  struct sigaction usual_interrupt_ {};
-  struct sigaction usual_terminate_ {};
+  static void note(int number) { received_.store(number); }
+
+  detail::SignalHandler interrupt_;
+  detail::SignalHandler terminate_;
 };
 
 }  // namespace sampan::io

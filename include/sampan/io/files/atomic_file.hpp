@@ -1,10 +1,6 @@
 // A file that is replaced whole or not at all.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>
@@ -19,15 +15,8 @@ namespace sampan::detail {
 /// A temporary file is named ".", its target's name, this, and the lowest number that no living writer has.
 inline constexpr std::string_view partial_mark = ".sampan-partial-";
 
-/// Whether the user may not write the file, or nobody may. The second protects it from root too.
-bool is_read_only(const std::filesystem::path& path);
-
 /// Where a write to `path` ends up: absolute, and past any symbolic links, even if nothing is there yet.
 std::filesystem::path write_target(const std::filesystem::path& path);
-
-/// Gives `file` the mode, group and access list of `model`, and its owner if the user may. Returns false if the group
-/// decides who has access, and the user is not allowed to give a file to it.
-bool copy_access(const std::filesystem::path& model, const Descriptor& file);
 
 }  // namespace sampan::detail
 
@@ -57,7 +46,7 @@ class AtomicFile {
   /// A writer locks its temporary file, so one that can be locked was left by a process that died.
   static void remove_if_abandoned(const std::filesystem::path& temporary);
 
-  void create_temporary(mode_t mode);
+  void create_temporary(detail::Opening opening);
   void require_open() const;
   void discard() noexcept;
   [[noreturn]] void give_up(const char* action);

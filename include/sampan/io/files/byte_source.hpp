@@ -1,9 +1,6 @@
 // Random access to the bytes of a file, or of a block of memory.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>

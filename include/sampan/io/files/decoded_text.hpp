@@ -1,7 +1,7 @@
 // A file's bytes as UTF-8. Every reader of text gets it from here.
 #pragma once
 
-#include <memory>
+#include <sampan/core/os/decoder.hpp>
 #include <sampan/io/files/unpacking_stream.hpp>
 #include <string>
 
@@ -30,7 +30,7 @@ class DecodedText {
   bool has_option_;
   bool has_mark_ = false;
   bool ended_ = false;
-  std::shared_ptr<void> converter_;  ///< an iconv_t; UTF-8 needs none, and is only checked
+  Decoder converter_;  ///< UTF-8 needs none, and is only checked
   std::string bytes_;
   std::string fault_;
 };

@@ -1,9 +1,9 @@
 // Keeps a second process away from what one is writing.
 #pragma once
 
-#include <sys/file.h>
-
+#include <cstdint>
 #include <filesystem>
+#include <sampan/core/os/process.hpp>
 #include <sampan/io/files/descriptor.hpp>
 
 namespace sampan::detail {
@@ -24,7 +24,7 @@ class FileLock {
  private:
   std::filesystem::path path_;
   Descriptor file_;
-  pid_t owner_ = 0;  ///< a forked child must not remove its parent's file
+  std::int64_t owner_ = 0;  ///< a forked child must not remove its parent's file
 };
 
 }  // namespace sampan::detail

@@ -40,7 +40,7 @@ SAMPAN_BODY bool RunOutput::try_lock() {
   // Opened and dropped: it makes the folder, and fails now if a save would.
   static_cast<void>(AtomicFile(file));
   std::filesystem::path lock = detail::write_target(file);
-  lock.replace_filename(detail::text(is_folder_ ? "" : ".", lock.filename().native().substr(0, 200), ".sampan-lock"));
+  lock.replace_filename(detail::text(is_folder_ ? "" : ".", detail::short_name(lock), ".sampan-lock"));
   lock_ = detail::FileLock::try_on(lock);
   return lock_.is_held();
 }
@@ -49,15 +49,15 @@ SAMPAN_BODY void RunOutput::check(const std::filesystem::path& path, const Write
   static_cast<void>(name_of(path));
   static_cast<void>(AtomicFile(path));
   std::filesystem::path trial = detail::write_target(path);
-  trial.replace_filename(".sampan-trial-" + trial.filename().native().substr(0, 200));
+  trial.replace_filename(".sampan-trial-" + detail::short_name(trial));
   try {
-    ::unlink(trial.c_str());
+    detail::remove_file(trial);
     write(trial);
   } catch (const Error& error) {
-    ::unlink(trial.c_str());
+    detail::remove_file(trial);
     detail::fail<IoError>(detail::display_name(path), ": a trial save has failed: ", error.what());
   }
-  ::unlink(trial.c_str());
+  detail::remove_file(trial);
 }
 
 SAMPAN_BODY std::optional<std::filesystem::path> RunOutput::save(const std::filesystem::path& path,
@@ -73,7 +73,7 @@ SAMPAN_BODY std::optional<std::filesystem::path> RunOutput::save(const std::file
   try {
     write(path);
   } catch (...) {
-    if (kept && fingerprint_of(path) == found) ::unlink(kept->c_str());
+    if (kept && fingerprint_of(path) == found) detail::remove_file(*kept);
     throw;
   }
   fingerprints_[name] = fingerprint_of(path);
@@ -128,7 +128,8 @@ SAMPAN_BODY std::string RunOutput::name_of(const std::filesystem::path& path) co
     detail::fail<ValueError>("RunOutput: ", detail::display_name(path), " is not ", is_folder_ ? "in " : "",
                              detail::display_name(path_), ", which this run has locked");
   }
-  if (!detail::is_utf8(name.native()) || name.native().find('\n') != std::string::npos) {
+  if (const std::string spelt = detail::utf8_of(name);
+      !detail::is_utf8(spelt) || spelt.find('\n') != std::string::npos) {
     detail::fail<ValueError>("RunOutput: a file's name must be one line of UTF-8, but is ", detail::display_name(name));
   }
   return name.generic_string();
@@ -147,17 +148,18 @@ SAMPAN_BODY std::filesystem::path RunOutput::keep_copy(const std::filesystem::pa
   // The name is taken with an empty file, since runs with other outputs can share the folder.
   detail::Descriptor empty;
   for (Index number = 1; !empty.is_open(); ++number) {
-    kept.replace_filename(detail::text("earlier-", number, path.extension().native()));
-    empty = detail::open_file(kept, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    kept.replace_filename(detail::text("earlier-", number, detail::utf8_of(path.extension())));
+    empty = detail::open_file(kept, detail::Opening::create_private);
     if (!empty.is_open() && errno != EEXIST) detail::fail_call(detail::display_name(kept), "write it");
   }
   try {
     detail::copy_access(path, empty);
+    empty = {};  // Windows may refuse to replace an open file
     AtomicFile copy(kept);
     detail::for_each_piece(detail::ByteSource(path), [&](std::span<const std::byte> piece) { copy.write(piece); });
     copy.commit();
   } catch (...) {
-    ::unlink(kept.c_str());
+    detail::remove_file(kept);
     throw;
   }
   return kept;

@@ -1,13 +1,9 @@
 // A progress bar for a training or evaluation loop.
 #pragma once
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <chrono>
 #include <cstddef>
 #include <cstdio>
-#include <cstdlib>
 #include <sampan/io/logs/progress_line.hpp>
 #include <string>
 #include <string_view>
@@ -45,8 +41,6 @@ class ProgressBar {
 
  private:
   using Clock = std::chrono::steady_clock;
-
-  static bool is_terminal(std::FILE* stream);
 
   double elapsed() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 

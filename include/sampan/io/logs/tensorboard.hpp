@@ -1,8 +1,6 @@
 // Scalars, histograms and pictures for TensorBoard.
 #pragma once
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -71,7 +69,7 @@ class TensorBoardLog {
 
   std::filesystem::path path_;
   detail::Descriptor file_;
-  off_t length_ = 0;
+  std::uint64_t length_ = 0;
 };
 
 }  // namespace io

@@ -82,10 +82,10 @@ SAMPAN_BODY CheckpointFolder::CheckpointFolder(std::filesystem::path path, const
 
 SAMPAN_BODY void CheckpointFolder::remove_leftovers() const {
   for (const std::filesystem::path& entry : detail::checkpoint::entries_of(path_)) {
-    const std::string name = entry.filename().native();
+    const std::string name = detail::utf8_of(entry.filename());
     const std::size_t mark = name.find(detail::partial_mark);
     if (mark == std::string::npos || mark == 0 || name[0] != '.') continue;
-    if (detail::checkpoint::step_in(name.substr(1, mark - 1))) ::unlink(entry.c_str());
+    if (detail::checkpoint::step_in(name.substr(1, mark - 1))) detail::remove_file(entry);
   }
 }
 
@@ -149,11 +149,12 @@ SAMPAN_BODY std::vector<CheckpointInfo> CheckpointFolder::surplus() const {
 SAMPAN_BODY void CheckpointFolder::thin_out() {
   if (surplus().empty()) return;
   // Those that are to stay may have been moved or damaged since they were written.
-  std::erase_if(known_, [](const CheckpointInfo& each) { return ::access(each.path.c_str(), F_OK) != 0; });
+  std::error_code absent;
+  std::erase_if(known_, [&](const CheckpointInfo& each) { return !exists(each.path, absent); });
   for (CheckpointInfo& each : known_) each = detail::checkpoint::info_of(each.path, each.step);
   for (const CheckpointInfo& old : surplus()) {
     // The save has succeeded. What cannot be removed now is tried again after the next one.
-    if (::unlink(old.path.c_str()) != 0) continue;
+    if (!detail::remove_file(old.path)) continue;
     std::erase_if(known_, [&](const CheckpointInfo& each) { return each.step == old.step; });
   }
 }
@@ -205,7 +206,7 @@ SAMPAN_BODY CheckpointFolder::Newest CheckpointFolder::newest_sound() {
 }
 
 SAMPAN_BODY void CheckpointFolder::set_aside(const CheckpointInfo& damaged) {
-  if (::rename(damaged.path.c_str(), (damaged.path.native() + ".damaged").c_str()) != 0) {
+  if (!detail::rename_file(damaged.path, std::filesystem::path(damaged.path) += ".damaged")) {
     detail::fail_call(detail::display_name(damaged.path), "rename this damaged checkpoint");
   }
 }

@@ -47,7 +47,7 @@ namespace sampan::io {
 SAMPAN_BODY std::vector<CheckpointInfo> list_checkpoints(const std::filesystem::path& folder) {
   std::vector<CheckpointInfo> found;
   for (const std::filesystem::path& path : detail::checkpoint::entries_of(folder)) {
-    const std::optional<std::int64_t> step = detail::checkpoint::step_in(path.filename().native());
+    const std::optional<std::int64_t> step = detail::checkpoint::step_in(detail::utf8_of(path.filename()));
     if (step) found.push_back(detail::checkpoint::info_of(path, *step));
   }
   std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.step < b.step; });

@@ -5,15 +5,14 @@
 
 namespace sampan::detail {
 
-// O_NONBLOCK, or opening a named pipe would wait for a writer.
 SAMPAN_BODY ByteSource::ByteSource(const std::filesystem::path& path)
-    : name_(display_name(path)), file_(open_file(path, O_RDONLY | O_NONBLOCK)) {
-  struct stat status {};
-  if (!file_.is_open() || ::fstat(file_.get(), &status) != 0) fail_call(name_, "open it");
-  if (!S_ISREG(status.st_mode)) {
-    refuse("needs a regular file, but this is ", S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+    : name_(display_name(path)), file_(open_file(path, Opening::read)) {
+  const std::optional<FileStatus> status = file_.is_open() ? status_of(file_) : std::nullopt;
+  if (!status) fail_call(name_, "open it");
+  if (!status->is_regular) {
+    refuse("needs a regular file, but this is ", status->is_folder ? "a folder" : "a pipe or a device");
   }
-  size_ = static_cast<std::uint64_t>(status.st_size);
+  size_ = status->size;
 }
 
 SAMPAN_BODY void ByteSource::read(std::uint64_t offset, void* to, std::size_t count) const {
@@ -22,11 +21,10 @@ SAMPAN_BODY void ByteSource::read(std::uint64_t offset, void* to, std::size_t co
     return;
   }
   for (std::size_t done = 0; done < count;) {
-    const ssize_t got =
-        ::pread(file_.get(), static_cast<std::byte*>(to) + done, count - done, static_cast<off_t>(offset + done));
+    const std::int64_t got = read_at(file_, offset + done, {static_cast<std::byte*>(to) + done, count - done});
     if (got == 0) refuse("the file shrank while it was being read");
-    if (got < 0 && errno != EINTR) fail_call(name_, "read it");
-    if (got > 0) done += static_cast<std::size_t>(got);
+    if (got < 0) fail_call(name_, "read it");
+    done += static_cast<std::size_t>(got);
   }
 }
 

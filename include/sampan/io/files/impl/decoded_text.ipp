@@ -1,11 +1,8 @@
 // The bodies of io/files/decoded_text.hpp.
 #pragma once
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <sampan/io/files/decoded_text.hpp>
 #include <sampan/io/files/printable.hpp>
 #include <string_view>
@@ -26,11 +23,10 @@ SAMPAN_BODY DecodedText::DecodedText(const ByteSource& source, const std::string
     has_mark_ = true;
   }
   if (encoding_ == "UTF-8") return;
-  auto* const converter = ::iconv_open("UTF-8", encoding_.c_str());
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    fail<ValueError>(source.name(), ": this system knows no encoding ", in_quotes(encoding_), "; iconv -l lists them");
+  converter_ = decoder_for(encoding_);
+  if (!converter_) {
+    fail<ValueError>(source.name(), ": this system knows no encoding ", in_quotes(encoding_), "; ", known_encodings());
   }
-  converter_.reset(converter, [](iconv_t open) { ::iconv_close(open); });
 }
 
 SAMPAN_BODY bool DecodedText::read(std::string& out) {
@@ -72,15 +68,8 @@ SAMPAN_BODY void DecodedText::convert(std::string& out) {
     bytes_.erase(0, sound);
     return;
   }
-  char* from = bytes_.data();
-  std::size_t left = bytes_.size();
-  std::size_t room = 4 * left + 16;
-  out.resize(out.size() + room);
-  char* to = out.data() + out.size() - room;
-  // It stops before what it cannot convert. Without input it gives up a letter that it has held for a possible accent.
-  ::iconv(static_cast<iconv_t>(converter_.get()), ended_ && left == 0 ? nullptr : &from, &left, &to, &room);
-  out.resize(out.size() - room);
-  bytes_.erase(0, bytes_.size() - left);
+  // Without bytes it would give up a letter whose accent may be in the next block.
+  if (ended_ || !bytes_.empty()) bytes_.erase(0, converter_(bytes_, out));
 }
 
 }  // namespace sampan::detail

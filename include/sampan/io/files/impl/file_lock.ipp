@@ -13,22 +13,15 @@ SAMPAN_BODY FileLock& FileLock::operator=(FileLock&& other) noexcept {
 }
 
 SAMPAN_BODY FileLock::~FileLock() {
-  if (is_held() && owner_ == ::getpid() && is_named(file_, path_)) ::unlink(path_.c_str());
+  if (is_held() && owner_ == process_id() && is_named(file_, path_)) remove_file(path_);
 }
 
 SAMPAN_BODY FileLock FileLock::try_on(const std::filesystem::path& path) {
   FileLock lock;
   lock.path_ = std::filesystem::absolute(path);
-  lock.owner_ = ::getpid();
-  while (!lock.is_held()) {
-    Descriptor file = open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW);
-    // In a shared folder it can be another user's.
-    if (!file.is_open() && errno == EACCES) file = open_file(path, O_RDONLY | O_CREAT | O_NOFOLLOW);
-    if (!file.is_open()) fail_call(display_name(path), "lock it");
-    if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) break;
-    // Its last holder may have removed it since it was opened.
-    if (is_named(file, path)) lock.file_ = std::move(file);
-  }
+  lock.owner_ = process_id();
+  lock.file_ = open_locked(path, Opening::any);
+  if (!lock.is_held() && errno != EBUSY) fail_call(display_name(path), "lock it");
   return lock;
 }
 

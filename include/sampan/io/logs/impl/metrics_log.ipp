@@ -9,7 +9,7 @@ SAMPAN_BODY MetricsLog::MetricsLog(std::filesystem::path file, const std::filesy
     : path_(std::move(file)) {
   if (!tensorboard_folder.empty()) board_.emplace(tensorboard_folder);
   if (path_.empty()) return;
-  out_ = detail::open_file(path_, O_WRONLY | O_CREAT | O_APPEND);
+  out_ = detail::open_file(path_, detail::Opening::append);
   if (!out_.is_open()) detail::fail_call(detail::display_name(path_), "write it");
 }
 

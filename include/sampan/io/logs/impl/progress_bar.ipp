@@ -1,13 +1,14 @@
 // The bodies of io/logs/progress_bar.hpp.
 #pragma once
 
+#include <sampan/core/os/terminal.hpp>
 #include <sampan/io/logs/progress_bar.hpp>
 
 namespace sampan::io {
 
 SAMPAN_BODY ProgressBar::ProgressBar(std::string_view label, Index total_steps, const ProgressOptions& options)
     : stream_(options.stream),
-      on_terminal_(is_terminal(stream_)),
+      on_terminal_(stream_ != nullptr && detail::prepare_terminal(stream_)),
       interval_(on_terminal_ ? options.redraw_every : options.log_every),
       next_report_(on_terminal_ ? 0 : interval_) {
   if (total_steps < 0) detail::fail<ValueError>("ProgressBar: needs zero or more steps, but got ", total_steps);
@@ -48,14 +49,9 @@ SAMPAN_BODY void ProgressBar::finish() {
   report();
 }
 
-SAMPAN_BODY bool ProgressBar::is_terminal(std::FILE* stream) {
-  const char* const kind = std::getenv("TERM");
-  return stream != nullptr && ::isatty(::fileno(stream)) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
 SAMPAN_BODY std::size_t ProgressBar::usable_columns() const {
-  winsize size{};
-  return ::ioctl(::fileno(stream_), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 79;
+  const int columns = detail::terminal_columns(stream_);
+  return columns > 0 ? static_cast<std::size_t>(columns - 1) : 79;
 }
 
 SAMPAN_BODY void ProgressBar::report() {
@@ -66,8 +62,7 @@ SAMPAN_BODY void ProgressBar::report() {
                                ? detail::text("\r", detail::terminal_progress_line(progress_, usable_columns()),
                                               "\x1b[K", progress_.finished ? "\n" : "")
                                : detail::plain_progress_line(progress_) + '\n';
-  std::fputs(line.c_str(), stream_);
-  std::fflush(stream_);
+  detail::write_utf8(stream_, line);
 }
 
 }  // namespace sampan::io

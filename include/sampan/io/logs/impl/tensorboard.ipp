@@ -12,7 +12,7 @@ SAMPAN_BODY TensorBoardLog::TensorBoardLog(const std::filesystem::path& folder) 
   // TensorBoard reads a folder's files in the order of their names, so the name starts with the time.
   for (auto microseconds = static_cast<std::int64_t>(now() * 1e6); !file_.is_open(); ++microseconds) {
     path_ = folder / detail::text("events.out.tfevents.", microseconds, ".sampan");
-    file_ = detail::open_file(path_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+    file_ = detail::open_file(path_, detail::Opening::create);
     if (!file_.is_open() && errno != EEXIST) detail::fail_call(detail::display_name(folder), "write in this folder");
   }
   write(event_at(0).text(3, "brain.Event:2"));
@@ -84,10 +84,10 @@ SAMPAN_BODY void TensorBoardLog::write(const Message& event) {
   if (!detail::write_all(file_, std::as_bytes(std::span(record)))) {
     const int code = errno;
     // Half a record would hide all that come after it.
-    [[maybe_unused]] const int cut = ::ftruncate(file_.get(), length_);
+    detail::cut_to(file_, length_);
     detail::fail_call(detail::display_name(path_), "write it", code);
   }
-  length_ += static_cast<off_t>(record.size());
+  length_ += record.size();
 }
 
 }  // namespace sampan::io
