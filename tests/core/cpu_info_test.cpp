@@ -1,12 +1,11 @@
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sampan/core/context.hpp>
 #include <sampan/core/cpu_info.hpp>
 #include <string>
-#include <system_error>
 
 #include "support/catch.hpp"
+#include "support/files.hpp"
 
 namespace sampan::detail {
 namespace {
@@ -14,16 +13,6 @@ namespace {
 /// A stand-in for /sys/fs/cgroup, in a temporary folder.
 class CgroupTree {
  public:
-  CgroupTree() : root_((std::filesystem::temp_directory_path() / "sampan-cgroup-XXXXXX").string()) {
-    REQUIRE(mkdtemp(root_.data()) != nullptr);
-  }
-  CgroupTree(const CgroupTree&) = delete;
-  CgroupTree& operator=(const CgroupTree&) = delete;
-  ~CgroupTree() {
-    std::error_code ignored;
-    std::filesystem::remove_all(root_, ignored);
-  }
-
   void write(const std::string& name, const std::string& content) const {
     const std::filesystem::path path = root_ + "/" + name;
     std::filesystem::create_directories(path.parent_path());
@@ -34,7 +23,8 @@ class CgroupTree {
   int cores_for(const std::string& membership) const { return apply_cgroup_quotas(16, root_, membership); }
 
  private:
-  std::string root_;
+  test::ScratchFolder folder_;
+  std::string root_ = folder_.path().string();
 };
 
 TEST_CASE("a quota is rounded up to whole cores, and never raises the count") {

@@ -1,6 +1,4 @@
 // Forks, and the ends of threads and of the process. TSan allows no new thread after a fork, so none has its tag.
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <sampan/core/device.hpp>
@@ -76,13 +74,28 @@ float gradient_of_square() {
 
 TEST_CASE("backward works in the destructor of a global") {
   struct AtExit {
-    ~AtExit() { ::_exit(gradient_of_square() == 6 && unowned_parameters().size() == 1 ? 0 : 1); }
+    ~AtExit() { std::_Exit(gradient_of_square() == 6 && unowned_parameters().size() == 1 ? 0 : 1); }
   };
   CHECK(holds_in_child([]() -> bool {
     static const AtExit global;
     gradient_of_square();
     std::exit(1);
   }));
+}
+
+TEST_CASE("a thread that ends hands its random stream on to the next") {
+  const auto draw_in_thread = [](int draws) {
+    float last = 0;
+    std::thread([&] {
+      for (int draw = 0; draw < draws; ++draw) last = Tensor<Shape<>>::rand().item();
+    }).join();
+    return last;
+  };
+  manual_seed(5);
+  const float second = draw_in_thread(2);
+  manual_seed(5);
+  CHECK(draw_in_thread(1) != second);
+  CHECK(draw_in_thread(1) == second);
 }
 
 TEST_CASE("backward works in the destructor of a thread_local") {

@@ -1,15 +1,14 @@
-#include <sys/resource.h>
-#include <sys/stat.h>
-
 #include <atomic>
-#include <csignal>
 #include <filesystem>
 #include <sampan/io/files/atomic_file.hpp>
+#include <sampan/io/files/byte_source.hpp>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "support/catch.hpp"
 #include "support/files.hpp"
+#include "support/system.hpp"
 
 namespace sampan::test {
 namespace {
@@ -19,24 +18,6 @@ void replace_atomically(const std::filesystem::path& path, std::string_view cont
   file.write(bytes_of(content));
   file.commit();
 }
-
-/// Makes writes past a size fail, as on a full disk.
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    ::getrlimit(RLIMIT_FSIZE, &previous_);
-    const rlimit limit{bytes, previous_.rlim_max};
-    ::setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  ~FileSizeLimit() {
-    ::setrlimit(RLIMIT_FSIZE, &previous_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  rlimit previous_{};
-  void (*handler_)(int);
-};
 
 }  // namespace
 
@@ -58,6 +39,7 @@ TEST_CASE("AtomicFile shows the new content only after commit") {
 }
 
 TEST_CASE("AtomicFile keeps the old file when a write fails") {
+  if (!FileSizeLimit::exists) SKIP_TEST("this system cannot limit the size of a file");
   const ScratchFolder folder;
   const auto path = folder.write("weights", "old");
   io::AtomicFile file(path);
@@ -88,33 +70,62 @@ TEST_CASE("AtomicFile clears what a killed writer left, but not the file of a li
   CHECK(folder.entries() == 1);
 }
 
-TEST_CASE("AtomicFile creates folders, follows links, keeps the mode and takes long names") {
+TEST_CASE("AtomicFile creates folders, follows links and keeps the mode") {
   const ScratchFolder folder;
   const auto path = folder / "a/b/weights";
   replace_atomically(path, "one");
   const auto mode = std::filesystem::perms::owner_read | std::filesystem::perms::owner_write;
   permissions(path, mode);
-  std::filesystem::create_symlink("a/b/weights", folder / "link");
+  CHECK(read_file(path) == "one");
+  if (!make_link("a/b/weights", folder / "link")) return;
   replace_atomically(folder / "link", "two");
   CHECK(is_symlink(folder / "link"));
   CHECK(read_file(path) == "two");
   CHECK(status(path).permissions() == mode);
+}
 
-  replace_atomically(folder / std::string(255, 'n'), "three");
-  CHECK(read_file(folder / std::string(255, 'n')) == "three");
+TEST_CASE("AtomicFile takes the longest names, in any script") {
+  const ScratchFolder folder;
+  std::string chinese;
+  for (int i = 0; i < 85; ++i) chinese += "模";
+  for (const std::string& name : {chinese, std::string(255, 'n')}) {
+    if (std::error_code error; std::ofstream(folder / name), !remove(folder / name, error)) {
+      SKIP_TEST("this system takes no path so long");
+    }
+    replace_atomically(folder / name, "three");
+    CHECK(read_file(folder / name) == "three");
+  }
+}
+
+TEST_CASE("a file that is being read is replaced, or else stays whole") {
+  const ScratchFolder folder;
+  const auto path = folder.write("weights", "old");
+  const detail::ByteSource reader(path);
+  try {
+    replace_atomically(path, "newer");
+    CHECK(read_file(path) == "newer");
+  } catch (const IoError& error) {
+#if !defined(_WIN32)
+    FAIL("only Windows may refuse");
+#endif
+    CHECK_THAT(error.what(), ContainsSubstring("cannot replace it"));
+    CHECK(read_file(path) == "old");
+  }
+  CHECK(reader.read_text(0, 9) == "old");
+  CHECK(folder.entries() == 1);
 }
 
 TEST_CASE("AtomicFile replaces only regular files") {
   const ScratchFolder folder;
-  REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
-  std::filesystem::create_symlink("loop", folder / "loop");
-  folder.write("file", "");
-  for (const auto& path :
-       {folder.path(), folder / "pipe", folder / "new/", folder / "loop", folder / "file/below", {}}) {
+  std::vector<std::filesystem::path> paths{folder.path(), folder / "new/", folder.write("file", "") / "below", {}};
+  if (make_pipe(folder / "pipe")) paths.push_back(folder / "pipe");
+  if (make_link("loop", folder / "loop")) paths.push_back(folder / "loop");
+  const auto entries = folder.entries();
+  for (const auto& path : paths) {
     CAPTURE(path);
     CHECK_THROWS_WITH(io::AtomicFile(path), ContainsSubstring(path.string()) && ContainsSubstring("cannot write it"));
   }
-  CHECK(folder.entries() == 3);
+  CHECK(folder.entries() == entries);
 }
 
 TEST_CASE("AtomicFile lets writers race for one path", "[threads]") {
@@ -124,7 +135,7 @@ TEST_CASE("AtomicFile lets writers race for one path", "[threads]") {
     for (int round = 0; round < 30; ++round) {
       try {
         replace_atomically(folder / "weights", std::string(5000, letter));
-        const std::string seen = read_file(folder / "weights");
+        const std::string seen = detail::ByteSource(folder / "weights").read_text(0, 9999);
         if (seen != std::string(5000, seen[0])) ++faults;
       } catch (const IoError&) {
         ++faults;

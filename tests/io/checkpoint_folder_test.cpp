@@ -1,8 +1,5 @@
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <cmath>
-#include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <sampan/io/checkpoint/folder.hpp>
@@ -13,6 +10,7 @@
 
 #include "support/catch.hpp"
 #include "support/files.hpp"
+#include "support/system.hpp"
 
 namespace sampan::test {
 namespace {
@@ -140,24 +138,19 @@ TEST_CASE("CheckpointFolder falls back from damaged files, and from nothing else
 }
 
 TEST_CASE("CheckpointFolder keeps the previous checkpoint when a save runs out of room") {
+  if (!FileSizeLimit::exists) SKIP_TEST("this system cannot limit the size of a file");
   const ScratchFolder scratch;
   io::CheckpointFolder folder(scratch.path(), {.keep_last = 1});
   folder.save(1, marker(1, 5000));
   const auto entries = scratch.entries();
 
-  rlimit usual{};
-  REQUIRE(::getrlimit(RLIMIT_FSIZE, &usual) == 0);
-  const rlimit tight{4096, usual.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  REQUIRE(::setrlimit(RLIMIT_FSIZE, &tight) == 0);
   std::string message;
   try {
+    const FileSizeLimit limit(4096);
     folder.save(2, marker(2, 5000));
   } catch (const IoError& error) {
     message = error.what();
   }
-  ::setrlimit(RLIMIT_FSIZE, &usual);
-  std::signal(SIGXFSZ, handler);
 
   CHECK_THAT(message, ContainsSubstring("cannot write it"));
   CHECK(scratch.entries() == entries);

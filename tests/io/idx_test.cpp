@@ -25,7 +25,7 @@ std::string idx_file(char type, std::initializer_list<std::uint32_t> extents, co
 
 std::string gzipped(const std::string& content) {
   const ScratchFolder folder;
-  gzFile file = gzopen((folder / "packed").c_str(), "wb");
+  gzFile file = gzopen((folder / "packed").string().c_str(), "wb");
   gzwrite(file, content.data(), static_cast<unsigned>(content.size()));
   gzclose(file);
   return read_file(folder / "packed");

@@ -1,7 +1,9 @@
 // No save loses a file that is worth more than the new one.
+#if !defined(_WIN32)
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <cmath>
@@ -108,10 +110,13 @@ TEST_CASE("a checkpoint that the user has protected or moved costs no other its 
 TEST_CASE("a save refuses a read-only file, and keeps a shared file's group") {
   const ScratchFolder scratch;
   const std::filesystem::path path = scratch.write("weights", "mine");
-  REQUIRE(::chmod(path.c_str(), 0444) == 0);
+  permissions(path, std::filesystem::perms{0444});
   CHECK_THROWS_WITH(io::save_weights(path, kept_weights({1})), ContainsSubstring("read-only"));
   CHECK(read_file(path) == "mine");
 
+#if defined(_WIN32)
+  SKIP_TEST("Windows has no such groups");
+#else
   // Root can give a file to any group, and another user to one of theirs.
   std::vector<gid_t> groups(256, 4242);
   if (::geteuid() != 0) groups.resize(static_cast<std::size_t>(std::max(0, ::getgroups(256, groups.data()))));
@@ -123,9 +128,13 @@ TEST_CASE("a save refuses a read-only file, and keeps a shared file's group") {
   REQUIRE(::stat(path.c_str(), &status) == 0);
   CHECK(status.st_gid == groups[0]);
   CHECK((status.st_mode & 0777) == 0660);
+#endif
 }
 
 TEST_CASE("no file takes the number of a closed standard stream") {
+#if defined(_WIN32)
+  SKIP_TEST("on Windows the files have handles, not numbers");
+#else
   const ScratchFolder scratch;
   io::save_weights(scratch / "weights", kept_weights({1}));
   const int number = GENERATE(STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
@@ -142,6 +151,7 @@ TEST_CASE("no file takes the number of a closed standard stream") {
   ::dup2(usual, number);
   ::close(usual);
   CHECK_FALSE(is_taken);
+#endif
 }
 
 TEST_CASE("a weights file with a zeroed tail or changed metadata is refused") {

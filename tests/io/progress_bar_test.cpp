@@ -1,6 +1,9 @@
+#if !defined(_WIN32)
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
+#endif
 
 #include <cstdio>
 #include <cstdlib>
@@ -55,7 +58,7 @@ TEST_CASE("progress: a line fits any terminal") {
 TEST_CASE("progress: a file gets plain lines, no more often than asked") {
   const ScratchFolder folder;
   const auto logged = [&](double interval) {
-    std::FILE* const log = std::fopen((folder / "log").c_str(), "w");
+    std::FILE* const log = std::fopen((folder / "log").string().c_str(), "wb");
     run_two_steps({.stream = log, .log_every = interval});
     std::fclose(log);
     return read_file(folder / "log");
@@ -68,6 +71,9 @@ TEST_CASE("progress: a file gets plain lines, no more often than asked") {
 }
 
 TEST_CASE("progress: a terminal gets one line, drawn over") {
+#if defined(_WIN32)
+  SKIP_TEST("no pseudo-terminal");
+#else
   const detail::Descriptor screen(::posix_openpt(O_RDWR | O_NOCTTY));
   if (!screen.is_open() || ::unlockpt(screen.get()) != 0) SKIP_TEST("no pseudo-terminal");
   std::FILE* const terminal = ::fdopen(::open(::ptsname(screen.get()), O_WRONLY | O_NOCTTY), "w");
@@ -84,6 +90,7 @@ TEST_CASE("progress: a terminal gets one line, drawn over") {
   std::fclose(terminal);
   CHECK_THAT(shown,
              Matches("\r\\S+ \\[={15}> {14}\\] 1/2 .* left\x1b\\[K\r\\S+ \\[={30}\\] 2/2 .* took .*\x1b\\[K\r\n"));
+#endif
 }
 
 }  // namespace sampan::test

@@ -7,6 +7,7 @@
 
 #include "support/catch.hpp"
 #include "support/files.hpp"
+#include "support/system.hpp"
 
 namespace sampan::test {
 namespace {
@@ -21,17 +22,17 @@ void failing_write(const std::filesystem::path& /*path*/) { throw ValueError("to
 
 TEST_CASE("RunOutput refuses a second run by any path, until the first has ended") {
   const ScratchFolder scratch;
-  std::filesystem::create_symlink("model", scratch / "link");
+  const bool has_link = make_link("model", scratch / "link");
   {
     const auto file = io::RunOutput::file(scratch / "model");
     const auto folder = io::RunOutput::folder(scratch / "models");
-    CHECK_THROWS_WITH(io::RunOutput::file(scratch / "link"), ContainsSubstring("another run"));
+    CHECK_THROWS_WITH(io::RunOutput::file(scratch / (has_link ? "link" : "./model")), ContainsSubstring("another run"));
     CHECK_THROWS_WITH(io::RunOutput::folder(scratch / "models/"), ContainsSubstring("another run"));
     CHECK_NOTHROW(io::RunOutput::file(scratch / "other"));
     CHECK_NOTHROW(io::RunOutput::folder(scratch / "models", {.standby = true}));
   }
   CHECK_NOTHROW(io::RunOutput::file(scratch / "model"));
-  CHECK(scratch.entries() == 2);
+  CHECK(scratch.entries() == (has_link ? 2 : 1));
 }
 
 TEST_CASE("RunOutput replaces its own file and keeps any other, also after a resume") {

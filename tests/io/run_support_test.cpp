@@ -28,9 +28,15 @@ void log_past_a_checkpoint(const ScratchFolder& folder) {
 }
 
 auto handler_of(int signal) {
+#if defined(_WIN32)
+  const auto handler = std::signal(signal, SIG_DFL);
+  std::signal(signal, handler);
+  return handler;
+#else
   struct sigaction action {};
   ::sigaction(signal, nullptr, &action);
   return action.sa_handler;
+#endif
 }
 
 /// Listed against the order of their names.

@@ -1,5 +1,3 @@
-#include <sys/stat.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -11,6 +9,7 @@
 #include "support/catch.hpp"
 #include "support/device.hpp"
 #include "support/files.hpp"
+#include "support/system.hpp"
 
 namespace sampan::test {
 namespace {
@@ -193,8 +192,8 @@ TEST_CASE("safetensors: each kind of damage is named, with the file") {
     const auto path = folder.write("bad.safetensors", content);
     CHECK_THROWS_WITH(io::SafetensorsReader(path), StartsWith(path.string() + ": ") && ContainsSubstring(expected));
   }
-  REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
-  CHECK_THROWS_WITH(io::SafetensorsReader(folder / "pipe"), ContainsSubstring("a pipe"));
+  if (make_pipe(folder / "pipe"))
+    CHECK_THROWS_WITH(io::SafetensorsReader(folder / "pipe"), ContainsSubstring("a pipe"));
   CHECK_THROWS_WITH(io::SafetensorsReader(folder.path()), ContainsSubstring("a folder"));
   CHECK_THROWS_WITH(io::SafetensorsReader(folder / "absent"), ContainsSubstring("absent: cannot open"));
 }

@@ -1,4 +1,6 @@
+#if !defined(_WIN32)
 #include <sys/resource.h>
+#endif
 
 #include <cstdint>
 #include <filesystem>
@@ -12,6 +14,7 @@
 #include "support/catch.hpp"
 #include "support/files.hpp"
 #include "support/forked_child.hpp"
+#include "support/system.hpp"
 
 namespace sampan::test {
 namespace {
@@ -62,7 +65,7 @@ TEST_CASE("shards load by their index, their folder, or the name of the whole") 
   // Hugging Face's cache has links in place of the files.
   const ScratchFolder blobs;
   rename(folder / "two", blobs / "blob");
-  create_symlink(blobs / "blob", folder / "two");
+  if (!make_link(blobs / "blob", folder / "two")) rename(blobs / "blob", folder / "two");
   const auto index =
       folder.write("model.safetensors.index.json",
                    "\xEF\xBB\xBF{\"metadata\": {\"total_size\": 1.6e1, \"epoch\": \"3\", \"x\": {\"y\": [null]}},\r\n"
@@ -183,6 +186,10 @@ TEST_CASE("categories come through shards and a map, or are refused or reported"
 
 TEST_CASE("an index past its limits is refused, with little memory") {
   const auto is_refused_for = [](const std::filesystem::path& path, const char* limit) {
+#if defined(_WIN32)
+    skip_part("the memory is not measured");
+    return shard_refusal(path).find(limit) != std::string::npos;
+#else
     return holds_in_child([&] {
       rusage before{}, after{};
       ::getrusage(RUSAGE_SELF, &before);
@@ -191,6 +198,7 @@ TEST_CASE("an index past its limits is refused, with little memory") {
       constexpr long most_kibibytes = 200'000;
       return is_refused && after.ru_maxrss - before.ru_maxrss < most_kibibytes;
     });
+#endif
   };
   const ShardFolder folder;
   resize_file(folder.index(R"("a": "one")"), std::uintmax_t{1} << 30);

@@ -63,12 +63,13 @@ TEST_CASE("lines are the same in every encoding, wherever the blocks of the file
   CHECK((lines_of(folder.write("a", narrow)) == expected));
   CHECK((lines_of(folder.write("a", test::as_utf16(wide, false))) == expected));
   CHECK((lines_of(folder.write("a", test::as_utf16(wide, true))) == expected));
-  gzFile packed = gzopen((folder / "a.gz").c_str(), "wb1");
+  gzFile packed = gzopen((folder / "a.gz").string().c_str(), "wb1");
   gzputs(packed, narrow.c_str());
   gzclose(packed);
   CHECK((lines_of(folder / "a.gz") == expected));
   CHECK(lines_of(folder.write("a", std::string(65535, 'x') + "\r\n\ny")).size() == 3);
 
+  CHECK(lines_of(folder.write("a", std::string("\xff\xfe\0\0\xe9\0\0\0\0\xf6\1\0", 12))).back() == "é😀");
   CHECK_THROWS_WITH(lines_of(folder.write("a", test::as_utf16(u"x\ny", false).substr(2))),
                     ContainsSubstring("line 1: it has a zero byte"));
   CHECK_THROWS_WITH(lines_of(folder.write("a", test::as_utf16(u"x\n😀", false).substr(0, 8))),
@@ -96,7 +97,7 @@ TEST_CASE("text is read in the encoding that is stated, or refused with its line
 TEST_CASE("zeros after gzip data are padding, and anything else is damage") {
   const test::ScratchFolder folder;
   const auto padded = [&](const std::string& padding) {
-    gzFile packed = gzopen((folder / "a.gz").c_str(), "wb1");
+    gzFile packed = gzopen((folder / "a.gz").string().c_str(), "wb1");
     gzputs(packed, "a\n");
     gzclose(packed);
     std::ofstream(folder / "a.gz", std::ios::app | std::ios::binary) << padding;

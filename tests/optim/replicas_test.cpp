@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/system.hpp"
 #include "support/tensors.hpp"
 
 using namespace sampan;
@@ -142,12 +143,12 @@ TEST_CASE("replicas that would be misfed are refused, and a failed step changes 
 }
 
 TEST_CASE("CPU_NUM is a whole number") {
-  ::setenv("CPU_NUM", " 3\r", 1);
+  test::set_variable("CPU_NUM", " 3\r");
   CHECK(dist::replicas_from_environment() == 3);
   for (const char* bad : {"0", "-2", "two", "2.5", "99999999999999999999"}) {
-    ::setenv("CPU_NUM", bad, 1);
+    test::set_variable("CPU_NUM", bad);
     CHECK_THROWS_WITH(dist::replicas_from_environment(), ContainsSubstring("CPU_NUM must be a whole number"));
   }
-  ::unsetenv("CPU_NUM");
+  test::set_variable("CPU_NUM", "");
   CHECK(dist::replicas_from_environment() == 1);
 }
