@@ -1,6 +1,17 @@
 # Finds nvcc, cuBLAS, cuDNN and NCCL, and builds the GPU kernels. It is installed with the package, which does both
 # again where it is used.
 #
+# The search takes, in this order:
+#   1. CMAKE_CUDA_COMPILER or CUDACXX, CUDNN_ROOT and NCCL_ROOT; for a library, then nvcc's own toolkit
+#   2. CUDAToolkit_ROOT, CUDA_HOME, CUDA_PATH and CMAKE_PREFIX_PATH; for nvcc, then the PATH
+#   3. the active conda environment, /usr/local/cuda, /opt/cuda, /usr/local and /usr
+#   4. NVIDIA's pip packages, for Python3_EXECUTABLE or else python3. With nvcc itself from pip, a project that has .cu
+#      files also needs -DCMAKE_CUDA_FLAGS=-L<site-packages>/nvidia/cu13/lib
+#
+# The kernels are optimised in every configuration. Their build reads CMAKE_CUDA_ARCHITECTURES or CUDAARCHS,
+# CMAKE_CUDA_HOST_COMPILER or CUDAHOSTCXX, CMAKE_CUDA_FLAGS or CUDAFLAGS, and CMAKE_CUDA_COMPILER_LAUNCHER, which is
+# ccache if CMAKE_CXX_COMPILER_LAUNCHER is. Set them before Sampan is added or found.
+#
 # CMake's FindCUDAToolkit knows neither cuDNN nor NCCL, cannot use NVIDIA's pip packages, whose libraries have only
 # versioned names, and would fill a parent project's cache. This search leaves nothing there.
 cmake_policy(VERSION 3.21)
