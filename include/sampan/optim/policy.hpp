@@ -1,5 +1,6 @@
 // What a policy is: one small struct that says what happens to one element of one parameter.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <array>
 #include <concepts>
@@ -77,3 +78,5 @@ void check_positive(std::string_view policy, const char* setting, double value);
 #if !defined(SAMPAN_COMPILED)
 #include <sampan/optim/impl/policy.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

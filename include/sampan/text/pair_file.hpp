@@ -1,5 +1,6 @@
 // Files of text pairs and triples, with a sample a line: tables and JSON Lines.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <concepts>
 #include <cstdint>
@@ -214,3 +215,5 @@ Vocabulary build_vocabulary(const std::filesystem::path& path, const PairFileOpt
 #if !defined(SAMPAN_COMPILED_TEXT)
 #include <sampan/text/impl/pair_file.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>

@@ -1,5 +1,6 @@
 // The JSON file that describes a SimNet run in Baidu's AnyQ, with Sampan's further keys. Link sampan::text.
 #pragma once
+#include <sampan/core/begin_header.inc>
 
 #include <filesystem>
 #include <optional>
@@ -96,3 +97,5 @@ AnyQConfig read_anyq_config(const std::filesystem::path& path);
 #if !defined(SAMPAN_COMPILED_TEXT)
 #include <sampan/models/simnet/impl/anyq_config.ipp>
 #endif
+
+#include <sampan/core/end_header.inc>
