@@ -23,6 +23,10 @@ endif()
 
 add_subdirectory(tools/launch)
 
+if(SAMPAN_INSTALL)
+  include(cmake/Packages.cmake)
+endif()
+
 if(SAMPAN_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(tools)

@@ -1,6 +1,7 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
+set(SAMPAN_SUMMARY "Header-only C++20 library for training neural networks")
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/sampan")
 
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/sampan" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
@@ -26,3 +27,5 @@ install(FILES "${PROJECT_BINARY_DIR}/sampanConfig.cmake" "${PROJECT_BINARY_DIR}/
   "${PROJECT_BINARY_DIR}/sampan-features.cmake" "${CMAKE_CURRENT_LIST_DIR}/SampanOptional.cmake"
   "${CMAKE_CURRENT_LIST_DIR}/SampanParts.cmake" "${CMAKE_CURRENT_LIST_DIR}/SampanCuda.cmake"
   "${CMAKE_CURRENT_LIST_DIR}/SampanBuildType.cmake" DESTINATION "${package_dir}")
+
+include("${CMAKE_CURRENT_LIST_DIR}/PkgConfig.cmake")

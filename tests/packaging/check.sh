@@ -16,11 +16,23 @@ trap 'rm -rf "$work"' EXIT
 cp -R "$root/tests/packaging/consumer" "$work"
 cd "$work"
 
+# Every path that a compiler sees is inside the work folder, so that ccache knows it in the next run, from any checkout.
+ln -s "$root" sampan
+checkout=$work/sampan
+ccache=$(command -v ccache || true)
+export CMAKE_CXX_COMPILER_LAUNCHER=$ccache CCACHE_BASEDIR=$work CCACHE_DEPEND=1
+export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_ctime,include_file_mtime
+
 without_io_dependencies=(-DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
 
 fail() {
   echo "FAILED: $*"
   exit 1
+}
+
+skip() {
+  echo "skipped: $*"
+  exit 77
 }
 
 # refused TEXT COMMAND...: the command must fail, and say TEXT.
@@ -34,6 +46,11 @@ refused() {
 configure() {
   rm -rf build
   cmake -S consumer -B build --no-warn-unused-cli -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "$@"
+}
+
+# compile NAME FLAG...: makes NAME.o from the consumer's NAME.cpp, without CMake.
+compile() {
+  ${ccache:+"$ccache"} "$CXX" -std=c++20 "${@:2}" -MD -c "consumer/$1.cpp" -o "$1.o"
 }
 
 # What GuestChecks.cmake cannot see until the parent has been generated.
@@ -55,18 +72,62 @@ check_only_one_half_is_compiled() {
 }
 
 way_include_path() {
-  local compile=("$CXX" -std=c++20 -O2 -I "$root/include")
-  "${compile[@]}" -M consumer/train.cpp >headers.txt
-  if grep -E 'nlohmann|zlib\.h' headers.txt; then fail "sampan.hpp needs more than the standard library"; fi
-  "${compile[@]}" -fPIC -shared consumer/plugin.cpp -o libplugin.so
-  "${compile[@]}" consumer/main.cpp consumer/train.cpp ./libplugin.so -o app
+  compile plugin -I sampan/include -fPIC
+  compile main -I sampan/include
+  compile train -I sampan/include
+  if grep -E 'nlohmann|zlib\.h' train.d; then fail "sampan.hpp needs more than the standard library"; fi
+  "$CXX" -shared plugin.o -o libplugin.so
+  "$CXX" main.o train.o ./libplugin.so -o app
   ./app
 }
 
+# Leaves the package's files in prefix/, which is not where they were made for: a package must not remember that.
+unpack_packages() {
+  cpack --config "$sampan_build/CPackConfig.cmake" -B "$work/packages"
+  mkdir prefix
+  tar -C prefix --strip-components=1 -xf packages/sampan-*.tar.gz
+  if ! command -v dpkg-shlibdeps >/dev/null; then
+    lacking+=(dpkg-dev)
+    return
+  fi
+  local deb=(packages/libsampan-dev_*.deb) depends
+  dpkg -x "${deb[0]}" deb
+  diff --recursive --brief prefix deb/usr || fail "the archive and the .deb hold different files"
+  depends=$(dpkg --field "${deb[0]}" Depends)
+  [[ $depends == *nlohmann-json3-dev*zlib1g-dev*libstdc++6* ]] || fail "the .deb depends only on: $depends"
+  # This also parses each list, as dpkg will.
+  dpkg-checkbuilddeps -I -d "$depends" /dev/null || fail "the .deb could not be installed where it was built"
+  rm -r prefix
+  mv deb/usr prefix
+}
+
+# pkg_config ARGUMENT...: leaves its answer in `answer`, split as a Makefile's shell would split it.
+pkg_config() {
+  local files=(prefix/lib*/{,*/}pkgconfig) printed
+  printed=$(IFS=: && PKG_CONFIG_PATH="${files[*]/#/$work/}" pkg-config "$@")
+  eval "answer=($printed)"
+}
+
+check_pkg_config() {
+  local answer
+  pkg_config --cflags sampan-compiled
+  compile train "${answer[@]}"
+  pkg_config --libs sampan-compiled
+  "$CXX" build/CMakeFiles/app.dir/main.cpp.o train.o build/libplugin.so "${answer[@]}" -o app
+  LD_LIBRARY_PATH=build ./app
+
+  # No library is linked here that would have the symbols exported anyway.
+  pkg_config --cflags sampan-io
+  compile io_user "${answer[@]}"
+  pkg_config --libs sampan-io sampan-compiled
+  "$CXX" io_user.o train.o "${answer[@]}" -o io_user
+  ./io_user
+  [[ $(nm --dynamic --defined-only io_user) == *sampan_shared* ]] || fail "a plug-in would not find the context"
+}
+
 way_installed() {
-  # Moved, because a package must not remember where it was installed.
-  cmake --install "$sampan_build" --prefix "$work/staging" >/dev/null
-  mv staging prefix
+  local lacking=()
+  unpack_packages
   local package=-DCMAKE_PREFIX_PATH=$work/prefix
 
   configure "$package" "-DWANTED_COMPONENTS=io;compiled" -DWANTED_VERSION=0.1
@@ -75,17 +136,16 @@ way_installed() {
   build/io_user
   build/mixed
   check_only_one_half_is_compiled
+  if command -v pkg-config >/dev/null; then check_pkg_config; else lacking+=(pkg-config); fi
 
   configure "$package" "${without_io_dependencies[@]}"
   refused nlohmann-json3-dev configure "$package" "${without_io_dependencies[@]}" -DWANTED_COMPONENTS=io
   refused 'version "99"' configure "$package" -DWANTED_VERSION=99
+  ((${#lacking[@]} == 0)) || skip "the rest passed, but this system has no ${lacking[*]}"
 }
 
 way_fetch_content() {
-  if ! command -v git >/dev/null; then
-    echo "skipped: git is not installed"
-    exit 77
-  fi
+  command -v git >/dev/null || skip "git is not installed"
   # A snapshot, so that uncommitted changes are tested too.
   mkdir snapshot
   tar -C "$root" --exclude=./.git --exclude=./build -cf - . | tar -C snapshot --no-same-owner -xf -
@@ -110,14 +170,14 @@ way_fetch_content() {
 }
 
 way_subdirectory() {
-  configure "-DSAMPAN_FOLDER=$root"
+  configure "-DSAMPAN_FOLDER=$checkout"
   check_parent_is_untouched
   if grep -E '^_?(MPI|OPENSSL|Boost)' build/CMakeCache.txt; then fail "it searched for what nothing links"; fi
   cmake --build build --target io_user
   build/io_user
   [[ -z $(find build -name 'libsampan*') ]] || fail "an archive was built though nothing links sampan::compiled"
 
-  configure "-DSAMPAN_FOLDER=$root" -DSAMPAN_CUDA=OFF -DWANTED_COMPONENTS=compiled
+  configure "-DSAMPAN_FOLDER=$checkout" -DSAMPAN_CUDA=OFF -DWANTED_COMPONENTS=compiled
   check_only_one_half_is_compiled
 }
 
@@ -125,7 +185,7 @@ way_subdirectory() {
 way_jobs() {
   cmake --install "$sampan_build" --prefix "$work/prefix" >/dev/null
   local package=(-DCMAKE_PREFIX_PATH="$work/prefix" "-DWANTED_COMPONENTS=pserver;mpi")
-  local vendored=("-DSAMPAN_FOLDER=$root" -DSAMPAN_CUDA=OFF "-DWANTED_COMPONENTS=pserver;mpi;nccl")
+  local vendored=("-DSAMPAN_FOLDER=$checkout" -DSAMPAN_CUDA=OFF "-DWANTED_COMPONENTS=pserver;mpi;nccl")
   local without=(-DCMAKE_DISABLE_FIND_PACKAGE_Boost=ON -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON)
   refused libboost1.81-dev configure "${package[@]}" "${without[@]}"
   refused libopenmpi-dev configure "${package[@]}" "${without[@]}"
@@ -148,7 +208,7 @@ way_detector() {
   local package=(-DCMAKE_PREFIX_PATH="$work/prefix" -DWANTED_COMPONENTS=vision)
   refused libpugixml-dev configure "${package[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_pugixml=ON
   local way flags without=(-DCMAKE_DISABLE_FIND_PACKAGE_{WebP,TIFF,Stb,yaml-cpp}"=ON")
-  for way in "${package[0]}" "-DSAMPAN_FOLDER=$root"; do
+  for way in "${package[0]}" "-DSAMPAN_FOLDER=$checkout"; do
     configure "$way" -DWANTED_COMPONENTS=vision -DSAMPAN_CUDA=OFF "${without[@]}"
     flags=$(grep '"command".*/detector_user\.cpp' build/compile_commands.json)
     [[ $flags != *SAMPAN_WITH_* ]] || fail "an optional library could not be left out: $flags"
@@ -168,7 +228,7 @@ way_cuda() {
   local settings=(-C "$sampan_build/tests/cuda_settings.cmake")
   local outcome='^(trained on a GPU|nothing ran on a GPU: (no NVIDIA driver|the NVIDIA driver is there))'
 
-  configure "${settings[@]}" "-DSAMPAN_FOLDER=$root" -DWANTED_COMPONENTS=cuda
+  configure "${settings[@]}" "-DSAMPAN_FOLDER=$checkout" -DWANTED_COMPONENTS=cuda
   check_parent_is_untouched
   cmake --build build --target cuda_user
   [[ $(build/cuda_user) =~ $outcome ]] || fail "the vendored program neither trained nor said why not"

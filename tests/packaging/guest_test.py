@@ -9,11 +9,25 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from cached import ROOT, cached
+
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
 EIGEN = Path("/usr/include/eigen3")
 WARNINGS = "all extra pedantic shadow conversion sign-conversion float-equal double-promotion old-style-cast error"
 FLAGS = ["-std=c++20", f"-I{ROOT / 'include'}", f"-isystem{EIGEN}", *(f"-W{name}" for name in WARNINGS.split())]
+# Headers that an earlier manual named, and that programs therefore include.
+ONCE_NAMED = [
+    "dist/agreement.hpp",
+    "io/checkpoint.hpp",
+    "vision/augment.hpp",
+    "vision/coco_evaluator.hpp",
+    "vision/coco_results.hpp",
+    "vision/datasets/image_set.hpp",
+    "vision/datasets/splits.hpp",
+    "vision/generated_scenes.hpp",
+    "vision/input_format.hpp",
+    "vision/resize.hpp",
+]
 
 
 class GuestTest(unittest.TestCase):
@@ -23,15 +37,17 @@ class GuestTest(unittest.TestCase):
 
     def test_a_step_after_other_headers(self):
         program = Path(self.enterContext(tempfile.TemporaryDirectory())) / "guest"
-        self.succeed("clang++-16", *FLAGS, HERE / "guest.cpp", "-o", program, "-lz", "-ljpeg", "-lpng", "-lpugixml")
+        self.succeed(*cached(), "clang++-16", *FLAGS, "-c", HERE / "guest.cpp", "-o", f"{program}.o")
+        self.succeed("clang++-16", f"{program}.o", "-o", program, "-lz", "-ljpeg", "-lpng", "-lpugixml")
         self.succeed(program)
 
     def test_gcc_has_no_warning(self):
-        self.succeed("g++", *FLAGS, "-fsyntax-only", HERE / "guest.cpp")
+        self.succeed(*cached(), "g++", *FLAGS, "-fsyntax-only", HERE / "guest.cpp")
 
     def test_each_header_of_the_manual_is_enclosed(self):
-        manual = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-        headers = [ROOT / "include" / name for name in set(re.findall(r"<(sampan/[\w/]+\.\w+)>", manual))]
+        pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("tests/release/manual/*")]
+        named = re.findall(r"<sampan/([\w/]+\.\w+)>", "".join(page.read_text() for page in pages))
+        headers = [ROOT / "include/sampan" / name for name in {*named, *ONCE_NAMED}]
         headers = [header for header in headers if header.exists()]
         self.assertGreater(len(headers), 40)
         for header in headers:

@@ -9,6 +9,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from cached import cached
+
 HERE = Path(__file__).resolve().parent
 WARNING = "Sampan: no build type"
 
@@ -33,7 +35,8 @@ class HostTest(unittest.TestCase):
 
     def test_a_plugin_shares_the_context_and_can_be_closed(self) -> None:
         # Clang if possible: a library that GCC has built is seldom unloaded at all.
-        self.configure(f"-DCMAKE_CXX_COMPILER={shutil.which('clang++-16') or 'c++'}")
+        compiler = shutil.which("clang++-16") or "c++"
+        self.configure(f"-DCMAKE_CXX_COMPILER={compiler}", f"-DCMAKE_CXX_COMPILER_LAUNCHER={';'.join(cached())}")
         run("cmake", "--build", self.build)
         self.assertEqual(
             run(self.build / "host", self.build / "libplugin.so"),
@@ -49,6 +52,12 @@ class HostTest(unittest.TestCase):
         self.assertEqual(said.count(WARNING), 1)
         self.assertIn("in plugin, host,", said)
         self.assertNotIn(WARNING, self.configure())
+
+    def test_install_rules_bring_no_cpack_settings(self) -> None:
+        self.configure("-DSAMPAN_INSTALL=ON")
+        self.assertIn("sampan.pc", (self.build / "sampan/cmake_install.cmake").read_text())
+        self.assertEqual(list(self.build.rglob("CPack*")), [])
+        self.assertNotIn("CPACK", (self.build / "CMakeCache.txt").read_text())
 
 
 if __name__ == "__main__":

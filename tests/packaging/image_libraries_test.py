@@ -8,9 +8,11 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from cached import ROOT, cached
+
 HERE = Path(__file__).resolve().parent
 CASES = HERE.parent / "vision" / "cases" / "images" / "optional"
-COMPILE = ["g++", "-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{HERE.parents[1] / 'include'}"]
+COMPILE = [*cached(), "g++", "-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{ROOT / 'include'}"]
 SOURCE = HERE / "image_user.cpp"
 STB = Path("/usr/include/stb/stb_image.h")
 
@@ -25,7 +27,8 @@ class ImageLibrariesTest(unittest.TestCase):
         return done.stdout
 
     def read_cases(self, *flags):
-        self.output(*COMPILE, *flags, SOURCE, "-o", self.folder / "program", "-lz", "-ljpeg", "-lpng")
+        self.output(*COMPILE, *flags, "-c", SOURCE, "-o", self.folder / "program.o")
+        self.output("g++", self.folder / "program.o", "-o", self.folder / "program", "-lz", "-ljpeg", "-lpng")
         return self.output(self.folder / "program", CASES / "lossy.webp", CASES / "rgb.tif", CASES / "rgb.bmp")
 
     def test_the_other_api_of_libjpeg(self):

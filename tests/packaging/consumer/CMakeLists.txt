@@ -30,6 +30,8 @@ target_link_libraries(plugin PRIVATE ${library})
 
 add_executable(app main.cpp train.cpp)
 target_link_libraries(app PRIVATE plugin ${library})
+# With so few sources, a precompiled header only adds time. `mixed` and the starter project have theirs.
+set_target_properties(plugin app PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 if(TARGET sampan::io)
   add_executable(io_user EXCLUDE_FROM_ALL io_user.cpp)
