@@ -3,6 +3,7 @@
 #include <sampan/core/random.hpp>
 #include <set>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "support/catch.hpp"
@@ -30,9 +31,13 @@ StreamDraws stream_expected(std::uint64_t seed, std::uint64_t steps) {
   return draws;
 }
 
+/// Returns when the thread has ended and given its stream back, which libc++'s std::async does not wait for.
 template <class Body>
 auto on_new_thread(const Body& body) {
-  return std::async(std::launch::async, body).get();
+  std::packaged_task<decltype(body())()> task(body);
+  auto result = task.get_future();
+  std::thread(std::move(task)).join();
+  return result.get();
 }
 
 TEST_CASE("no other thread disturbs a seeded run", "[threads]") {
