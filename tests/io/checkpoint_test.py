@@ -1,4 +1,4 @@
-"""Python opens a checkpoint, finds it as docs/checkpoints.md describes, and can write one that Sampan loads."""
+"""Python opens a checkpoint, finds it as docs/reference/formats.md describes, and writes one that Sampan loads."""
 
 import subprocess
 import sys

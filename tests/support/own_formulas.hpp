@@ -44,7 +44,7 @@ struct GpuMapFormula {
   }
 };
 
-/// The rule of docs/optimizers.md.
+/// The rule of docs/guide/optimizers.md.
 struct Lion {
   static constexpr optim::Stage stage = optim::Stage::rule;
   static constexpr std::string_view name = "lion";

@@ -35,7 +35,8 @@ namespace data {
 
 /// The samples at `indices`, which may repeat, as the Batch that a DataLoader would make of them:
 /// `auto [state, action] = data::collate(replay, picks);`. `samples` is a vector, a deque or any other data set. The
-/// batch is a copy on the CPU, without gradients; its `on(device)` moves it.
+/// batch is a copy on the CPU, without gradients; its `on(device)` moves it. Unlike a loader, it always reads with
+/// `operator[]`, and never calls a data set's `gather`.
 template <Dataset Data>
 auto collate(Data&& samples, std::vector<Index> indices) {
   if (indices.empty()) {

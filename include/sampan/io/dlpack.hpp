@@ -1,4 +1,4 @@
-// Sharing tensors with other libraries, without a copy. It needs DLPack's header (Debian: libdlpack-dev).
+// Sharing tensors with other libraries, without a copy. It needs DLPack's header, 0.6 or later (libdlpack-dev).
 #pragma once
 #include <sampan/core/begin_header.inc>
 

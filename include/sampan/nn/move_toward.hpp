@@ -36,7 +36,8 @@ namespace nn {
 /// Integer and bool buffers, such as batch norm's count, are copied. For several modules, pass `std::tie(a, b)` twice.
 ///
 /// Frozen parameters move too, and stay frozen; tied ones move once. Nothing is recorded for backward, and a graph that
-/// needs the target's old values refuses to run. A captured step keeps the rate that it was captured with.
+/// needs the target's old values refuses to run. A captured step keeps the rate that it was captured with. A 16-bit
+/// target does not move where the step is lost in its rounding, so keep it in float for a small rate.
 ///
 /// The two have the same names, extents and element types, share no tensor, and can be on different devices. If they do
 /// not fit, it throws before anything changes.

@@ -39,7 +39,8 @@ auto apply_attention(const Query& query, const Key& key, const Values& value, co
                      const AttentionOptions& options);
 }  // namespace detail
 
-/// softmax(scale * query key') value, for tensors of [batch, heads, length, features].
+/// softmax(scale * query key') value, for tensors of [batch, heads, length, features]. The CPU computes 16-bit input in
+/// float. A GPU multiplies it as it is, keeps the scores in float, and rounds the weights to 16 bits.
 template <AnyTensor Query, AnyTensor Key, AnyTensor Values>
 auto attention(const Query& query, const Key& key, const Values& value, const AttentionOptions& options = {}) {
   return detail::apply_attention(query, key, value, {}, options);

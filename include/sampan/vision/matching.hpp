@@ -81,6 +81,7 @@ Tensor<Shape<dyn, dyn>, std::int64_t, Device> match_priors(const Priors& priors,
 
 /// Marks, in each image, the unmatched priors of the largest `losses` [images, priors]: floor(negative_ratio * its
 /// matched priors) of them, or all if there are fewer. NaN counts as infinity, and ties go to the lowest prior.
+/// This is Paddle's `max_negative`, the only kind of mining here.
 template <FloatingTensor X>
 Tensor<Shape<dyn, dyn>, bool, detail::DeviceOf<X>> mine_hard_negatives(
     const X& losses, const Tensor<Shape<dyn, dyn>, std::int64_t, detail::DeviceOf<X>>& matches,

@@ -12,7 +12,7 @@
 namespace sampan {
 namespace vision {
 
-/// A limit of -1 is none.
+/// A limit of -1 is none. The threshold is fixed: there is no adaptive one, as Paddle's `nms_eta` gives.
 struct NmsOptions {
   double score_threshold = 0.01;  ///< a box needs a score above this
   double nms_threshold = 0.45;    ///< a box goes if its IoU with a kept one of its class is above this
