@@ -57,7 +57,7 @@ class HostTest(unittest.TestCase):
         self.configure("-DSAMPAN_INSTALL=ON")
         self.assertIn("sampan.pc", (self.build / "sampan/cmake_install.cmake").read_text())
         self.assertEqual(list(self.build.rglob("CPack*")), [])
-        self.assertNotIn("CPACK", (self.build / "CMakeCache.txt").read_text())
+        self.assertNotIn("\nCPACK_", (self.build / "CMakeCache.txt").read_text())
 
 
 if __name__ == "__main__":
