@@ -6,13 +6,15 @@
 #include <vector>
 #include "reference/batch_norm.hpp"
 #include "reference/device.hpp"
+#include "reference/runs.hpp"
 
 namespace sampan::detail {
 namespace reference {
 
-/// Calls `term(x, weight, y)` with the three positions of every product in the convolution.
-template <class Term>
-void for_each_conv_term(const ConvGeometry& geometry, const Term& term) {
+/// Covers every product in the convolution with calls of `run(x, weight, y, count)`: `count` neighbours in x, and as
+/// many in the weight, meet in one element of y.
+template <class Run>
+void for_each_conv_run(const ConvGeometry& geometry, const Run& run) {
   const SlidingAxis& rows = geometry.rows;
   const SlidingAxis& columns = geometry.columns;
   const Index inputs = geometry.in_channels / geometry.groups;
@@ -28,10 +30,7 @@ void for_each_conv_term(const ConvGeometry& geometry, const Term& term) {
       if (row < 0 || row >= rows.input || column < 0 || column >= columns.input) continue;
       const Index source = ((image * rows.input + row) * columns.input + column) * geometry.in_channels;
       for (Index out = 0; out < geometry.out_channels; ++out) {
-        for (Index in = 0; in < inputs; ++in) {
-          term(source + out / outputs * inputs + in, (out * taps + tap) * inputs + in,
-               pixel * geometry.out_channels + out);
-        }
+        run(source + out / outputs * inputs, (out * taps + tap) * inputs, pixel * geometry.out_channels + out, inputs);
       }
     }
   }
@@ -42,8 +41,10 @@ void for_each_conv_term(const ConvGeometry& geometry, const Term& term) {
 template <Floating T>
 void launch(Reference /*device*/, const ConvForward<T>& conv) {
   std::vector<double> sums(static_cast<std::size_t>(conv.geometry.output_size()));
-  reference::for_each_conv_term(conv.geometry, [&](Index x, Index weight, Index y) {
-    sums[y] += convert<double>(conv.x[x]) * convert<double>(conv.weight[weight]);
+  const auto xs = reference::in_doubles(conv.x, conv.geometry.input_size());
+  const auto weights = reference::in_doubles(conv.weight, conv.geometry.weight_size());
+  reference::for_each_conv_run(conv.geometry, [&](Index x, Index weight, Index y, Index count) {
+    sums[y] = reference::add_products(sums[y], xs.data() + x, weights.data() + weight, count);
   });
   for (Index y = 0; y < conv.geometry.output_size(); ++y) {
     const Index channel = y % conv.geometry.out_channels;
@@ -62,8 +63,10 @@ void launch(Reference device, const ConvBatchNormForward<T>& both) {
 template <Floating T>
 void launch(Reference /*device*/, const ConvBackwardInput<T>& conv) {
   std::vector<double> sums(static_cast<std::size_t>(conv.geometry.input_size()));
-  reference::for_each_conv_term(conv.geometry, [&](Index x, Index weight, Index y) {
-    sums[x] += convert<double>(conv.dy[y]) * convert<double>(conv.weight[weight]);
+  const auto dys = reference::in_doubles(conv.dy, conv.geometry.output_size());
+  const auto weights = reference::in_doubles(conv.weight, conv.geometry.weight_size());
+  reference::for_each_conv_run(conv.geometry, [&](Index x, Index weight, Index y, Index count) {
+    reference::add_multiples(sums.data() + x, dys[y], weights.data() + weight, count);
   });
   for (std::size_t x = 0; x < sums.size(); ++x) conv.dx[x] = convert<T>(sums[x]);
 }
@@ -71,8 +74,10 @@ void launch(Reference /*device*/, const ConvBackwardInput<T>& conv) {
 template <Floating T>
 void launch(Reference /*device*/, const ConvBackwardWeight<T>& conv) {
   std::vector<double> sums(static_cast<std::size_t>(conv.geometry.weight_size()));
-  reference::for_each_conv_term(conv.geometry, [&](Index x, Index weight, Index y) {
-    sums[weight] += convert<double>(conv.dy[y]) * convert<double>(conv.x[x]);
+  const auto dys = reference::in_doubles(conv.dy, conv.geometry.output_size());
+  const auto xs = reference::in_doubles(conv.x, conv.geometry.input_size());
+  reference::for_each_conv_run(conv.geometry, [&](Index x, Index weight, Index y, Index count) {
+    reference::add_multiples(sums.data() + weight, dys[y], xs.data() + x, count);
   });
   for (std::size_t weight = 0; weight < sums.size(); ++weight) conv.dweight[weight] = convert<Compute<T>>(sums[weight]);
 }
