@@ -47,9 +47,12 @@ endif()
 
 # For CI, which without a GPU only compiles and links what nvcc builds.
 if(SAMPAN_QUICK_BUILD AND NOT SAMPAN_HAS_GPU)
-  string(APPEND CMAKE_CUDA_FLAGS " -Xcompiler=-O0 -Xptxas=-O0")
+  string(APPEND CMAKE_CUDA_FLAGS " -Xcompiler=-O0")
   if(SAMPAN_CUDA_VERSION VERSION_GREATER_EQUAL 13.0)
-    string(APPEND CMAKE_CUDA_FLAGS " --Ofast-compile=max")
+    # Not max, which inlines nothing: ptxas then takes ten times as long over the thousands of functions that are left.
+    string(APPEND CMAKE_CUDA_FLAGS " --Ofast-compile=mid")
+  else()
+    string(APPEND CMAKE_CUDA_FLAGS " -Xptxas=-O0")
   endif()
 endif()
 
