@@ -8,8 +8,6 @@ A source that has passed is not checked again until its flags, a file that it in
 clang-tidy itself has changed.
 """
 
-import functools
-import hashlib
 import json
 import os
 import re
@@ -19,6 +17,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+from digests import digest_of, fingerprint_of, prerequisites
 
 TIDY = "clang-tidy-16"
 HEADERS = (".hpp", ".cuh")
@@ -57,24 +57,13 @@ def included_files(source: Source) -> list[Path] | None:
     """The source and all that it includes, or None if it cannot be preprocessed."""
     command = [*source.command, source.path, "-M", "-w"]
     result = subprocess.run(command, cwd=source.folder, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        return None
-    _, *names = re.findall(r"(?:\\.|[^\s\\])+", result.stdout)
-    return [Path(source.folder, re.sub(r"\\(.)", r"\1", name)) for name in names]
-
-
-@functools.cache
-def digest_of(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return prerequisites(result.stdout, Path(source.folder)) if result.returncode == 0 else None
 
 
 def fingerprint(source: Source, checker: str) -> str | None:
     """Everything that decides the findings, less the place of the checkout."""
     files = included_files(source)
-    if files is None:
-        return None
-    lines = [checker, source.own_code(""), *source.command, *(f"{path} {digest_of(path)}" for path in files)]
-    return hashlib.sha256("\n".join(lines).replace(str(Path.cwd()), "").encode()).hexdigest()
+    return None if files is None else fingerprint_of([checker, source.own_code(""), *source.command], files)
 
 
 def main() -> int:
@@ -93,6 +82,8 @@ def main() -> int:
         own_code = source.own_code(str(Path.cwd()))
         # A skipped body can make a name look unused. As mere warnings, such findings in other code are filtered out.
         command = [*tidy, f"--header-filter={own_code}", source.path, "--", *source.command[1:], "-Wno-error"]
+        # With modules allowed, as they are in C++20, clang-tidy 16 preprocesses everything a second time.
+        command += ["-Xclang", "-fno-cxx-modules"]
         environment = os.environ | {"SAMPAN_OWN_CODE": own_code}
         result = subprocess.run(command, cwd=source.folder, env=environment, capture_output=True, text=True)
         print(f"{source.path}:\n{result.stdout}{result.stderr}", flush=True)
