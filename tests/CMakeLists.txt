@@ -20,6 +20,12 @@ elseif(SAMPAN_QUICK_BUILD)
   endforeach()
 endif()
 
+# ASan's checks make each inlined copy of a kernel's helpers very large.
+if(SAMPAN_TEST_ONLY AND CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  target_compile_options(sampan_sampan INTERFACE
+    "SHELL:-include \"${CMAKE_CURRENT_SOURCE_DIR}/support/unforced_inlining.hpp\"")
+endif()
+
 add_library(sampan_test_support STATIC support/test_data.cpp)
 target_include_directories(sampan_test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(sampan_test_support PRIVATE "SAMPAN_TESTS_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}\"")
@@ -38,11 +44,16 @@ if(SAMPAN_PSERVER_FOUND)
 endif()
 
 # Gives a program in tests/<folder> its libraries. The kernel tests check the header-only kernels, and link
-# nothing else so that they can be cross-built.
+# nothing else so that they can be cross-built. Under a sanitizer they share the prebuilt kernels with the others.
 function(sampan_link_test_program target folder)
   target_link_libraries(${target} PRIVATE sampan_test_support)
   if(NOT folder STREQUAL "engine")
     target_link_libraries(${target} PRIVATE sampan::io sampan::compiled)
+  endif()
+  if(SAMPAN_TEST_ONLY AND CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+    target_link_libraries(${target} PRIVATE sampan::compiled)
+    # The linker keeps the first copy of an inline function, so the optimised kernels come before the tests' own.
+    target_link_options(${target} PRIVATE "$<FILTER:$<TARGET_OBJECTS:sampan_compiled>,INCLUDE,/src/kernels[.]cpp>")
   endif()
   if(folder MATCHES "^(vision|models)$")
     target_link_libraries(${target} PRIVATE sampan::vision)
