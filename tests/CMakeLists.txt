@@ -222,6 +222,12 @@ target_link_options(sampan_fast_math PRIVATE -ffast-math)
 add_dependencies(sampan_tests sampan_fast_math)
 sampan_add_script_test("the same values under -ffast-math" fast_math sampan_fast_math)
 
+# scripts/ports compiles these itself. The target is for clang-tidy, which cannot read windows.h.
+file(GLOB sources CONFIGURE_DEPENDS ports/*.cpp)
+list(FILTER sources EXCLUDE REGEX "windows[^/]*$")
+add_library(sampan_port_programs OBJECT EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(sampan_port_programs PRIVATE sampan::io)
+
 add_dependencies(sampan_tests sampan_launch)
 if(SAMPAN_BUILD_EXAMPLES)
   add_dependencies(sampan_tests sampan_examples sampan_doctor)
