@@ -39,6 +39,9 @@ TEST_CASE("a quota is rounded up to whole cores, and never raises the count") {
   }
 }
 
+#if defined(_WIN32)
+TEST_CASE("the quotas of control groups count") { SKIP_TEST("Windows has no control groups"); }
+#else
 TEST_CASE("the tightest quota between the control group and the root counts") {
   const CgroupTree tree;
   CHECK(tree.cores_for("0::/jobs/train\n") == 16);
@@ -96,6 +99,7 @@ TEST_CASE("a second-version quota counts where both versions are mounted") {
   tree.write("unified/jobs/cpu.max", "500000 100000\n");
   CHECK(tree.cores_for("4:memory:/\n0::/jobs/train\n") == 5);
 }
+#endif
 
 TEST_CASE("an instruction set that the machine lacks is refused") {
   const InstructionSet before = instruction_set();

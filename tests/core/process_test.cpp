@@ -99,13 +99,13 @@ TEST_CASE("a thread that ends hands its random stream on to the next") {
 }
 
 TEST_CASE("backward works in the destructor of a thread_local") {
+  // Not a member: MinGW frees the storage of a thread_local before it runs the destructor.
+  static float result = 0;
   struct AtThreadEnd {
-    float* result;
-    ~AtThreadEnd() { *result = gradient_of_square(); }
+    ~AtThreadEnd() { result = gradient_of_square(); }
   };
-  float result = 0;
-  std::thread([&] {
-    thread_local const AtThreadEnd local{&result};
+  std::thread([] {
+    thread_local const AtThreadEnd local;
     gradient_of_square();
   }).join();
   CHECK(result == 6);

@@ -136,6 +136,9 @@ TEST_CASE("a resized pool uses its new number of threads", "[threads]") {
 }
 
 TEST_CASE("a pool of one starts no thread", "[threads]") {
+#if defined(_WIN32)
+  SKIP_TEST("under Wine, /proc/self is another process");
+#endif
   if (!std::filesystem::exists("/proc/self/task")) SKIP_TEST("the system does not list a process's threads");
   const auto listed = [] {
     std::set<std::string> names;

@@ -8,7 +8,7 @@ namespace sampan::detail::checkpoint {
 SAMPAN_BODY void pack_info(StatePacker& packer, const std::optional<io::CheckpointInfo>& info) {
   packer.integer(info ? 1 : 0);
   if (!info) return;
-  packer.text(info->path.native());
+  packer.text(utf8_of(info->path));
   packer.integer(info->step);
   packer.value(info->score ? SavedValue(*info->score) : SavedValue());
   packer.integer(info->readable ? 1 : 0);
