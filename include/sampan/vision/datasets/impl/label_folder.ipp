@@ -136,7 +136,8 @@ SAMPAN_BODY std::string LabelFolder::split_of(const Path& file) const {
 
 SAMPAN_BODY LabelFolder::Paths LabelFolder::annotations_called(const std::string& stem, const Path& within) const {
   Paths found;
-  for (const Path& file : lookup(annotations_by_stem_, lowercased(Path(stem).filename().native()))) {
+  const std::string name = lowercased(Path(stem).filename().native());
+  for (const Path& file : lookup(annotations_by_stem_, name)) {
     const std::string own = (file.parent_path() / stem_of(file)).native();
     if (lowercased(own).ends_with(lowercased("/" + stem)) && own.starts_with((within / "").native())) {
       found.push_back(file);
