@@ -3,7 +3,7 @@
 # shellcheck source=scripts/lib/ports/newest.sh
 source scripts/lib/ports/newest.sh
 
-GCC_PACKAGES=(gxx=16 catch2 cli11 dlpack libboost-headers libjpeg-turbo libpng libtiff libwebp nlohmann_json openssl=4
+GCC_PACKAGES=(gxx=16 catch2 cli11 dlpack libboost-devel libjpeg-turbo libpng libtiff libwebp nlohmann_json openssl=4
   pugixml yaml-cpp zlib)
 # Apart from the rest, because they would hold OpenSSL back at version 3.
 CMAKE_PACKAGES=(cmake libcurl)

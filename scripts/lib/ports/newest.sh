@@ -14,9 +14,11 @@ check_small_program() {
 
 # configure_suite STANDARD CMAKE_ARGUMENT...: in $PORT_BUILD/STANDARD.
 configure_suite() {
-  cmake -S . -B "$PORT_BUILD/$1" -G Ninja --log-level=WARNING -DCMAKE_CXX_STANDARD="$1" -DCMAKE_BUILD_TYPE=Release \
+  local report
+  report=$(cmake -S . -B "$PORT_BUILD/$1" -G Ninja -DCMAKE_CXX_STANDARD="$1" -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DSAMPAN_{QUICK_BUILD,WERROR}=ON \
-    -DSAMPAN_{BUILD_BENCHMARKS,CUDA,DOWNLOAD,INSTALL}=OFF "${@:2}" >/dev/null
+    -DSAMPAN_{BUILD_BENCHMARKS,CUDA,DOWNLOAD,INSTALL}=OFF "${@:2}")
+  [[ $report != *"parameter servers are left out"* ]] || die "CMake found no Boost or no OpenSSL"
 }
 
 # check_suites CMAKE_ARGUMENT...: the examples and the CPU's tests, less those that start compilers of their own.
