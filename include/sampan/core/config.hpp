@@ -3,8 +3,7 @@
 
 #if defined(_MSC_VER)
 // The kernels are written in the vector types of GCC and Clang, and the threads are POSIX's.
-#error \
-    "Sampan cannot be built with MSVC or clang-cl. Use MinGW-w64's g++, as from MSYS2; an MSVC program can call it in a DLL."
+#error "Sampan does not work with MSVC or clang-cl. Use g++ from MinGW-w64; an MSVC program can call it in a DLL."
 #endif
 
 #include <cstdint>

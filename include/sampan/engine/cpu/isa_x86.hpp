@@ -2,6 +2,7 @@
 //
 // Only these functions carry a target attribute, and they take vectors by reference: passed by value between
 // functions compiled for different instruction sets, as happens at -O0, a vector arrives in the wrong registers.
+// No local variable has one of the unaligned wide types: at -O0, that crashes GCC for Windows.
 #pragma once
 
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
@@ -103,9 +104,10 @@ struct Avx2 {
     out = Floats(Words(words) << 16U);
   }
   SAMPAN_AVX2 static void narrow(bfloat16* to, const Floats& a) {
-    const auto wide = Words(a);
+    using Aligned [[gnu::vector_size(32)]] = std::uint32_t;
+    const auto wide = Aligned(a);
     const __m256i is_nan = _mm256_cmpgt_epi32(__m256i(wide & 0x7fffffffU), _mm256_set1_epi32(0x7f800000));
-    const Words nearest = wide + 0x7fffU + ((wide >> 16U) & 1U);
+    const Aligned nearest = wide + 0x7fffU + ((wide >> 16U) & 1U);
     const auto words = __m256i(Words(_mm256_blendv_epi8(__m256i(nearest), __m256i(wide | 0x400000U), is_nan)) >> 16U);
     _mm_storeu_si128(reinterpret_cast<__m128i_u*>(to),
                      _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
@@ -186,8 +188,8 @@ struct Avx512 {
   }
   SAMPAN_AVX512 static void hold(Floats& a) { asm("" : "+v"(a)); }
   SAMPAN_AVX512 static void exchange(Floats& out, const Floats& a, unsigned distance) {
-    const Words lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    out = _mm512_maskz_permutexvar_ps(all, __m512i(lanes ^ distance), a);
+    const auto places = __m512i(Words{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} ^ distance);
+    out = _mm512_maskz_permutexvar_ps(all, places, a);
   }
   SAMPAN_AVX512 static bool any(const Mask& mask) { return mask != 0; }
 

@@ -6,6 +6,7 @@
 #include <sampan/core/array.hpp>
 #include <sampan/engine/cpu/convert.hpp>
 #include <sampan/engine/cpu/parallel.hpp>
+#include <type_traits>
 
 namespace sampan::detail::cpu {
 
@@ -14,6 +15,10 @@ void convert_all(To* to, const From* from, Index count) {
   parallel_for(
       count, 1, [&](Range range) { convert_run(to + range.begin, from + range.begin, range.size()); }, 64);
 }
+
+/// Nothing where no copy is ever made: GCC for Windows would warn that the empty optional is uninitialised.
+template <Element T>
+using WideCopy = std::conditional_t<std::same_as<T, Compute<T>>, std::false_type, std::optional<Scratch<Compute<T>>>>;
 
 /// A contiguous input as Compute<T>: the array itself if it already is, and else a converted copy. Null stays null.
 template <Element T>
@@ -31,7 +36,7 @@ class WideInput {
   const Compute<T>* data() const { return data_; }
 
  private:
-  std::optional<Scratch<Compute<T>>> copy_;
+  WideCopy<T> copy_;
   const Compute<T>* data_ = nullptr;
 };
 
@@ -57,7 +62,7 @@ class WideOutput {
  private:
   T* narrow_;
   Index count_;
-  std::optional<Scratch<Compute<T>>> copy_;
+  WideCopy<T> copy_;
   Compute<T>* data_ = nullptr;
 };
 
