@@ -105,8 +105,8 @@ TEST_CASE("tensors that are dealt to shards at random all come back") {
 TEST_CASE("a shard's name cannot leave the folder") {
   const ShardFolder folder;
   const std::string around = "../" + folder.path().filename().string() + "/one";
-  for (const std::string& name :
-       std::vector<std::string>{around, folder / "one", "x/../" + around, "..\\\\one", "one\\u0000", "", ".."}) {
+  for (const std::string& name : std::vector<std::string>{around, (folder / "one").generic_string(), "x/../" + around,
+                                                          "..\\\\one", "one\\u0000", "", ".."}) {
     CAPTURE(name);
     CHECK_THAT(shard_refusal(folder.index(R"("b": "two", "a": ")" + name + '"')),
                ContainsSubstring("must be a file within the index's folder"));

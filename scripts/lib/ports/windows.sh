@@ -72,8 +72,14 @@ expect_run() {
   [[ $2 == "from step $1: "*" weights ${3##* }" ]] || die "expected a run from step $1 with the weights of: $3"
 }
 
+expect_loss() {
+  local loss=${2#*loss }
+  say "$1"
+  [[ $1 == *": loss ${loss%%,*},"* ]] || die "expected the loss of: $2"
+}
+
 windows_resumes() {
-  local runs=$PORT_BUILD/runs main=$PORT_BUILD/main run newest=() step tries=600
+  local runs=$PORT_BUILD/runs main=$PORT_BUILD/main moved run newest=() step tries=600
   for_windows tests/ports/main.cpp main -O2 -include windows.h
   for_linux tests/ports/main.cpp main -O0
   rm -rf "$runs"
@@ -90,10 +96,14 @@ windows_resumes() {
   expect_run "$step" "$(in_wine "$main.exe" "$runs/killed" $((step + 30)))" \
     "$(in_wine "$main.exe" "$runs/unbroken" $((step + 30)))"
 
-  # One run goes from Linux to Windows and back, and another stays on Linux.
-  "$main" "$runs/moved" 30
-  expect_run 30 "$(in_wine "$main.exe" "$runs/moved" 60)" "$("$main" "$runs/stayed" 60)"
-  expect_run 60 "$("$main" "$runs/moved" 90)" "$("$main" "$runs/stayed" 90)"
+  # One run goes from Linux to Windows and back, and another stays on Linux. Each loads the very same weights,
+  # but two builds round differently, so of the steps that follow only the loss is the same.
+  moved=$("$main" "$runs/moved" 30)
+  expect_run 30 "$(in_wine "$main.exe" "$runs/moved" 30)" "$moved"
+  moved=$(in_wine "$main.exe" "$runs/moved" 60)
+  expect_loss "$moved" "$("$main" "$runs/stayed" 60)"
+  expect_run 60 "$("$main" "$runs/moved" 60)" "$moved"
+  expect_loss "$("$main" "$runs/moved" 90)" "$("$main" "$runs/stayed" 90)"
 }
 
 # The rounds alternate and only the fastest counts, so that other work on the machine matters little.
