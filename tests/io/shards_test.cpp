@@ -39,7 +39,7 @@ struct ShardFolder : ScratchFolder {
     io::SafetensorsWriter writer;
     for (const auto& [tensor, value] : tensors) writer.add(tensor, ShardValues{value, -value});
     writer.set_metadata("format", "pt");
-    writer.save(path() / name);
+    writer.save(*this / name);
   }
 
   std::filesystem::path index(const std::string& entries) const {

@@ -29,13 +29,15 @@ class ScratchFolder {
   }
 
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
+  std::filesystem::path operator/(const std::string& name) const {
+    return path_ / std::u8string(name.begin(), name.end());
+  }
   std::ptrdiff_t entries() const { return std::distance(std::filesystem::directory_iterator(path_), {}); }
 
   std::filesystem::path write(const std::string& name, std::string_view content) const {
-    std::filesystem::remove(path_ / name);
-    std::ofstream(path_ / name, std::ios::binary) << content;
-    return path_ / name;
+    std::filesystem::remove(*this / name);
+    std::ofstream(*this / name, std::ios::binary) << content;
+    return *this / name;
   }
 
  private:

@@ -14,6 +14,9 @@ namespace sampan::detail {
 /// A path as messages show it.
 std::string display_name(const std::filesystem::path& path);
 
+/// The reverse of utf8_of. On Windows, a path's own constructor may take the bytes for another encoding.
+std::filesystem::path path_of(const std::string& utf8);
+
 /// The file's name, shortened so that a name which is made from it fits wherever its own does.
 std::string short_name(const std::filesystem::path& path);
 

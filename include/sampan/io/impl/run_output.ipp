@@ -40,7 +40,7 @@ SAMPAN_BODY bool RunOutput::try_lock() {
   // Opened and dropped: it makes the folder, and fails now if a save would.
   static_cast<void>(AtomicFile(file));
   std::filesystem::path lock = detail::write_target(file);
-  lock.replace_filename(detail::text(is_folder_ ? "" : ".", detail::short_name(lock), ".sampan-lock"));
+  lock.replace_filename(detail::path_of((is_folder_ ? "" : ".") + detail::short_name(lock) + ".sampan-lock"));
   lock_ = detail::FileLock::try_on(lock);
   return lock_.is_held();
 }
@@ -49,7 +49,7 @@ SAMPAN_BODY void RunOutput::check(const std::filesystem::path& path, const Write
   static_cast<void>(name_of(path));
   static_cast<void>(AtomicFile(path));
   std::filesystem::path trial = detail::write_target(path);
-  trial.replace_filename(".sampan-trial-" + detail::short_name(trial));
+  trial.replace_filename(detail::path_of(".sampan-trial-" + detail::short_name(trial)));
   try {
     detail::remove_file(trial);
     write(trial);
@@ -93,7 +93,7 @@ SAMPAN_BODY std::vector<std::filesystem::path> RunOutput::latest_files(const std
   std::string name;
   for (const char letter : source.read_text(0, source.size())) {
     if (letter == '\n') {
-      files.push_back(folder / std::exchange(name, {}));
+      files.push_back(folder / detail::path_of(std::exchange(name, {})));
     } else {
       name += letter;
     }
@@ -148,7 +148,7 @@ SAMPAN_BODY std::filesystem::path RunOutput::keep_copy(const std::filesystem::pa
   // The name is taken with an empty file, since runs with other outputs can share the folder.
   detail::Descriptor empty;
   for (Index number = 1; !empty.is_open(); ++number) {
-    kept.replace_filename(detail::text("earlier-", number, detail::utf8_of(path.extension())));
+    kept.replace_filename(detail::text("earlier-", number)) += path.extension();
     empty = detail::open_file(kept, detail::Opening::create_private);
     if (!empty.is_open() && errno != EEXIST) detail::fail_call(detail::display_name(kept), "write it");
   }
@@ -168,7 +168,8 @@ SAMPAN_BODY std::filesystem::path RunOutput::keep_copy(const std::filesystem::pa
 SAMPAN_BODY void RunOutput::write_list() {
   // Another run may have saved here while this one was stopped.
   if (std::exchange(was_resumed_, false)) {
-    std::erase_if(fingerprints_, [&](const auto& own) { return own.second != fingerprint_of(path_ / own.first); });
+    std::erase_if(fingerprints_,
+                  [&](const auto& own) { return own.second != fingerprint_of(path_ / detail::path_of(own.first)); });
   }
   std::string names;
   for (const auto& [name, fingerprint] : fingerprints_) names += name + '\n';

@@ -87,7 +87,7 @@ SAMPAN_BODY void AtomicFile::create_temporary(detail::Opening opening) {
   const std::string prefix = detail::text(".", detail::short_name(target_), detail::partial_mark);
   for (int number = 0; !file_.is_open() || number < always_cleared; ++number) {
     if (number == 1000) detail::fail_call(name_, "create a temporary file beside it", EEXIST);
-    const std::filesystem::path candidate = target_.parent_path() / detail::text(prefix, number);
+    const std::filesystem::path candidate = target_.parent_path() / detail::path_of(detail::text(prefix, number));
     remove_if_abandoned(candidate);
     if (file_.is_open()) continue;
     temporary_ = candidate;

@@ -9,6 +9,8 @@ SAMPAN_BODY std::string display_name(const std::filesystem::path& path) {
   return path.empty() ? "''" : printable(utf8_of(path), 4096);
 }
 
+SAMPAN_BODY std::filesystem::path path_of(const std::string& utf8) { return std::u8string(utf8.begin(), utf8.end()); }
+
 SAMPAN_BODY std::string short_name(const std::filesystem::path& path) {
   const std::string name = utf8_of(path.filename());
   const std::string start = name.substr(0, 200);

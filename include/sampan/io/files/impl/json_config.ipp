@@ -126,8 +126,8 @@ SAMPAN_BODY std::filesystem::path JsonConfig::path(const std::string& key) const
     refuse(key, "has a control character; in JSON, write a backslash twice, or a slash instead");
   }
   std::error_code ignored;
-  if (!std::filesystem::exists(given, ignored)) std::ranges::replace(given, '\\', '/');
-  return given;
+  if (!std::filesystem::exists(path_of(given), ignored)) std::ranges::replace(given, '\\', '/');
+  return path_of(given);
 }
 
 SAMPAN_BODY const JsonConfig::Json& JsonConfig::at(const std::string& key) const {

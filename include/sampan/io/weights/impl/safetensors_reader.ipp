@@ -59,7 +59,7 @@ SAMPAN_BODY void SafetensorsReader::open_shards(const std::filesystem::path& ind
   std::map<std::string, std::string_view> found_in;
   for (const auto& [name, file] : index.shard_of) {
     if (opened.emplace(file, shards_.size()).second) {
-      const std::filesystem::path path = index_path.parent_path() / file;
+      const std::filesystem::path path = index_path.parent_path() / detail::path_of(file);
       if (std::error_code error; !exists(path, error) && !error) {
         source_.refuse("its shard ", in_quotes(file), " is missing; put every shard beside the index");
       }

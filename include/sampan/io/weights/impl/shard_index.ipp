@@ -71,13 +71,13 @@ class IndexParser {
 
   bool add_tensor(std::string shard) {
     std::ranges::replace(shard, '\\', '/');
-    const std::filesystem::path path = shard.size() <= 4096 ? shard : "";
+    const std::filesystem::path path = path_of(shard.size() <= 4096 ? shard : "");
     if (!path.has_filename() || path.has_root_path() || shard.find('\0') != std::string::npos ||
         std::find(path.begin(), path.end(), "..") != path.end()) {
       source_.refuse("the shard of ", in_quotes(key_), " is ", in_quotes(shard),
                      ", but must be a file within the index's folder; move it there, and give its name alone");
     }
-    if (!index_.shard_of.emplace(key_, path.lexically_normal().string()).second) {
+    if (!index_.shard_of.emplace(key_, utf8_of(path.lexically_normal())).second) {
       source_.refuse("'weight_map' has ", in_quotes(key_), " twice");
     }
     return true;
