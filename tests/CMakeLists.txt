@@ -117,7 +117,11 @@ function(sampan_add_unit_tests folder)
   endif()
   # One source for the folder: parsing the library and Catch2 costs more than most test files do.
   sampan_join_sources(joined ${target}.cpp ${sources})
-  add_executable(${target} "${joined}")
+  if(WIN32 AND folder STREQUAL "optim")
+    # Together they are too large for one object file.
+    set(joined ${sources})
+  endif()
+  add_executable(${target} ${joined})
   target_link_libraries(${target} PRIVATE sampan_test_main)
   sampan_link_test_program(${target} ${folder})
   if(folder MATCHES "^(data|io|metrics|text|usage)$")
