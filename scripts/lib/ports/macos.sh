@@ -55,6 +55,6 @@ check_port() {
   build_ported_tests -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR=arm64 -DCMAKE_CXX_COMPILER="$bin/zig-c++" \
     -DCMAKE_AR="$bin/zig-ar" -DCMAKE_RANLIB="$bin/zig-ranlib" -DCMAKE_EXE_LINKER_FLAGS="-L$PORT_PREFIX/lib" \
     -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY \
-    -DZLIB_LIBRARY=z -DZLIB_INCLUDE_DIR="$PORT_PREFIX/include"
+    -DZLIB_LIBRARY="$PORT_PREFIX/lib/libz.tbd" -DZLIB_INCLUDE_DIR="$PORT_PREFIX/include"
   expect_macos_programs "$PORT_BUILD"/tests/bin/sampan_*_tests
 }
