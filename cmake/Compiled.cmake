@@ -25,7 +25,8 @@ function(sampan_add_archive name)
   sampan_add_library(${name} STATIC "${source}" ${ARGN})
   target_compile_definitions(sampan_${name} PRIVATE ${macro} SAMPAN_BUILDING_ARCHIVE)
   # Optimised in every configuration: that is what makes a debug build of the user's own code usable.
-  target_compile_options(sampan_${name} PRIVATE -ffunction-sections -fdata-sections -fno-semantic-interposition
+  target_compile_options(sampan_${name} PRIVATE -ffunction-sections -fdata-sections
+    $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>
     $<$<NOT:$<CONFIG:Release,RelWithDebInfo>>:${SAMPAN_COMPILED_OPTIMIZATION}>)
   if(NOT PROJECT_IS_TOP_LEVEL)
     # A parent's warning flags are for its own code.
