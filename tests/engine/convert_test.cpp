@@ -34,7 +34,7 @@ void check_conversion() {
     expected.push_back(convert<To>(convert<From>(value)));
   }
   test::for_each_instruction_set([&] {
-    for (const Index count : {Index{0}, Index{63}, Index{64}, std::ssize(from)}) {
+    for (const Index count : {Index{0}, Index{63}, Index{64}, Index{std::ssize(from)}}) {
       std::vector<Stored> actual = test::unwritten<Stored>(count);
       cpu::convert_run(reinterpret_cast<To*>(actual.data()), reinterpret_cast<const From*>(from.data()), count);
       CHECK_CLOSE(actual, std::vector<Stored>(expected.begin(), expected.begin() + count), 0);
