@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <sampan/cuda.hpp>
 #include <vector>
@@ -16,12 +18,42 @@ TEMPLATE_TEST_CASE("GPU convolutions agree with the reference on random geometri
   }
 }
 
+TEMPLATE_TEST_CASE("the GPU's depthwise 3x3 kernels agree with the reference", "", float, bfloat16, float16) {
+  test::Seeded seeded(3);
+  for (std::uint64_t trial = 0; trial < 24; ++trial) {
+    const Index stride = seeded.integer(1, 2);
+    const auto axis = [&] {
+      const Index padding = seeded.integer(0, 2);
+      return SlidingAxis{std::max<Index>(3 - 2 * padding, 1) + seeded.integer(0, 10), 3, stride, padding};
+    };
+    const Index channels = 4 * seeded.integer(1, 3);
+    test::ConvTrial<TestType>{{seeded.integer(1, 2), axis(), axis(), channels, channels, channels}, trial}.check();
+  }
+  // So many bands that teams join them.
+  if (std::same_as<TestType, float>) test::ConvTrial<float>{{3, {30, 3, 1, 1}, {31, 3, 1, 1}, 4, 4, 4}}.check();
+}
+
+TEMPLATE_TEST_CASE("a first convolution on the GPU, which goes through patches, agrees with the reference", "", float,
+                   bfloat16) {
+  for (const ConvGeometry& geometry :
+       {ConvGeometry{2, {47, 3, 1, 1}, {45, 3, 1, 1}, 1, 8}, ConvGeometry{3, {75, 3, 2, 1}, {74, 3, 2, 0}, 3, 5},
+        ConvGeometry{1, {66, 5, 1, 2}, {64, 2, 1, 1}, 2, 1}}) {
+    REQUIRE(geometry.output_pixels() >= 4096);
+    test::ConvTrial<TestType> trial{geometry, 3};
+    // Few enough terms that a weight's gradient is exact in 16 bits too.
+    for (std::size_t at = 0; at < trial.dy.size(); ++at) {
+      if (at % 37 != 0 && at + 9 < trial.dy.size()) trial.dy[at] = convert<TestType>(0);
+    }
+    trial.check();
+  }
+}
+
 TEMPLATE_TEST_CASE("ordinary convolutions do not fall back from cuDNN", "", float, float16) {
   const test::RestoreGpuSettings restore;
   // A first layer, then dense, pointwise and depthwise ones.
   for (const ConvGeometry& geometry :
        {ConvGeometry{2, {8, 3, 2, 1}, {8, 3, 2, 1}, 3, 8}, ConvGeometry{2, {4, 3, 1, 1}, {4, 3, 1, 1}, 8, 8},
-        ConvGeometry{2, {4, 1}, {4, 1}, 8, 16}, ConvGeometry{2, {6, 3, 2, 1}, {6, 3, 2, 1}, 8, 8, 8}}) {
+        ConvGeometry{2, {4, 1}, {4, 1}, 8, 16}, ConvGeometry{2, {6, 5, 2, 2}, {6, 5, 2, 2}, 8, 8, 8}}) {
     for (const bool deterministic : {false, true}) {
       CAPTURE(geometry.in_channels, geometry.rows.taps, geometry.groups, deterministic);
       gpu::set_deterministic(deterministic);

@@ -1,5 +1,6 @@
 // Of each family of kernels in src/cuda/, those that need the most registers. check.py compiles them.
 #include <sampan/engine/cuda/batch_norm.cuh>
+#include <sampan/engine/cuda/depthwise.cuh>
 #include <sampan/engine/cuda/layer_norm.cuh>
 #include <sampan/engine/cuda/map.cuh>
 #include <sampan/engine/cuda/softmax.cuh>
@@ -22,6 +23,7 @@ SAMPAN_GPU_PROBLEM(LayerNormForward<bfloat16>);
 SAMPAN_GPU_PROBLEM(LayerNormBackward<bfloat16>);
 SAMPAN_GPU_PROBLEM(BatchNormForward<bfloat16>);
 SAMPAN_GPU_PROBLEM(BatchNormBackward<bfloat16>);
+template bool nvidia::try_depthwise(Cuda, nvidia::ConvPass, const ConvGeometry&, const nvidia::ConvOperands<float>&);
 SAMPAN_GPU_PROBLEM(SoftmaxForward<bfloat16>);
 SAMPAN_GPU_PROBLEM(SoftmaxBackward<bfloat16>);
 

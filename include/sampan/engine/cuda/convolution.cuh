@@ -1,10 +1,12 @@
-// Convolutions on cuDNN.
+// Convolutions: on cuDNN, but for the two kinds at which it is slow.
 #pragma once
 
 #include <algorithm>
 #include <sampan/engine/cuda/batch_norm.cuh>
 #include <sampan/engine/cuda/checked_convolution.cuh>
+#include <sampan/engine/cuda/depthwise.cuh>
 #include <sampan/engine/cuda/epilogue.cuh>
+#include <sampan/engine/cuda/patches.cuh>
 #include <sampan/engine/cuda/staged.hpp>
 #include <sampan/engine/problems/convolution.hpp>
 
@@ -67,6 +69,8 @@ template <Floating T>
 void convolve(Cuda device, ConvPass pass, const ConvGeometry& geometry, const ConvOperands<T>& operands) {
   // cuDNN cannot be relied on for channels-last gradients in double.
   if constexpr (!std::same_as<T, double>) {
+    if (try_depthwise(device, pass, geometry, operands)) return;
+    if (try_in_patches(device, pass, geometry, operands)) return;
     if (try_cudnn(device, pass, geometry, operands, std::same_as<T, float> && gpu::tf32())) return;
     if constexpr (SmallFloat<T>) {
       if (try_cudnn_in_float(device, pass, geometry, operands)) return;
