@@ -21,11 +21,12 @@ TEMPLATE_TEST_CASE("GPU batch norm agrees with its reference", "", float, double
   }
 }
 
-// Teams join more than 32 bands, and a further launch more than 8,192.
+// Teams join more than 32 stripes. More than 32 packs of channels take several blocks, the last of which is not full.
 TEST_CASE("GPU batch norm joins many bands of unequal length") {
   GpuNormTrial<float>{1101, 5, true, {0, 1.5}, NormDx::over_dy}.check();
   GpuNormTrial<bfloat16>{531, 19, true, {0, 1.5}}.check();
-  GpuNormTrial<double>{131093, 1}.check();
+  GpuNormTrial<bfloat16>{2203, 132, true, {0, 1.5}}.check();
+  GpuNormTrial<double>{70001, 1}.check();
 }
 
 TEST_CASE("GPU batch norm keeps its precision with a large mean, or a first row far from the others") {
