@@ -121,7 +121,7 @@ TEST_CASE("merging rows on the GPU agrees with the reference") {
 TEST_CASE("the GPU adds up runs of every length, with the same bits whether or not it sorts") {
   test::Seeded seeded(323);
   const Index width = 9;
-  // On both sides of the length that a team takes over, and of gaps wider than the window in which keys are sought.
+  // On both sides of the length that a team takes over.
   const std::vector<std::pair<Index, Index>> runs{{0, 64},   {1, 65},   {5, 1},   {63, 63},
                                                   {64, 128}, {65, 129}, {190, 2}, {199, GENERATE(191, 1500)}};
   GpuPositions rows;
@@ -129,33 +129,34 @@ TEST_CASE("the GPU adds up runs of every length, with the same bits whether or n
   const Index count = std::ssize(rows);
   for (Index at = 0; at < count; ++at) std::swap(rows[at], rows[seeded.integer(0, at)]);
   const std::vector<float> values = seeded.values<float>(count * width);
-  const test::OnGpu gpu_rows(rows);
-  const test::OnGpu gpu_values(values);
-  const auto scattered_into = [&](Index extent) {
-    const test::OnGpu source(std::vector<float>(extent * width, 1));
+  // With zeros for row 200, the list is long enough to be sorted.
+  const Index long_count = 5000;
+  GpuPositions long_rows = rows;
+  long_rows.resize(long_count, 200);
+  std::vector<float> long_values = values;
+  long_values.resize(long_count * width);
+  const test::OnGpu gpu_rows(long_rows);
+  const test::OnGpu gpu_values(long_values);
+  const auto scattered = [&](Index entries) {
+    const test::OnGpu source(std::vector<float>(201 * width, 1));
     launch(Cuda{}, ScatterAdd<float>{
-                       {"test", 1, extent, count, width, false, gpu_rows.data()}, gpu_values.data(), source.data()});
-    std::vector<float> sums = source.read();
-    sums.resize(200 * width);
-    return sums;
+                       {"test", 1, 201, entries, width, false, gpu_rows.data()}, gpu_values.data(), source.data()});
+    return source.read();
   };
-  std::vector<float> expected(200 * width, 1);
+  std::vector<float> expected(201 * width, 1);
   launch(Reference{},
-         ScatterAdd<float>{{"test", 1, 200, count, width, false, rows.data()}, values.data(), expected.data()});
-  const std::vector<float> sums = scattered_into(200);
+         ScatterAdd<float>{{"test", 1, 201, count, width, false, rows.data()}, values.data(), expected.data()});
+  const std::vector<float> sums = scattered(count);
   CHECK_CLOSE(sums, expected);
-  CHECK_CLOSE(sums, scattered_into(5000), 0);
+  CHECK_CLOSE(sums, scattered(long_count), 0);
 
   GpuPositions expected_rows(201);
-  expected.resize(201 * width);
   launch(Reference{}, MergeRows<float>{count, width, rows.data(), values.data(), expected_rows.data(), expected.data(),
                                        nullptr, 0, 201});
   const GpuMerge merged(rows, width, values, 201);
   CHECK_CLOSE(merged.rows.read(), expected_rows);
   CHECK_CLOSE(merged.values.read(), expected);
-  std::vector<float> by_sorting = GpuMerge(rows, width, values).values.read();
-  by_sorting.resize(expected.size());
-  CHECK_CLOSE(merged.values.read(), by_sorting, 0);
+  CHECK_CLOSE(merged.values.read(), GpuMerge(long_rows, width, long_values, 201).values.read(), 0);
 }
 
 TEST_CASE("merging on the GPU keeps the lowest rows if there are more than it was told") {

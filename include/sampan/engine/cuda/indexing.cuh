@@ -166,7 +166,7 @@ void launch(Cuda device, const ScatterAdd<T>& scatter) {
     // With one pick along the axis, no two elements can meet.
     nvidia::for_each_index(device, count, nvidia::CopyEntry<nvidia::ScatterList>{list, runs.entries});
   } else {
-    nvidia::group_by_key(device, list, runs, picks.extent * (picks.per_element ? picks.outer * picks.inner : 1));
+    nvidia::group_by_key(device, list, runs);
   }
   // Keys that are places in the whole source make both arrays one list of single values.
   const Index outer = picks.per_element ? 1 : picks.outer;
@@ -183,9 +183,7 @@ void launch(Cuda device, const MergeRows<T>& merge) {
   const Scratch<Index> started(merge.count, gpu);
   const nvidia::Runs runs{scratch.entries(), merge.count, started.data()};
   const nvidia::CheckedPositions rows{merge.rows, no_row, gpu.fault(), "merging a sparse gradient", "row"};
-  // A bound on the rows is the table's size, unless it only repeats the count.
-  nvidia::group_by_key(device, nvidia::MergeList{rows, merge.sources}, runs,
-                       merge.most_rows != merge.count ? merge.most_rows : no_row);
+  nvidia::group_by_key(device, nvidia::MergeList{rows, merge.sources}, runs);
   nvidia::sum_runs<T, nvidia::MergeOutput<T>>(device, {runs, 1, merge.width, merge.values, {merge, runs}});
 }
 

@@ -48,88 +48,50 @@ struct MarkRunStart {
   SAMPAN_DEVICE void operator()(Index at) const { runs.started[at] = runs.starts_at(at) ? 1 : 0; }
 };
 
-/// Team n collects the run of the n-th smallest key, and the last team all entries that are left.
-template <class List>
-struct CollectRun {
-  List list;
+/// A warp finds where one entry goes, by counting those that come before it.
+struct RankEntry {
+  KeyedPlaces unsorted;
   Runs runs;
-  Index most_keys;
 
-  struct Found {
-    Index key;           ///< `no_row` if there are too few
-    Index smaller_keys;  ///< distinct ones
-  };
-
-  /// Looks for 64 consecutive keys at a time.
-  SAMPAN_DEVICE Found find_key(const Team& team, Index number) const {
-    struct Window {
-      std::uint64_t present;
-      Index next;  ///< the smallest key beyond it
-    };
-    Index smaller_keys = 0;
-    for (Index lowest_key = 0; lowest_key != no_row;) {
-      Window own{0, no_row};
-      for (Index at = team.rank(); at < runs.count; at += team.size()) {
-        const Index key = list.key(at);
-        if (key < lowest_key || key >= own.next) continue;
-        if (key - lowest_key < 64) {
-          own.present |= std::uint64_t{1} << (key - lowest_key);
-        } else {
-          own.next = key;
-        }
-      }
-      Window all = team.all_reduce(own, [](const Window& a, const Window& b) {
-        return Window{a.present | b.present, a.next < b.next ? a.next : b.next};
-      });
-      for (Index key = lowest_key; all.present != 0; ++key, all.present >>= 1) {
-        if ((all.present & 1U) == 0) continue;
-        if (smaller_keys == number) return {key, smaller_keys};
-        ++smaller_keys;
-      }
-      lowest_key = all.next;
-    }
-    return {no_row, smaller_keys};
-  }
-
-  SAMPAN_DEVICE void operator()(const Team& team, Index number) const {
-    const Found found = find_key(team, number);
-    const bool is_last = number == most_keys;
-    if (found.key == no_row && !is_last) return;
-    const auto takes = [&](Index key) { return is_last ? key >= found.key : key == found.key; };
-
-    // A thread has consecutive entries, so that they keep their order.
-    const Index share = divide_up(runs.count, team.size());
-    const Index first = team.rank() * share;
-    const Index end = first + share < runs.count ? first + share : runs.count;
-    int smaller = 0;
-    int taken = 0;
-    for (Index at = first; at < end; ++at) {
-      const Index key = list.key(at);
-      smaller += key < found.key ? 1 : 0;
-      taken += takes(key) ? 1 : 0;
-    }
-    Index to = team.all_reduce(smaller, [](int a, int b) { return a + b; });
-    to += team.sum_before(taken);
-    for (Index at = first; taken > 0; ++at) {
-      if (!takes(list.key(at))) continue;
-      runs.entries.set(to, {is_last ? Index{no_row} : found.key, list.place(at)});
-      if (runs.started != nullptr) runs.started[to] = found.smaller_keys + (is_last ? 0 : 1);
-      ++to;
-      --taken;
-    }
+  SAMPAN_DEVICE void operator()(const Team& team, Index entry) const {
+    const Index key = unsorted.keys[entry];
+    const auto count = static_cast<int>(runs.count);
+    int before = 0;
+    int at = team.rank();
+    for (; at < entry; at += warp_threads) before += unsorted.keys[at] <= key ? 1 : 0;
+    for (; at < count; at += warp_threads) before += unsorted.keys[at] < key ? 1 : 0;
+    before = team.reduce(before, [](int a, int b) { return a + b; });
+    if (team.leads()) runs.entries.set(before, {key, unsorted.places[entry]});
   }
 };
 
-/// Fills `runs` with the entries of `list`, by ascending key. At most `key_limit` keys count, and it is quickest
-/// if they are below it.
+/// One team fills in `started`. A thread has consecutive entries.
+struct CountRuns {
+  Runs runs;
+
+  SAMPAN_DEVICE void operator()(const Team& team, Index /*row*/) const {
+    const Index share = divide_up(runs.count, team.size());
+    const Index first = team.rank() * share;
+    const Index end = first + share < runs.count ? first + share : runs.count;
+    int own = 0;
+    for (Index at = first; at < end; ++at) own += runs.starts_at(at) ? 1 : 0;
+    Index started = team.sum_before(own);
+    for (Index at = first; at < end; ++at) runs.started[at] = started += runs.starts_at(at) ? 1 : 0;
+  }
+};
+
+/// Up to here, comparing all pairs of keys is quicker than the many launches of a sort.
+inline constexpr Index most_ranked_entries = 4096;
+
+/// Fills `runs` with the entries of `list`, by ascending key.
 template <class List>
-void group_by_key(Cuda device, const List& list, const Runs& runs, Index key_limit) {
-  // One launch, in which each key's team reads the whole list several times, replaces the many of a sort.
-  constexpr Index most_collected_keys = 640;
-  constexpr Index most_collected_entries = 16384;
-  if (key_limit <= most_collected_keys && runs.count <= most_collected_entries) {
-    const Index most_keys = std::min(key_limit, runs.count);
-    return for_each_row(device, most_keys + 1, runs.count, CollectRun<List>{list, runs, most_keys});
+void group_by_key(Cuda device, const List& list, const Runs& runs) {
+  if (runs.count <= most_ranked_entries) {
+    const ScratchPlaces unsorted(device, runs.count);
+    for_each_index(device, runs.count, CopyEntry<List>{list, unsorted.entries()});
+    for_each_row(device, runs.count, warp_threads, RankEntry{unsorted.entries(), runs});
+    if (runs.started != nullptr) for_each_row(device, 1, runs.count, CountRuns{runs});
+    return;
   }
   for_each_index(device, runs.count, CopyEntry<List>{list, runs.entries});
   sort_places(device, runs.entries, runs.count);
