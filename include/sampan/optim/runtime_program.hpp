@@ -136,9 +136,10 @@ class RuntimeProgramOf : KnownPolicy<Known>... {
     prepared.follows = false;
     prepared.moves_absent_rows = moves_absent_rows(target.settings);
     prepared.gradient_factor = tables.gradient_factor();
-    prepared.order = order_;
+    prepared.order.length = order_.length;
     for (int i = 0; i < order_.length; ++i) {
       const PolicyPlace& place = order_.places[i];
+      prepared.order.places[i] = place;
       if (((place.kind == kind_of<Known> && KnownPolicy<Known>::prepare(prepared, pending, place)) || ...)) {
         prepared.follows = true;
       }

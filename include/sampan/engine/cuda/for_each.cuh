@@ -1,6 +1,9 @@
 // Kernels whose threads share nothing. An ordinary compiler can also build them, for the tests' model of a GPU.
 #pragma once
 
+#include <array>
+#include <atomic>
+#include <cstddef>
 #include <sampan/core/array.hpp>
 #include <sampan/engine/cuda/device.hpp>
 
@@ -36,18 +39,53 @@ inline constexpr int block_threads = 256;
 
 #if defined(__CUDACC__)
 
+/// Every kernel begins with this. From compute capability 9.0 on, it starts while the kernel before it still runs, and
+/// waits here for that one's results; that hides the time of a launch.
+__device__ inline void await_earlier_kernels() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+/// Whether the current GPU's code for the kernel has that wait. Code for an older GPU can run on a newer one.
+template <auto Kernel>
+bool can_start_early() {
+  static std::array<std::atomic<int>, most_gpus> versions{};
+  int ordinal = 0;
+  check(cudaGetDevice(&ordinal), "cudaGetDevice");
+  std::atomic<int>& version = versions[static_cast<std::size_t>(ordinal)];
+  if (version.load() == 0) {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, Kernel), "cudaFuncGetAttributes");
+    version.store(attributes.ptxVersion);
+  }
+  return version.load() >= 90;
+}
+
+template <auto Kernel, class... Arguments>
+void enqueue(cudaStream_t stream, Index blocks, const Arguments&... arguments) {
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), dim3(block_threads), 0, stream, &early,
+                                  can_start_early<Kernel>() ? 1U : 0U};
+  check(cudaLaunchKernelEx(&config, Kernel, arguments...), "launching a kernel");
+}
+
 template <class Unused>
 __global__ void empty_kernel() {}
 
 template <class Body>
 __global__ void run_indices(SAMPAN_READ_IN_PLACE const Body body, Index count) {
+  await_earlier_kernels();
   const Index at = Index{blockIdx.x} * block_threads + threadIdx.x;
   if (at < count) body(at);
 }
 
 template <class Body>
 void enqueue_indices(cudaStream_t stream, Index count, const Body& body) {
-  run_indices<<<static_cast<unsigned>(divide_up(count, block_threads)), block_threads, 0, stream>>>(body, count);
+  enqueue<run_indices<Body>>(stream, divide_up(count, block_threads), body, count);
 }
 
 #else

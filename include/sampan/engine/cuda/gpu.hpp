@@ -24,6 +24,7 @@ struct CaptureState {
   Reservation reservation;
   std::vector<void*> constants;  ///< copies of what the step uploaded
   RandomState first_random;      ///< where the random stream stood when the capture began
+  bool draws = false;            ///< whether a kernel reads Gpu::replay_random
 };
 
 /// The handles and caches of NVIDIA's libraries, whose headers this one does not need.
@@ -80,10 +81,18 @@ class SAMPAN_VISIBLE Gpu final : public Memory {
 
   const DevicePool& pool() const { return pool_; }
   /// Null unless a step is being captured. Then nothing may wait for the GPU.
-  const CaptureState* capture() const { return capture_; }
+  CaptureState* capture() const { return capture_; }
   void set_capture(CaptureState* capture) {
     capture_ = capture;
     pool_.reserve_for(capture != nullptr ? &capture->reservation : nullptr);
+  }
+  /// During a capture: a copy on the GPU that lives as long as the graph.
+  const void* keep_in_graph(const void* host, std::size_t bytes) {
+    void*& constant = capture_->constants.emplace_back(nullptr);
+    constant = try_device_memory(bytes);
+    if (constant == nullptr) pool_.refuse(bytes);
+    uploader_.upload_now(constant, host, bytes);
+    return constant;
   }
   /// Made on first use as `State(*this)`. `State::slot` is 0 for cuBLAS and 1 for cuDNN.
   template <std::derived_from<LibraryState> State>
@@ -119,11 +128,7 @@ class SAMPAN_VISIBLE Gpu final : public Memory {
     const Turn turn(*this);
     if (capture_ == nullptr) return uploader_.upload(block, host, bytes);
     // The pinned buffers hold something else by the time of a replay, so the graph gets a copy of its own.
-    void*& constant = capture_->constants.emplace_back(nullptr);
-    constant = try_device_memory(bytes);
-    if (constant == nullptr) pool_.refuse(bytes);
-    uploader_.upload_now(constant, host, bytes);
-    copy(block, constant, bytes);
+    copy(block, keep_in_graph(host, bytes), bytes);
   }
   void download(void* host, const void* block, std::size_t bytes) override {
     const Turn turn(*this);

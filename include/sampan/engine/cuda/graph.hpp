@@ -90,7 +90,7 @@ class Graph {
   }
 
   void launch_from(const RandomState& start) const {
-    gpu_.upload(gpu_.replay_random(), &start, sizeof start);
+    if (state_.draws) gpu_.upload(gpu_.replay_random(), &start, sizeof start);
     check(cudaGraphLaunch(executable_, gpu_.stream()), "cudaGraphLaunch");
   }
 

@@ -36,10 +36,11 @@ void launch(Cuda device, const RandomMap<Draw, T>& map) {
   nvidia::Gpu& gpu = device.memory();
   const nvidia::Gpu::Turn turn(gpu);
   nvidia::DrawBlock<Draw, T> body{map, nullptr};
-  if (const nvidia::CaptureState* const capture = gpu.capture()) {
+  if (nvidia::CaptureState* const capture = gpu.capture()) {
     if (map.state.seed != capture->first_random.seed) fail<ValueError>("a captured step cannot change the seed");
     body.map.state = nvidia::random_distance(capture->first_random, map.state);
     body.replay_start = gpu.replay_random();
+    capture->draws = true;
   }
   nvidia::for_each_index(device, map.samples * divide_up(map.sample_size, 4), body);
 }

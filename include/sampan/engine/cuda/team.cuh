@@ -161,12 +161,13 @@ struct StripMemory {
 template <class Memory, class Kernel>
 __global__ void run_blocks(SAMPAN_READ_IN_PLACE const Kernel kernel) {
   __shared__ Memory memory;
+  await_earlier_kernels();
   kernel(blockIdx.x, gridDim.x, static_cast<int>(threadIdx.x), memory);
 }
 
 template <class Memory = TeamMemory, class Kernel>
 void enqueue_blocks(cudaStream_t stream, Index blocks, const Kernel& kernel) {
-  run_blocks<Memory><<<static_cast<unsigned>(blocks), block_threads, 0, stream>>>(kernel);
+  enqueue<run_blocks<Memory, Kernel>>(stream, blocks, kernel);
 }
 
 #else

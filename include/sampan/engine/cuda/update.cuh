@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
+#include <optional>
 #include <sampan/engine/cuda/pack_lane.cuh>
 #include <sampan/engine/cuda/team.cuh>
 #include <sampan/engine/problems/update.hpp>
@@ -66,13 +68,14 @@ SAMPAN_DEVICE Located<T> locate(const PlacedTarget& placed, Index pack) {
 /// A reading pass gives a team to each tile of so many packs. No tile spans two targets.
 inline constexpr Index tile_packs = 8 * block_threads;
 
-/// Calls `visit(Located<T>)` for this thread's share of a tile.
+/// Calls `visit(Located<T>)` for this thread's share of a tile of `size` packs.
 template <class T, class Visit>
-SAMPAN_DEVICE void visit_tile(const Team& team, const PlacedTarget& placed, Index tile, const Visit& visit) {
+SAMPAN_DEVICE void visit_tile(const Team& team, const PlacedTarget& placed, Index tile, const Visit& visit,
+                              Index size = tile_packs) {
   const Index beyond = placed.first + placed.packs;
-  const Index end = (tile + 1) * tile_packs < beyond ? (tile + 1) * tile_packs : beyond;
+  const Index end = (tile + 1) * size < beyond ? (tile + 1) * size : beyond;
   SAMPAN_DEVICE_NO_UNROLL
-  for (Index pack = tile * tile_packs + team.rank(); pack < end; pack += team.size()) visit(locate<T>(placed, pack));
+  for (Index pack = tile * size + team.rank(); pack < end; pack += team.size()) visit(locate<T>(placed, pack));
 }
 
 struct PlacedTargets {
@@ -98,20 +101,23 @@ struct FindNonFinite : PlacedTargets {
     bool all_finite;
   };
 
+  Index tile_size;
+
   SAMPAN_DEVICE static Findings joined(const Findings& a, const Findings& b) {
     return {a.largest < b.largest ? b.largest : a.largest, a.all_finite && b.all_finite};
   }
 
   SAMPAN_DEVICE void operator()(const Team& team, Index tile) const {
-    const Index owner = owner_of(tile * tile_packs);
+    const Index owner = owner_of(tile * tile_size);
     Findings own{0, true};
-    visit_tile<T>(team, targets[owner], tile, [&](const Located<T>& pack) {
+    const auto look = [&](const Located<T>& pack) {
       const PackLane<T> magnitudes = abs(pack.gradient());
       SAMPAN_DEVICE_UNROLL
       for (const Lane<T> one : magnitudes.values) {
         own = joined(own, is_finite(one.value) ? Findings{one.value, true} : Findings{0, false});
       }
-    });
+    };
+    visit_tile<T>(team, targets[owner], tile, look, tile_size);
     const Findings all = team.reduce(own, [](const Findings& a, const Findings& b) { return joined(a, b); });
     if (!team.leads()) return;
     double* const sums = tables.sums_of(0, owner);
@@ -298,8 +304,7 @@ class Placement {
   /// Each target starts at a multiple of `granule` packs.
   template <class VisitsAbsentRows>
   Placement(Cuda device, std::span<const UpdateTarget> targets, Index granule,
-            const VisitsAbsentRows& visits_absent_rows)
-      : table_(std::ssize(targets), device.memory()) {
+            const VisitsAbsentRows& visits_absent_rows) {
     std::vector<PlacedTarget> placed;
     placed.reserve(targets.size());
     for (const UpdateTarget& target : targets) {
@@ -313,10 +318,18 @@ class Placement {
       packs_ += round_up(own, granule);
       most_packs_ = std::max(most_packs_, own);
     }
-    device.memory().upload(table_.data(), placed.data(), placed.size() * sizeof(PlacedTarget));
+    Gpu& gpu = device.memory();
+    const Gpu::Turn turn(gpu);
+    const std::size_t bytes = placed.size() * sizeof(PlacedTarget);
+    if (gpu.capture() != nullptr && bytes > 0) {
+      table_ = static_cast<const PlacedTarget*>(gpu.keep_in_graph(placed.data(), bytes));
+    } else {
+      gpu.upload(room_.emplace(std::ssize(placed), gpu).data(), placed.data(), bytes);
+      table_ = room_->data();
+    }
   }
 
-  const PlacedTarget* table() const { return table_.data(); }
+  const PlacedTarget* table() const { return table_; }
   Index packs() const { return packs_; }
   Index tiles() const { return packs_ / tile_packs; }
 
@@ -327,7 +340,8 @@ class Placement {
   }
 
  private:
-  Scratch<PlacedTarget> table_;
+  std::optional<Scratch<PlacedTarget>> room_;
+  const PlacedTarget* table_ = nullptr;
   Index packs_ = 0;
   Index most_packs_ = 0;  ///< of any one target
 };
@@ -359,9 +373,15 @@ class PreparedPass : public Placement<T> {
 
 template <class T>
 void launch(Cuda device, const CheckGradients<T>& check) {
-  const nvidia::Placement<T> placement(device, check.targets, nvidia::tile_packs,
-                                       [](const ParameterSettings&) { return false; });
-  placement.for_each_tile(device, nvidia::FindNonFinite<T>{{check.tables, placement.table()}});
+  // A thread's loads follow one another, so a small model is done sooner in small tiles.
+  Index elements = 0;
+  for (const UpdateTarget& target : check.targets) {
+    elements += target.row_width > 0 ? target.row_count * target.row_width : target.size;
+  }
+  const Index tile = elements < Index{1} << 20 ? nvidia::block_threads : nvidia::tile_packs;
+  const nvidia::Placement<T> placement(device, check.targets, tile, [](const ParameterSettings&) { return false; });
+  nvidia::for_each_row(device, placement.packs() / tile, nvidia::tile_packs,
+                       nvidia::FindNonFinite<T>{{check.tables, placement.table()}, tile});
 }
 
 template <class T>
