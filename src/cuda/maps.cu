@@ -38,6 +38,7 @@ SAMPAN_MAPS_OF_ANY_NUMBER(std::int64_t);
   SAMPAN_GPU_MAP(C, 2, functor::KeepWhere<false>); \
   SAMPAN_GPU_MAP(C, 2, functor::PerPositive);      \
   SAMPAN_GPU_MAP(C, 2, FoldedScale);               \
+  SAMPAN_GPU_MAP(C, 2, MoveToward<C>);             \
   SAMPAN_GPU_MAP(C, 2, ScaledDifference<C>);       \
   SAMPAN_GPU_MAP(C, 3, AddWeighted);               \
   SAMPAN_GPU_MAP(C, 3, AddScaledTerm);             \

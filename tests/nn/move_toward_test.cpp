@@ -68,6 +68,10 @@ TEST_CASE("move_toward is exact at the rates 0 and 1, and where the two are equa
   CHECK(target.first.to_vector() == Floats{1e20F, 1});
   nn::move_toward(target.second, source.second, 0.005);
   CHECK(target.second.to_vector() == Floats{-INFINITY, 0.1F});
+  TwoWeights extremes({-INFINITY}, {-3e38F});
+  nn::move_toward(extremes, TwoWeights({3}, {3e38F}), 0.5);
+  CHECK(extremes.first.item() == -INFINITY);
+  CHECK(extremes.second.item() == 0);
   nn::move_toward(target, source, 1);
   CHECK(target.first.to_vector() == Floats{1e-3F, INFINITY});
 }
@@ -82,6 +86,8 @@ TEST_CASE("move_toward refuses a bad rate or another model before it changes any
                     ContainsSubstring("'second', float [2] where the target has parameter 'second', float [1]"));
   CHECK_THROWS_AS(nn::move_toward(target, source.first, 0.5), ShapeError);
   CHECK_THROWS_WITH(nn::move_toward(target, target, 0.5), ContainsSubstring("same tensor on both sides"));
+  CHECK_THROWS_WITH(nn::move_toward(std::tie(target.first, target.second), std::tie(target.second, target.first), 1),
+                    ContainsSubstring("same tensor on both sides"));
   CHECK(target.first.item() == 1);
 }
 

@@ -96,16 +96,6 @@ Array contiguous(Device device, const Array& array) {
   return converted<T, T>(device, array);
 }
 
-/// factor (a - b), and exactly zero where they are equal, even if infinite.
-template <class T>
-struct ScaledDifference {
-  T factor;
-  template <class L>
-  SAMPAN_HD L operator()(const L& a, const L& b) const {
-    return where(a == b, L(0), L(factor) * (a - b));
-  }
-};
-
 /// A set of axes: bit i stands for axis i.
 using AxisSet = std::uint32_t;
 

@@ -14,13 +14,23 @@ namespace detail {
 /// Moves `target` the share `rate` of the way to `source`, which lies in the same memory.
 using Blend = void (*)(const Array& target, const Array& source, double rate);
 
+template <class C>
+struct MoveToward {
+  C rate;
+
+  template <class L>
+  SAMPAN_HD L operator()(const L& target, const L& source) const {
+    // The first form leaves equal values exactly as they are. The second makes no NaN of an infinity.
+    const L distance = source - target;
+    return where(abs(distance) < L(highest<C>), target + L(rate) * distance, L(1 - rate) * target + L(rate) * source);
+  }
+};
+
 template <Floating T, AnyDevice Device>
 void blend(const Array& target, const Array& source, double rate) {
   using C = Compute<T>;
   const Device device = Device::owning(target.memory());
-  const ScaledDifference<C> difference{static_cast<C>(rate)};
-  const Array step = Mapper<C, C, T, T>::make(device, target.dims(), difference, source, target);
-  Mapper<C, T, T, C>::into(device, target, functor::Add{}, target, step);
+  Mapper<C, T, T, T>::into(device, target, MoveToward<C>{static_cast<C>(rate)}, target, source);
 }
 
 /// `blends` has one for each target, which is null if its elements are not real.

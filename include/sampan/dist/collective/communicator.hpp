@@ -7,6 +7,16 @@
 
 namespace sampan::detail {
 
+/// factor (a - b), and exactly zero where they are equal, even if infinite.
+template <class T>
+struct ScaledDifference {
+  T factor;
+  template <class L>
+  SAMPAN_HD L operator()(const L& a, const L& b) const {
+    return where(a == b, L(0), L(factor) * (a - b));
+  }
+};
+
 /// For contiguous arrays of one element type, all in one memory.
 struct CollectiveKernels {
   void (*scale)(const Array& to, double factor, const Array& from);

@@ -3,6 +3,7 @@
 
 #include <sampan/tensor/state.hpp>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace sampan::detail {
 
@@ -27,6 +28,8 @@ SAMPAN_BODY void check_counterparts(const char* operation, const std::vector<Sta
   };
   const std::vector<std::size_t> source_ties = first_sharing(sources);
   const std::vector<std::size_t> target_ties = first_sharing(targets);
+  std::unordered_set<const Storage*> read;
+  for (const StateEntry& source : sources) read.insert(&source.array.storage());
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const StateEntry& source = sources[i];
     const StateEntry& target = targets[i];
@@ -34,7 +37,7 @@ SAMPAN_BODY void check_counterparts(const char* operation, const std::vector<Sta
         source.array.dtype() != target.array.dtype() || source.array.dims() != target.array.dims()) {
       fail<ShapeError>(operation, ": the source has ", describe(source), " where the target has ", describe(target));
     }
-    if (target.array.shares_storage(source.array)) {
+    if (read.contains(&target.array.storage())) {
       fail<ValueError>(operation, ": '", source.name,
                        "' is the same tensor on both sides, as it is after copying a shared_ptr; make a second module "
                        "and use clone_into");
