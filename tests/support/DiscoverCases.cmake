@@ -6,7 +6,11 @@ get_filename_component(tests_folder "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 
 # The lines that a test program prints for --list-for-ctest call this. The remaining arguments are the case's tags.
 function(sampan_add_case name filter)
-  add_test("${title}: ${name}" ${launcher} "${program}" "${filter}")
+  if(DEFINED obstacle)
+    add_test("${title}: ${name}" sh -c [[echo "$0" && exit 77]] "${obstacle}")
+  else()
+    add_test("${title}: ${name}" ${launcher} "${program}" "${filter}")
+  endif()
   set_tests_properties("${title}: ${name}" PROPERTIES LABELS "${labels};${ARGN}" SKIP_RETURN_CODE 77)
   if(labels STREQUAL "gpu")
     set_tests_properties("${title}: ${name}" PROPERTIES WORKING_DIRECTORY "${tests_folder}")
@@ -33,6 +37,12 @@ endfunction()
 
 function(sampan_discover_gpu_cases title program)
   if(EXISTS "${program}")
+    # Without a GPU, each case would load NVIDIA's libraries only to give this same answer.
+    execute_process(COMMAND "${program}" "no such case" OUTPUT_VARIABLE answer RESULT_VARIABLE status ERROR_QUIET
+      OUTPUT_STRIP_TRAILING_WHITESPACE TIMEOUT 60)
+    if(status EQUAL 77)
+      set(obstacle "${answer}")
+    endif()
     sampan_discover_cases("${title}" gpu "${program}")
   else()
     sampan_skip_cases("${title}" gpu "sampan_gpu_tests is not built")

@@ -20,7 +20,18 @@ Starts a whole job on this machine. Each process runs PROGRAM, and finds its par
   --grace SECONDS  how long the processes of a job that has failed, or has been told to stop, have to end by
                    themselves. They then get SIGTERM, and after as long again SIGKILL (20)
 
-It exits 0 if every process did, and otherwise with the status of the first that failed.
+It picks free ports on 127.0.0.1, replaces any inherited role, rank or address, and makes a random SAMPAN_JOB_TOKEN
+unless one is set. It does not start MPI ranks; use mpirun for those. Arguments reach PROGRAM as they are, with no
+shell, and standard input is empty. Output is shown by whole lines, each with a label such as [trainer 1]. The
+processes write to pipes, so flush what you want to see at once.
+
+The grace should cover a step, an evaluation and a checkpoint. It starts when a server or a process of a collective
+job fails, or on SIGINT, SIGTERM, SIGHUP or SIGQUIT. Those are passed on, as are SIGUSR1, SIGUSR2, Ctrl-Z and SIGCONT.
+If a trainer of a job with servers fails, the others go on; once none is left, the servers have at most 2 s.
+
+It exits 0 if every process did, and otherwise with the status of the first that failed (128 + N for signal N), or
+141 if its output lost its reader. When it ends, even by SIGKILL, every descendant is killed. It is two processes: if
+both get SIGKILL at once, the job's processes die but their children do not. It needs Linux and /proc.
 )";
 
 struct Options {

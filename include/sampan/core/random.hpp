@@ -18,7 +18,8 @@ void set_random_state(const RandomState& state);
 
 /// Restarts the initialisers, dropout, random tensors and shuffles that this thread makes from now on. A program starts
 /// with seed 0. A thread that has not been seeded when it first draws gets a stream that follows the main thread's
-/// seed.
+/// seed; such threads get theirs in the order in which they first draw. A program may also seed, save and load on its
+/// main thread while another does all the training, and that run resumes exactly too.
 inline void manual_seed(std::uint64_t seed) { set_random_state({.seed = seed}); }
 
 namespace detail {

@@ -24,7 +24,8 @@ namespace sampan::io {
 
 /// Writes to a hidden file beside `path`, which commit() renames to `path`. Until then, and after any failure, crash or
 /// power cut, what was at `path` stays. Missing folders are created, and a symbolic link is written through. A file
-/// that is replaced keeps its mode and group, and a read-only one is refused.
+/// that is replaced keeps its mode, group and access list. A read-only one is refused, and so is one whose group
+/// decides access if the user is no member. What killed writes of the same path have left is removed.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);

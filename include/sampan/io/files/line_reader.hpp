@@ -26,7 +26,8 @@ std::string lowercased(std::string_view given);
 
 namespace io {
 
-/// Gives a file's lines in UTF-8, also from gzip. A line ends with LF, CRLF or CR, or with the file.
+/// Gives a file's lines in UTF-8, also from gzip. A line ends with LF, CRLF or CR, or with the file, and can have
+/// 64 MiB. No encoding is guessed: bytes that are not valid in the file's are an IoError.
 class LineReader {
  public:
   static constexpr std::size_t longest_line = std::size_t{64} << 20;

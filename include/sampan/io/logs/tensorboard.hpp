@@ -33,7 +33,7 @@ class TensorBoardLog {
   /// A slash in `tag` groups the charts: "loss/train". TensorBoard keeps the value as a float.
   void scalar(std::string_view tag, double value, Index step);
 
-  /// Of the finite elements, in bins of one width.
+  /// Of the finite elements, in 64 bins of one width.
   template <AnyTensor X>
   void histogram(std::string_view tag, const X& values, Index step) {
     write_value(tagged(tag).message(5, histogram_of(detail::value_of(values).array)), step);

@@ -21,6 +21,7 @@ namespace sampan::detail {
 /// macOS refuses a read or a write of 2 GiB.
 inline constexpr std::size_t most_bytes_at_once = std::size_t{1} << 30;
 
+/// Never 0 to 2, or what the program prints to a closed standard stream would land in the file.
 inline Descriptor open_with_flags(const std::filesystem::path& path, int flags, mode_t mode = 0666) {
   Descriptor file(::open(path.c_str(), flags | O_CLOEXEC, mode));
   if (!file.is_open() || file.get() > STDERR_FILENO) return file;
