@@ -34,6 +34,7 @@ PORTABLE = re.compile(
 SYSTEM_CALL = re.compile(
     r"(?<![\w>:)])::(?!crc32|adler32)[a-z_]\w*\("
     r"|\bwin32::|\b(pthread_\w+|posix_\w+|sigaction|O_[A-Z]+|(ssize|off|pid|mode)_t)\b"
+    r"|(?<![\w.>:])(getpid|getuid|fork|fsync|fcntl|flock|ioctl|isatty|mmap|madvise|sysconf|sched_\w+|dlopen|dlsym)\("
 )
 
 

@@ -54,7 +54,8 @@ enum class Opening : std::uint8_t {
 Descriptor open_file(const std::filesystem::path& path, Opening opening);
 
 /// The same, with a lock that ends when the file is closed. It fails with EBUSY if another has the lock, or has removed
-/// the file meanwhile. Where the file system has no locks, everyone gets it.
+/// the file meanwhile. Where the file system has no locks, everyone gets it, except with Opening::existing, which asks
+/// whether the file has been abandoned.
 Descriptor open_locked(const std::filesystem::path& path, Opening opening);
 
 struct FileStatus {

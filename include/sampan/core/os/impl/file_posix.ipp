@@ -49,7 +49,7 @@ SAMPAN_BODY Descriptor open_locked(const std::filesystem::path& path, Opening op
   while (true) {
     Descriptor file = open_file(path, opening);
     if (!file.is_open()) return file;
-    if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) break;
+    if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || opening == Opening::existing)) break;
     // Until it was locked, its last holder could remove it, or a writer take it for a leftover.
     if (is_named(file, path)) return file;
     if (opening != Opening::any) break;

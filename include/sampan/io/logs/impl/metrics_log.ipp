@@ -49,8 +49,11 @@ SAMPAN_BODY void MetricsLog::load_state(StateReader& reader) {
 
 SAMPAN_BODY std::int64_t MetricsLog::length() const {
   std::error_code error;
-  const std::uintmax_t bytes = std::filesystem::file_size(path_, error);
-  return error ? -1 : static_cast<std::int64_t>(bytes);
+  if (!std::filesystem::is_regular_file(path_, error)) return -1;
+  // Not by its name: on Windows, the folder's entry can lag behind a file that is open.
+  const detail::Descriptor file = detail::open_file(path_, detail::Opening::read);
+  const auto status = file.is_open() ? detail::status_of(file) : std::nullopt;
+  return status ? static_cast<std::int64_t>(status->size) : -1;
 }
 
 SAMPAN_BODY void MetricsLog::drop_repeated_steps(std::int64_t saved_length, std::string last_line) {
