@@ -1,5 +1,6 @@
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "cuda/norm_trial.hpp"
 
@@ -27,6 +28,23 @@ TEST_CASE("GPU batch norm joins many bands of unequal length") {
   GpuNormTrial<bfloat16>{531, 19, true, {0, 1.5}}.check();
   GpuNormTrial<bfloat16>{2203, 132, true, {0, 1.5}}.check();
   GpuNormTrial<double>{70001, 1}.check();
+}
+
+TEST_CASE("GPU batch norm takes images that are not aligned") {
+  GpuNormTrial<float> trial{9, 8, true, {0, 1.5}, GENERATE(NormDx::apart, NormDx::over_dy)};
+  const auto after_one = [](std::vector<float> values) {
+    values.insert(values.begin(), 0);
+    return values;
+  };
+  const test::OnGpu<float> x(after_one(trial.x)), dy(after_one(trial.dy)), y(after_one(trial.y)),
+      dx(after_one(trial.dx));
+  const test::OnGpu<float> state(trial.state), statistics(trial.statistics), gradients(trial.gradients);
+  trial.solve(Cuda{}, x.data() + 1, dy.data() + 1, y.data() + 1, dx.data() + 1, state.data(), statistics.data(),
+              gradients.data(), nullptr);
+  trial.solve_by_reference();
+  CHECK_CLOSE(y.read(), after_one(trial.y), 4);
+  CHECK_CLOSE(dy.read(), after_one(trial.dy), 4);
+  CHECK_CLOSE(dx.read(), after_one(trial.dx), 4);
 }
 
 TEST_CASE("GPU batch norm keeps its precision with a large mean, or a first row far from the others") {

@@ -33,8 +33,21 @@ TEMPLATE_TEST_CASE("the GPU's depthwise 3x3 kernels agree with the reference", "
   if (std::same_as<TestType, float>) test::ConvTrial<float>{{3, {30, 3, 1, 1}, {31, 3, 1, 1}, 4, 4, 4}}.check();
 }
 
+TEST_CASE("a pixel that no depthwise window reads does not reach the weight's gradient") {
+  test::ConvTrial<float> trial{{1, {6, 3, 2, 0}, {6, 3, 2, 0}, 4, 4, 4}};
+  trial.x.back() = highest<float>;
+  trial.check();
+}
+
+TEST_CASE("the GPU's own convolutions take a batch in pieces") {
+  const test::RestoreGpuSettings restore;
+  restore.limit_elements(4 * 65 * 65);
+  test::ConvTrial<float>{{3, {40, 3, 1, 1}, {41, 3, 1, 1}, 4, 4, 4}}.check();
+  test::ConvTrial<float>{{2, {65, 3, 1, 1}, {65, 3, 1, 1}, 1, 3}}.check();
+}
+
 TEMPLATE_TEST_CASE("a first convolution on the GPU, which goes through patches, agrees with the reference", "", float,
-                   bfloat16) {
+                   bfloat16, float16) {
   for (const ConvGeometry& geometry :
        {ConvGeometry{2, {47, 3, 1, 1}, {45, 3, 1, 1}, 1, 8}, ConvGeometry{3, {75, 3, 2, 1}, {74, 3, 2, 0}, 3, 5},
         ConvGeometry{1, {66, 5, 1, 2}, {64, 2, 1, 1}, 2, 1}}) {

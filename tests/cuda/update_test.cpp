@@ -23,10 +23,11 @@ TEST_CASE("the optimizer's sums on the GPU agree with their reference over many 
 }
 
 TEST_CASE("the GPU's check finds a bad gradient in any tile, and tells it from one whose square overflows") {
-  const Index size = 20003;
-  const Index at = GENERATE(0, 8191, 8192, 20002);
+  // A large model has larger tiles.
+  const auto [size, at] =
+      GENERATE(table<Index, Index>({{20003, 0}, {20003, 1023}, {20003, 1024}, {20003, 20002}, {350003, 350002}}));
   const float value = GENERATE(1e19F, -2e19F, NAN, -INFINITY);
-  CAPTURE(at, value);
+  INFO(text("size ", size, ", at ", at, ", value ", value));
   std::vector<float> gradient(size, 1);
   const test::OnGpu good(gradient);
   gradient[at] = value;

@@ -297,8 +297,8 @@ TEST_CASE("the lanes of a pack each get the result of a single lane") {
   }
 }
 
-TEST_CASE("a sum over 2,048 rows is one launch, and the gradient of a small table two") {
-  const Index count = 8192;
+TEST_CASE("a sum over 2,048 rows is one launch, and the gradient of 4,096 ids needs no sort") {
+  const Index count = 4096;
   const auto x = Tensor<Shape<dyn, dyn>, float, Cuda>::ones({2049, 2});
   CHECK(launches_of([&] { sum<0>(slice<0>(x, 0, 2048)); }) == 1);
   CHECK(launches_of([&] { sum<0>(x); }) == 2);
@@ -309,8 +309,8 @@ TEST_CASE("a sum over 2,048 rows is one launch, and the gradient of a small tabl
   const OnGpu rows(unwritten<std::int64_t>(10));
   const detail::ScatterAdd<float> dense{{"test", 1, 10, count, 1, false, ids.data()}, values.data(), table.data()};
   const detail::MergeRows<float> sparse{count, 1, ids.data(), values.data(), rows.data(), table.data(), nullptr, 0, 10};
-  CHECK(launches_of([&] { launch(Cuda{}, dense); }) == 2);
-  CHECK(launches_of([&] { launch(Cuda{}, sparse); }) == 2);
+  CHECK(launches_of([&] { launch(Cuda{}, dense); }) == 3);
+  CHECK(launches_of([&] { launch(Cuda{}, sparse); }) == 4);
 }
 
 }  // namespace sampan::test

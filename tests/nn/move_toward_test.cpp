@@ -66,7 +66,7 @@ TEST_CASE("move_toward is exact at the rates 0 and 1, and where the two are equa
   const TwoWeights source({1e-3F, INFINITY}, {-INFINITY, 0.1F});
   nn::move_toward(target, source, 0);
   CHECK(target.first.to_vector() == Floats{1e20F, 1});
-  nn::move_toward(target.second, source.second, 0.005);
+  for (const double rate : {1e-50, 0.005, 0.99999999}) nn::move_toward(target.second, source.second, rate);
   CHECK(target.second.to_vector() == Floats{-INFINITY, 0.1F});
   TwoWeights extremes({-INFINITY}, {-3e38F});
   nn::move_toward(extremes, TwoWeights({3}, {3e38F}), 0.5);

@@ -60,13 +60,15 @@ void run_convolutions(Failures& failures) {
   using namespace sampan::detail;
   constexpr SlidingAxis point{4, 1}, strided_point{4, 1, 2}, window{4, 3, 1, 1}, strided{4, 3, 2, 1};
   constexpr SlidingAxis dilated{4, 3, 1, 2, 2};
+  // A depthwise layer goes to cuDNN only if it is not 3x3.
+  constexpr SlidingAxis wide{4, 5, 1, 2}, strided_wide{4, 5, 2, 2};
   const auto square = [](const SlidingAxis& axis, Index in, Index out, Index groups = 1) {
     return ConvGeometry{1, axis, axis, in, out, groups};
   };
   for (const ConvGeometry& geometry :
        {square(window, 3, 8), square(strided, 3, 8), square(window, 8, 8), square(strided, 8, 8), square(dilated, 8, 8),
-        square(point, 8, 8), square(point, 8, 3), square(strided_point, 8, 8), square(window, 8, 8, 8),
-        square(strided, 8, 8, 8), square(window, 16, 16, 2)}) {
+        square(point, 8, 8), square(point, 8, 3), square(strided_point, 8, 8), square(wide, 8, 8, 8),
+        square(strided_wide, 8, 8, 8), square(window, 16, 16, 2)}) {
     const Cuda device;
     const Array x = zeros<T>(device, {geometry.input_size()});
     const Array y = zeros<T>(device, {geometry.output_size()});

@@ -1,7 +1,9 @@
 // Moving one model's weights toward another's, as a target network needs.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <sampan/engine/array_math.hpp>
 #include <sampan/tensor/state.hpp>
 #include <string>
@@ -17,12 +19,13 @@ using Blend = void (*)(const Array& target, const Array& source, double rate);
 template <class C>
 struct MoveToward {
   C rate;
+  C rest;  ///< 1 - rate. Neither is zero
 
   template <class L>
   SAMPAN_HD L operator()(const L& target, const L& source) const {
     // The first form leaves equal values exactly as they are. The second makes no NaN of an infinity.
     const L distance = source - target;
-    return where(abs(distance) < L(highest<C>), target + L(rate) * distance, L(1 - rate) * target + L(rate) * source);
+    return where(abs(distance) < L(highest<C>), target + L(rate) * distance, L(rest) * target + L(rate) * source);
   }
 };
 
@@ -30,7 +33,8 @@ template <Floating T, AnyDevice Device>
 void blend(const Array& target, const Array& source, double rate) {
   using C = Compute<T>;
   const Device device = Device::owning(target.memory());
-  Mapper<C, T, T, T>::into(device, target, MoveToward<C>{static_cast<C>(rate)}, target, source);
+  const MoveToward<C> move{std::max(static_cast<C>(rate), std::numeric_limits<C>::min()), static_cast<C>(1 - rate)};
+  Mapper<C, T, T, T>::into(device, target, move, target, source);
 }
 
 /// `blends` has one for each target, which is null if its elements are not real.

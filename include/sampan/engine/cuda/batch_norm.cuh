@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <sampan/engine/cuda/bands.cuh>
 #include <sampan/engine/cuda/staged.hpp>
 #include <sampan/engine/problems/normalization.hpp>
@@ -232,6 +233,13 @@ struct BandInputGradient {
   }
 };
 
+/// For a layer without channels, which has no band to do it.
+struct CountBatch {
+  std::int64_t* batches;
+
+  SAMPAN_DEVICE void operator()(Index /*thread*/) const { ++*batches; }
+};
+
 template <int Width, Floating T>
 void run_batch_norm(Cuda device, const BatchNormForward<T>& norm) {
   const Banding<Width> banding(norm.rows, norm.channels);
@@ -256,7 +264,6 @@ template <Floating T, template <Floating> class Norm>
 void run_in_widest_bands(Cuda device, const Norm<T>& norm) {
   // Eight 16-bit channels would take so many registers that too few threads fit.
   constexpr int width = std::min(4, Pack<T>::size);
-  if (norm.channels == 0) return;
   norm.channels % width == 0 ? run_batch_norm<width>(device, norm) : run_batch_norm<1>(device, norm);
 }
 
@@ -264,6 +271,10 @@ void run_in_widest_bands(Cuda device, const Norm<T>& norm) {
 
 template <Floating T>
 void launch(Cuda device, const BatchNormForward<T>& norm) {
+  if (norm.channels == 0) {
+    const bool counts = norm.training && norm.rows >= 2 && norm.batches != nullptr;
+    return nvidia::for_each_index(device, counts ? 1 : 0, nvidia::CountBatch{norm.batches});
+  }
   const nvidia::Staged<const T> x(device, norm.x, norm.rows * norm.channels);
   const nvidia::Staged<T> y(device, norm.y, norm.rows * norm.channels);
   BatchNormForward<T> aligned = norm;
@@ -275,6 +286,7 @@ void launch(Cuda device, const BatchNormForward<T>& norm) {
 
 template <Floating T>
 void launch(Cuda device, const BatchNormBackward<T>& norm) {
+  if (norm.channels == 0) return;
   const nvidia::Staged<const T> x(device, norm.x, norm.rows * norm.channels);
   const nvidia::Staged<const T> dy(device, norm.dy, norm.rows * norm.channels);
   const nvidia::Staged<T> dx(device, norm.dx, norm.rows * norm.channels);

@@ -188,7 +188,11 @@ struct SumBand {
       for (int to = 0; to < tile_rows * tile_columns; ++to) {
         const int i = Forward::tap_between(from / across, to / tile_columns);
         const int j = Forward::tap_between(from % across, to % tile_columns);
-        if (i >= 0 && i < taps && j >= 0 && j < taps) add_product(own[i * taps + j], pixel, gradients[to]);
+        // Beyond dy the gradient is zero, but its product with an infinity would not be.
+        if (i >= 0 && i < taps && j >= 0 && j < taps &&
+            outputs.has(tile.row + to / tile_columns, tile.column + to % tile_columns)) {
+          add_product(own[i * taps + j], pixel, gradients[to]);
+        }
       }
     }
   }

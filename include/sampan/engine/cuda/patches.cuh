@@ -1,5 +1,5 @@
 // A network's first convolution, as a product of the weight with the image's patches. With so few channels cuDNN has
-// only slow kernels, and the patches take little more room than the output.
+// only slow kernels.
 #pragma once
 
 #include <sampan/engine/cuda/conv_plan.hpp>
@@ -87,9 +87,10 @@ template <Floating T>
   const auto is_plain = [](const SlidingAxis& axis) {
     return axis.dilation == 1 && axis.padding < axis.taps && axis.stride <= axis.taps;
   };
-  // A small image gains nothing, and a huge one would need too much memory.
+  // A small image gains nothing. The patches may be much larger than y only while they are small.
+  const Index most_elements = Index{1} << (padded <= 4 * outputs ? 28 : 24);
   const bool suits = groups == 1 && channels <= 4 && patch <= 64 && is_plain(rows) && is_plain(columns) &&
-                     pixels >= 4096 && pixels * padded <= Index{1} << 28;
+                     pixels >= 4096 && pixels * padded <= most_elements;
   if (!suits || pass == ConvPass::backward_input) return false;
 
   const Scratch<T> patches(pixels * padded, device.memory());
