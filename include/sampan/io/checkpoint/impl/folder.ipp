@@ -206,7 +206,9 @@ SAMPAN_BODY CheckpointFolder::Newest CheckpointFolder::newest_sound() {
 }
 
 SAMPAN_BODY void CheckpointFolder::set_aside(const CheckpointInfo& damaged) {
-  if (!detail::rename_file(damaged.path, std::filesystem::path(damaged.path) += ".damaged")) {
+  std::filesystem::path aside = damaged.path;
+  aside += ".damaged";
+  if (!detail::rename_file(damaged.path, aside)) {
     detail::fail_call(detail::display_name(damaged.path), "rename this damaged checkpoint");
   }
 }
