@@ -79,8 +79,7 @@ struct DirectConvolution : Summing<Compute<T>> {
     return sum;
   }
 
-  // Not inlined: a reduction would make many copies of it.
-  SAMPAN_DEVICE SAMPAN_NOINLINE C weight_gradient(Index at, Index share) const {
+  SAMPAN_HD C weight_gradient(Index at, Index share) const {
     // A weight is laid out like a batch of small images, one for each output channel.
     const ImagePlace weight(at, geometry.rows.taps, geometry.columns.taps, group_inputs());
     const Index out = weight.image;

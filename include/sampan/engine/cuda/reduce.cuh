@@ -76,28 +76,18 @@ struct ReduceLevel {
   }
 
   SAMPAN_DEVICE Value combined(Index outer, Index first, Index step, Index i) const {
-    if (from == nullptr) return combined(first, step, [&](Index at) { return reduction.load(outer, at, i); });
-    return combined(first, step, [&](Index at) { return from[(outer * extent + at) * inner + i]; });
-  }
-
-  template <class Load>
-  SAMPAN_DEVICE Value combined(Index first, Index step, const Load& load) const {
-    // So many loads are under way at once. The compiler would finish each before it tested for the end again.
-    constexpr int ahead = sizeof(Value) <= 8 ? 8 : 4;
     Value total = reduction.identity();
     for (Index at = first; at < extent;) {
       const Index end = at + most_per_thread * step < extent ? at + most_per_thread * step : extent;
       Value part = reduction.identity();
-      SAMPAN_DEVICE_NO_UNROLL
-      for (; at + (ahead - 1) * step < end; at += ahead * step) {
-        Value values[ahead];
-        SAMPAN_DEVICE_UNROLL
-        for (int i = 0; i < ahead; ++i) values[i] = load(at + i * step);
-        SAMPAN_DEVICE_UNROLL
-        for (int i = 0; i < ahead; ++i) part = reduction.combine(part, values[i]);
+      // So that several loads are under way at once.
+#if defined(__CUDA_ARCH__)
+#pragma unroll 4
+#endif
+      for (; at < end; at += step) {
+        part = reduction.combine(
+            part, from == nullptr ? reduction.load(outer, at, i) : from[(outer * extent + at) * inner + i]);
       }
-      SAMPAN_DEVICE_NO_UNROLL
-      for (; at < end; at += step) part = reduction.combine(part, load(at));
       total = reduction.combine(total, part);
     }
     return total;
